@@ -1,0 +1,68 @@
+package meta
+
+import (
+	"net"
+	"strconv"
+)
+
+// SecurityProtocol is how a listener protects its connections. The values are those on the wire.
+type SecurityProtocol int16
+
+// Kafka's security protocols.
+const (
+	Plaintext SecurityProtocol = iota
+	SSL
+	SASLPlaintext
+	SASLSSL
+)
+
+var protocolNames = [...]string{"PLAINTEXT", "SSL", "SASL_PLAINTEXT", "SASL_SSL"}
+
+// ParseSecurityProtocol reads the form that String writes.
+func ParseSecurityProtocol(name string) (SecurityProtocol, bool) {
+	for protocol, known := range protocolNames {
+		if name == known {
+			return SecurityProtocol(protocol), true
+		}
+	}
+	return 0, false
+}
+
+func (p SecurityProtocol) String() string {
+	if p < 0 || int(p) >= len(protocolNames) {
+		return "protocol " + strconv.Itoa(int(p))
+	}
+	return protocolNames[p]
+}
+
+// Endpoint is where one of a broker's listeners is bound or reached.
+type Endpoint struct {
+	Listener string // upper case
+	Host     string
+	Port     int32
+	Protocol SecurityProtocol
+}
+
+// Address is the endpoint as net.Dial takes it.
+func (e Endpoint) Address() string { return net.JoinHostPort(e.Host, strconv.Itoa(int(e.Port))) }
+
+// String is the endpoint as settings and znodes spell it.
+func (e Endpoint) String() string { return e.Listener + "://" + e.Address() }
+
+// Broker is one registration of a live broker.
+type Broker struct {
+	ID        BrokerID
+	Epoch     BrokerEpoch // known to whoever read the znode; NoBrokerEpoch in a Cluster
+	Rack      string      // empty if none
+	Endpoints []Endpoint
+}
+
+// Endpoint finds the broker's address on the named listener.
+func (b Broker) Endpoint(listener string) (Endpoint, bool) {
+	for _, endpoint := range b.Endpoints {
+		if endpoint.Listener == listener {
+			return endpoint, true
+		}
+	}
+	return Endpoint{}, false
+}

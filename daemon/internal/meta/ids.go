@@ -1,0 +1,119 @@
+// Package meta is the vocabulary that the rest of the broker shares: typed
+// ids, the state of a partition, the cluster snapshot and Kafka's refusals.
+package meta
+
+import (
+	"cmp"
+	"crypto/rand"
+	"encoding/base64"
+	"fmt"
+	"strconv"
+	"strings"
+)
+
+type (
+	// BrokerID names a broker for as long as its disk lives.
+	BrokerID int32
+	// BrokerEpoch names one registration of a broker: the zxid that created its znode.
+	BrokerEpoch int64
+	// ControllerEpoch names one controller's term.
+	ControllerEpoch int32
+	// LeaderEpoch rises whenever the controller changes a partition's leader or replicas.
+	LeaderEpoch int32
+	// PartitionEpoch is the version of a partition's state znode. It rises on every change.
+	PartitionEpoch int32
+	// Offset is a record's place in its partition.
+	Offset int64
+	// Timestamp counts milliseconds since 1970, as records do.
+	Timestamp int64
+	// ProducerID names an idempotent producer.
+	ProducerID int64
+	// ProducerEpoch fences earlier holders of a ProducerID.
+	ProducerEpoch int16
+)
+
+// Kafka writes -1 wherever a value is absent.
+const (
+	NoBroker      BrokerID    = -1
+	NoBrokerEpoch BrokerEpoch = -1
+	NoLeaderEpoch LeaderEpoch = -1
+	NoOffset      Offset      = -1
+	NoTimestamp   Timestamp   = -1
+	NoProducer    ProducerID  = -1
+)
+
+// EpochOfDeletion is the leader epoch in a StopReplica for a deleted topic. It overrides every other.
+const EpochOfDeletion LeaderEpoch = -2
+
+// BrokerIDs converts ids as they come off the wire.
+func BrokerIDs(ids []int32) []BrokerID { return convertIDs[BrokerID](ids) }
+
+// Int32s converts ids for the wire. The result is never nil, which would encode as null.
+func Int32s(ids []BrokerID) []int32 { return convertIDs[int32](ids) }
+
+func convertIDs[To, From ~int32](ids []From) []To {
+	converted := make([]To, len(ids))
+	for i, id := range ids {
+		converted[i] = To(id)
+	}
+	return converted
+}
+
+// TopicID tells a topic from an earlier one of the same name. Zero means unknown.
+type TopicID [16]byte
+
+// NewTopicID returns a random id whose text does not look like a flag.
+func NewTopicID() TopicID {
+	for {
+		var id TopicID
+		rand.Read(id[:])
+		if !strings.HasPrefix(id.String(), "-") {
+			return id
+		}
+	}
+}
+
+// ParseTopicID reads the form that String writes.
+func ParseTopicID(text string) (TopicID, error) {
+	raw, err := base64.RawURLEncoding.DecodeString(text)
+	if err != nil || len(raw) != len(TopicID{}) {
+		return TopicID{}, fmt.Errorf("%q is not a topic id: expected 22 characters of URL-safe base64", text)
+	}
+	return TopicID(raw), nil
+}
+
+// IsZero reports whether the id is unknown.
+func (id TopicID) IsZero() bool { return id == TopicID{} }
+
+// Conflicts reports whether both ids are known and differ.
+func (id TopicID) Conflicts(other TopicID) bool {
+	return id != other && !id.IsZero() && !other.IsZero()
+}
+
+func (id TopicID) String() string { return base64.RawURLEncoding.EncodeToString(id[:]) }
+
+// PartitionID names one partition of a topic.
+type PartitionID struct {
+	Topic string
+	Index int32
+}
+
+// ParsePartitionID reads the form that String writes, which is also the name of the partition's folder.
+func ParsePartitionID(text string) (PartitionID, bool) {
+	dash := strings.LastIndexByte(text, '-')
+	if dash <= 0 {
+		return PartitionID{}, false
+	}
+	index, err := strconv.ParseUint(text[dash+1:], 10, 31)
+	if err != nil {
+		return PartitionID{}, false
+	}
+	return PartitionID{Topic: text[:dash], Index: int32(index)}, true
+}
+
+// Compare orders partitions by topic, then index.
+func (p PartitionID) Compare(other PartitionID) int {
+	return cmp.Or(strings.Compare(p.Topic, other.Topic), cmp.Compare(p.Index, other.Index))
+}
+
+func (p PartitionID) String() string { return p.Topic + "-" + strconv.Itoa(int(p.Index)) }

@@ -1,0 +1,35 @@
+package meta
+
+import "slices"
+
+// Assignment says which brokers hold a partition. During a move Replicas is
+// the target followed by Removing. Its slices are shared, so never modify them.
+type Assignment struct {
+	Replicas []BrokerID
+	Adding   []BrokerID
+	Removing []BrokerID
+}
+
+// Moving reports whether a reassignment is under way.
+func (a Assignment) Moving() bool { return len(a.Adding)+len(a.Removing) > 0 }
+
+// Target is the replica list once the move has finished.
+func (a Assignment) Target() []BrokerID { return Without(a.Replicas, a.Removing...) }
+
+// Origin is the replicas that held the partition before the move.
+func (a Assignment) Origin() []BrokerID { return Without(a.Replicas, a.Adding...) }
+
+// Leadership is a partition's state znode. ISR is shared, so never modify it.
+type Leadership struct {
+	Leader          BrokerID
+	LeaderEpoch     LeaderEpoch
+	ISR             []BrokerID
+	PartitionEpoch  PartitionEpoch
+	ControllerEpoch ControllerEpoch
+	Recovering      bool // the leader was elected uncleanly and has not yet reported in (KIP-704)
+}
+
+// Without returns a new list of the ids that are not excluded, in their order.
+func Without(ids []BrokerID, excluded ...BrokerID) []BrokerID {
+	return slices.DeleteFunc(slices.Clone(ids), func(id BrokerID) bool { return slices.Contains(excluded, id) })
+}
