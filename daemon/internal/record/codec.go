@@ -1,0 +1,80 @@
+package record
+
+import (
+	"fmt"
+	"slices"
+)
+
+// Codec is a kind of compression, numbered as in a batch's attributes.
+type Codec int8
+
+// Kafka's codecs.
+const (
+	None Codec = iota
+	Gzip
+	Snappy
+	LZ4
+	Zstd
+)
+
+var codecNames = []string{None: "none", Gzip: "gzip", Snappy: "snappy", LZ4: "lz4", Zstd: "zstd"}
+
+// decompressedBytesMax bounds the memory that one small batch can claim.
+const decompressedBytesMax = 256 << 20
+
+var errTooLarge = fmt.Errorf("they exceed %d MiB", decompressedBytesMax>>20)
+
+// ParseCodec reads the form that String writes, and "uncompressed", which is compression.type's word for None.
+func ParseCodec(name string) (Codec, error) {
+	if name == "uncompressed" {
+		return None, nil
+	}
+	if index := slices.Index(codecNames, name); index >= 0 {
+		return Codec(index), nil
+	}
+	return None, fmt.Errorf("%q is not a codec: use uncompressed, gzip, snappy, lz4 or zstd", name)
+}
+
+func (c Codec) String() string {
+	if c < None || c > Zstd {
+		return fmt.Sprintf("unknown codec %d", int8(c))
+	}
+	return codecNames[c]
+}
+
+// compress appends the compressed form of plain to out.
+func (c Codec) compress(out, plain []byte) ([]byte, error) {
+	switch c {
+	case None:
+		return append(out, plain...), nil
+	case Gzip:
+		return compressGzip(out, plain)
+	case Snappy:
+		return compressSnappy(out, plain), nil
+	case LZ4:
+		return compressLZ4(out, plain)
+	case Zstd:
+		return compressZstd(out, plain)
+	}
+	return nil, fmt.Errorf("cannot compress records with %v", c)
+}
+
+// decompress returns the plain form of compressed, in buffer's memory if it fits. The codec is not None.
+func (c Codec) decompress(buffer, compressed []byte) (plain []byte, err error) {
+	switch c {
+	case Gzip:
+		plain, err = decompressGzip(buffer[:0], compressed)
+	case Snappy:
+		plain, err = decompressSnappy(buffer[:0], compressed)
+	case LZ4:
+		plain, err = decompressLZ4(buffer[:0], compressed)
+	case Zstd:
+		plain, err = decompressZstd(buffer[:0], compressed)
+	default:
+		return nil, fmt.Errorf("the records are compressed with %v", c)
+	}
+	if err != nil {
+		return nil, fmt.Errorf("the records cannot be decompressed with %v: %w", c, err)
+	}
+	return plain, nil
+}

@@ -1,0 +1,170 @@
+package record
+
+import (
+	"bytes"
+	"encoding/binary"
+	"errors"
+	"io"
+	"slices"
+	"sync"
+
+	"github.com/klauspost/compress/gzip"
+	"github.com/klauspost/compress/snappy"
+	"github.com/klauspost/compress/zstd"
+	"github.com/pierrec/lz4/v4"
+)
+
+// Coders own large tables, so they are reused. Zstandard's keep pools of their own.
+var (
+	gzipReaders = sync.Pool{New: func() any { return new(gzip.Reader) }}
+	gzipWriters = sync.Pool{New: func() any { return gzip.NewWriter(nil) }}
+	lz4Readers  = sync.Pool{New: func() any { return lz4.NewReader(nil) }}
+	lz4Writers  = sync.Pool{New: func() any { return lz4.NewWriter(nil) }}
+
+	zstdDecoder = sync.OnceValues(func() (*zstd.Decoder, error) {
+		return zstd.NewReader(nil, zstd.WithDecoderConcurrency(0), zstd.WithDecoderMaxMemory(decompressedBytesMax))
+	})
+	zstdEncoder = sync.OnceValues(func() (*zstd.Encoder, error) {
+		return zstd.NewWriter(nil, zstd.WithWindowSize(1<<20), zstd.WithEncoderCRC(false))
+	})
+)
+
+func compressGzip(out, plain []byte) ([]byte, error) {
+	writer, sink := gzipWriters.Get().(*gzip.Writer), bytes.NewBuffer(out)
+	defer gzipWriters.Put(writer)
+	writer.Reset(sink)
+	return writeAll(writer, sink, plain)
+}
+
+func decompressGzip(out, compressed []byte) ([]byte, error) {
+	reader := gzipReaders.Get().(*gzip.Reader)
+	defer gzipReaders.Put(reader)
+	if err := reader.Reset(bytes.NewReader(compressed)); err != nil {
+		return nil, err
+	}
+	return readAll(out, reader)
+}
+
+func compressLZ4(out, plain []byte) ([]byte, error) {
+	writer, sink := lz4Writers.Get().(*lz4.Writer), bytes.NewBuffer(out)
+	defer lz4Writers.Put(writer)
+	writer.Reset(sink)
+	if err := writer.Apply(lz4.BlockSizeOption(lz4.Block64Kb), lz4.ChecksumOption(false)); err != nil {
+		return nil, err
+	}
+	return writeAll(writer, sink, plain)
+}
+
+const (
+	lz4Magic                 = "\x04\x22\x4d\x18"
+	lz4IndependentBlocksFlag = 1 << 5 // in the byte after the magic
+)
+
+func decompressLZ4(out, compressed []byte) ([]byte, error) {
+	// The library reads more kinds of frame than Java's consumer does, and one
+	// batch that a consumer cannot read blocks it on that partition.
+	flags, isFrame := bytes.CutPrefix(compressed, []byte(lz4Magic))
+	if !isFrame || len(flags) == 0 || flags[0]&lz4IndependentBlocksFlag == 0 {
+		return nil, errors.New("they are not a frame of independent blocks")
+	}
+	reader := lz4Readers.Get().(*lz4.Reader)
+	defer lz4Readers.Put(reader)
+	reader.Reset(bytes.NewReader(compressed))
+	return readAll(out, reader)
+}
+
+func compressZstd(out, plain []byte) ([]byte, error) {
+	encoder, err := zstdEncoder()
+	if err != nil {
+		return nil, err
+	}
+	return encoder.EncodeAll(plain, out), nil
+}
+
+func decompressZstd(out, compressed []byte) ([]byte, error) {
+	decoder, err := zstdDecoder()
+	if err != nil {
+		return nil, err
+	}
+	out, err = decoder.DecodeAll(compressed, out)
+	if errors.Is(err, zstd.ErrDecoderSizeExceeded) {
+		return nil, errTooLarge
+	}
+	return out, err
+}
+
+// Java's clients frame Snappy as the xerial library does: this header, then blocks that each
+// follow their length. Other clients send one bare block.
+const (
+	xerialMagic      = "\x82SNAPPY\x00"
+	xerialHeader     = xerialMagic + "\x00\x00\x00\x01" + "\x00\x00\x00\x01" // its version, and the oldest that can read it
+	xerialBlockBytes = 32 << 10
+	xerialLengthSize = 4
+)
+
+func compressSnappy(out, plain []byte) []byte {
+	out = append(out, xerialHeader...)
+	scratch := make([]byte, snappy.MaxEncodedLen(min(len(plain), xerialBlockBytes)))
+	for chunk := range slices.Chunk(plain, xerialBlockBytes) {
+		block := snappy.Encode(scratch, chunk)
+		out = append(binary.BigEndian.AppendUint32(out, uint32(len(block))), block...)
+	}
+	return out
+}
+
+func decompressSnappy(out, compressed []byte) ([]byte, error) {
+	if len(compressed) < len(xerialHeader) || !bytes.HasPrefix(compressed, []byte(xerialMagic)) {
+		return appendSnappyBlock(out, compressed)
+	}
+	for rest := compressed[len(xerialHeader):]; len(rest) > 0; {
+		if len(rest) < xerialLengthSize || int64(binary.BigEndian.Uint32(rest)) > int64(len(rest)-xerialLengthSize) {
+			return nil, io.ErrUnexpectedEOF
+		}
+		end := xerialLengthSize + int(binary.BigEndian.Uint32(rest))
+		var err error
+		if out, err = appendSnappyBlock(out, rest[xerialLengthSize:end]); err != nil {
+			return nil, err
+		}
+		rest = rest[end:]
+	}
+	return out, nil
+}
+
+// snappyRatioMax is above the best that Snappy can do, which is 64 bytes from 3.
+const snappyRatioMax = 22
+
+func appendSnappyBlock(out, block []byte) ([]byte, error) {
+	size, err := snappy.DecodedLen(block)
+	switch {
+	case err != nil:
+		return nil, err
+	case size/snappyRatioMax > len(block):
+		return nil, snappy.ErrCorrupt
+	case size > decompressedBytesMax-len(out):
+		return nil, errTooLarge
+	}
+	start := len(out)
+	out = slices.Grow(out, size)[:start+size]
+	// Plain Decode would also accept S2's extensions, which no consumer reads.
+	_, err = snappy.DecodeStrict(out[start:], block)
+	return out, err
+}
+
+func writeAll(writer io.WriteCloser, sink *bytes.Buffer, plain []byte) ([]byte, error) {
+	if _, err := writer.Write(plain); err != nil {
+		return nil, err
+	}
+	if err := writer.Close(); err != nil {
+		return nil, err
+	}
+	return sink.Bytes(), nil
+}
+
+func readAll(out []byte, reader io.Reader) ([]byte, error) {
+	sink := bytes.NewBuffer(out)
+	size, err := sink.ReadFrom(io.LimitReader(reader, decompressedBytesMax+1))
+	if size > decompressedBytesMax {
+		return nil, errTooLarge
+	}
+	return sink.Bytes(), err
+}
