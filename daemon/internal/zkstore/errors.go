@@ -1,0 +1,79 @@
+package zkstore
+
+import (
+	"errors"
+	"net"
+
+	"github.com/go-zookeeper/zk"
+)
+
+// What can go wrong with a session.
+var (
+	ErrUnreachable = errors.New("cannot reach ZooKeeper")
+	ErrNoChroot    = errors.New("the chroot does not exist")
+	ErrExpired     = errors.New("the ZooKeeper session has ended")
+)
+
+// What can go wrong with a znode. These come inside a *PathError.
+var (
+	ErrNoNode         = errors.New("does not exist")
+	ErrExists         = errors.New("already exists")
+	ErrBadVersion     = errors.New("was changed by someone else")
+	ErrNotEmpty       = errors.New("has children")
+	ErrTooLarge       = errors.New("cannot be written: the request is over ZooKeeper's limit of 1 MB")
+	ErrOutcomeUnknown = errors.New("may or may not have been written: the connection broke, and someone else has changed it since")
+	errDenied         = errors.New("is protected by a ZooKeeper ACL that shuts this client out")
+)
+
+var (
+	// ErrFenced means that another controller has been elected.
+	ErrFenced = errors.New("a newer controller has been elected")
+	// ErrMalformed means that a znode does not hold what Kafka keeps there.
+	ErrMalformed = errors.New("malformed")
+)
+
+// PathError is a failure at one znode. Path leaves out the chroot.
+type PathError struct {
+	Path string
+	Err  error
+}
+
+func (e *PathError) Error() string { return "znode " + e.Path + " " + e.Err.Error() }
+func (e *PathError) Unwrap() error { return e.Err }
+
+// errConnectionLost means that a request got no answer. It never leaves this package.
+var errConnectionLost = errors.New("the connection to ZooKeeper was lost")
+
+var translations = map[error]error{
+	zk.ErrNoNode:      ErrNoNode,
+	zk.ErrNodeExists:  ErrExists,
+	zk.ErrBadVersion:  ErrBadVersion,
+	zk.ErrNotEmpty:    ErrNotEmpty,
+	zk.ErrNoAuth:      errDenied,
+	zk.ErrInvalidPath: errors.New("is not a legal path"),
+}
+
+// errorAt turns the library's error into ours.
+func errorAt(path string, err error) error {
+	if err == nil || errors.Is(err, ErrExpired) {
+		return err
+	}
+	for theirs, ours := range translations {
+		if errors.Is(err, theirs) {
+			return &PathError{Path: path, Err: ours}
+		}
+	}
+	return &PathError{Path: path, Err: &unanswered{err}}
+}
+
+// unanswered words any other error so that it reads well after a path.
+type unanswered struct{ cause error }
+
+func (e *unanswered) Error() string { return "could not be read or written: " + e.cause.Error() }
+func (e *unanswered) Unwrap() error { return e.cause }
+
+func isConnectionLoss(err error) bool {
+	_, socketFailed := errors.AsType[*net.OpError](err)
+	return socketFailed || errors.Is(err, zk.ErrConnectionClosed) || errors.Is(err, zk.ErrNoServer) ||
+		errors.Is(err, zk.ErrClosing) || errors.Is(err, zk.ErrSessionMoved)
+}

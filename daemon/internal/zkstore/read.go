@@ -1,0 +1,109 @@
+package zkstore
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"sync/atomic"
+	"time"
+
+	"github.com/go-zookeeper/zk"
+	"golang.org/x/sync/errgroup"
+)
+
+// readsInFlightMax is enough to hide the round trip to ZooKeeper.
+const readsInFlightMax = 64
+
+// Node is a znode as it was read.
+type Node struct {
+	Exists    bool
+	Data      []byte
+	Version   int32
+	Created   int64 // the zxid; it tells a znode from an earlier one at the same path
+	Modified  int64 // the zxid
+	CreatedAt time.Time
+	Owner     int64 // the session of an ephemeral znode, else zero
+}
+
+func nodeOf(data []byte, stat *zk.Stat, err error) (Node, error) {
+	if err != nil {
+		return Node{}, err
+	}
+	return Node{
+		Exists: true, Data: data, Version: stat.Version, Created: stat.Czxid, Modified: stat.Mzxid,
+		CreatedAt: time.UnixMilli(stat.Ctime), Owner: stat.EphemeralOwner,
+	}, nil
+}
+
+// Get reads a znode.
+func (s *Session) Get(ctx context.Context, path string) (Node, error) {
+	return persist(ctx, s, path, func() (Node, error) { return nodeOf(s.conn.Get(s.absolute(path))) })
+}
+
+// Children lists the names under a znode, sorted.
+func (s *Session) Children(ctx context.Context, path string) ([]string, error) {
+	return persist(ctx, s, path, func() ([]string, error) {
+		names, _, err := s.conn.Children(s.absolute(path))
+		slices.Sort(names)
+		return names, err
+	})
+}
+
+// GetMany reads znodes concurrently. One that is absent comes back as the zero Node.
+func (s *Session) GetMany(ctx context.Context, paths []string) ([]Node, error) {
+	return readMany(ctx, paths, s.Get)
+}
+
+// Sync makes later reads see every write that ZooKeeper has confirmed to anyone.
+// Without it, one server of an ensemble may answer from a little behind.
+func (s *Session) Sync(ctx context.Context) error {
+	_, err := persist(ctx, s, "/", func() (string, error) { return s.conn.Sync("/") })
+	return err
+}
+
+func readMany[T any](ctx context.Context, paths []string, read func(context.Context, string) (T, error)) ([]T, error) {
+	results := make([]T, len(paths))
+	readers, ctx := errgroup.WithContext(ctx)
+	var taken atomic.Int64
+	for range min(len(paths), readsInFlightMax) {
+		readers.Go(func() error {
+			for i := taken.Add(1) - 1; i < int64(len(paths)); i = taken.Add(1) - 1 {
+				var err error
+				if results[i], err = read(ctx, paths[i]); err != nil && !errors.Is(err, ErrNoNode) {
+					return err
+				}
+			}
+			return nil
+		})
+	}
+	if err := readers.Wait(); err != nil {
+		return nil, err
+	}
+	return results, nil
+}
+
+// lookUp is Get for a znode that may be absent.
+func (s *Session) lookUp(ctx context.Context, path string) (Node, error) {
+	node, err := s.Get(ctx, path)
+	return node, ignore(err, ErrNoNode)
+}
+
+// ignore drops err if it is one of the expected ones.
+func ignore(err error, expected ...error) error {
+	if isAny(err, expected...) {
+		return nil
+	}
+	return err
+}
+
+func isAny(err error, targets ...error) bool {
+	return slices.ContainsFunc(targets, func(target error) bool { return errors.Is(err, target) })
+}
+
+func pathsOf[T any](keys []T, path func(T) string) []string {
+	paths := make([]string, len(keys))
+	for i, key := range keys {
+		paths[i] = path(key)
+	}
+	return paths
+}
