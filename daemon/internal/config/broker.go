@@ -1,0 +1,128 @@
+// Package config knows Kafka's settings. One table drives parsing,
+// validation, DescribeConfigs and the settings page of the manual.
+package config
+
+import (
+	"time"
+
+	"klamm/daemon/internal/meta"
+)
+
+// Broker is a broker's settings. It is never modified once it is shared.
+// A duration too long for time.Duration is Forever.
+type Broker struct {
+	ID            meta.BrokerID // NoBroker: take it from the disk, or generate one
+	GenerateID    bool
+	ReservedIDMax int32
+	Rack          string
+
+	Listeners            []meta.Endpoint // an empty host is every interface; port 0 is any free port
+	AdvertisedListeners  []meta.Endpoint // port 0 stands for the port that the listener was given
+	InterBrokerListener  string
+	ControlPlaneListener string // empty if the controller uses InterBrokerListener
+	InterBrokerProtocol  Release
+
+	ZooKeeperConnect        string
+	ZooKeeperSessionTimeout time.Duration
+	ZooKeeperConnectTimeout time.Duration
+
+	RequestBytesMax         int
+	QueuedRequestBytesMax   int64 // not positive: no limit was asked for
+	ConnectionIdleMax       time.Duration
+	ConnectionsMax          int
+	RequestTimeout          time.Duration
+	ControllerSocketTimeout time.Duration
+	FetchBytesMax           int
+	FetchSessionsMax        int
+
+	LogDirs                         []string // absolute and distinct
+	RecoveryThreadsPerDir           int
+	FlushCheckInterval              time.Duration
+	RecoveryPointCheckpointInterval time.Duration
+	StartOffsetCheckpointInterval   time.Duration
+	HighWatermarkCheckpointInterval time.Duration
+	RetentionCheckInterval          time.Duration
+	ProducerIDExpiration            time.Duration
+
+	DefaultPartitions        int32
+	DefaultReplicationFactor int16
+	AutoCreateTopics         bool
+	DeleteTopics             bool
+
+	AutoLeaderRebalance          bool
+	LeaderImbalanceCheckInterval time.Duration
+	LeaderImbalancePercent       int
+
+	ControlledShutdown           bool
+	ControlledShutdownRetriesMax int
+	ControlledShutdownBackoff    time.Duration
+
+	ReplicaLagTimeMax            time.Duration
+	ReplicaFetchers              int
+	ReplicaFetchWaitMax          time.Duration
+	ReplicaFetchBackoff          time.Duration
+	ReplicaFetchBytesMin         int
+	ReplicaFetchBytesMax         int // for one partition
+	ReplicaFetchResponseBytesMax int
+	ReplicaSocketTimeout         time.Duration
+	LeaderThrottledRate          int64 // bytes a second, or Unthrottled
+	FollowerThrottledRate        int64 // bytes a second, or Unthrottled
+
+	Cleaner      Cleaner
+	Offsets      Offsets
+	Groups       Groups
+	Transactions Transactions
+
+	// TopicDefaults holds for a topic that overrides nothing.
+	TopicDefaults Topic
+
+	layers layers
+}
+
+// Cleaner is the settings of log compaction.
+type Cleaner struct {
+	Enabled           bool
+	Threads           int
+	Backoff           time.Duration
+	DedupeBufferBytes int64
+	LoadFactor        float64
+	IOBufferBytes     int
+	BytesPerSecondMax float64
+}
+
+// InternalTopic is the shape of a topic that brokers create for themselves.
+type InternalTopic struct {
+	Partitions        int32
+	ReplicationFactor int16
+	SegmentBytes      int64
+	LoadBufferBytes   int
+}
+
+// Offsets is the settings of committed offsets and of their topic.
+type Offsets struct {
+	InternalTopic
+	Codec                  int8
+	MetadataBytesMax       int
+	CommitTimeout          time.Duration
+	Retention              time.Duration
+	RetentionCheckInterval time.Duration
+}
+
+// Groups is the settings of consumer groups.
+type Groups struct {
+	SessionTimeoutMin     time.Duration
+	SessionTimeoutMax     time.Duration
+	InitialRebalanceDelay time.Duration
+	MembersMax            int
+}
+
+// Transactions is the settings of transactions and of their topic.
+type Transactions struct {
+	InternalTopic
+	MinISR              int
+	TimeoutMax          time.Duration
+	IDExpiration        time.Duration
+	AbortCheckInterval  time.Duration
+	ExpiryCheckInterval time.Duration
+	VerifyPartitions    bool
+}

@@ -1,0 +1,148 @@
+package config
+
+import (
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/twmb/franz-go/pkg/kmsg"
+)
+
+// layer is a place where a broker's settings are made. Earlier ones win.
+type layer int
+
+const (
+	brokerLayer layer = iota
+	clusterLayer
+	fileLayer
+	layerCount
+)
+
+var layerSources = [layerCount]kmsg.ConfigSource{
+	kmsg.ConfigSourceDynamicBrokerConfig, kmsg.ConfigSourceDynamicDefaultBrokerConfig, kmsg.ConfigSourceStaticBrokerConfig,
+}
+
+// layers holds only entries that have passed their checks. The maps are shared, so never modify them.
+type layers [layerCount]map[string]string
+
+// origin is one value that a setting could take, and where it was found.
+type origin struct {
+	name, value string
+	source      kmsg.ConfigSource
+}
+
+// origins lists the values found for a row and its synonyms; the first one holds.
+func (l layers) origins(row *setting) []origin {
+	var made, presets []origin
+	for _, row := range append([]*setting{row}, catalog.synonyms[row.name]...) {
+		for layer, entries := range l {
+			value, set := entries[row.name]
+			if set && (row.change != liveOnly || layer != int(fileLayer)) {
+				made = append(made, origin{row.name, value, layerSources[layer]})
+			}
+		}
+		if row.preset != "" && row.name != "" {
+			presets = append(presets, origin{row.name, row.preset, kmsg.ConfigSourceDefaultConfig})
+		}
+	}
+	return append(made, presets...)
+}
+
+// value is what holds for the named row; empty if nothing does.
+func (l layers) value(name string) string {
+	if origins := l.origins(catalog.broker[name]); len(origins) > 0 {
+		return origins[0].value
+	}
+	return ""
+}
+
+// fill assigns to the row's field the value that holds.
+func (l layers) fill(row *setting) error {
+	if origins := l.origins(row); len(origins) > 0 {
+		return row.assign(origins[0].name, origins[0].value)
+	}
+	return nil
+}
+
+// withLayer returns a copy of b with one layer of overrides replaced by the good ones among these, and reports the rest.
+func (b *Broker) withLayer(layer layer, overrides map[string]string) (*Broker, error) {
+	good, faults := sift(overrides, checkStoredEntry)
+	next := *b
+	next.layers[layer] = good
+	for _, section := range table(&next) {
+		for _, row := range section.rows {
+			if row.change != inFile {
+				faults = errors.Join(faults, next.layers.fill(&row))
+			}
+		}
+	}
+	next.TopicDefaults.settleTimestampLimits()
+	return &next, faults
+}
+
+// WithOverrides returns b as it is under these overrides from ZooKeeper. Like Live, it passes over bad ones.
+func (b *Broker) WithOverrides(clusterDefault, own map[string]string) *Broker {
+	// Live reports those when they are stored.
+	b, _ = b.withLayer(clusterLayer, clusterDefault)
+	b, _ = b.withLayer(brokerLayer, own)
+	return b
+}
+
+// CheckBrokerChange lists every fault in replacing the stored overrides of a
+// broker, or of all brokers, with the wanted ones. Entries that stay as they
+// are do not count against it.
+func (b *Broker) CheckBrokerChange(stored, wanted map[string]string) error {
+	changes := changed(stored, wanted)
+	_, err := sift(changes, func(name, value string) error {
+		if isForeign(name) && !slices.Contains(foreignLive, name) {
+			return fmt.Errorf("%s has no effect on Klamm and cannot be changed through it", name)
+		}
+		return checkStoredEntry(name, value)
+	})
+	if len(changes) > 0 {
+		err = errors.Join(err, b.WithOverrides(b.layers[clusterLayer], wanted).TopicDefaults.checkCompactionLags())
+	}
+	return err
+}
+
+func checkStoredEntry(name, value string) error {
+	row := catalog.broker[name]
+	switch {
+	case row == nil && isForeign(name):
+		return checkSafeguard(name, value)
+	case row == nil:
+		return fmt.Errorf("unknown broker setting %s", unknownToBrokers(name))
+	case row.change == inFile && row.synonymOf != "" && catalog.broker[row.synonymOf].change != inFile:
+		return fmt.Errorf("%s cannot change while a broker runs; use %s", name, row.synonymOf)
+	case row.change == inFile:
+		return fmt.Errorf("%s cannot change while a broker runs; set it in the broker's file and restart", name)
+	}
+	return row.check(name, value)
+}
+
+// sift trims the entries, returns those that pass the check and lists the faults of the others in name order.
+func sift(entries map[string]string, check func(name, value string) error) (map[string]string, error) {
+	good := make(map[string]string, len(entries))
+	var faults []error
+	for _, name := range slices.Sorted(maps.Keys(entries)) {
+		value := strings.TrimSpace(entries[name])
+		if err := check(name, value); err != nil {
+			faults = append(faults, err)
+		} else {
+			good[name] = value
+		}
+	}
+	return good, errors.Join(faults...)
+}
+
+// changed returns the wanted entries that are new or different.
+func changed(stored, wanted map[string]string) map[string]string {
+	changes := maps.Clone(wanted)
+	maps.DeleteFunc(changes, func(name, value string) bool {
+		before, present := stored[name]
+		return present && before == value
+	})
+	return changes
+}

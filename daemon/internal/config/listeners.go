@@ -1,0 +1,174 @@
+package config
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"net"
+	"net/netip"
+	"os"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+
+	"klamm/daemon/internal/meta"
+)
+
+const portMax = 65535
+
+var endpointPattern = regexp.MustCompile(`^([^:/\s]+)://\[?([0-9A-Za-z%._:-]*)\]?:(\d+)$`)
+
+// resolveListeners works out the listeners from the several settings that describe them.
+func (b *Broker) resolveListeners() error {
+	bound, advertised := b.listenerTexts()
+	protocols, err := parseProtocolMap(b.layers.value("listener.security.protocol.map"))
+	if err != nil {
+		return err
+	}
+	var boundErr, advertisedErr error
+	b.Listeners, boundErr = parseEndpoints("listeners", bound, protocols)
+	if advertised != "" {
+		b.AdvertisedListeners, advertisedErr = parseEndpoints("advertised.listeners", advertised, protocols)
+	} else {
+		b.AdvertisedListeners = slices.Clone(b.Listeners)
+	}
+	if err := errors.Join(boundErr, advertisedErr); err != nil {
+		return err
+	}
+	file := b.layers[fileLayer]
+	b.InterBrokerListener = strings.ToUpper(cmp.Or(file["inter.broker.listener.name"], b.layers.value("security.inter.broker.protocol")))
+	b.ControlPlaneListener = strings.ToUpper(file["control.plane.listener.name"])
+	return errors.Join(checkPorts(b.Listeners), b.settleAdvertised(advertised != ""), b.checkListenerRoles())
+}
+
+// listenerTexts spells Kafka 2.8's host and port settings as listeners.
+func (b *Broker) listenerTexts() (bound, advertised string) {
+	file := b.layers[fileLayer]
+	host, port := file["host.name"], cmp.Or(file["port"], "9092")
+	bound, set := file["listeners"]
+	if !set {
+		bound = "PLAINTEXT://" + net.JoinHostPort(host, port)
+	}
+	advertised = file["advertised.listeners"]
+	if advertised == "" && file["advertised.host.name"]+file["advertised.port"] != "" {
+		advertised = "PLAINTEXT://" + net.JoinHostPort(cmp.Or(file["advertised.host.name"], host), cmp.Or(file["advertised.port"], port))
+	}
+	return bound, advertised
+}
+
+func parseProtocolMap(value string) (map[string]meta.SecurityProtocol, error) {
+	protocols := map[string]meta.SecurityProtocol{}
+	for _, item := range SplitList(strings.ToUpper(value)) {
+		listener, name, _ := strings.Cut(item, ":")
+		listener = strings.TrimSpace(listener)
+		protocol, known := meta.ParseSecurityProtocol(strings.TrimSpace(name))
+		if !known {
+			return nil, fmt.Errorf("listener.security.protocol.map: %q is not NAME:PROTOCOL, such as INTERNAL:PLAINTEXT", item)
+		}
+		if earlier, seen := protocols[listener]; seen && earlier != protocol {
+			return nil, fmt.Errorf("listener.security.protocol.map: %s is both %v and %v; keep one", listener, earlier, protocol)
+		}
+		protocols[listener] = protocol
+	}
+	return protocols, nil
+}
+
+func parseEndpoints(name, value string, protocols map[string]meta.SecurityProtocol) ([]meta.Endpoint, error) {
+	items := SplitList(value)
+	if len(items) == 0 {
+		return nil, fmt.Errorf("%s is empty; name at least one, such as PLAINTEXT://:9092", name)
+	}
+	var endpoints []meta.Endpoint
+	var faults []error
+	for _, item := range items {
+		endpoint, err := parseEndpoint(item, protocols)
+		if err == nil && hasListener(endpoints, endpoint.Listener) {
+			err = fmt.Errorf("two are named %s; give each its own name", endpoint.Listener)
+		}
+		if err != nil {
+			faults = append(faults, fmt.Errorf("%s: %w", name, err))
+		}
+		endpoints = append(endpoints, endpoint)
+	}
+	return endpoints, errors.Join(faults...)
+}
+
+func parseEndpoint(item string, protocols map[string]meta.SecurityProtocol) (meta.Endpoint, error) {
+	parts := endpointPattern.FindStringSubmatch(item)
+	if parts == nil {
+		return meta.Endpoint{}, fmt.Errorf("%q is not NAME://HOST:PORT, such as PLAINTEXT://localhost:9092", item)
+	}
+	port, err := strconv.ParseUint(parts[3], 10, 16)
+	if err != nil {
+		return meta.Endpoint{}, fmt.Errorf("the port of %s is above %d", item, portMax)
+	}
+	listener := strings.ToUpper(parts[1])
+	protocol, mapped := protocols[listener]
+	if !mapped {
+		return meta.Endpoint{}, fmt.Errorf("%s has no protocol; add %[1]s:PLAINTEXT to listener.security.protocol.map", listener)
+	}
+	if protocol != meta.Plaintext {
+		return meta.Endpoint{}, fmt.Errorf("%s uses %v, and Klamm serves only PLAINTEXT; remove the listener, or keep this broker on Kafka", item, protocol)
+	}
+	return meta.Endpoint{Listener: listener, Host: parts[2], Port: int32(port), Protocol: protocol}, nil
+}
+
+func hasListener(endpoints []meta.Endpoint, listener string) bool {
+	return slices.ContainsFunc(endpoints, func(endpoint meta.Endpoint) bool { return endpoint.Listener == listener })
+}
+
+// checkPorts lets two listeners share a port only if one is IPv4 and the other IPv6.
+func checkPorts(listeners []meta.Endpoint) error {
+	var faults []error
+	for i, first := range listeners {
+		for _, second := range listeners[i+1:] {
+			firstIP, firstErr := netip.ParseAddr(first.Host)
+			secondIP, secondErr := netip.ParseAddr(second.Host)
+			dualStack := firstErr == nil && secondErr == nil && firstIP.Is4() != secondIP.Is4()
+			if first.Port == second.Port && first.Port != 0 && !dualStack {
+				faults = append(faults, fmt.Errorf("listeners: %v and %v share a port; give each its own", first, second))
+			}
+		}
+	}
+	return errors.Join(faults...)
+}
+
+// settleAdvertised makes sure that every advertised address is one a client could dial.
+func (b *Broker) settleAdvertised(explicit bool) error {
+	var faults []error
+	for i, endpoint := range b.AdvertisedListeners {
+		wildcard := net.ParseIP(endpoint.Host).IsUnspecified()
+		switch {
+		case !hasListener(b.Listeners, endpoint.Listener):
+			faults = append(faults, fmt.Errorf("advertised.listeners: %s is not among listeners; add it there or remove it here", endpoint.Listener))
+		case wildcard && explicit:
+			faults = append(faults, fmt.Errorf("advertised.listeners: clients cannot dial %s; use this machine's name or address", endpoint.Host))
+		case wildcard || endpoint.Host == "":
+			host, err := os.Hostname()
+			if err != nil {
+				faults = append(faults, fmt.Errorf("advertised.listeners needs a host, as this machine's name is unknown: %w", err))
+			}
+			b.AdvertisedListeners[i].Host = host
+		}
+	}
+	return errors.Join(faults...)
+}
+
+func (b *Broker) checkListenerRoles() error {
+	var faults []error
+	if file := b.layers[fileLayer]; file["inter.broker.listener.name"] != "" && file["security.inter.broker.protocol"] != "" {
+		faults = append(faults, errors.New("inter.broker.listener.name and security.inter.broker.protocol are both set; remove one of them"))
+	}
+	if !hasListener(b.AdvertisedListeners, b.InterBrokerListener) {
+		faults = append(faults, fmt.Errorf("brokers would reach each other on %s, which is not advertised; set inter.broker.listener.name to one of %v", b.InterBrokerListener, b.AdvertisedListeners))
+	}
+	switch {
+	case b.ControlPlaneListener == "":
+	case !hasListener(b.AdvertisedListeners, b.ControlPlaneListener):
+		faults = append(faults, fmt.Errorf("control.plane.listener.name is %s, which is not advertised; use one of %v", b.ControlPlaneListener, b.AdvertisedListeners))
+	case b.ControlPlaneListener == b.InterBrokerListener:
+		faults = append(faults, fmt.Errorf("control.plane.listener.name is %s, the listener between brokers; name another or remove the setting", b.ControlPlaneListener))
+	}
+	return errors.Join(faults...)
+}

@@ -1,0 +1,107 @@
+package config
+
+import (
+	"errors"
+	"fmt"
+	"sync"
+	"sync/atomic"
+)
+
+// Live is a running broker's settings: its file, with the overrides in
+// ZooKeeper laid over it. Reads take no lock and do not allocate.
+//
+// The setters apply every good entry and report the rest: anyone may write to
+// ZooKeeper, and one bad entry must not hide its neighbours.
+type Live struct {
+	broker atomic.Pointer[Broker]
+	topics sync.Map // name to *Topic, for the topics that have overrides
+	// generation rises after every change, which tells handles to look again.
+	// They hold no place in topics, so a deleted topic leaves nothing behind.
+	generation atomic.Uint64
+
+	writing   sync.Mutex
+	overrides map[string]map[string]string
+}
+
+// NewLive starts from the broker's file, with no overrides.
+func NewLive(static *Broker) *Live {
+	live := &Live{overrides: map[string]map[string]string{}}
+	live.broker.Store(static)
+	return live
+}
+
+// Broker returns the broker's settings as they are now.
+func (l *Live) Broker() *Broker { return l.broker.Load() }
+
+// Topic returns the topic's settings as they are now.
+func (l *Live) Topic(name string) *Topic {
+	stored, _ := l.topics.Load(name)
+	if topic, ok := stored.(*Topic); ok {
+		return topic
+	}
+	return &l.Broker().TopicDefaults
+}
+
+// TopicHandle returns Topic for one name. It looks the name up only after a change.
+func (l *Live) TopicHandle(name string) func() *Topic {
+	type lookup struct {
+		generation uint64
+		topic      *Topic
+	}
+	var last atomic.Pointer[lookup]
+	return func() *Topic {
+		generation := l.generation.Load()
+		if known := last.Load(); known != nil && known.generation == generation {
+			return known.topic
+		}
+		topic := l.Topic(name)
+		last.Store(&lookup{generation, topic})
+		return topic
+	}
+}
+
+// SetTopic replaces the topic's overrides. With none, the topic is forgotten.
+func (l *Live) SetTopic(name string, overrides map[string]string) error {
+	l.writing.Lock()
+	defer l.writing.Unlock()
+	defer l.generation.Add(1)
+	if len(overrides) == 0 {
+		delete(l.overrides, name)
+		l.topics.Delete(name)
+		return nil
+	}
+	topic, good, err := l.Broker().siftTopic(overrides)
+	l.overrides[name] = good
+	l.topics.Store(name, topic)
+	if err != nil {
+		return fmt.Errorf("ignoring settings of topic %s: %w", name, err)
+	}
+	return nil
+}
+
+// SetBroker replaces the overrides that name this broker.
+func (l *Live) SetBroker(overrides map[string]string) error {
+	return l.setLayer(brokerLayer, overrides)
+}
+
+// SetClusterDefault replaces the overrides that hold for every broker.
+func (l *Live) SetClusterDefault(overrides map[string]string) error {
+	return l.setLayer(clusterLayer, overrides)
+}
+
+func (l *Live) setLayer(layer layer, overrides map[string]string) error {
+	l.writing.Lock()
+	defer l.writing.Unlock()
+	defer l.generation.Add(1)
+	broker, err := l.Broker().withLayer(layer, overrides)
+	for name, good := range l.overrides {
+		topic, _, topicErr := broker.siftTopic(good)
+		err = errors.Join(err, topicErr)
+		l.topics.Store(name, topic)
+	}
+	l.broker.Store(broker)
+	if err != nil {
+		return fmt.Errorf("ignoring broker settings found in ZooKeeper: %w", err)
+	}
+	return nil
+}

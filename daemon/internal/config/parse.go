@@ -1,0 +1,128 @@
+package config
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"maps"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/mitchellh/go-homedir"
+
+	"klamm/daemon/internal/meta"
+)
+
+// Parse reads a broker's properties. Its error lists every fault, one a line.
+// It does not insist on zookeeper.connect, which only a real start needs.
+func Parse(properties map[string]string) (*Broker, error) {
+	b, err := parse(properties)
+	if err != nil {
+		return nil, err
+	}
+	return b, nil
+}
+
+// Defaults is the settings of a broker whose file is empty.
+func Defaults() *Broker {
+	// A test holds the defaults against their own rules.
+	b, _ := parse(nil)
+	return b
+}
+
+func parse(properties map[string]string) (*Broker, error) {
+	b := new(Broker)
+	good, err := sift(properties, func(name, value string) error {
+		row := catalog.broker[name]
+		switch {
+		case row == nil:
+			return checkSafeguard(name, value)
+		case properties["config.providers"] != "" && strings.Contains(value, "${"):
+			return fmt.Errorf("%s refers to a config provider, which Klamm cannot run; write the value itself", name)
+		}
+		return row.check(name, value)
+	})
+	b.layers[fileLayer] = good
+	faults := []error{err}
+	for _, section := range table(b) {
+		for _, row := range section.rows {
+			faults = append(faults, b.layers.fill(&row))
+		}
+	}
+	b.TopicDefaults.settleTimestampLimits()
+	b.ZooKeeperConnectTimeout = cmp.Or(b.ZooKeeperConnectTimeout, b.ZooKeeperSessionTimeout)
+	return b, errors.Join(append(faults, b.resolveListeners(), b.checkID(), b.checkLimits())...)
+}
+
+func (b *Broker) checkID() error {
+	file := b.layers[fileLayer]
+	switch {
+	case file["broker.id"] != "" && file["node.id"] != "" && file["broker.id"] != file["node.id"]:
+		return fmt.Errorf("broker.id is %s but node.id is %s; remove one of them", file["broker.id"], file["node.id"])
+	case b.GenerateID && int32(b.ID) > b.ReservedIDMax:
+		return fmt.Errorf("broker.id %d is above reserved.broker.max.id (%d), among the generated ids; raise that setting, or set broker.id.generation.enable=false", b.ID, b.ReservedIDMax)
+	case !b.GenerateID && b.ID == meta.NoBroker:
+		return errors.New("broker.id is not set and broker.id.generation.enable is false; give the broker an id")
+	}
+	return nil
+}
+
+// checkLimits finds the settings that are fine alone but contradict each other.
+func (b *Broker) checkLimits() error {
+	var faults []error
+	require := func(ordered bool, lesser, greater string) {
+		if !ordered {
+			faults = append(faults, fmt.Errorf("%s (%s) is above %s (%s); lower the one or raise the other",
+				lesser, b.layers.value(lesser), greater, b.layers.value(greater)))
+		}
+	}
+	require(b.ReplicaFetchWaitMax <= b.ReplicaSocketTimeout, "replica.fetch.wait.max.ms", "replica.socket.timeout.ms")
+	require(b.ReplicaFetchWaitMax <= b.ReplicaLagTimeMax, "replica.fetch.wait.max.ms", "replica.lag.time.max.ms")
+	require(b.QueuedRequestBytesMax <= 0 || int64(b.RequestBytesMax) <= b.QueuedRequestBytesMax, "socket.request.max.bytes", "queued.max.request.bytes")
+	require(b.Groups.SessionTimeoutMin <= b.Groups.SessionTimeoutMax, "group.min.session.timeout.ms", "group.max.session.timeout.ms")
+	require(b.TopicDefaults.CompactionLagMin <= b.TopicDefaults.CompactionLagMax, "log.cleaner.min.compaction.lag.ms", "log.cleaner.max.compaction.lag.ms")
+	return errors.Join(faults...)
+}
+
+func parseDirectories(value string) ([]string, error) {
+	var directories []string
+	for _, item := range SplitList(value) {
+		path, err := homedir.Expand(item)
+		if err == nil {
+			path, err = filepath.Abs(path)
+		}
+		if err != nil {
+			return nil, fmt.Errorf("%s: %w", item, err)
+		}
+		if slices.Contains(directories, path) {
+			return nil, fmt.Errorf("%s is listed twice", path)
+		}
+		directories = append(directories, path)
+	}
+	if len(directories) == 0 {
+		return nil, errors.New("expected at least one directory")
+	}
+	return directories, nil
+}
+
+// Unused lists the Kafka settings in the broker's file that have no effect here.
+func (b *Broker) Unused() []string {
+	return slices.DeleteFunc(slices.Sorted(maps.Keys(b.layers[fileLayer])), func(name string) bool {
+		if row := catalog.broker[name]; row != nil {
+			return !row.inert && row.change != liveOnly
+		}
+		return !isForeign(name)
+	})
+}
+
+// Unknown lists the names in the broker's file that Kafka does not know either.
+func (b *Broker) Unknown() []Unknown {
+	var unknown []Unknown
+	for _, name := range slices.Sorted(maps.Keys(b.layers[fileLayer])) {
+		if catalog.broker[name] == nil && !isForeign(name) {
+			unknown = append(unknown, unknownToBrokers(name))
+		}
+	}
+	return unknown
+}

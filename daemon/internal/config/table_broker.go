@@ -1,0 +1,169 @@
+package config
+
+func identitySettings(b *Broker) []setting {
+	return []setting{
+		{name: "broker.id", kind: integer, preset: "-1", allowed: atLeast(-1), into: &b.ID,
+			doc: "This broker's id. With -1 it keeps the id in its log directories, or is given a new one."},
+		{name: "node.id", synonymOf: "broker.id", kind: integer, preset: "-1", allowed: atLeast(-1),
+			doc: "Another name for `broker.id`. If both are set they must agree."},
+		{name: "broker.id.generation.enable", kind: boolean, preset: "true", into: &b.GenerateID,
+			doc: "Whether a broker with no id may draw one from ZooKeeper."},
+		{name: "reserved.broker.max.id", kind: integer, preset: "1000", allowed: atLeast(0), into: &b.ReservedIDMax,
+			doc: "Ids up to this one are for you to choose; generated ids lie above it."},
+		{name: "broker.rack", kind: text, into: &b.Rack,
+			doc: "The rack or zone. New partitions are spread over as many as possible."},
+		{name: "inter.broker.protocol.version", kind: text, preset: "3.9-IV0", into: parsed(&b.InterBrokerProtocol, parseProtocolRelease),
+			doc: "The oldest Kafka release among the cluster's brokers, from 2.8 to 3.9. It limits what this broker sends to the others."},
+	}
+}
+
+// The rows with no field are read together by resolveListeners.
+func networkSettings(b *Broker) []setting {
+	return []setting{
+		{name: "listeners", kind: text, preset: "PLAINTEXT://:9092",
+			doc: "Where to accept connections: `NAME://HOST:PORT`, separated by commas. An empty host is every interface, and port 0 is any free port."},
+		{name: "advertised.listeners", kind: text,
+			doc: "The addresses given to clients and other brokers. If unset, those of `listeners`, with this machine's host name in place of an empty or wildcard host."},
+		{name: "listener.security.protocol.map", kind: text, preset: "PLAINTEXT:PLAINTEXT,SSL:SSL,SASL_PLAINTEXT:SASL_PLAINTEXT,SASL_SSL:SASL_SSL",
+			doc: "`NAME:PROTOCOL` for each listener. Every listener in use must be `PLAINTEXT`."},
+		{name: "inter.broker.listener.name", kind: text,
+			doc: "The listener on which brokers reach each other."},
+		{name: "security.inter.broker.protocol", synonymOf: "inter.broker.listener.name", kind: text, preset: "PLAINTEXT",
+			allowed: oneOf("PLAINTEXT", "SSL", "SASL_PLAINTEXT", "SASL_SSL"),
+			doc:     "Picks the listener named like this protocol for traffic between brokers. Set this or `inter.broker.listener.name`, not both."},
+		{name: "control.plane.listener.name", kind: text,
+			doc: "A separate listener for the controller's commands."},
+		{name: "host.name", kind: text,
+			doc: "Kafka 2.8's way to name the host to bind. Read only if `listeners` is unset."},
+		{name: "port", kind: integer, allowed: between(0, portMax),
+			doc: "Kafka 2.8's way to name the port to bind. Read only if `listeners` is unset."},
+		{name: "advertised.host.name", kind: text,
+			doc: "Kafka 2.8's way to name the advertised host. Read only if `advertised.listeners` is unset."},
+		{name: "advertised.port", kind: integer, allowed: between(0, portMax),
+			doc: "Kafka 2.8's way to name the advertised port. Read only if `advertised.listeners` is unset."},
+		{name: "socket.request.max.bytes", kind: integer, preset: "104857600", allowed: atLeast(1), into: &b.RequestBytesMax,
+			doc: "The largest request accepted."},
+		{name: "queued.max.request.bytes", kind: long, preset: "-1", into: &b.QueuedRequestBytesMax,
+			doc: "The memory that requests in progress may hold; reading pauses beyond it. With -1 the broker chooses."},
+		{name: "connections.max.idle.ms", kind: long, preset: "600000", allowed: oneOf("-1").or(atLeast(1)), into: &b.ConnectionIdleMax,
+			doc: "A connection silent for this long is closed. -1 is never."},
+		{name: "max.connections", kind: integer, preset: intMax, allowed: atLeast(0), into: &b.ConnectionsMax,
+			doc: "The most connections served at once."},
+		{name: "request.timeout.ms", kind: integer, preset: "30000", allowed: atLeast(1), into: &b.RequestTimeout,
+			doc: "How long this broker waits for another to answer."},
+		{name: "controller.socket.timeout.ms", kind: integer, preset: "30000", allowed: atLeast(1), into: &b.ControllerSocketTimeout,
+			doc: "How long the controller waits for a broker to answer before it tries again."},
+		{name: "fetch.max.bytes", kind: integer, preset: "57671680", allowed: atLeast(1024), into: &b.FetchBytesMax,
+			doc: "The most record bytes in one fetch response. A first batch that is larger is still sent."},
+		{name: "max.incremental.fetch.session.cache.slots", kind: integer, preset: "1000", allowed: atLeast(0), into: &b.FetchSessionsMax,
+			doc: "How many fetch sessions are remembered."},
+	}
+}
+
+func zooKeeperSettings(b *Broker) []setting {
+	return []setting{
+		{name: "zookeeper.connect", kind: text, into: &b.ZooKeeperConnect,
+			doc: "Required. The ensemble as `HOST:PORT,HOST:PORT`, optionally followed by one `/chroot`."},
+		{name: "zookeeper.connection.timeout.ms", kind: integer, allowed: atLeast(1), into: &b.ZooKeeperConnectTimeout,
+			doc: "How long a starting broker tries to reach ZooKeeper. If unset, the session timeout."},
+		{name: "zookeeper.session.timeout.ms", kind: integer, preset: "18000", allowed: atLeast(1), into: &b.ZooKeeperSessionTimeout,
+			doc: "A broker that ZooKeeper has not heard from for this long counts as dead. The ensemble may narrow it."},
+	}
+}
+
+func directorySettings(b *Broker) []setting {
+	return []setting{
+		{name: "log.dirs", kind: text, into: parsed(&b.LogDirs, parseDirectories),
+			doc: "The directories that hold partitions, separated by commas. `~` is the home directory."},
+		{name: "log.dir", synonymOf: "log.dirs", kind: text, preset: "/tmp/kafka-logs",
+			doc: "Read if `log.dirs` is unset. The default does not survive a reboot on most systems."},
+		{name: "num.recovery.threads.per.data.dir", kind: integer, preset: "1", allowed: atLeast(1), into: &b.RecoveryThreadsPerDir,
+			doc: "How many logs of one directory are opened at once at start-up."},
+		{name: "log.flush.scheduler.interval.ms", synonymOf: "log.flush.interval.ms", kind: long, preset: longMax, allowed: atLeast(1), into: &b.FlushCheckInterval,
+			doc: "How often logs are checked against `flush.ms`, and that setting's default."},
+		{name: "log.flush.offset.checkpoint.interval.ms", kind: integer, preset: "60000", allowed: atLeast(1), into: &b.RecoveryPointCheckpointInterval,
+			doc: "How often each log's flushed offset is saved. Recovery after a crash starts there."},
+		{name: "log.flush.start.offset.checkpoint.interval.ms", kind: integer, preset: "60000", allowed: atLeast(1), into: &b.StartOffsetCheckpointInterval,
+			doc: "How often each log's start offset is saved."},
+		{name: "replica.high.watermark.checkpoint.interval.ms", kind: long, preset: "5000", allowed: atLeast(1), into: &b.HighWatermarkCheckpointInterval,
+			doc: "How often high watermarks are saved."},
+		{name: "log.retention.check.interval.ms", kind: long, preset: "300000", allowed: atLeast(1), inert: true, into: &b.RetentionCheckInterval,
+			doc: "How often logs are checked for segments past their retention."},
+		{name: "producer.id.expiration.ms", kind: integer, preset: "86400000", allowed: atLeast(1), change: inFileOrLive, into: &b.ProducerIDExpiration,
+			doc: "How long a partition remembers a silent idempotent producer, and so recognises its retries."},
+	}
+}
+
+func creationSettings(b *Broker) []setting {
+	return []setting{
+		{name: "num.partitions", kind: integer, preset: "1", allowed: atLeast(1), into: &b.DefaultPartitions,
+			doc: "The partitions of a topic created without a count."},
+		{name: "default.replication.factor", kind: integer, preset: "1", allowed: between(1, 32767), into: &b.DefaultReplicationFactor,
+			doc: "The replicas of a topic created without a replication factor."},
+		{name: "auto.create.topics.enable", kind: boolean, preset: "true", into: &b.AutoCreateTopics,
+			doc: "Whether a client may create a topic just by asking about it."},
+		{name: "delete.topic.enable", kind: boolean, preset: "true", into: &b.DeleteTopics,
+			doc: "Whether topics can be deleted."},
+	}
+}
+
+func leadershipSettings(b *Broker) []setting {
+	return []setting{
+		{name: "auto.leader.rebalance.enable", kind: boolean, preset: "true", into: &b.AutoLeaderRebalance,
+			doc: "Whether the controller hands partitions back to their preferred leaders by itself."},
+		{name: "leader.imbalance.check.interval.seconds", kind: long, preset: "300", allowed: atLeast(1), into: &b.LeaderImbalanceCheckInterval,
+			doc: "How often it looks for such partitions."},
+		{name: "leader.imbalance.per.broker.percentage", kind: integer, preset: "10", allowed: atLeast(0), into: &b.LeaderImbalancePercent,
+			doc: "It acts once more than this share of a broker's preferred partitions is led elsewhere."},
+		{name: "controlled.shutdown.enable", kind: boolean, preset: "true", into: &b.ControlledShutdown,
+			doc: "Whether a stopping broker first hands its leaderships to others."},
+		{name: "controlled.shutdown.max.retries", kind: integer, preset: "3", allowed: atLeast(0), into: &b.ControlledShutdownRetriesMax,
+			doc: "How often it tries before stopping anyway."},
+		{name: "controlled.shutdown.retry.backoff.ms", kind: long, preset: "5000", allowed: atLeast(0), into: &b.ControlledShutdownBackoff,
+			doc: "The pause between those tries."},
+	}
+}
+
+func replicationSettings(b *Broker) []setting {
+	return []setting{
+		{name: "replica.lag.time.max.ms", kind: long, preset: "30000", allowed: atLeast(1), into: &b.ReplicaLagTimeMax,
+			doc: "A follower that has not caught up for this long leaves the in-sync replicas."},
+		{name: "num.replica.fetchers", kind: integer, preset: "1", allowed: atLeast(1), into: &b.ReplicaFetchers,
+			doc: "How many connections copy from each other broker."},
+		{name: "replica.fetch.wait.max.ms", kind: integer, preset: "500", allowed: atLeast(0), into: &b.ReplicaFetchWaitMax,
+			doc: "How long a leader may hold a follower's fetch while it has nothing new."},
+		{name: "replica.fetch.backoff.ms", kind: integer, preset: "1000", allowed: atLeast(0), into: &b.ReplicaFetchBackoff,
+			doc: "The pause before a follower retries after an error."},
+		{name: "replica.fetch.min.bytes", kind: integer, preset: "1", into: &b.ReplicaFetchBytesMin,
+			doc: "A leader answers a follower as soon as it has this much."},
+		{name: "replica.fetch.max.bytes", kind: integer, preset: "1048576", allowed: atLeast(0), into: &b.ReplicaFetchBytesMax,
+			doc: "What a follower asks of one partition at a time. A larger batch is still copied."},
+		{name: "replica.fetch.response.max.bytes", kind: integer, preset: "10485760", allowed: atLeast(0), into: &b.ReplicaFetchResponseBytesMax,
+			doc: "What a follower asks of all partitions together."},
+		{name: "replica.socket.timeout.ms", kind: integer, preset: "30000", allowed: atLeast(1), into: &b.ReplicaSocketTimeout,
+			doc: "How long a follower waits for its leader's answer."},
+		{name: "leader.replication.throttled.rate", kind: long, preset: longMax, allowed: atLeast(0), change: liveOnly, into: &b.LeaderThrottledRate,
+			doc: "Bytes a second that this broker sends to throttled replicas that are catching up."},
+		{name: "follower.replication.throttled.rate", kind: long, preset: longMax, allowed: atLeast(0), change: liveOnly, into: &b.FollowerThrottledRate,
+			doc: "Bytes a second that this broker copies into throttled replicas that are catching up."},
+	}
+}
+
+func cleanerSettings(c *Cleaner) []setting {
+	return []setting{
+		{name: "log.cleaner.enable", kind: boolean, preset: "true", inert: true, into: &c.Enabled,
+			doc: "Whether compacted topics are compacted."},
+		{name: "log.cleaner.threads", kind: integer, preset: "1", allowed: atLeast(0), change: inFileOrLive, inert: true, into: &c.Threads,
+			doc: "How many logs are compacted at once."},
+		{name: "log.cleaner.backoff.ms", kind: long, preset: "15000", allowed: atLeast(0), change: inFileOrLive, inert: true, into: &c.Backoff,
+			doc: "The pause when no log needs compacting."},
+		{name: "log.cleaner.dedupe.buffer.size", kind: long, preset: "134217728", allowed: atLeast(1), change: inFileOrLive, inert: true, into: &c.DedupeBufferBytes,
+			doc: "Bytes of memory for remembering each key's latest offset."},
+		{name: "log.cleaner.io.buffer.load.factor", kind: double, preset: "0.9", allowed: between(0, 1), change: inFileOrLive, inert: true, into: &c.LoadFactor,
+			doc: "How full that memory may get."},
+		{name: "log.cleaner.io.buffer.size", kind: integer, preset: "524288", allowed: atLeast(0), change: inFileOrLive, inert: true, into: &c.IOBufferBytes,
+			doc: "Bytes of memory for compaction's reads and writes."},
+		{name: "log.cleaner.io.max.bytes.per.second", kind: double, preset: "1.7976931348623157E308", allowed: atLeast(0), change: inFileOrLive, inert: true, into: &c.BytesPerSecondMax,
+			doc: "The limit on compaction's reads and writes together."},
+	}
+}
