@@ -1,0 +1,155 @@
+package decide
+
+import (
+	"maps"
+	"slices"
+
+	"klamm/daemon/internal/meta"
+)
+
+// news is who must hear of a partition. Each kind includes those before it.
+type news int8
+
+const (
+	noNews       news = iota
+	metadataNews      // every broker's metadata
+	roleNews          // its replicas too
+	birthNews         // and they have no log yet
+)
+
+// unannounced is what brokers have yet to be told.
+type unannounced struct {
+	changed        []*partition
+	tombstones     []*PartitionState
+	stops          map[meta.BrokerID][]Stop
+	newcomers      []meta.BrokerID
+	brokersChanged bool
+}
+
+func (s *State) report(p *partition, kind news) {
+	if p.news == noNews {
+		s.pending.changed = append(s.pending.changed, p)
+	}
+	p.news = max(p.news, kind)
+}
+
+func (s *State) stop(id meta.BrokerID, stop Stop) {
+	if stop.Delete {
+		s.brokers[id].owed[stop.Partition] = stop
+	}
+	if s.pending.stops == nil {
+		s.pending.stops = map[meta.BrokerID][]Stop{}
+	}
+	s.pending.stops[id] = append(s.pending.stops[id], stop)
+}
+
+// announce turns the news so far into one message for each broker it concerns.
+func (s *State) announce() {
+	u := s.pending.unannounced
+	s.pending.unannounced = unannounced{}
+
+	metadata := slices.Grow(u.tombstones, len(u.changed))
+	roles := map[meta.BrokerID][]Role{}
+	for _, p := range u.changed {
+		kind := p.news
+		p.news = noNews
+		if p.topic.deleting {
+			continue
+		}
+		metadata = append(metadata, p.PartitionState)
+		if kind >= roleNews && p.born() {
+			for _, id := range p.Replicas {
+				if s.brokers[id].live {
+					roles[id] = append(roles[id], p.role(id, kind == birthNews))
+				}
+			}
+		}
+	}
+	if len(metadata)+len(u.stops)+len(u.newcomers) == 0 && !u.brokersChanged {
+		return
+	}
+
+	var everything []*PartitionState
+	if len(u.newcomers) > 0 {
+		everything = s.allMetadata()
+	}
+	for _, to := range s.registered {
+		b := s.brokers[to.ID]
+		message := Message{
+			To: to, Brokers: s.registered, BrokersChanged: u.brokersChanged,
+			Roles: roles[to.ID], Metadata: metadata,
+			// A replica that was dropped and added again keeps its log.
+			Stops: slices.DeleteFunc(u.stops[to.ID], func(stop Stop) bool { return stop.Delete && b.owed[stop.Partition] != stop }),
+		}
+		if slices.Contains(u.newcomers, to.ID) {
+			message = s.fullMessage(b, everything)
+		} else {
+			message.Stops = append(message.Stops, b.pauses(message.Roles)...)
+		}
+		if message.Full || u.brokersChanged || len(metadata)+len(message.Stops) > 0 {
+			s.pending.Messages = append(s.pending.Messages, message)
+		}
+	}
+}
+
+// FullMessage is everything a live broker must know, for one that has missed
+// messages. Call it only while all that was decided is committed.
+func (s *State) FullMessage(id meta.BrokerID) Message {
+	return s.fullMessage(s.brokers[id], s.allMetadata())
+}
+
+func (s *State) fullMessage(b *broker, metadata []*PartitionState) Message {
+	message := Message{To: b.Broker, Full: true, Brokers: s.registered, BrokersChanged: true, Metadata: metadata}
+	message.Roles = make([]Role, 0, len(b.hosted))
+	for _, p := range b.hosted {
+		if p.born() {
+			message.Roles = append(message.Roles, p.role(b.ID, false))
+		}
+	}
+	message.Stops = slices.SortedFunc(maps.Values(b.owed), func(x, y Stop) int { return x.Partition.Compare(y.Partition) })
+	message.Stops = append(message.Stops, b.pauses(message.Roles)...)
+	return message
+}
+
+func (s *State) allMetadata() []*PartitionState {
+	count := 0
+	for _, t := range s.topics {
+		count += len(t.partitions)
+	}
+	metadata := make([]*PartitionState, 0, count)
+	for _, name := range s.Topics() {
+		for _, p := range s.topics[name].partitions {
+			if p.topic.deleting {
+				metadata = append(metadata, p.tombstone())
+			} else {
+				metadata = append(metadata, p.PartitionState)
+			}
+		}
+	}
+	return metadata
+}
+
+// pauses keeps a leaving broker from following: it would only ask to rejoin ISRs that it may not.
+func (b *broker) pauses(roles []Role) []Stop {
+	if !b.leaving {
+		return nil
+	}
+	var stops []Stop
+	for _, role := range roles {
+		if role.Leader != b.ID {
+			// No epoch, because Kafka 2.8 refuses the one that the role has just given it.
+			stops = append(stops, Stop{Partition: role.ID, TopicID: role.TopicID, LeaderEpoch: meta.NoLeaderEpoch})
+		}
+	}
+	return stops
+}
+
+func (p *partition) role(id meta.BrokerID, newborn bool) Role {
+	return Role{p.PartitionState, newborn || slices.Contains(p.Adding, id) && !slices.Contains(p.ISR, id)}
+}
+
+func (p *partition) tombstone() *PartitionState {
+	state := *p.PartitionState
+	state.Leader, state.LeaderEpoch = LeaderOfDeleted, meta.EpochOfDeletion
+	return &state
+}

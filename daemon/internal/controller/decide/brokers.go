@@ -1,0 +1,113 @@
+package decide
+
+import (
+	"cmp"
+	"slices"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+
+	"klamm/daemon/internal/meta"
+)
+
+// BrokersChanged takes in the brokers that are registered now. One whose epoch differs has restarted.
+func (s *State) BrokersChanged(registered []meta.Broker) {
+	registered = slices.SortedFunc(slices.Values(registered), func(a, b meta.Broker) int { return cmp.Compare(a.ID, b.ID) })
+	var affected []*broker
+	for _, before := range s.registered {
+		if !slices.ContainsFunc(registered, func(now meta.Broker) bool { return now.ID == before.ID }) {
+			b := s.brokers[before.ID]
+			b.live, b.leaving = false, false
+			affected = append(affected, b)
+		}
+	}
+	var started []meta.BrokerID
+	for _, now := range registered {
+		b := s.broker(now.ID)
+		switch {
+		case !b.live || b.Epoch != now.Epoch:
+			b.live, b.leaving = true, false
+			clear(b.failed)
+			affected, started = append(affected, b), append(started, b.ID)
+		case b.Rack != now.Rack || !slices.Equal(b.Endpoints, now.Endpoints):
+			// Messages queued for its old address are lost.
+			s.pending.newcomers, s.pending.brokersChanged = append(s.pending.newcomers, b.ID), true
+		}
+		b.Broker = now
+	}
+	s.registered = registered
+	s.pending.newcomers = append(s.pending.newcomers, started...)
+	s.pending.brokersChanged = s.pending.brokersChanged || len(affected) > 0
+
+	restarted := func(id meta.BrokerID) bool { return slices.Contains(started, id) }
+	for _, p := range hostedByAny(affected) {
+		s.settle(p, restarted)
+	}
+}
+
+// hostedByAny lists each of the brokers' partitions once, in a list that finishing a move leaves alone.
+func hostedByAny(brokers []*broker) []*partition {
+	var partitions []*partition
+	seen := map[meta.BrokerID]bool{}
+	for _, b := range brokers {
+		for _, p := range b.hosted {
+			if !slices.ContainsFunc(p.Replicas, func(id meta.BrokerID) bool { return seen[id] }) {
+				partitions = append(partitions, p)
+			}
+		}
+		seen[b.ID] = true
+	}
+	return partitions
+}
+
+// Brokers lists the registered brokers by id. The list is shared, so never modify it.
+func (s *State) Brokers() []meta.Broker { return s.registered }
+
+// CheckBroker refuses a request that does not come from the broker's current registration.
+func (s *State) CheckBroker(id meta.BrokerID, epoch meta.BrokerEpoch) error {
+	switch b := s.brokers[id]; {
+	case b == nil || !b.live:
+		return meta.Refuse(kerr.StaleBrokerEpoch, "Broker %d is not registered.", id)
+	case b.Epoch != epoch:
+		return meta.Refuse(kerr.StaleBrokerEpoch, "Broker %d is registered with epoch %d, not %d.", id, b.Epoch, epoch)
+	}
+	return nil
+}
+
+// Shutdown takes a broker out of every ISR that can spare it, until it
+// registers again. It returns the replicated partitions that it must still lead.
+func (s *State) Shutdown(id meta.BrokerID, epoch meta.BrokerEpoch) ([]meta.PartitionID, error) {
+	b := s.brokers[id]
+	if b == nil || !b.live {
+		return nil, meta.Refuse(kerr.BrokerNotAvailable, "Broker %d is not registered.", id)
+	}
+	if epoch != meta.NoBrokerEpoch { // the oldest requests carry none
+		if err := s.CheckBroker(id, epoch); err != nil {
+			return nil, err
+		}
+	}
+	b.leaving = true
+	var remaining []meta.PartitionID
+	for _, p := range slices.Clone(b.hosted) {
+		s.settle(p, nobody)
+		if p.Leader != id {
+			s.report(p, roleNews) // even where it was only catching up, so that it stops
+		} else if len(p.Replicas) > 1 {
+			remaining = append(remaining, p.ID)
+		}
+	}
+	return remaining, nil
+}
+
+// ReplicasFailed takes in a broker's report that these replicas are on a
+// broken disk. They count as offline until it registers again.
+func (s *State) ReplicasFailed(id meta.BrokerID, epoch meta.BrokerEpoch, partitions []meta.PartitionID) {
+	if s.CheckBroker(id, epoch) != nil {
+		return
+	}
+	for _, failed := range partitions {
+		if p := s.partition(failed); p != nil && !p.topic.deleting && slices.Contains(p.Replicas, id) {
+			s.brokers[id].failed[p] = struct{}{}
+			s.settle(p, nobody)
+		}
+	}
+}

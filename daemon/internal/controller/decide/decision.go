@@ -1,0 +1,124 @@
+package decide
+
+import (
+	"fmt"
+
+	"klamm/daemon/internal/meta"
+)
+
+// Decision is what some events came to.
+type Decision struct {
+	Writes   []Write   // to commit first, in order
+	Messages []Message // to send once every write is committed, in order
+	// Stranded names topics with a partition that only an unclean election can
+	// give a leader. Answer with AllowUnclean where the topic's settings say so.
+	Stranded []string
+	Warnings []string
+}
+
+// Write is one atomic change to ZooKeeper. A Version is the one that the znode must still have.
+type Write interface{ isWrite() }
+
+type (
+	// SaveLeadership writes a state znode, creating it if PartitionEpoch is zero.
+	SaveLeadership struct {
+		*PartitionState
+		FormerLeader meta.BrokerID
+		Reason       Reason
+	}
+	// SaveTopic replaces a topic's znode.
+	SaveTopic struct {
+		Name        string
+		ID          meta.TopicID
+		Assignments []meta.Assignment
+		Version     int32
+	}
+	// RemoveTopic removes a topic's znodes, with its settings and the request to delete it last.
+	RemoveTopic struct {
+		Name string
+		// Idle is the brokers whose only moves were this topic's, and which need a throttle no longer.
+		Idle []meta.BrokerID
+	}
+	// DismissDeletion removes a request to delete a topic, and nothing else.
+	DismissDeletion struct{ Name string }
+	// SavePlan replaces /admin/reassign_partitions, or removes it if no move is left.
+	SavePlan struct {
+		Moves   []Move
+		Version int32
+	}
+)
+
+func (SaveLeadership) isWrite()  {}
+func (SaveTopic) isWrite()       {}
+func (RemoveTopic) isWrite()     {}
+func (DismissDeletion) isWrite() {}
+func (SavePlan) isWrite()        {}
+
+// Reason says why a partition's state changed.
+type Reason string
+
+const (
+	ReasonNew          Reason = "new partition"
+	ReasonLeaderLost   Reason = "leader lost"
+	ReasonRestart      Reason = "leader restarted"
+	ReasonReturn       Reason = "in-sync replica returned"
+	ReasonShutdown     Reason = "controlled shutdown"
+	ReasonFollowerLost Reason = "follower lost"
+	ReasonUnclean      Reason = "unclean election"
+	ReasonPreferred    Reason = "preferred election"
+	ReasonRebalance    Reason = "automatic preferred election"
+	ReasonMove         Reason = "reassignment"
+	ReasonProposal     Reason = "leader's proposal"
+)
+
+// Message is what one broker is told. Its slices are shared, so never modify them.
+type Message struct {
+	To             meta.Broker
+	Full           bool // Roles and Metadata are all there is
+	Brokers        []meta.Broker
+	BrokersChanged bool
+	Roles          []Role
+	Metadata       []*PartitionState
+	Stops          []Stop
+}
+
+// Role tells a replica to lead or to follow.
+type Role struct {
+	*PartitionState
+	New bool // the broker is not expected to have the log yet
+}
+
+// Stop tells a replica to stop following, and perhaps to delete its log.
+type Stop struct {
+	Partition   meta.PartitionID
+	TopicID     meta.TopicID
+	LeaderEpoch meta.LeaderEpoch
+	Delete      bool
+}
+
+// LeaderOfDeleted is the leader that takes a partition out of a broker's metadata.
+const LeaderOfDeleted meta.BrokerID = -2
+
+// Take returns what has been decided since it was last called.
+func (s *State) Take() Decision {
+	s.saveTopics()
+	s.savePlan() // after the topics: an entry goes only once its move is saved as finished
+	s.announce()
+	decision := s.pending.Decision
+	s.pending = pending{}
+	return decision
+}
+
+// pending is the decision being made.
+type pending struct {
+	Decision
+	unsavedTopics []*topic
+	stranded      map[*topic]struct{}
+	unannounced
+}
+
+func (s *State) write(write Write) { s.pending.Writes = append(s.pending.Writes, write) }
+
+func (s *State) warn(format string, args ...any) {
+	s.pending.Warnings = append(s.pending.Warnings, fmt.Sprintf(format, args...))
+}

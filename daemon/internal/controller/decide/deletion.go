@@ -1,0 +1,85 @@
+package decide
+
+import (
+	"maps"
+	"slices"
+
+	"klamm/daemon/internal/meta"
+)
+
+// DeletionsRequested takes in the names under /admin/delete_topics. A topic
+// leaves the metadata at once, and ZooKeeper when every replica is confirmed gone.
+func (s *State) DeletionsRequested(names []string) {
+	for _, name := range names {
+		switch t := s.topics[name]; {
+		case t == nil:
+			s.warn("dismissing the request to delete topic %s, which does not exist or is unreadable", name)
+			s.write(DismissDeletion{name})
+		case !s.policy.DeleteTopics:
+			s.warn("dismissing the request to delete topic %s, because delete.topic.enable is false", name)
+			s.write(DismissDeletion{name})
+		case !t.deleting:
+			s.retire(t, true)
+		}
+	}
+}
+
+// retire takes the topic out of service, with any move it is part of.
+func (s *State) retire(t *topic, deleteLogs bool) {
+	t.deleting = true
+	for _, p := range t.partitions {
+		s.unindex(p)
+		s.plan.remove(p.ID)
+		s.pending.tombstones = append(s.pending.tombstones, p.tombstone())
+		for _, id := range p.Replicas {
+			delete(s.brokers[id].failed, p)
+			s.stop(id, Stop{Partition: p.ID, TopicID: t.id, LeaderEpoch: meta.EpochOfDeletion, Delete: deleteLogs})
+			t.undeleted++
+		}
+	}
+}
+
+// ReplicasDeleted takes in a broker's confirmation of the stops it was sent.
+func (s *State) ReplicasDeleted(id meta.BrokerID, stops []Stop) {
+	b := s.broker(id)
+	for _, stop := range stops {
+		if b.owed[stop.Partition] != stop {
+			continue
+		}
+		delete(b.owed, stop.Partition)
+		t := s.topicsByID[stop.TopicID]
+		if t == nil || stop.LeaderEpoch != meta.EpochOfDeletion {
+			continue
+		}
+		if t.undeleted--; t.undeleted == 0 {
+			s.write(RemoveTopic{Name: t.name, Idle: s.idleWithout(t)})
+			s.forget(t)
+		}
+	}
+}
+
+func (s *State) forget(t *topic) {
+	delete(s.topics, t.name)
+	delete(s.topicsByID, t.id)
+}
+
+// idleWithout lists the brokers that took part in the retired topic's moves and take part in no other.
+func (s *State) idleWithout(t *topic) []meta.BrokerID {
+	idle := map[meta.BrokerID]struct{}{}
+	for _, p := range t.partitions {
+		if p.Moving() {
+			for _, id := range p.Replicas {
+				idle[id] = struct{}{}
+			}
+		}
+	}
+	if len(idle) == 0 {
+		return nil
+	}
+	for p := range s.moving {
+		for _, id := range p.Replicas {
+			delete(idle, id)
+		}
+	}
+	return slices.Sorted(maps.Keys(idle))
+}

@@ -1,0 +1,92 @@
+package decide
+
+import (
+	"slices"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+
+	"klamm/daemon/internal/meta"
+)
+
+// Proposal is a leader's wish to change its ISR.
+type Proposal struct {
+	Partition      meta.PartitionID
+	From           meta.BrokerID // must have passed CheckBroker
+	LeaderEpoch    meta.LeaderEpoch
+	PartitionEpoch meta.PartitionEpoch
+	ISR            []meta.BrokerID
+	BrokerEpochs   []meta.BrokerEpoch // of the ISR's members, if the leader gave them
+	Recovering     bool
+	Legacy         bool // the leader predates INELIGIBLE_REPLICA
+}
+
+// TopicName finds a topic by its id.
+func (s *State) TopicName(id meta.TopicID) (string, bool) {
+	if t := s.topicsByID[id]; t != nil {
+		return t.name, true
+	}
+	return "", false
+}
+
+// Propose changes an ISR as its leader asks, and returns the state to answer with.
+func (s *State) Propose(proposal Proposal) (meta.Leadership, error) {
+	p, err := s.changeable(proposal.Partition)
+	switch {
+	case err != nil:
+		return meta.Leadership{}, err
+	case proposal.LeaderEpoch > p.LeaderEpoch || proposal.PartitionEpoch > p.PartitionEpoch:
+		return meta.Leadership{}, kerr.NotController // it has heard from a later one
+	case proposal.LeaderEpoch < p.LeaderEpoch:
+		return meta.Leadership{}, kerr.FencedLeaderEpoch
+	case proposal.From != p.Leader:
+		return meta.Leadership{}, kerr.InvalidRequest
+	case slices.Equal(proposal.ISR, p.ISR) && proposal.Recovering == p.Recovering:
+		return p.Leadership, nil // a retry whose first answer was lost
+	case proposal.PartitionEpoch < p.PartitionEpoch:
+		return meta.Leadership{}, kerr.InvalidUpdateVersion
+	case proposal.Recovering && (len(proposal.ISR) > 1 || !p.Recovering),
+		!slices.Contains(proposal.ISR, p.Leader), hasDuplicate(proposal.ISR), !containsAll(p.Replicas, proposal.ISR):
+		return meta.Leadership{}, kerr.InvalidRequest
+	}
+	if !s.admits(p, proposal) {
+		if proposal.Legacy {
+			// Such a leader repeats a refused proposal, holding back its high watermark, until its epoch ends.
+			s.lead(p, p.Leader, p.ISR, ReasonProposal)
+			return meta.Leadership{}, kerr.OperationNotAttempted
+		}
+		return meta.Leadership{}, kerr.IneligibleReplica
+	}
+	next := p.Leadership
+	next.ISR, next.Recovering = proposal.ISR, proposal.Recovering
+	s.saveLeadership(p, next, ReasonProposal)
+	accepted := p.Leadership
+	s.settle(p, nobody) // the newcomer may complete a move, or relieve a leaving leader
+	return accepted, nil
+}
+
+// admits reports whether every follower is fit for the ISR, and is the registration that the leader saw catch up.
+func (s *State) admits(p *partition, proposal Proposal) bool {
+	for i, id := range proposal.ISR {
+		if id == p.Leader {
+			continue
+		}
+		if !s.eligible(id, p) {
+			return false
+		}
+		if i < len(proposal.BrokerEpochs) && proposal.BrokerEpochs[i] != meta.NoBrokerEpoch && proposal.BrokerEpochs[i] != s.brokers[id].Epoch {
+			return false
+		}
+	}
+	return true
+}
+
+// LeadershipRead takes in a state znode that a leader wrote itself, as those without AlterPartition do.
+func (s *State) LeadershipRead(id meta.PartitionID, read meta.Leadership) {
+	p := s.partition(id)
+	if p == nil || p.topic.deleting || p.damaged || read.PartitionEpoch <= p.PartitionEpoch {
+		return
+	}
+	p.edit().Leadership = read
+	s.report(p, metadataNews)
+	s.settle(p, nobody)
+}

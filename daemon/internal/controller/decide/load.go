@@ -1,0 +1,53 @@
+package decide
+
+import (
+	"slices"
+
+	"klamm/daemon/internal/meta"
+)
+
+// Snapshot is what ZooKeeper holds when a term begins. The plan follows as an event of its own.
+type Snapshot struct {
+	Brokers   []meta.Broker
+	Topics    []Topic
+	Deletions []string
+}
+
+// Load begins a term. Its first decision repairs whatever happened while
+// nobody was in charge, and tells every broker everything.
+func Load(policy Policy, snapshot Snapshot) *State { return load(policy, snapshot, nil) }
+
+// Reload replaces a state whose writes failed. It keeps only what ZooKeeper
+// does not record: who is leaving, and who still holds a dropped replica.
+func (s *State) Reload(snapshot Snapshot) *State { return load(s.policy, snapshot, s.brokers) }
+
+func load(policy Policy, snapshot Snapshot, remembered map[meta.BrokerID]*broker) *State {
+	s := &State{
+		policy:     policy,
+		brokers:    map[meta.BrokerID]*broker{},
+		topics:     make(map[string]*topic, len(snapshot.Topics)),
+		topicsByID: make(map[meta.TopicID]*topic, len(snapshot.Topics)),
+		moving:     map[*partition]struct{}{},
+	}
+	s.BrokersChanged(snapshot.Brokers)
+	for _, read := range snapshot.Topics {
+		s.addTopic(read)
+	}
+	for id, before := range remembered {
+		b := s.broker(id)
+		b.leaving = b.live && before.leaving && before.Epoch == b.Epoch
+		for _, stop := range before.owed {
+			p := s.partition(stop.Partition)
+			dropSaved := p != nil && p.TopicID == stop.TopicID && !slices.Contains(p.Replicas, id)
+			if dropSaved && stop.LeaderEpoch != meta.EpochOfDeletion {
+				b.owed[stop.Partition] = stop
+			}
+		}
+	}
+	// Deletions come before elections, which would recreate the znodes of a half-removed topic.
+	s.DeletionsRequested(snapshot.Deletions)
+	for _, read := range snapshot.Topics {
+		s.adopt(read)
+	}
+	return s
+}

@@ -1,0 +1,143 @@
+package decide
+
+import (
+	"slices"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+
+	"klamm/daemon/internal/meta"
+)
+
+// Move asks for a partition to be on these replicas.
+type Move struct {
+	Partition meta.PartitionID
+	Replicas  []meta.BrokerID // in a request, nil cancels the move under way
+}
+
+// Reassign starts, replaces or cancels moves, and returns the outcome of each.
+func (s *State) Reassign(moves []Move) []error {
+	s.saveTopics() // the plan may have lost entries for moves that are not yet saved as finished
+	outcomes := make([]error, len(moves))
+	var moved []*partition
+	for i, move := range moves {
+		var p *partition
+		if p, outcomes[i] = s.request(move); outcomes[i] == nil {
+			s.plan.remove(p.ID)
+			moved = append(moved, p)
+		}
+	}
+	// The plan goes first, or the next controller would follow it back to what this request replaced.
+	s.savePlan()
+	s.settleMoved(moved)
+	return outcomes
+}
+
+func (s *State) request(move Move) (*partition, error) {
+	p, err := s.changeable(move.Partition)
+	if err != nil {
+		return nil, err
+	}
+	if move.Replicas == nil {
+		return p, s.cancel(p)
+	}
+	if err := checkReplicas(move.Replicas); err != nil {
+		return nil, err
+	}
+	absent := keep(meta.Without(move.Replicas, p.Origin()...), func(id meta.BrokerID) bool {
+		b := s.brokers[id]
+		return b == nil || !b.live || b.leaving
+	})
+	if len(absent) > 0 {
+		return nil, meta.Refuse(kerr.InvalidReplicaAssignment, "Cannot add brokers %v to %v: they are not alive.", absent, p.ID)
+	}
+	return p, s.aim(p, move.Replicas)
+}
+
+func (s *State) cancel(p *partition) error {
+	if !p.Moving() {
+		return meta.Refuse(kerr.NoReassignmentInProgress, "Partition %v is not being reassigned.", p.ID)
+	}
+	origin := p.Origin()
+	if firstOf(origin, s.inSync(p)) == meta.NoBroker {
+		return meta.Refuse(kerr.InvalidReplicaAssignment,
+			"Cannot cancel the move of %v: none of its original replicas %v is alive and in sync. Start one and let it catch up, or let the move finish.", p.ID, origin)
+	}
+	return s.aim(p, origin)
+}
+
+// aim points the partition at a target. The replicas it had before any move
+// stay until the target is in sync; those only an earlier move wanted go now.
+func (s *State) aim(p *partition, target []meta.BrokerID) error {
+	if slices.Equal(target, p.Target()) {
+		return nil
+	}
+	next := meta.Assignment{Replicas: target}
+	if p.born() && !s.canFinish(p, target) { // an unborn partition has nothing to copy
+		origin := p.Origin()
+		next.Adding, next.Removing = meta.Without(target, origin...), meta.Without(origin, target...)
+		next.Replicas = slices.Concat(target, next.Removing)
+	}
+	if !containsAll(next.Replicas, p.ISR) && containsAll(p.Replicas, p.ISR) && firstOf(next.Replicas, s.inSync(p)) == meta.NoBroker {
+		return meta.Refuse(kerr.InvalidReplicaAssignment,
+			"Cannot move %v to %v: that would drop in-sync replicas and keep none that is alive. Keep one of %v in the list.", p.ID, target, p.ISR)
+	}
+	if growth := assignmentBytes(p.ID.Index, next) - assignmentBytes(p.ID.Index, p.Assignment); growth > 0 && p.topic.sizeBytes+growth > s.policy.TopicBytesMax {
+		return meta.Refuse(kerr.InvalidReplicaAssignment,
+			"Cannot move %v now: the topic's znode would outgrow ZooKeeper's limit. Move fewer of its partitions at once.", p.ID)
+	}
+	s.assign(p, next)
+	return nil
+}
+
+// settleMoved saves the new assignments before anything can be built on their new replicas.
+func (s *State) settleMoved(moved []*partition) {
+	s.saveTopics()
+	for _, p := range moved {
+		s.settle(p, nobody)
+	}
+}
+
+func (s *State) canFinish(p *partition, target []meta.BrokerID) bool {
+	return p.Leader != meta.NoBroker && containsAll(p.ISR, target)
+}
+
+func (s *State) finishMove(p *partition) {
+	if !p.Moving() {
+		return
+	}
+	if target := p.Target(); s.canFinish(p, target) {
+		s.assign(p, meta.Assignment{Replicas: target})
+		s.plan.remove(p.ID)
+	}
+}
+
+// assign changes the replicas. The state is written before the assignment, so
+// that the saved leader and ISR are within the saved replicas at every moment.
+func (s *State) assign(p *partition, next meta.Assignment) {
+	dropped := meta.Without(p.Replicas, next.Replicas...)
+	s.place(p, next)
+	s.markUnsaved(p.topic)
+	s.report(p, metadataNews)
+	if !p.born() {
+		return
+	}
+	leader, isr := p.Leader, meta.Without(p.ISR, dropped...)
+	if slices.Contains(dropped, leader) {
+		leader = firstOf(next.Replicas, isr)
+	}
+	s.lead(p, leader, isr, ReasonMove)
+	for _, id := range dropped {
+		delete(s.brokers[id].failed, p)
+		s.stop(id, Stop{Partition: p.ID, TopicID: p.TopicID, LeaderEpoch: p.LeaderEpoch, Delete: true})
+	}
+}
+
+// Moves lists the partitions that are being moved, in order.
+func (s *State) Moves() []*PartitionState {
+	moves := make([]*PartitionState, 0, len(s.moving))
+	for p := range s.moving {
+		moves = append(moves, p.PartitionState)
+	}
+	slices.SortFunc(moves, func(a, b *PartitionState) int { return a.ID.Compare(b.ID) })
+	return moves
+}

@@ -1,0 +1,75 @@
+package decide
+
+import (
+	"maps"
+	"slices"
+
+	"klamm/daemon/internal/meta"
+)
+
+// plan is /admin/reassign_partitions: the moves that were asked for there and have not finished.
+type plan struct {
+	targets map[meta.PartitionID][]meta.BrokerID
+	version int32
+	unsaved bool
+}
+
+func (p *plan) remove(id meta.PartitionID) {
+	if _, planned := p.targets[id]; planned {
+		delete(p.targets, id)
+		p.unsaved = true
+	}
+}
+
+// PlanChanged takes in /admin/reassign_partitions; an unreadable one has no
+// moves. Unlike a request it may name brokers that are down, and waits for them.
+func (s *State) PlanChanged(moves []Move, version int32) {
+	s.plan = plan{targets: make(map[meta.PartitionID][]meta.BrokerID, len(moves)), version: version}
+	seen := make(map[meta.PartitionID]bool, len(moves))
+	var moved []*partition
+	for _, move := range moves {
+		if seen[move.Partition] {
+			s.warn("dropping a repeated entry for %v from /admin/reassign_partitions", move.Partition)
+			continue
+		}
+		seen[move.Partition] = true
+		p, err := s.follow(move)
+		if err != nil {
+			s.warn("dropping %v from /admin/reassign_partitions: %v", move.Partition, err)
+			continue
+		}
+		moved = append(moved, p)
+		if p.Moving() {
+			s.plan.targets[p.ID] = move.Replicas
+		}
+	}
+	s.plan.unsaved = len(s.plan.targets) < len(moves) || len(moves) == 0
+	s.settleMoved(moved)
+}
+
+// PlanRemoved takes in that /admin/reassign_partitions is gone. Moves under way carry on, as in Kafka.
+func (s *State) PlanRemoved() { s.plan = plan{} }
+
+func (s *State) follow(move Move) (*partition, error) {
+	p, err := s.changeable(move.Partition)
+	if err != nil {
+		return nil, err
+	}
+	if err := checkReplicas(move.Replicas); err != nil {
+		return nil, err
+	}
+	return p, s.aim(p, move.Replicas)
+}
+
+func (s *State) savePlan() {
+	if !s.plan.unsaved {
+		return
+	}
+	var moves []Move
+	for _, id := range slices.SortedFunc(maps.Keys(s.plan.targets), meta.PartitionID.Compare) {
+		moves = append(moves, Move{id, s.plan.targets[id]})
+	}
+	s.write(SavePlan{Moves: moves, Version: s.plan.version})
+	s.plan.version++
+	s.plan.unsaved = false
+}

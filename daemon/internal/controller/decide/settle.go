@@ -1,0 +1,130 @@
+package decide
+
+import (
+	"slices"
+
+	"klamm/daemon/internal/meta"
+)
+
+func nobody(meta.BrokerID) bool { return false }
+
+// settle brings a partition in line with the brokers as they are now, and
+// finishes its move if it can. On a settled partition it does nothing.
+// restarted tells which online brokers have restarted since its state was saved.
+func (s *State) settle(p *partition, restarted func(meta.BrokerID) bool) {
+	switch {
+	case p.damaged:
+	case p.born():
+		s.repair(p, restarted)
+		s.finishMove(p)
+	default:
+		if isr := s.eligibleReplicas(p); len(isr) > 0 {
+			s.lead(p, isr[0], isr, ReasonNew)
+			s.report(p, birthNews)
+			s.finishMove(p)
+		}
+	}
+	s.noteOffline(p)
+}
+
+func (s *State) eligibleReplicas(p *partition) []meta.BrokerID {
+	return keep(p.Replicas, func(id meta.BrokerID) bool { return s.eligible(id, p) })
+}
+
+// inSync lists the members of the ISR that are replicas and online.
+func (s *State) inSync(p *partition) []meta.BrokerID {
+	return keep(p.ISR, func(id meta.BrokerID) bool { return s.online(id, p) && slices.Contains(p.Replicas, id) })
+}
+
+func (s *State) repair(p *partition, restarted func(meta.BrokerID) bool) {
+	isr := s.inSync(p)
+	if len(isr) == 0 {
+		// The ISR stays whole: any of its members has every committed record, so the first one back may lead.
+		if p.Leader != meta.NoBroker {
+			s.lead(p, meta.NoBroker, p.ISR, ReasonLeaderLost)
+		}
+		s.noteStranded(p)
+		return
+	}
+	// A restart may have cost the end of the log, and a leaving broker is about
+	// to fall behind. Either keeps its place only if nobody better is in sync.
+	isr = prefer(isr, func(id meta.BrokerID) bool { return !restarted(id) })
+	isr = prefer(isr, func(id meta.BrokerID) bool { return !s.brokers[id].leaving })
+
+	leader, reason := p.Leader, ReasonFollowerLost
+	switch {
+	case leader == meta.NoBroker:
+		reason = ReasonReturn
+	case !s.online(leader, p) || !slices.Contains(p.Replicas, leader):
+		reason = ReasonLeaderLost
+	case restarted(leader):
+		reason = ReasonRestart // a new epoch even if it leads on, so that followers check their logs against its own
+	case !slices.Contains(isr, leader):
+		reason = ReasonShutdown
+	case len(isr) == len(p.ISR) && !slices.ContainsFunc(isr, restarted):
+		return
+	}
+	if !slices.Contains(isr, leader) {
+		leader = firstOf(p.Replicas, isr)
+	}
+	s.lead(p, leader, isr, reason)
+}
+
+// prefer returns the ids that pass, or all of them if none does.
+func prefer(ids []meta.BrokerID, passes func(meta.BrokerID) bool) []meta.BrokerID {
+	if preferred := keep(ids, passes); len(preferred) > 0 {
+		return preferred
+	}
+	return ids
+}
+
+// lead starts a new leader epoch. Every change the controller makes takes
+// one, because Kafka's older brokers ignore a LeaderAndIsr without it.
+func (s *State) lead(p *partition, leader meta.BrokerID, isr []meta.BrokerID, reason Reason) {
+	next := p.Leadership
+	next.Leader, next.ISR = leader, isr
+	next.LeaderEpoch++
+	if reason == ReasonUnclean {
+		next.Recovering = s.policy.TrackRecovery
+	}
+	s.saveLeadership(p, next, reason)
+	s.report(p, roleNews)
+}
+
+func (s *State) saveLeadership(p *partition, next meta.Leadership, reason Reason) {
+	former := p.Leader
+	next.PartitionEpoch++
+	next.ControllerEpoch = s.policy.Epoch
+	p.edit().Leadership = next
+	s.write(SaveLeadership{PartitionState: p.PartitionState, FormerLeader: former, Reason: reason})
+	s.report(p, metadataNews)
+}
+
+func (s *State) noteOffline(p *partition) {
+	var offline []meta.BrokerID
+	for _, id := range p.Replicas {
+		if !s.online(id, p) {
+			offline = append(offline, id)
+		}
+	}
+	if !slices.Equal(offline, p.Offline) {
+		p.edit().Offline = offline
+		s.report(p, metadataNews)
+	}
+}
+
+func (s *State) noteStranded(p *partition) {
+	if _, noted := s.pending.stranded[p.topic]; noted || !s.stranded(p) {
+		return
+	}
+	if s.pending.stranded == nil {
+		s.pending.stranded = map[*topic]struct{}{}
+	}
+	s.pending.stranded[p.topic] = struct{}{}
+	s.pending.Stranded = append(s.pending.Stranded, p.topic.name)
+}
+
+// stranded reports whether the partition has no leader, though a replica outside its ISR could be one.
+func (s *State) stranded(p *partition) bool {
+	return p.Leader == meta.NoBroker && p.born() && !p.topic.deleting && len(s.eligibleReplicas(p)) > 0
+}

@@ -1,0 +1,208 @@
+// Package decide is the controller's rules: elections, in-sync sets, moves and
+// deletions. It does no I/O and reads no clock, and the same events always
+// give the same decisions in the same order.
+//
+// Each event is a method of State. Take collects what the events since the
+// last Take decided: writes to commit in order, then messages to send. A
+// controller may die between any two writes, so their order keeps every prefix
+// safe, and Load finishes whatever a prefix left undone. State runs ahead of
+// ZooKeeper until its writes are committed; if they fail it must be loaded anew.
+package decide
+
+import (
+	"maps"
+	"slices"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+
+	"klamm/daemon/internal/meta"
+)
+
+// Policy is what holds for a whole term.
+type Policy struct {
+	Epoch         meta.ControllerEpoch
+	DeleteTopics  bool
+	TrackRecovery bool // every broker understands Leadership.Recovering
+	TopicBytesMax int  // the most that ZooKeeper takes in a topic's znode
+}
+
+// State is the cluster as one controller knows it. It is not safe for concurrent use.
+type State struct {
+	policy     Policy
+	brokers    map[meta.BrokerID]*broker // the dead too, if they hold or owe anything
+	registered []meta.Broker             // by id; shared with messages, so replaced and never modified
+	topics     map[string]*topic
+	topicsByID map[meta.TopicID]*topic
+	moving     map[*partition]struct{}
+	plan       plan
+	pending    pending
+}
+
+type broker struct {
+	meta.Broker
+	live    bool
+	leaving bool                    // it has asked for a controlled shutdown
+	hosted  []*partition            // so that its death costs only what it holds
+	failed  map[*partition]struct{} // replicas on a broken disk
+	// owed is the deletions it has yet to confirm. They are repeated whenever it is told everything.
+	owed map[meta.PartitionID]Stop
+}
+
+type topic struct {
+	name       string
+	id         meta.TopicID
+	created    int64
+	version    int32
+	partitions []*partition
+	sizeBytes  int
+	unsaved    bool
+	deleting   bool
+	undeleted  int // replicas whose deletion is unconfirmed
+}
+
+type partition struct {
+	*PartitionState
+	topic   *topic
+	slots   []int32 // for each replica, this partition's place in that broker's hosted
+	damaged bool    // its state znode is unreadable, so nothing can be decided safely
+	news    news
+}
+
+// PartitionState is a partition at one moment. It is shared, so never modify it.
+type PartitionState struct {
+	ID      meta.PartitionID
+	TopicID meta.TopicID
+	meta.Assignment
+	meta.Leadership
+	Offline []meta.BrokerID // replicas on a dead broker or a broken disk
+}
+
+// unborn is the leadership of a partition that has no state znode yet.
+var unborn = meta.Leadership{Leader: meta.NoBroker, LeaderEpoch: meta.NoLeaderEpoch, PartitionEpoch: -1}
+
+func (p *partition) born() bool { return p.PartitionEpoch >= 0 }
+
+// edit returns the state for changing, leaving alone the one that messages may hold.
+func (p *partition) edit() *PartitionState {
+	p.PartitionState = new(*p.PartitionState)
+	return p.PartitionState
+}
+
+// Knows reports whether the partition has been seen.
+func (s *State) Knows(id meta.PartitionID) bool { return s.partition(id) != nil }
+
+// Topics lists the known topics in order.
+func (s *State) Topics() []string { return slices.Sorted(maps.Keys(s.topics)) }
+
+func (s *State) partition(id meta.PartitionID) *partition {
+	t := s.topics[id.Topic]
+	if t == nil || id.Index < 0 || int(id.Index) >= len(t.partitions) {
+		return nil
+	}
+	return t.partitions[id.Index]
+}
+
+// changeable finds a partition that a request may act on.
+func (s *State) changeable(id meta.PartitionID) (*partition, error) {
+	switch p := s.partition(id); {
+	case p == nil:
+		return nil, meta.Refuse(kerr.UnknownTopicOrPartition, "Partition %v does not exist.", id)
+	case p.topic.deleting:
+		return nil, meta.Refuse(kerr.UnknownTopicOrPartition, "Topic %s is being deleted.", id.Topic)
+	case p.damaged:
+		return nil, meta.Refuse(kerr.UnknownServerError, "The state znode of %v is unreadable; repair it, then delete /controller.", id)
+	default:
+		return p, nil
+	}
+}
+
+func (s *State) broker(id meta.BrokerID) *broker {
+	b := s.brokers[id]
+	if b == nil {
+		b = &broker{Broker: meta.Broker{ID: id}, failed: map[*partition]struct{}{}, owed: map[meta.PartitionID]Stop{}}
+		s.brokers[id] = b
+	}
+	return b
+}
+
+// online reports whether the broker is alive and could serve the partition.
+func (s *State) online(id meta.BrokerID, p *partition) bool {
+	b := s.brokers[id]
+	if b == nil || !b.live {
+		return false
+	}
+	_, failed := b.failed[p]
+	return !failed
+}
+
+// eligible reports whether the broker may take up a place in the ISR or the lead.
+func (s *State) eligible(id meta.BrokerID, p *partition) bool {
+	return s.online(id, p) && !s.brokers[id].leaving
+}
+
+// place gives the partition an assignment and keeps the indexes true.
+func (s *State) place(p *partition, assignment meta.Assignment) {
+	s.unindex(p)
+	p.topic.sizeBytes += assignmentBytes(p.ID.Index, assignment) - assignmentBytes(p.ID.Index, p.Assignment)
+	p.edit().Assignment = assignment
+	p.slots = make([]int32, len(assignment.Replicas))
+	for i, id := range assignment.Replicas {
+		b := s.broker(id)
+		p.slots[i] = int32(len(b.hosted))
+		b.hosted = append(b.hosted, p)
+		delete(b.owed, p.ID)
+	}
+	if assignment.Moving() {
+		s.moving[p] = struct{}{}
+	}
+}
+
+func (s *State) unindex(p *partition) {
+	for i, slot := range p.slots {
+		b := s.brokers[p.Replicas[i]]
+		end := len(b.hosted) - 1
+		last := b.hosted[end]
+		b.hosted[slot] = last
+		last.slots[slices.Index(last.Replicas, b.ID)] = slot
+		b.hosted[end] = nil
+		b.hosted = b.hosted[:end]
+	}
+	p.slots = nil
+	delete(s.moving, p)
+}
+
+// keep returns the ids that pass, in order. It allocates only if some do not.
+func keep(ids []meta.BrokerID, passes func(meta.BrokerID) bool) []meta.BrokerID {
+	fails := func(id meta.BrokerID) bool { return !passes(id) }
+	if !slices.ContainsFunc(ids, fails) {
+		return ids
+	}
+	return slices.DeleteFunc(slices.Clone(ids), fails)
+}
+
+// firstOf returns the first replica that is among the candidates. Every election goes by this order.
+func firstOf(replicas, candidates []meta.BrokerID) meta.BrokerID {
+	for _, id := range replicas {
+		if slices.Contains(candidates, id) {
+			return id
+		}
+	}
+	return meta.NoBroker
+}
+
+func containsAll(ids, wanted []meta.BrokerID) bool {
+	return !slices.ContainsFunc(wanted, func(id meta.BrokerID) bool { return !slices.Contains(ids, id) })
+}
+
+func hasDuplicate(ids []meta.BrokerID) bool {
+	const scanMax = 16 // longer lists come only from bad input, which must not cost their square
+	if len(ids) > scanMax {
+		return len(slices.Compact(slices.Sorted(slices.Values(ids)))) < len(ids)
+	}
+	for i, id := range ids {
+		if slices.Contains(ids[:i], id) {
+			return true
+		}
+	}
+	return false
+}
