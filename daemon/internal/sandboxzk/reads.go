@@ -1,0 +1,70 @@
+package sandboxzk
+
+// find returns a node on which the client has one of the wanted permissions.
+func (t *tree) find(nodePath string, c *client, wanted permissions) (*node, status) {
+	n := t.nodes[nodePath]
+	switch {
+	case n == nil:
+		return nil, statusNoNode
+	case !c.may(wanted, n):
+		return nil, statusNoAuth
+	}
+	return n, statusOK
+}
+
+// exists needs no permission, and is the only read that can watch a missing node.
+func (p *processor) exists(c *client, request *decoder, reply *encoder) status {
+	nodePath, watched := request.string(), request.bool()
+	if request.failed {
+		return statusMarshallingError
+	}
+	if watched {
+		p.addWatch(c, watch{path: nodePath})
+	}
+	n := p.tree.nodes[nodePath]
+	if n == nil {
+		return statusNoNode
+	}
+	reply.stat(n)
+	return statusOK
+}
+
+// get answers getData, getChildren and getChildren2.
+func (p *processor) get(c *client, op opcode, request *decoder, reply *encoder) status {
+	nodePath, watched := request.string(), request.bool()
+	if request.failed {
+		return statusMarshallingError
+	}
+	n, outcome := p.tree.find(nodePath, c, mayRead)
+	if outcome != statusOK {
+		return outcome
+	}
+	if watched {
+		p.addWatch(c, watch{path: nodePath, children: op != opGetData})
+	}
+	if op == opGetData {
+		reply.buffer(n.data)
+	} else {
+		reply.count(len(n.children))
+		for name := range n.children { // In no order, as from ZooKeeper.
+			reply.string(name)
+		}
+	}
+	if op != opGetChildren {
+		reply.stat(n)
+	}
+	return statusOK
+}
+
+func (p *processor) getACL(c *client, request *decoder, reply *encoder) status {
+	nodePath := request.string()
+	if request.failed {
+		return statusMarshallingError
+	}
+	n, outcome := p.tree.find(nodePath, c, mayRead|mayAdminister)
+	if outcome == statusOK {
+		reply.acl(c.visibleACL(n))
+		reply.stat(n)
+	}
+	return outcome
+}
