@@ -2,6 +2,7 @@ package meta
 
 import (
 	"net"
+	"slices"
 	"strconv"
 )
 
@@ -65,4 +66,9 @@ func (b Broker) Endpoint(listener string) (Endpoint, bool) {
 		}
 	}
 	return Endpoint{}, false
+}
+
+// SameAddresses reports whether other is this broker and is reached in the same way.
+func (b Broker) SameAddresses(other Broker) bool {
+	return b.ID == other.ID && slices.Equal(b.Endpoints, other.Endpoints)
 }

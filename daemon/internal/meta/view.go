@@ -1,0 +1,44 @@
+package meta
+
+import (
+	"context"
+	"sync/atomic"
+)
+
+// View holds a broker's current Cluster. Reading it takes no lock.
+type View struct{ current atomic.Pointer[edition] }
+
+type edition struct {
+	cluster    *Cluster
+	superseded chan struct{}
+}
+
+// NewView starts with no brokers and no controller.
+func NewView() *View {
+	view := &View{}
+	view.current.Store(&edition{&Cluster{Controller: NoBroker}, make(chan struct{})})
+	return view
+}
+
+// Cluster returns the latest snapshot.
+func (v *View) Cluster() *Cluster { return v.current.Load().cluster }
+
+// Publish replaces the snapshot.
+func (v *View) Publish(cluster *Cluster) {
+	close(v.current.Swap(&edition{cluster, make(chan struct{})}).superseded)
+}
+
+// Await returns the first snapshot that satisfies the condition, or the latest one and false once ctx ends.
+func (v *View) Await(ctx context.Context, condition func(*Cluster) bool) (*Cluster, bool) {
+	for {
+		current := v.current.Load()
+		if condition(current.cluster) {
+			return current.cluster, true
+		}
+		select {
+		case <-current.superseded:
+		case <-ctx.Done():
+			return current.cluster, false
+		}
+	}
+}

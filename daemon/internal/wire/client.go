@@ -1,0 +1,156 @@
+package wire
+
+import (
+	"bufio"
+	"context"
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"io"
+	"math"
+	"net"
+
+	"github.com/twmb/franz-go/pkg/kbin"
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"klamm/daemon/internal/meta"
+)
+
+// responseBytesMax guards against a port that is not a broker's.
+const responseBytesMax = 1 << 30
+
+// Client is one connection to another broker. One goroutine uses it at a time.
+type Client struct {
+	peers  *Peers
+	broker meta.Broker
+
+	socket        net.Conn // nil until dialled, and after any failure
+	reader        *bufio.Reader
+	versions      map[kmsg.Key]int16 // the newest that the peer speaks
+	correlationID int32
+	lastResponse  *buffer
+}
+
+// Request makes one attempt, at the newest version that both sides speak.
+// The response's byte slices are valid until the next request.
+func (c *Client) Request(ctx context.Context, request kmsg.Request) (kmsg.Response, error) {
+	return c.RequestUpTo(ctx, request, math.MaxInt16)
+}
+
+// RequestUpTo is Request for a caller that cannot fill in newer versions.
+func (c *Client) RequestUpTo(ctx context.Context, request kmsg.Request, versionMax int16) (kmsg.Response, error) {
+	key := kmsg.Key(request.Key())
+	response, err := c.attempt(ctx, request, min(versionMax, request.MaxVersion(), c.peers.versionMax(key)))
+	if err != nil {
+		c.Close()
+		if ctx.Err() != nil {
+			err = ctx.Err()
+		}
+		return nil, fmt.Errorf("%s to broker %d: %w", key.Name(), c.broker.ID, err)
+	}
+	return response, nil
+}
+
+// Close hangs up. A later request dials again.
+func (c *Client) Close() {
+	if c.socket != nil {
+		closeQuietly(c.socket)
+	}
+	c.lastResponse.release()
+	c.socket, c.lastResponse = nil, nil
+}
+
+func (c *Client) attempt(ctx context.Context, request kmsg.Request, versionMax int16) (kmsg.Response, error) {
+	if c.socket == nil {
+		if err := c.connect(ctx); err != nil {
+			return nil, err
+		}
+	}
+	theirs, spoken := c.versions[kmsg.Key(request.Key())]
+	if !spoken {
+		return nil, meta.Refuse(kerr.UnsupportedVersion, "it does not take this request; brokers must be Klamm, or Kafka 2.8 to 3.9 on ZooKeeper")
+	}
+	request.SetVersion(min(versionMax, theirs))
+	return c.exchange(ctx, request)
+}
+
+func (c *Client) connect(ctx context.Context) error {
+	endpoint, ok := c.broker.Endpoint(c.peers.listener)
+	if !ok {
+		return fmt.Errorf("it advertises no listener named %s; every broker needs one", c.peers.listener)
+	}
+	dialer := net.Dialer{Timeout: c.peers.timeout}
+	socket, err := dialer.DialContext(ctx, "tcp", endpoint.Address())
+	if err != nil {
+		return err
+	}
+	c.socket, c.reader = socket, bufio.NewReaderSize(socket, readAheadBytes)
+
+	response, err := c.exchange(ctx, kmsg.NewPtrApiVersionsRequest()) // version 0, which every broker answers
+	if err != nil {
+		return err
+	}
+	offer := response.(*kmsg.ApiVersionsResponse)
+	c.versions = make(map[kmsg.Key]int16, len(offer.ApiKeys))
+	for _, api := range offer.ApiKeys {
+		c.versions[kmsg.Key(api.ApiKey)] = api.MaxVersion
+	}
+	return kerr.ErrorForCode(offer.ErrorCode)
+}
+
+func (c *Client) exchange(ctx context.Context, request kmsg.Request) (_ kmsg.Response, err error) {
+	socket := c.socket
+	stopWatching := context.AfterFunc(ctx, func() { closeQuietly(socket) })
+	defer func() {
+		if !stopWatching() {
+			err = ctx.Err() // even after an answer, since the socket is being closed
+		}
+	}()
+	if err := socket.SetDeadline(deadlineAfter(c.peers.timeout)); err != nil {
+		return nil, err
+	}
+	c.correlationID++
+	frame := borrowBuffer(0)
+	frame.bytes = c.peers.formatter.AppendRequest(frame.bytes, request, c.correlationID)
+	_, err = socket.Write(frame.bytes)
+	frame.release()
+	if err != nil {
+		return nil, err
+	}
+	if err := c.readResponse(); err != nil {
+		return nil, err
+	}
+
+	reader := kbin.Reader{Src: c.lastResponse.bytes}
+	if reader.Int32() != c.correlationID {
+		return nil, errors.New("the response belongs to another request")
+	}
+	if (header{key: kmsg.Key(request.Key()), flexible: request.IsFlexible()}).hasResponseTags() {
+		kmsg.SkipTags(&reader)
+	}
+	response := request.ResponseKind()
+	if err := response.ReadFrom(reader.Src); err != nil {
+		return nil, fmt.Errorf("malformed response: %w", err)
+	}
+	return response, nil
+}
+
+func (c *Client) readResponse() error {
+	c.lastResponse.release()
+	c.lastResponse = nil
+	prefix, err := c.reader.Peek(4)
+	if err != nil {
+		return err
+	}
+	size := binary.BigEndian.Uint32(prefix)
+	if size > responseBytesMax {
+		return fmt.Errorf("%d is not the size of a Kafka response; check the broker's advertised.listeners", size)
+	}
+	if _, err := c.reader.Discard(len(prefix)); err != nil {
+		return err
+	}
+	c.lastResponse = borrowBuffer(int(size))
+	_, err = io.ReadFull(c.reader, c.lastResponse.bytes)
+	return err
+}

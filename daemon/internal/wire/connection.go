@@ -1,0 +1,216 @@
+package wire
+
+import (
+	"bufio"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"os"
+	"runtime/debug"
+	"sync"
+	"syscall"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kmsg"
+)
+
+const (
+	// Frames up to this size are part of a connection's fixed cost and draw on no budget.
+	readAheadBytes = 4 << 10
+	// awaitingMax bounds the produce requests of one connection that wait for replication.
+	awaitingMax = 64
+	// frameTimeout is how long a peer may take over a frame that it has begun to send.
+	frameTimeout = 30 * time.Second
+)
+
+// connection reads and handles requests on one goroutine, which also writes
+// the replies that are ready at once. A second goroutine, started on first
+// need, awaits and writes those that are not, and any that follow them.
+type connection struct {
+	server *Server
+	socket net.Conn
+	reader *bufio.Reader
+	writer frameWriter
+	caller Caller
+
+	awaiting chan pendingReply
+	unsent   sync.WaitGroup // counts what is in awaiting or being written from it
+	sender   sync.WaitGroup
+	abort    context.CancelCauseFunc
+}
+
+type pendingReply struct {
+	header header
+	reply  Reply
+}
+
+func newConnection(server *Server, listener string, socket net.Conn) *connection {
+	return &connection{
+		server: server,
+		socket: socket,
+		reader: bufio.NewReaderSize(socket, readAheadBytes),
+		writer: newFrameWriter(socket),
+		caller: Caller{Listener: listener, Address: socket.RemoteAddr()},
+	}
+}
+
+func (c *connection) serve(ctx context.Context) {
+	ctx, c.abort = context.WithCancelCause(ctx)
+	context.AfterFunc(ctx, func() { closeQuietly(c.socket) })
+
+	var err error
+	for err == nil {
+		err = c.guard(func() error { return c.serveRequest(ctx) })
+	}
+	c.abort(err)
+	if c.awaiting != nil {
+		close(c.awaiting)
+		c.sender.Wait()
+	}
+	if cause := context.Cause(ctx); !isHangUp(cause) {
+		c.server.complain("closing a connection", "client", c.caller.Address, "client_id", c.caller.ClientID, "cause", cause)
+	}
+}
+
+// isHangUp reports whether err is one of the ordinary ways in which connections end.
+func isHangUp(err error) bool {
+	for _, ordinary := range []error{io.EOF, net.ErrClosed, context.Canceled, syscall.ECONNRESET, syscall.EPIPE} {
+		if errors.Is(err, ordinary) {
+			return true
+		}
+	}
+	return false
+}
+
+// guard makes a panic cost one connection rather than the broker.
+func (c *connection) guard(work func() error) (err error) {
+	defer func() {
+		if failure := recover(); failure != nil {
+			c.server.log.Debug("where the internal error happened", "stack", string(debug.Stack()))
+			err = fmt.Errorf("internal error, please report it: %v", failure)
+		}
+	}()
+	return work()
+}
+
+func (c *connection) serveRequest(ctx context.Context) error {
+	h, bodyBytes, err := c.readPreamble()
+	if err != nil {
+		return err
+	}
+	if h.key != kmsg.Produce {
+		c.unsent.Wait() // only produce acknowledgements overlap
+	}
+	reply, err := c.handle(ctx, &h, bodyBytes)
+	if err != nil || reply.Response == nil && reply.Fetch == nil {
+		return err
+	}
+	if reply.Await == nil && (c.awaiting == nil || h.key != kmsg.Produce) {
+		return c.send(ctx, pendingReply{h, reply})
+	}
+	if c.awaiting == nil {
+		c.awaiting = make(chan pendingReply, awaitingMax)
+		c.sender.Go(func() { c.sendAwaiting(ctx) })
+	}
+	c.unsent.Add(1)
+	c.awaiting <- pendingReply{h, reply}
+	return nil
+}
+
+func (c *connection) readPreamble() (h header, bodyBytes int, err error) {
+	if err := c.socket.SetReadDeadline(deadlineAfter(c.server.settings.Broker().ConnectionIdleMax)); err != nil {
+		return h, 0, err
+	}
+	size, err := c.reader.Peek(4)
+	if errors.Is(err, os.ErrDeadlineExceeded) {
+		return h, 0, io.EOF // idle for too long, which is no fault
+	} else if err != nil {
+		return h, 0, err
+	}
+	if err := checkFrameSize(size, c.server.settings.Broker().RequestBytesMax); err != nil {
+		return h, 0, err
+	}
+	preamble, err := c.reader.Peek(preambleBytes)
+	if err != nil {
+		return h, 0, err
+	}
+	h, bodyBytes = parsePreamble(preamble)
+	_, err = c.reader.Discard(preambleBytes)
+	return h, bodyBytes, err
+}
+
+// handle holds the request's memory only while it is read and handled, never while its reply waits.
+func (c *connection) handle(ctx context.Context, h *header, bodyBytes int) (Reply, error) {
+	admission, err := c.server.handler.Admit(h.key, h.version)
+	if err != nil {
+		return Reply{}, err
+	}
+	if bodyBytes > admission.FrameBytesMax {
+		return Reply{}, fmt.Errorf("a %s request of %d bytes is over the limit of %d", h.key.Name(), bodyBytes, admission.FrameBytesMax)
+	}
+	if bodyBytes > readAheadBytes {
+		budget := c.server.clientBudget
+		if admission.Replication {
+			budget = c.server.replicationBudget
+		}
+		if err := budget.Acquire(ctx, int64(bodyBytes)); err != nil {
+			return Reply{}, err
+		}
+		defer budget.Release(int64(bodyBytes))
+	}
+
+	var body []byte
+	if h.key == kmsg.Produce || h.key == kmsg.Fetch {
+		pooled := borrowBuffer(bodyBytes)
+		defer pooled.release()
+		body = pooled.bytes
+	} else {
+		body = make([]byte, bodyBytes) // the handler may keep bytes of these
+	}
+	if err := c.readBody(body); err != nil {
+		return Reply{}, err
+	}
+	request, err := decodeRequest(h, body, admission.Opaque, &c.caller)
+	if err != nil {
+		return Reply{}, err
+	}
+	return c.server.handler.Handle(ctx, &c.caller, request)
+}
+
+func (c *connection) readBody(body []byte) error {
+	if c.reader.Buffered() < len(body) {
+		if err := c.socket.SetReadDeadline(deadlineAfter(frameTimeout)); err != nil {
+			return err
+		}
+	}
+	if _, err := io.ReadFull(c.reader, body); err != nil {
+		return fmt.Errorf("reading a request of %d bytes: %w", len(body), err)
+	}
+	return nil
+}
+
+func (c *connection) sendAwaiting(ctx context.Context) {
+	for pending := range c.awaiting {
+		if ctx.Err() == nil {
+			if err := c.guard(func() error { return c.send(ctx, pending) }); err != nil {
+				c.abort(err)
+			}
+		}
+		c.unsent.Done()
+	}
+}
+
+func (c *connection) send(ctx context.Context, pending pendingReply) error {
+	if pending.reply.Await != nil {
+		pending.reply.Await(ctx)
+	}
+	if err := c.socket.SetWriteDeadline(deadlineAfter(c.server.settings.Broker().ConnectionIdleMax)); err != nil {
+		return err
+	}
+	if pending.reply.Fetch != nil {
+		return c.writer.writeFetch(pending.header, pending.reply.Fetch)
+	}
+	return c.writer.writeResponse(pending.header, pending.reply.Response)
+}

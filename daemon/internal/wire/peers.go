@@ -1,0 +1,70 @@
+package wire
+
+import (
+	"fmt"
+	"math"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"klamm/daemon/internal/config"
+	"klamm/daemon/internal/meta"
+)
+
+// Peers is how a broker reaches the other brokers, which may be Apache Kafka's.
+type Peers struct {
+	listener        string
+	controlListener string
+	formatter       *kmsg.RequestFormatter
+	timeout         time.Duration
+	controlTimeout  time.Duration
+	release         config.Release
+}
+
+// NewPeers reaches brokers on the inter-broker listener.
+func NewPeers(settings *config.Broker, self meta.BrokerID) *Peers {
+	return &Peers{
+		listener:        settings.InterBrokerListener,
+		controlListener: settings.ControlPlaneListener,
+		formatter:       kmsg.NewRequestFormatter(kmsg.FormatterClientID(fmt.Sprintf("klamm-broker-%d", self))),
+		timeout:         settings.ReplicaSocketTimeout,
+		controlTimeout:  settings.ControllerSocketTimeout,
+		release:         settings.InterBrokerProtocol,
+	}
+}
+
+// ControlPlane returns the Peers for requests to and from the controller.
+func (p *Peers) ControlPlane() *Peers {
+	control := *p
+	control.timeout = p.controlTimeout
+	if p.controlListener != "" {
+		control.listener = p.controlListener
+	}
+	return &control
+}
+
+// Client returns a client of the broker. It dials on its first request.
+func (p *Peers) Client(broker meta.Broker) *Client { return &Client{peers: p, broker: broker} }
+
+// versionSteps lists, newest first, the release that introduced each version of a request between brokers.
+var versionSteps = map[kmsg.Key][]struct {
+	since   config.Release
+	version int16
+}{
+	kmsg.Fetch:              {{config.Kafka39, 17}, {config.Kafka37, 16}, {config.Kafka35, 15}, {config.Kafka31, 13}, {config.Kafka28, 12}},
+	kmsg.LeaderAndISR:       {{config.Kafka34, 7}, {config.Kafka32, 6}, {config.Kafka28, 5}},
+	kmsg.UpdateMetadata:     {{config.Kafka34, 8}, {config.Kafka28, 7}},
+	kmsg.StopReplica:        {{config.Kafka34, 4}, {config.Kafka28, 3}},
+	kmsg.ListOffsets:        {{config.Kafka28, 6}},
+	kmsg.ControlledShutdown: {{config.Kafka28, 3}},
+}
+
+// versionMax is the newest version of a request that inter.broker.protocol.version allows.
+func (p *Peers) versionMax(key kmsg.Key) int16 {
+	for _, step := range versionSteps[key] {
+		if p.release >= step.since {
+			return step.version
+		}
+	}
+	return math.MaxInt16
+}

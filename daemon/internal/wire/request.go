@@ -1,0 +1,130 @@
+// Package wire carries Kafka's protocol over connections: framing, ordering,
+// memory limits and zero-copy fetch responses. It does not know what requests mean.
+package wire
+
+import (
+	"context"
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"net"
+
+	"github.com/twmb/franz-go/pkg/kbin"
+	"github.com/twmb/franz-go/pkg/kmsg"
+)
+
+// Handler gives requests their meaning.
+type Handler interface {
+	// Admit judges a request by its first bytes, before memory is set aside for the rest.
+	// An error closes the connection.
+	Admit(key kmsg.Key, version int16) (Admission, error)
+	// Handle answers a request. An error closes the connection.
+	// The bytes of a Produce are valid only until Handle returns.
+	Handle(ctx context.Context, caller *Caller, request kmsg.Request) (Reply, error)
+}
+
+// Admission is the terms on which a request is read.
+type Admission struct {
+	FrameBytesMax int
+	// Replication requests draw on a budget of their own, so that producers
+	// cannot starve the traffic that their acknowledgements wait for.
+	Replication bool
+	// Opaque requests reach Handle with a version and no content.
+	Opaque bool
+}
+
+// Caller is the far end of a connection.
+type Caller struct {
+	Listener string
+	Address  net.Addr
+	ClientID string // of the current request
+}
+
+// Reply is the answer to one request. The zero Reply sends nothing.
+type Reply struct {
+	Response kmsg.Response
+	Fetch    *FetchResponse // instead of Response
+	// Await completes Response. The connection goes on reading produce
+	// requests meanwhile, and sends their replies in order.
+	Await func(ctx context.Context)
+}
+
+// header is what a response needs to know of its request.
+type header struct {
+	key           kmsg.Key
+	version       int16
+	correlationID int32
+	flexible      bool
+}
+
+// preambleBytes covers a frame's size, key, version and correlation id.
+const preambleBytes = 12
+
+func parsePreamble(preamble []byte) (h header, bodyBytes int) {
+	h.key = kmsg.Key(binary.BigEndian.Uint16(preamble[4:]))
+	h.version = int16(binary.BigEndian.Uint16(preamble[6:]))
+	h.correlationID = int32(binary.BigEndian.Uint32(preamble[8:]))
+	return h, int(int32(binary.BigEndian.Uint32(preamble))) - (preambleBytes - 4)
+}
+
+// decodeRequest reads what follows the preamble, and notes the client id in caller.
+func decodeRequest(h *header, body []byte, opaque bool, caller *Caller) (kmsg.Request, error) {
+	request := h.key.Request()
+	if request == nil {
+		return nil, fmt.Errorf("unknown request key %d", h.key)
+	}
+	request.SetVersion(h.version)
+	h.flexible = request.IsFlexible()
+	if opaque {
+		return request, nil
+	}
+	reader := kbin.Reader{Src: body}
+	var clientID []byte
+	if h.key != kmsg.ControlledShutdown || h.version > 0 { // the one header without a client id
+		if length := reader.Int16(); length > 0 {
+			clientID = reader.Span(int(length))
+		}
+	}
+	if caller.ClientID != string(clientID) {
+		caller.ClientID = string(clientID)
+	}
+	if h.flexible {
+		kmsg.SkipTags(&reader)
+	}
+	if !reader.Ok() {
+		return nil, errors.New("malformed request header")
+	}
+	if err := request.ReadFrom(reader.Src); err != nil {
+		return nil, fmt.Errorf("malformed %s v%d request: %w", h.key.Name(), h.version, err)
+	}
+	return request, nil
+}
+
+// hasResponseTags is false for ApiVersions, which a client must parse before it knows the broker's versions.
+func (h header) hasResponseTags() bool { return h.flexible && h.key != kmsg.ApiVersions }
+
+// appendResponseHeader starts a frame. The caller fills in its size.
+func (h header) appendResponseHeader(frame []byte) []byte {
+	frame = kbin.AppendInt32(append(frame, 0, 0, 0, 0), h.correlationID)
+	if h.hasResponseTags() {
+		frame = append(frame, 0)
+	}
+	return frame
+}
+
+// checkFrameSize judges the first four bytes, and recognises those of the usual strangers.
+func checkFrameSize(prefix []byte, bytesMax int) error {
+	size := int(int32(binary.BigEndian.Uint32(prefix)))
+	switch {
+	case size >= preambleBytes-4 && size <= bytesMax:
+		return nil
+	case prefix[0] == 0x16 && prefix[1] == 0x03:
+		return errors.New("the client speaks TLS to a listener that does not; check its security.protocol")
+	case string(prefix) == "GET " || string(prefix) == "POST" || string(prefix) == "HEAD":
+		return errors.New("the client speaks HTTP to a Kafka listener; check its port")
+	case size > bytesMax:
+		return fmt.Errorf("a request of %d bytes is over socket.request.max.bytes, which is %d", size, bytesMax)
+	default:
+		return fmt.Errorf("%d is not the size of a Kafka request", size)
+	}
+}

@@ -1,0 +1,101 @@
+package wire
+
+import (
+	"context"
+	"errors"
+	"log/slog"
+	"net"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"golang.org/x/sync/semaphore"
+	"golang.org/x/time/rate"
+
+	"klamm/daemon/internal/config"
+)
+
+// budgetBytesDefault bounds the requests being read or handled when queued.max.request.bytes does not.
+const budgetBytesDefault = 128 << 20
+
+// Server serves a broker's listeners under one set of limits.
+type Server struct {
+	handler  Handler
+	settings *config.Live
+	log      *slog.Logger
+
+	clientBudget      *semaphore.Weighted
+	replicationBudget *semaphore.Weighted
+	connections       atomic.Int64
+	complaints        *rate.Limiter // so that a misbehaving client cannot flood the log
+}
+
+// NewServer returns a server with no listeners yet.
+func NewServer(handler Handler, settings *config.Live, log *slog.Logger) *Server {
+	broker := settings.Broker()
+	budgetBytes := broker.QueuedRequestBytesMax
+	if budgetBytes <= 0 {
+		budgetBytes = budgetBytesDefault
+	}
+	budgetBytes = max(budgetBytes, int64(broker.RequestBytesMax))
+	return &Server{
+		handler:           handler,
+		settings:          settings,
+		log:               log,
+		clientBudget:      semaphore.NewWeighted(budgetBytes),
+		replicationBudget: semaphore.NewWeighted(budgetBytes),
+		complaints:        rate.NewLimiter(1, 20),
+	}
+}
+
+// Serve accepts connections until ctx ends, then closes the listener and waits for them.
+func (s *Server) Serve(ctx context.Context, name string, listener net.Listener) {
+	var connections sync.WaitGroup
+	defer connections.Wait()
+	defer context.AfterFunc(ctx, func() { closeQuietly(listener) })()
+
+	for {
+		socket, err := listener.Accept()
+		switch {
+		case errors.Is(err, net.ErrClosed):
+			return
+		case err != nil:
+			// Usually the limit on open files, which passes as connections end.
+			s.complain("cannot accept a connection", "listener", name, "error", err)
+			time.Sleep(50 * time.Millisecond)
+		case !s.hasRoomOn(name):
+			s.complain("refusing a connection: raise max.connections to admit more", "client", socket.RemoteAddr())
+			closeQuietly(socket)
+		default:
+			s.connections.Add(1)
+			connections.Go(func() {
+				defer s.connections.Add(-1)
+				newConnection(s, name, socket).serve(ctx)
+			})
+		}
+	}
+}
+
+// hasRoomOn exempts a listener that is set apart for brokers, as Kafka does.
+func (s *Server) hasRoomOn(listener string) bool {
+	broker := s.settings.Broker()
+	forBrokers := listener == broker.InterBrokerListener || listener == broker.ControlPlaneListener
+	return forBrokers && len(broker.Listeners) > 1 || s.connections.Load() < int64(broker.ConnectionsMax)
+}
+
+func (s *Server) complain(message string, args ...any) {
+	if s.complaints.Allow() {
+		s.log.Warn(message, args...)
+	}
+}
+
+// closeQuietly closes a socket. Nothing is buffered in one, so an error says only that it was closed already.
+func closeQuietly(socket interface{ Close() error }) { _ = socket.Close() }
+
+// deadlineAfter is the zero time, which means none, for a timeout that is off or endless.
+func deadlineAfter(timeout time.Duration) time.Time {
+	if timeout <= 0 || timeout == config.Forever {
+		return time.Time{}
+	}
+	return time.Now().Add(timeout)
+}
