@@ -1,0 +1,214 @@
+package metaops
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"strings"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"klamm/daemon/internal/config"
+	"klamm/daemon/internal/meta"
+	"klamm/daemon/internal/zkstore"
+)
+
+// useDefault is what a request gives as its partition count or replication factor to leave the choice to us.
+const useDefault = -1
+
+// CreateTopics writes each topic's overrides and assignment in one step.
+func (o Ops) CreateTopics(ctx context.Context, request *kmsg.CreateTopicsRequest) *kmsg.CreateTopicsResponse {
+	wanted, repeated := distinct(request.Topics, func(topic kmsg.CreateTopicsRequestTopic) string { return topic.Topic })
+	response := kmsg.NewPtrCreateTopicsResponse()
+	response.Version = request.Version
+	response.Topics = make([]kmsg.CreateTopicsResponseTopic, len(wanted))
+
+	cluster, readErr := o.readForCreation(ctx, wanted)
+	writes := batch{session: o.Session}
+	for i, topic := range wanted {
+		var plan newTopic
+		done := func(err error) { response.Topics[i] = plan.answer(topic.Topic, cluster.settings, err) }
+		err := errors.Join(readErr, ctx.Err())
+		if repeated[topic.Topic] {
+			err = repeatedInRequest(topic.Topic)
+		}
+		if err == nil {
+			plan, err = cluster.plan(topic)
+		}
+		if err != nil || request.ValidateOnly {
+			plan.id = meta.TopicID{}
+			done(err)
+			continue
+		}
+		writes.add(ctx, write{plan.ops, plan.sizeBytes, done})
+	}
+	writes.flush(ctx)
+	return response
+}
+
+// creationView is what new topics are checked against.
+type creationView struct {
+	settings *config.Broker
+	brokers  []meta.Broker
+	taken    map[string][]string     // topic names by collisionKey
+	deleting []string                // sorted
+	configs  map[string]zkstore.Node // an interrupted creation or deletion may have left one behind
+}
+
+// collisionKey is the same for names that Kafka's metrics cannot tell apart.
+func collisionKey(name string) string { return strings.ReplaceAll(name, ".", "_") }
+
+func (o Ops) readForCreation(ctx context.Context, wanted []kmsg.CreateTopicsRequestTopic) (view creationView, err error) {
+	if err = o.Session.Sync(ctx); err != nil {
+		return view, err
+	}
+	existing, err := o.namesUnder(ctx, zkstore.TopicsPath)
+	if err != nil {
+		return view, err
+	}
+	view.taken = make(map[string][]string, len(existing))
+	for _, name := range existing {
+		view.take(name)
+	}
+	if view.deleting, err = o.namesUnder(ctx, zkstore.DeleteTopicsPath); err != nil {
+		return view, err
+	}
+	if view.brokers, err = o.Session.Brokers(ctx); err != nil {
+		return view, err
+	}
+	if view.settings, err = o.settings(ctx); err != nil {
+		return view, err
+	}
+	names := make([]string, len(wanted))
+	for i, topic := range wanted {
+		names[i] = topic.Topic
+	}
+	view.configs, err = o.readForTopics(ctx, names, topicConfigPath)
+	return view, err
+}
+
+func (v creationView) take(name string) {
+	key := collisionKey(name)
+	v.taken[key] = append(v.taken[key], name)
+}
+
+// newTopic is a topic that has passed every check.
+type newTopic struct {
+	id                 meta.TopicID
+	partitions, factor int
+	overrides          map[string]string
+	ops                []zkstore.Op
+	sizeBytes          int
+}
+
+func (v creationView) plan(wanted kmsg.CreateTopicsRequestTopic) (newTopic, error) {
+	if err := v.checkName(wanted.Topic); err != nil {
+		return newTopic{}, err
+	}
+	overrides, err := collect(wanted.Configs, func(entry kmsg.CreateTopicsRequestTopicConfig) (string, *string) { return entry.Name, entry.Value })
+	if err != nil {
+		return newTopic{}, err
+	}
+	if err := invalidConfig(v.settings.CheckTopicChange(nil, overrides)); err != nil {
+		return newTopic{}, err
+	}
+	topic := zkstore.Topic{ID: meta.NewTopicID()}
+	if topic.Partitions, err = v.assignment(wanted); err != nil {
+		return newTopic{}, err
+	}
+	topicData, err := encodeTopic(topic)
+	if err != nil {
+		return newTopic{}, err
+	}
+	configData := zkstore.EncodeConfig(overrides)
+	v.take(wanted.Topic)
+	return newTopic{
+		id: topic.ID, partitions: len(topic.Partitions), factor: len(topic.Partitions[0].Replicas), overrides: overrides,
+		ops: []zkstore.Op{
+			zkstore.Replace(topicConfigPath(wanted.Topic), v.configs[wanted.Topic], configData),
+			zkstore.Create(zkstore.TopicPath(wanted.Topic), topicData),
+		},
+		sizeBytes: len(configData) + len(topicData),
+	}, nil
+}
+
+func (v creationView) checkName(name string) error {
+	if err := meta.CheckTopicName(name); err != nil {
+		return err
+	}
+	_, deleting := slices.BinarySearch(v.deleting, name)
+	switch alike := v.taken[collisionKey(name)]; {
+	case deleting:
+		return meta.Refuse(kerr.TopicAlreadyExists, "Topic '%s' is marked for deletion. Create it again once it is gone.", name)
+	case slices.Contains(alike, name):
+		return topicExists(name)
+	case len(alike) > 0:
+		return meta.Refuse(kerr.InvalidTopicException,
+			"Topic '%s' collides with existing topics: %s. Names must differ in more than '.' and '_'.", name, strings.Join(alike, ", "))
+	}
+	return nil
+}
+
+func topicExists(name string) error {
+	return meta.Refuse(kerr.TopicAlreadyExists, "Topic '%s' already exists.", name)
+}
+
+func (v creationView) assignment(wanted kmsg.CreateTopicsRequestTopic) ([]meta.Assignment, error) {
+	count, factor := wanted.NumPartitions, wanted.ReplicationFactor
+	if len(wanted.ReplicaAssignment) > 0 {
+		if count != useDefault || factor != useDefault {
+			return nil, meta.Refuse(kerr.InvalidRequest, "Give either a replica assignment, or a partition count and replication factor, not both.")
+		}
+		return givenAssignment(wanted.ReplicaAssignment)
+	}
+	if count == useDefault {
+		count = v.settings.DefaultPartitions
+	}
+	if factor == useDefault {
+		factor = v.settings.DefaultReplicationFactor
+	}
+	switch {
+	case count < 1:
+		return nil, meta.Refuse(kerr.InvalidPartitions, "Number of partitions must be larger than 0.")
+	case factor < 1:
+		return nil, meta.Refuse(kerr.InvalidReplicationFactor, "Replication factor must be larger than 0.")
+	}
+	return assign(v.brokers, nil, int(count), int(factor))
+}
+
+// givenAssignment accepts brokers that are not live, as Kafka does: they may only be restarting.
+func givenAssignment(given []kmsg.CreateTopicsRequestTopicReplicaAssignment) ([]meta.Assignment, error) {
+	partitions := make([]meta.Assignment, len(given))
+	for _, partition := range given {
+		index := int(partition.Partition)
+		if index < 0 || index >= len(partitions) || partitions[index].Replicas != nil {
+			return nil, meta.Refuse(kerr.InvalidReplicaAssignment, "Partition %d is out of place; number the partitions from 0 to %d, each once.", index, len(partitions)-1)
+		}
+		partitions[index].Replicas = meta.BrokerIDs(partition.Replicas)
+	}
+	for index, partition := range partitions {
+		if err := checkReplicas(index, partition.Replicas, len(partitions[0].Replicas)); err != nil {
+			return nil, err
+		}
+	}
+	return partitions, nil
+}
+
+func (t newTopic) answer(name string, settings *config.Broker, err error) kmsg.CreateTopicsResponseTopic {
+	answer := kmsg.NewCreateTopicsResponseTopic()
+	answer.Topic = name
+	if errors.Is(err, zkstore.ErrExists) || errors.Is(err, zkstore.ErrBadVersion) {
+		err = topicExists(name)
+	}
+	if answer.ErrorCode, answer.ErrorMessage = outcome(err); err != nil {
+		return answer
+	}
+	answer.TopicID, answer.NumPartitions, answer.ReplicationFactor = t.id, int32(t.partitions), int16(t.factor)
+	for _, entry := range settings.DescribeTopic(t.overrides) {
+		described := kmsg.NewCreateTopicsResponseTopicConfig()
+		described.Name, described.Value, described.Source = entry.Name, entry.Value, int8(entry.Source)
+		answer.Configs = append(answer.Configs, described)
+	}
+	return answer
+}

@@ -1,0 +1,139 @@
+package metaops
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"klamm/daemon/internal/meta"
+	"klamm/daemon/internal/zkstore"
+)
+
+// deletionDisabledVersion is the first DeleteTopics whose clients know TOPIC_DELETION_DISABLED.
+const deletionDisabledVersion = 3
+
+// topicRef is a topic as a request names it: by name or by id.
+type topicRef struct {
+	name string
+	id   meta.TopicID
+}
+
+// DeleteTopics marks topics for deletion. One that is marked already counts as
+// a success. The answer for a topic given by id has its name too.
+func (o Ops) DeleteTopics(ctx context.Context, request *kmsg.DeleteTopicsRequest) *kmsg.DeleteTopicsResponse {
+	// Deleting twice is the same as deleting once.
+	wanted, _ := distinct(topicRefs(request), func(ref topicRef) topicRef { return ref })
+	response := kmsg.NewPtrDeleteTopicsResponse()
+	response.Version = request.Version
+	response.Topics = make([]kmsg.DeleteTopicsResponseTopic, len(wanted))
+
+	view, readErr := o.readForDeletion(ctx, wanted, request.Version)
+	writes := batch{session: o.Session}
+	for i, ref := range wanted {
+		name, err := ref.name, readErr
+		if err == nil {
+			name, err = view.resolve(ref)
+		}
+		done := func(err error) { response.Topics[i] = deletionAnswer(topicRef{name, ref.id}, err) }
+		if _, marked := slices.BinarySearch(view.marked, name); marked || err != nil {
+			done(err)
+			continue
+		}
+		// Without the check, a marker could outlive its topic and doom the next one of that name.
+		writes.add(ctx, write{done: done, ops: []zkstore.Op{
+			zkstore.Check(zkstore.TopicPath(name), zkstore.AnyVersion),
+			zkstore.Create(zkstore.DeleteTopicPath(name), nil),
+		}})
+	}
+	writes.flush(ctx)
+	return response
+}
+
+func topicRefs(request *kmsg.DeleteTopicsRequest) []topicRef {
+	var refs []topicRef
+	for _, name := range request.TopicNames {
+		refs = append(refs, topicRef{name: name})
+	}
+	for _, topic := range request.Topics {
+		ref := topicRef{id: topic.TopicID}
+		if topic.Topic != nil {
+			ref.name = *topic.Topic
+		}
+		refs = append(refs, ref)
+	}
+	return refs
+}
+
+type deletionView struct {
+	names, marked []string // sorted
+	namesByID     map[meta.TopicID]string
+}
+
+func (o Ops) readForDeletion(ctx context.Context, wanted []topicRef, version int16) (view deletionView, err error) {
+	if !o.Defaults.DeleteTopics {
+		code := kerr.TopicDeletionDisabled
+		if version < deletionDisabledVersion {
+			code = kerr.InvalidRequest
+		}
+		return view, meta.Refuse(code, "Topic deletion is disabled; set delete.topic.enable=true on the brokers to allow it.")
+	}
+	if err = o.Session.Sync(ctx); err != nil {
+		return view, err
+	}
+	if view.names, err = o.namesUnder(ctx, zkstore.TopicsPath); err != nil {
+		return view, err
+	}
+	if view.marked, err = o.namesUnder(ctx, zkstore.DeleteTopicsPath); err != nil {
+		return view, err
+	}
+	if !slices.ContainsFunc(wanted, func(ref topicRef) bool { return !ref.id.IsZero() }) {
+		return view, nil
+	}
+	// A topic whose znode is unreadable has no id to be asked for by.
+	topics, _, err := o.Session.Topics(ctx, view.names)
+	if err != nil {
+		return view, fmt.Errorf("looking up topic ids: %w", err)
+	}
+	view.namesByID = make(map[meta.TopicID]string, len(topics))
+	for name, topic := range topics {
+		view.namesByID[topic.ID] = name
+	}
+	return view, nil
+}
+
+func (v deletionView) resolve(ref topicRef) (string, error) {
+	if ref.id.IsZero() {
+		if _, exists := slices.BinarySearch(v.names, ref.name); !exists {
+			return ref.name, unknownTopic(ref.name)
+		}
+		return ref.name, nil
+	}
+	if ref.name != "" {
+		return ref.name, meta.Refuse(kerr.InvalidRequest, "Topic '%s' is given by both name and id; give one.", ref.name)
+	}
+	name, exists := v.namesByID[ref.id]
+	if !exists {
+		return "", meta.Refuse(kerr.UnknownTopicID, "No topic has the id %v.", ref.id)
+	}
+	return name, nil
+}
+
+func deletionAnswer(topic topicRef, err error) kmsg.DeleteTopicsResponseTopic {
+	switch {
+	case errors.Is(err, zkstore.ErrExists):
+		err = nil
+	case errors.Is(err, zkstore.ErrNoNode):
+		err = unknownTopic(topic.name)
+	}
+	answer := kmsg.NewDeleteTopicsResponseTopic()
+	answer.TopicID = topic.id
+	if topic.name != "" || topic.id.IsZero() {
+		answer.Topic = &topic.name
+	}
+	answer.ErrorCode, answer.ErrorMessage = outcome(err)
+	return answer
+}

@@ -1,0 +1,112 @@
+// Package metaops answers the admin requests that only validate and then write
+// znodes. Brokers and the commands' --zookeeper route both run this code.
+//
+// A method returns once the znodes are written, before any controller has
+// acted on them. Each topic or resource in a request succeeds or fails alone.
+package metaops
+
+import (
+	"context"
+	"errors"
+	"strings"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+
+	"klamm/daemon/internal/config"
+	"klamm/daemon/internal/meta"
+	"klamm/daemon/internal/zkstore"
+)
+
+// Ops is what the requests are answered from. It is cheap to make for each one.
+type Ops struct {
+	Session  *zkstore.Session
+	Defaults *config.Broker
+	Local    *config.Live // nil outside a broker
+	Self     meta.BrokerID
+}
+
+// settings is Defaults under the overrides that ZooKeeper holds now, which Local may not have heard of yet.
+func (o Ops) settings(ctx context.Context) (*config.Broker, error) {
+	cluster, err := o.Session.EntityConfig(ctx, zkstore.DefaultBrokerEntity)
+	if err != nil {
+		return nil, err
+	}
+	var own map[string]string
+	if o.Local != nil {
+		if own, err = o.Session.EntityConfig(ctx, zkstore.BrokerEntity(o.Self)); err != nil {
+			return nil, err
+		}
+	}
+	return o.Defaults.WithOverrides(cluster, own), nil
+}
+
+// namesUnder lists the children of one of the cluster's permanent znodes.
+func (o Ops) namesUnder(ctx context.Context, path string) ([]string, error) {
+	names, err := o.Session.Children(ctx, path)
+	if errors.Is(err, zkstore.ErrNoNode) {
+		return nil, meta.Refuse(kerr.BrokerNotAvailable, "No broker has ever started here: %v. Check the ZooKeeper address and its chroot.", err)
+	}
+	return names, err
+}
+
+// outcome is err as a response states it.
+func outcome(err error) (code int16, message *string) {
+	switch {
+	case errors.Is(err, zkstore.ErrTooLarge):
+		err = meta.Refuse(kerr.InvalidRequest, "%v", err)
+	case errors.Is(err, zkstore.ErrExpired), errors.Is(err, zkstore.ErrOutcomeUnknown),
+		errors.Is(err, context.DeadlineExceeded), errors.Is(err, context.Canceled):
+		err = meta.Refuse(kerr.RequestTimedOut, "ZooKeeper did not answer (%v). A change may still take effect; look before trying again.", err)
+	}
+	return meta.ErrorCode(err), meta.ErrorMessage(err)
+}
+
+func unknownTopic(name string) error {
+	return meta.Refuse(kerr.UnknownTopicOrPartition, "Topic '%s' does not exist.", name)
+}
+
+func invalidConfig(faults error) error {
+	if faults == nil {
+		return nil
+	}
+	return meta.Refuse(kerr.InvalidConfig, "Invalid configuration: %s.", strings.ReplaceAll(faults.Error(), "\n", ". "))
+}
+
+// distinct returns the first item with each key, and which keys came more than once.
+func distinct[Item any, Key comparable](items []Item, keyOf func(Item) Key) (firsts []Item, repeated map[Key]bool) {
+	repeated = make(map[Key]bool, len(items))
+	for _, item := range items {
+		key := keyOf(item)
+		_, seen := repeated[key]
+		repeated[key] = seen
+		if !seen {
+			firsts = append(firsts, item)
+		}
+	}
+	return firsts, repeated
+}
+
+func repeatedInRequest(what string) error {
+	return meta.Refuse(kerr.InvalidRequest, "'%s' appears more than once in the request; name it once.", what)
+}
+
+// readForTopics reads one znode for each topic. A name that no topic could have is absent, and never becomes a path.
+func (o Ops) readForTopics(ctx context.Context, names []string, pathOf func(topic string) string) (map[string]zkstore.Node, error) {
+	var legal, paths []string
+	for _, name := range names {
+		if meta.CheckTopicName(name) == nil {
+			legal, paths = append(legal, name), append(paths, pathOf(name))
+		}
+	}
+	nodes, err := o.Session.GetMany(ctx, paths)
+	if err != nil {
+		return nil, err
+	}
+	byName := make(map[string]zkstore.Node, len(nodes))
+	for i, node := range nodes {
+		byName[legal[i]] = node
+	}
+	return byName, nil
+}
+
+func topicConfigPath(topic string) string { return zkstore.TopicEntity(topic).Path() }
