@@ -43,7 +43,7 @@ type (
 	DismissDeletion struct{ Name string }
 	// SavePlan replaces /admin/reassign_partitions, or removes it if no move is left.
 	SavePlan struct {
-		Moves   []Move
+		Targets map[meta.PartitionID][]meta.BrokerID
 		Version int32
 	}
 )

@@ -48,7 +48,7 @@ func (s *State) ReplicasDeleted(id meta.BrokerID, stops []Stop) {
 		}
 		delete(b.owed, stop.Partition)
 		t := s.topicsByID[stop.TopicID]
-		if t == nil || stop.LeaderEpoch != meta.EpochOfDeletion {
+		if t == nil || !t.deleting || stop.LeaderEpoch != meta.EpochOfDeletion {
 			continue
 		}
 		if t.undeleted--; t.undeleted == 0 {

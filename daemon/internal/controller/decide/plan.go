@@ -23,16 +23,11 @@ func (p *plan) remove(id meta.PartitionID) {
 
 // PlanChanged takes in /admin/reassign_partitions; an unreadable one has no
 // moves. Unlike a request it may name brokers that are down, and waits for them.
-func (s *State) PlanChanged(moves []Move, version int32) {
-	s.plan = plan{targets: make(map[meta.PartitionID][]meta.BrokerID, len(moves)), version: version}
-	seen := make(map[meta.PartitionID]bool, len(moves))
+func (s *State) PlanChanged(targets map[meta.PartitionID][]meta.BrokerID, version int32) {
+	s.plan = plan{targets: make(map[meta.PartitionID][]meta.BrokerID, len(targets)), version: version}
 	var moved []*partition
-	for _, move := range moves {
-		if seen[move.Partition] {
-			s.warn("dropping a repeated entry for %v from /admin/reassign_partitions", move.Partition)
-			continue
-		}
-		seen[move.Partition] = true
+	for _, id := range slices.SortedFunc(maps.Keys(targets), meta.PartitionID.Compare) {
+		move := Move{id, targets[id]}
 		p, err := s.follow(move)
 		if err != nil {
 			s.warn("dropping %v from /admin/reassign_partitions: %v", move.Partition, err)
@@ -43,7 +38,7 @@ func (s *State) PlanChanged(moves []Move, version int32) {
 			s.plan.targets[p.ID] = move.Replicas
 		}
 	}
-	s.plan.unsaved = len(s.plan.targets) < len(moves) || len(moves) == 0
+	s.plan.unsaved = len(s.plan.targets) < len(targets) || len(targets) == 0
 	s.settleMoved(moved)
 }
 
@@ -65,11 +60,7 @@ func (s *State) savePlan() {
 	if !s.plan.unsaved {
 		return
 	}
-	var moves []Move
-	for _, id := range slices.SortedFunc(maps.Keys(s.plan.targets), meta.PartitionID.Compare) {
-		moves = append(moves, Move{id, s.plan.targets[id]})
-	}
-	s.write(SavePlan{Moves: moves, Version: s.plan.version})
+	s.write(SavePlan{Targets: maps.Clone(s.plan.targets), Version: s.plan.version})
 	s.plan.version++
 	s.plan.unsaved = false
 }

@@ -70,6 +70,10 @@ func (s *State) addTopic(read Topic) {
 		s.warn("ignoring topic %s until its znode is corrected: its id %v belongs to topic %s", read.Name, read.ID, other.name)
 		return
 	}
+	if read.ID.IsZero() && topicBytes(read.Assignments) > s.policy.TopicBytesMax {
+		s.warn("ignoring topic %s: its znode has no id, and no room for one", read.Name)
+		return
+	}
 	t := &topic{name: read.Name, id: read.ID, created: read.Created, version: read.Version}
 	if t.id.IsZero() {
 		t.id = read.SpareID
@@ -195,6 +199,14 @@ func checkReplicas(replicas []meta.BrokerID) error {
 		return meta.Refuse(kerr.InvalidReplicaAssignment, "Replica list %v names a broker twice.", replicas)
 	}
 	return nil
+}
+
+func topicBytes(assignments []meta.Assignment) int {
+	size := 0
+	for index, assignment := range assignments {
+		size += assignmentBytes(int32(index), assignment)
+	}
+	return size
 }
 
 // assignmentBytes is what the partition adds to its topic's znode: "index":[id,id], for each list.

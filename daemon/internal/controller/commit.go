@@ -1,0 +1,208 @@
+package controller
+
+import (
+	"context"
+	"errors"
+	"maps"
+	"slices"
+
+	"klamm/daemon/internal/controller/decide"
+	"klamm/daemon/internal/meta"
+	"klamm/daemon/internal/zkstore"
+)
+
+var (
+	throttledReplicaSettings = []string{"leader.replication.throttled.replicas", "follower.replication.throttled.replicas"}
+	throttledRateSettings    = []string{"leader.replication.throttled.rate", "follower.replication.throttled.rate"}
+)
+
+// commit makes the writes in order, as few Multis, each behind the fence.
+func (t *term) commit(ctx context.Context, writes []decide.Write) error {
+	folders, err := t.existingFolders(ctx, writes)
+	if err != nil {
+		return err
+	}
+	b := &batch{term: t, folders: folders}
+	for _, write := range writes {
+		if err := b.add(ctx, write); err != nil {
+			return err
+		}
+	}
+	for _, op := range t.consumed {
+		b.push(op)
+	}
+	t.consumed = nil
+	return b.flush(ctx)
+}
+
+// batch is the operations not yet sent to ZooKeeper.
+type batch struct {
+	*term
+	groups  [][]zkstore.Op
+	folders map[string]bool // the parents of state znodes that exist, or will by now
+}
+
+func (b *batch) push(ops ...zkstore.Op) { b.groups = append(b.groups, ops) }
+
+func (b *batch) flush(ctx context.Context) error {
+	groups := b.groups
+	b.groups = nil
+	return b.session.CommitFenced(ctx, b.fence, groups...)
+}
+
+func (b *batch) add(ctx context.Context, write decide.Write) error {
+	switch write := write.(type) {
+	case decide.SaveLeadership:
+		b.saveLeadership(write)
+	case decide.SaveTopic:
+		b.push(zkstore.Set(zkstore.TopicPath(write.Name), zkstore.EncodeTopic(zkstore.Topic{ID: write.ID, Partitions: write.Assignments}), write.Version))
+	case decide.SavePlan:
+		return b.savePlan(ctx, write)
+	case decide.DismissDeletion:
+		return b.session.DeleteTree(ctx, b.fence, zkstore.DeleteTopicPath(write.Name))
+	case decide.RemoveTopic:
+		if err := b.flush(ctx); err != nil {
+			return err
+		}
+		return b.removeTopic(ctx, write)
+	}
+	return nil
+}
+
+func (b *batch) saveLeadership(write decide.SaveLeadership) {
+	path, data := zkstore.StatePath(write.ID), zkstore.EncodeState(write.Leadership)
+	if write.PartitionEpoch > 0 {
+		b.push(zkstore.Set(path, data, int32(write.PartitionEpoch)-1))
+		return
+	}
+	var ops []zkstore.Op
+	for _, folder := range []string{zkstore.PartitionsPath(write.ID.Topic), zkstore.PartitionPath(write.ID)} {
+		if !b.folders[folder] {
+			b.folders[folder] = true
+			ops = append(ops, zkstore.Create(folder, nil))
+		}
+	}
+	b.push(append(ops, zkstore.Create(path, data))...)
+}
+
+func (b *batch) savePlan(ctx context.Context, write decide.SavePlan) error {
+	if data := zkstore.EncodeReassignment(write.Targets); len(write.Targets) > 0 {
+		if len(data) <= znodeBytesMax {
+			b.push(zkstore.Set(zkstore.ReassignPath, data, write.Version))
+			return nil
+		}
+		b.Log.Warn("removing a request that is too large to rewrite; its moves carry on", "path", zkstore.ReassignPath)
+	}
+	exists, err := b.prune(ctx, zkstore.ReassignPath)
+	if exists {
+		b.push(zkstore.Delete(zkstore.ReassignPath, write.Version))
+	}
+	return err
+}
+
+// existingFolders finds which parents of the state znodes about to be created are already there.
+func (t *term) existingFolders(ctx context.Context, writes []decide.Write) (map[string]bool, error) {
+	born := map[string][]meta.PartitionID{}
+	for _, write := range writes {
+		if save, ok := write.(decide.SaveLeadership); ok && save.PartitionEpoch == 0 {
+			born[save.ID.Topic] = append(born[save.ID.Topic], save.ID)
+		}
+	}
+	folders := map[string]bool{}
+	look := func(paths []string) error {
+		nodes, err := t.session.GetMany(ctx, paths)
+		for i, node := range nodes {
+			folders[paths[i]] = node.Exists
+		}
+		return err
+	}
+	if err := look(pathsOf(slices.Collect(maps.Keys(born)), zkstore.PartitionsPath)); err != nil {
+		return nil, err
+	}
+	var inner []string
+	for topic, partitions := range born {
+		if folders[zkstore.PartitionsPath(topic)] {
+			inner = append(inner, pathsOf(partitions, zkstore.PartitionPath)...)
+		}
+	}
+	return folders, look(inner)
+}
+
+func (t *term) removeTopic(ctx context.Context, write decide.RemoveTopic) error {
+	if err := t.unthrottle(ctx, write.Name, write.Idle); err != nil {
+		return err
+	}
+	// These go in one step with the topic, so that neither can apply to a successor of the same name.
+	var finally []zkstore.Op
+	for _, path := range []string{zkstore.TopicEntity(write.Name).Path(), zkstore.DeleteTopicPath(write.Name)} {
+		exists, err := t.prune(ctx, path)
+		if err != nil {
+			return err
+		}
+		if exists {
+			finally = append(finally, zkstore.Delete(path, zkstore.AnyVersion))
+		}
+	}
+	finally = append(finally, zkstore.ConfigNotice(zkstore.TopicEntity(write.Name)))
+	if err := t.session.DeleteTree(ctx, t.fence, zkstore.TopicPath(write.Name), finally...); err != nil {
+		return err
+	}
+	t.Log.Info("deleted topic", "topic", write.Name)
+	return nil
+}
+
+// unthrottle lifts the brokers' replication throttles, if the topic's move was throttled.
+func (t *term) unthrottle(ctx context.Context, topic string, brokers []meta.BrokerID) error {
+	if len(brokers) == 0 {
+		return nil
+	}
+	overrides, err := t.session.EntityConfig(ctx, zkstore.TopicEntity(topic))
+	if err != nil || !slices.ContainsFunc(throttledReplicaSettings, func(name string) bool { return overrides[name] != "" }) {
+		return t.skipMalformed(err)
+	}
+	for _, id := range brokers {
+		if err := t.skipMalformed(t.unthrottleBroker(ctx, zkstore.BrokerEntity(id))); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (t *term) unthrottleBroker(ctx context.Context, broker zkstore.Entity) error {
+	node, err := present(t.session.Get(ctx, broker.Path()))
+	if err != nil {
+		return err
+	}
+	overrides, err := zkstore.DecodeConfig(node.Data)
+	if err != nil {
+		return err
+	}
+	before := len(overrides)
+	maps.DeleteFunc(overrides, func(name, _ string) bool { return slices.Contains(throttledRateSettings, name) })
+	if len(overrides) == before {
+		return nil
+	}
+	return t.session.CommitFenced(ctx, t.fence, []zkstore.Op{zkstore.Replace(broker.Path(), node, zkstore.EncodeConfig(overrides)), zkstore.ConfigNotice(broker)})
+}
+
+func (t *term) skipMalformed(err error) error {
+	if errors.Is(err, zkstore.ErrMalformed) {
+		t.Log.Warn("leaving any throttle in place, because its settings are unreadable", "error", err)
+		return nil
+	}
+	return err
+}
+
+// prune readies a znode for deletion by removing whatever someone has put below it.
+func (t *term) prune(ctx context.Context, path string) (exists bool, err error) {
+	names, err := t.session.Children(ctx, path)
+	if err != nil {
+		return false, ignore(err, zkstore.ErrNoNode)
+	}
+	for _, name := range names {
+		if err := t.session.DeleteTree(ctx, t.fence, path+"/"+name); err != nil {
+			return false, err
+		}
+	}
+	return true, nil
+}

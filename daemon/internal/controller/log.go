@@ -1,0 +1,59 @@
+package controller
+
+import (
+	"context"
+	"log/slog"
+	"maps"
+	"slices"
+
+	"klamm/daemon/internal/controller/decide"
+	"klamm/daemon/internal/meta"
+)
+
+// linesMax is how many lines of one kind a decision may log before the rest are summarised.
+const linesMax = 200
+
+// logDecision logs every change of leader with its reason. Beyond linesMax the
+// single lines drop to the debug level, except those that may have lost data.
+func logDecision(ctx context.Context, log *slog.Logger, decision decide.Decision) {
+	logWarnings(log, decision.Warnings)
+	lines := 0
+	summarised := map[decide.Reason]int{}
+	for _, write := range decision.Writes {
+		save, ok := write.(decide.SaveLeadership)
+		if !ok {
+			continue
+		}
+		level, message := slog.LevelInfo, "leader changed"
+		switch {
+		case save.Reason == decide.ReasonUnclean:
+			level, message = slog.LevelWarn, "leader changed to a replica that was not in sync; records may be lost"
+		case save.Leader == save.FormerLeader:
+			level, message = slog.LevelDebug, "partition state changed"
+		case lines >= linesMax:
+			level = slog.LevelDebug
+			summarised[save.Reason]++
+		case save.Leader == meta.NoBroker:
+			level, message = slog.LevelWarn, "partition has no leader"
+			lines++
+		default:
+			lines++
+		}
+		if log.Enabled(ctx, level) {
+			log.Log(ctx, level, message, "partition", save.ID.String(), "from", save.FormerLeader, "to", save.Leader,
+				"reason", string(save.Reason), "leaderEpoch", save.LeaderEpoch, "isr", save.ISR)
+		}
+	}
+	for _, reason := range slices.Sorted(maps.Keys(summarised)) {
+		log.Info("more leaders changed; the debug level lists them", "partitions", summarised[reason], "reason", string(reason))
+	}
+}
+
+func logWarnings(log *slog.Logger, warnings []string) {
+	for _, warning := range warnings[:min(len(warnings), linesMax)] {
+		log.Warn(warning)
+	}
+	if len(warnings) > linesMax {
+		log.Warn("more warnings were left out", "count", len(warnings)-linesMax)
+	}
+}

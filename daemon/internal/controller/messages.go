@@ -1,0 +1,164 @@
+package controller
+
+import (
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"klamm/daemon/internal/controller/decide"
+	"klamm/daemon/internal/meta"
+)
+
+// The types of a LeaderAndIsr or an UpdateMetadata.
+const (
+	typeIncremental = 1
+	typeFull        = 2
+)
+
+// origin is the controller as its requests name it.
+type origin struct {
+	controller meta.BrokerID
+	epoch      meta.ControllerEpoch
+	listener   string // on which followers reach leaders
+}
+
+// requests spells a message as Kafka's brokers expect it.
+func (o origin) requests(message decide.Message) []kmsg.Request {
+	var requests []kmsg.Request
+	// A follower must know its leader's address before its role. Otherwise
+	// roles go first, so that clients are not sent to a leader that is not one yet.
+	metadataFirst := message.BrokersChanged
+	if metadataFirst {
+		requests = append(requests, o.updateMetadata(message))
+	}
+	if len(message.Roles) > 0 || message.Full {
+		requests = append(requests, o.leaderAndISR(message))
+	}
+	if !metadataFirst && len(message.Metadata) > 0 {
+		requests = append(requests, o.updateMetadata(message))
+	}
+	if len(message.Stops) > 0 {
+		requests = append(requests, o.stopReplica(message))
+	}
+	return requests
+}
+
+func (o origin) leaderAndISR(message decide.Message) *kmsg.LeaderAndISRRequest {
+	request := kmsg.NewPtrLeaderAndISRRequest()
+	request.ControllerID, request.ControllerEpoch, request.BrokerEpoch = int32(o.controller), int32(o.epoch), int64(message.To.Epoch)
+	request.Type = typeIncremental
+	if message.Full {
+		request.Type = typeFull
+	}
+	leaders := map[meta.BrokerID]bool{}
+	for _, roles := range groupBy(message.Roles, func(role decide.Role) meta.TopicID { return role.TopicID }) {
+		topic := kmsg.NewLeaderAndISRRequestTopicState()
+		topic.Topic, topic.TopicID = roles[0].ID.Topic, roles[0].TopicID
+		topic.PartitionStates = make([]kmsg.LeaderAndISRRequestTopicPartition, len(roles))
+		for i, role := range roles {
+			p := &topic.PartitionStates[i]
+			p.Default()
+			p.Partition, p.ControllerEpoch = role.ID.Index, int32(role.ControllerEpoch)
+			p.Leader, p.LeaderEpoch, p.ISR, p.ZKVersion = int32(role.Leader), int32(role.LeaderEpoch), meta.Int32s(role.ISR), int32(role.PartitionEpoch)
+			p.Replicas, p.AddingReplicas, p.RemovingReplicas = meta.Int32s(role.Replicas), meta.Int32s(role.Adding), meta.Int32s(role.Removing)
+			p.IsNew, p.LeaderRecoveryState = role.New, recoveryState(role.Recovering)
+			leaders[role.Leader] = true
+		}
+		request.TopicStates = append(request.TopicStates, topic)
+	}
+	for _, broker := range message.Brokers {
+		if endpoint, ok := broker.Endpoint(o.listener); ok && leaders[broker.ID] {
+			leader := kmsg.NewLeaderAndISRRequestLiveLeader()
+			leader.BrokerID, leader.Host, leader.Port = int32(broker.ID), endpoint.Host, endpoint.Port
+			request.LiveLeaders = append(request.LiveLeaders, leader)
+		}
+	}
+	return request
+}
+
+func (o origin) updateMetadata(message decide.Message) kmsg.Request {
+	request := kmsg.NewPtrUpdateMetadataRequest()
+	request.ControllerID, request.ControllerEpoch, request.BrokerEpoch = int32(o.controller), int32(o.epoch), int64(message.To.Epoch)
+	for _, states := range groupBy(message.Metadata, func(state *decide.PartitionState) meta.TopicID { return state.TopicID }) {
+		topic := kmsg.NewUpdateMetadataRequestTopicState()
+		topic.Topic, topic.TopicID = states[0].ID.Topic, states[0].TopicID
+		topic.PartitionStates = make([]kmsg.UpdateMetadataRequestTopicPartition, len(states))
+		for i, state := range states {
+			p := &topic.PartitionStates[i]
+			p.Default()
+			p.Partition, p.ControllerEpoch = state.ID.Index, int32(state.ControllerEpoch)
+			p.Leader, p.LeaderEpoch, p.ISR, p.ZKVersion = int32(state.Leader), int32(state.LeaderEpoch), meta.Int32s(state.ISR), int32(state.PartitionEpoch)
+			p.Replicas, p.OfflineReplicas = meta.Int32s(state.Replicas), meta.Int32s(state.Offline)
+		}
+		request.TopicStates = append(request.TopicStates, topic)
+	}
+	for _, broker := range message.Brokers {
+		request.LiveBrokers = append(request.LiveBrokers, liveBroker(broker))
+	}
+	if message.Full {
+		return fullMetadata{request}
+	}
+	return request
+}
+
+// fullMetadata adds the tag that marks a request as full, in the versions that have it: Kafka refuses it in the others.
+type fullMetadata struct{ *kmsg.UpdateMetadataRequest }
+
+func (r fullMetadata) SetVersion(version int16) {
+	const typeTag, typeSinceVersion = 0, 8
+	r.Version, r.UnknownTags = version, kmsg.Tags{}
+	if version >= typeSinceVersion {
+		r.UnknownTags.Set(typeTag, []byte{typeFull})
+	}
+}
+
+func liveBroker(broker meta.Broker) kmsg.UpdateMetadataRequestLiveBroker {
+	live := kmsg.NewUpdateMetadataRequestLiveBroker()
+	live.ID = int32(broker.ID)
+	if broker.Rack != "" {
+		live.Rack = &broker.Rack
+	}
+	for _, endpoint := range broker.Endpoints {
+		e := kmsg.NewUpdateMetadataRequestLiveBrokerEndpoint()
+		e.Host, e.Port, e.ListenerName, e.SecurityProtocol = endpoint.Host, endpoint.Port, endpoint.Listener, int16(endpoint.Protocol)
+		live.Endpoints = append(live.Endpoints, e)
+	}
+	return live
+}
+
+func (o origin) stopReplica(message decide.Message) *kmsg.StopReplicaRequest {
+	request := kmsg.NewPtrStopReplicaRequest()
+	request.ControllerID, request.ControllerEpoch, request.BrokerEpoch = int32(o.controller), int32(o.epoch), int64(message.To.Epoch)
+	for _, stops := range groupBy(message.Stops, func(stop decide.Stop) string { return stop.Partition.Topic }) {
+		topic := kmsg.NewStopReplicaRequestTopic()
+		topic.Topic = stops[0].Partition.Topic
+		for _, stop := range stops {
+			p := kmsg.NewStopReplicaRequestTopicPartitionState()
+			p.Partition, p.LeaderEpoch, p.Delete = stop.Partition.Index, int32(stop.LeaderEpoch), stop.Delete
+			topic.PartitionStates = append(topic.PartitionStates, p)
+		}
+		request.Topics = append(request.Topics, topic)
+	}
+	return request
+}
+
+func recoveryState(recovering bool) int8 {
+	if recovering {
+		return 1
+	}
+	return 0
+}
+
+// groupBy gathers the items that share a key, in order of first appearance.
+func groupBy[T any, K comparable](items []T, key func(T) K) [][]T {
+	var groups [][]T
+	places := map[K]int{}
+	for _, item := range items {
+		k := key(item)
+		place, seen := places[k]
+		if !seen {
+			place = len(groups)
+			places[k], groups = place, append(groups, nil)
+		}
+		groups[place] = append(groups[place], item)
+	}
+	return groups
+}

@@ -1,0 +1,142 @@
+package controller
+
+import (
+	"context"
+	"slices"
+	"strconv"
+
+	"klamm/daemon/internal/controller/decide"
+	"klamm/daemon/internal/meta"
+	"klamm/daemon/internal/zkstore"
+)
+
+func (t *term) readSnapshot(ctx context.Context) (snapshot decide.Snapshot, err error) {
+	// Deletions come first, so that every topic they name is among those read.
+	if snapshot.Deletions, err = t.children(ctx, zkstore.DeleteTopicsPath); err != nil {
+		return snapshot, err
+	}
+	names, err := t.children(ctx, zkstore.TopicsPath)
+	if err != nil {
+		return snapshot, err
+	}
+	if snapshot.Topics, _, err = t.readTopics(ctx, names, func(string, int64) bool { return true }); err != nil {
+		return snapshot, err
+	}
+	// Brokers come last, so that the view of who is alive is the freshest.
+	snapshot.Brokers, err = t.readBrokers(ctx)
+	return snapshot, err
+}
+
+// children lists and watches a folder, which is empty if someone has removed it.
+func (t *term) children(ctx context.Context, path string) ([]string, error) {
+	names, err := t.watcher.Children(ctx, path)
+	return names, ignore(err, zkstore.ErrNoNode)
+}
+
+func (t *term) readBrokers(ctx context.Context) ([]meta.Broker, error) {
+	names, err := t.children(ctx, zkstore.BrokersPath)
+	if err != nil {
+		return nil, err
+	}
+	var ids []meta.BrokerID
+	for _, name := range names {
+		if id, err := strconv.ParseUint(name, 10, 31); err == nil && strconv.FormatUint(id, 10) == name {
+			ids = append(ids, meta.BrokerID(id))
+		} else {
+			t.Log.Warn("ignoring a znode that is not named by a broker id", "path", zkstore.BrokersPath+"/"+name)
+		}
+	}
+	nodes, err := t.watcher.GetMany(ctx, pathsOf(ids, zkstore.BrokerPath))
+	if err != nil {
+		return nil, err
+	}
+	var brokers []meta.Broker
+	for i, node := range nodes {
+		if !node.Exists {
+			continue
+		}
+		if broker, err := zkstore.DecodeBroker(ids[i], node); err == nil {
+			brokers = append(brokers, broker)
+		} else {
+			t.Log.Warn("ignoring a broker's registration", "broker", ids[i], "error", err)
+		}
+	}
+	return brokers, nil
+}
+
+// readTopics reads and watches topics, with the partition states of those that are new.
+func (t *term) readTopics(ctx context.Context, names []string, isNew func(name string, created int64) bool) (topics []decide.Topic, absent []string, err error) {
+	nodes, err := t.watcher.GetMany(ctx, pathsOf(names, zkstore.TopicPath))
+	if err != nil {
+		return nil, nil, err
+	}
+	topics = make([]decide.Topic, 0, len(names))
+	var fresh []*decide.Topic
+	for i, node := range nodes {
+		name := names[i]
+		if !node.Exists {
+			absent = append(absent, name)
+			continue
+		}
+		t.topicNames[name] = true
+		if err := meta.CheckTopicName(name); err != nil {
+			t.Log.Warn("ignoring a topic's znode", "topic", name, "error", err)
+			continue
+		}
+		decoded, err := zkstore.DecodeTopic(node)
+		if err != nil {
+			t.Log.Warn("ignoring a topic's znode", "topic", name, "error", err)
+		}
+		topics = append(topics, decide.Topic{
+			Name: name, ID: decoded.ID, SpareID: meta.NewTopicID(),
+			Created: node.Created, Version: node.Version, Assignments: decoded.Partitions,
+		})
+		if isNew(name, node.Created) {
+			fresh = append(fresh, &topics[len(topics)-1])
+		}
+	}
+	return topics, absent, t.readStates(ctx, fresh)
+}
+
+func (t *term) readStates(ctx context.Context, topics []*decide.Topic) error {
+	// A topic that was just created has no folder of partitions, which saves a read for each.
+	folders, err := t.session.GetMany(ctx, pathsOf(topics, func(topic *decide.Topic) string { return zkstore.PartitionsPath(topic.Name) }))
+	if err != nil {
+		return err
+	}
+	var paths []string
+	for i, topic := range topics {
+		if folders[i].Exists {
+			topic.States = make([]decide.SavedState, len(topic.Assignments))
+			for index := range topic.States {
+				paths = append(paths, zkstore.StatePath(meta.PartitionID{Topic: topic.Name, Index: int32(index)}))
+			}
+		}
+	}
+	nodes, err := t.session.GetMany(ctx, paths)
+	if err != nil {
+		return err
+	}
+	next := 0
+	for _, topic := range topics {
+		for index := range topic.States {
+			if node := nodes[next]; node.Exists {
+				leadership, err := zkstore.DecodeState(node)
+				if err != nil {
+					t.Log.Error("cannot read a partition's state", "path", paths[next], "error", err)
+				}
+				topic.States[index] = decide.SavedState{Leadership: leadership, Written: node.Modified, Damaged: err != nil}
+			}
+			next++
+		}
+	}
+	return nil
+}
+
+func pathsOf[T any](items []T, path func(T) string) []string {
+	paths := slices.Grow([]string(nil), len(items))
+	for _, item := range items {
+		paths = append(paths, path(item))
+	}
+	return paths
+}

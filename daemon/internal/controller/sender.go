@@ -1,0 +1,203 @@
+package controller
+
+import (
+	"context"
+	"log/slog"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"klamm/daemon/internal/controller/decide"
+	"klamm/daemon/internal/meta"
+	"klamm/daemon/internal/wire"
+)
+
+const (
+	// backlogMax is how many messages may wait for a broker before one full message replaces them.
+	backlogMax     = 1024
+	sendBackoffMin = 10 * time.Millisecond
+	sendBackoffMax = 500 * time.Millisecond
+)
+
+// keepSenders leaves one sender for each of these registrations, and no other.
+func (t *term) keepSenders(ctx context.Context, brokers []meta.Broker) {
+	current := make(map[meta.BrokerID]meta.Broker, len(brokers))
+	for _, broker := range brokers {
+		current[broker.ID] = broker
+	}
+	for id, s := range t.senders {
+		if now, alive := current[id]; !alive || now.Epoch != s.to.Epoch || !slices.Equal(now.Endpoints, s.to.Endpoints) {
+			s.stop()
+			delete(t.senders, id)
+			if !alive && brokers != nil {
+				t.Log.Info("broker left", "broker", id)
+			}
+		}
+	}
+	for _, broker := range brokers {
+		if t.senders[broker.ID] == nil {
+			t.Log.Info("broker is alive", "broker", broker.ID, "brokerEpoch", broker.Epoch)
+			t.senders[broker.ID] = t.startSender(ctx, broker)
+		}
+	}
+}
+
+func (t *term) send(messages []decide.Message) {
+	overflowed := map[meta.BrokerID]bool{}
+	for _, message := range messages {
+		if s := t.senders[message.To.ID]; s != nil && s.to.Epoch == message.To.Epoch && !s.backlog.push(message) {
+			overflowed[s.to.ID] = true
+		}
+	}
+	for id := range overflowed {
+		t.Log.Warn("broker is far behind the controller; it will be sent the whole state instead", "broker", id)
+		t.senders[id].backlog.replace(t.state.FullMessage(id))
+	}
+}
+
+// sender delivers messages to one registration of a broker, in order, trying until it is stopped.
+type sender struct {
+	to      meta.Broker
+	from    origin
+	client  *wire.Client
+	log     *slog.Logger
+	tasks   chan<- task
+	backlog *backlog
+	stop    func()
+}
+
+func (t *term) startSender(ctx context.Context, to meta.Broker) *sender {
+	ctx, cancel := context.WithCancel(ctx)
+	var running sync.WaitGroup
+	s := &sender{
+		to: to, client: t.Peers.Client(to), log: t.Log.With("broker", to.ID), tasks: t.tasks, backlog: newBacklog(),
+		from: origin{controller: t.Self, epoch: t.fence.Epoch, listener: t.Settings.Broker().InterBrokerListener},
+		stop: func() { cancel(); running.Wait() },
+	}
+	running.Go(func() { s.run(ctx) })
+	return s
+}
+
+func (s *sender) run(ctx context.Context) {
+	defer s.client.Close()
+	defer s.backlog.setFailing(true)
+	for {
+		message, ok := s.backlog.next(ctx)
+		if !ok {
+			return
+		}
+		for _, request := range s.from.requests(message) {
+			response, ok := s.deliver(ctx, request)
+			if !ok {
+				return
+			}
+			switch response := response.(type) {
+			case *kmsg.LeaderAndISRResponse:
+				s.rolesTaken(ctx, message.Roles, response)
+			case *kmsg.StopReplicaResponse:
+				s.replicasStopped(ctx, message.Stops, response)
+			}
+		}
+		s.backlog.delivered()
+	}
+}
+
+// deliver repeats a request until it is accepted. Even a refusal is worth repeating: if either
+// side's epoch is really stale, ZooKeeper is about to say so and this sender will be stopped.
+func (s *sender) deliver(ctx context.Context, request kmsg.Request) (kmsg.Response, bool) {
+	warned := false
+	for backoff := sendBackoffMin; ; backoff = min(2*backoff, sendBackoffMax) {
+		response, err := s.client.Request(ctx, request)
+		if err == nil {
+			err = kerr.ErrorForCode(errorCodeOf(response))
+		}
+		if ctx.Err() != nil {
+			return nil, false
+		}
+		s.backlog.setFailing(err != nil)
+		if err == nil {
+			if warned {
+				s.log.Info("reached the broker again")
+			}
+			return response, true
+		}
+		if !warned && backoff == sendBackoffMax {
+			warned = true
+			s.log.Warn("cannot reach a registered broker; trying until it answers or its session ends", "error", err)
+		}
+		if !pause(ctx, backoff) {
+			return nil, false
+		}
+	}
+}
+
+func errorCodeOf(response kmsg.Response) int16 {
+	switch response := response.(type) {
+	case *kmsg.LeaderAndISRResponse:
+		return response.ErrorCode
+	case *kmsg.UpdateMetadataResponse:
+		return response.ErrorCode
+	case *kmsg.StopReplicaResponse:
+		return response.ErrorCode
+	}
+	return kerr.UnknownServerError.Code
+}
+
+func (s *sender) rolesTaken(ctx context.Context, roles []decide.Role, response *kmsg.LeaderAndISRResponse) {
+	var failed []meta.PartitionID
+	var warnings []string
+	note := func(topic string, answer kmsg.LeaderAndISRResponseTopicPartition) {
+		id := meta.PartitionID{Topic: topic, Index: answer.Partition}
+		switch answer.ErrorCode {
+		case 0, kerr.StaleControllerEpoch.Code: // Kafka's answer to a role that it already has
+			return
+		case kerr.KafkaStorageError.Code:
+			failed = append(failed, id)
+		}
+		warnings = append(warnings, "broker refused its role for "+id.String()+": "+kerr.ErrorForCode(answer.ErrorCode).Error())
+	}
+	names := map[meta.TopicID]string{}
+	for _, role := range roles {
+		names[role.TopicID] = role.ID.Topic
+	}
+	for _, topic := range response.Topics {
+		for _, answer := range topic.Partitions {
+			note(names[topic.TopicID], answer)
+		}
+	}
+	for _, answer := range response.Partitions {
+		note(answer.Topic, answer)
+	}
+	logWarnings(s.log, warnings)
+	if len(failed) > 0 {
+		s.report(ctx, func(state *decide.State) { state.ReplicasFailed(s.to.ID, s.to.Epoch, failed) })
+	}
+}
+
+func (s *sender) replicasStopped(ctx context.Context, stops []decide.Stop, response *kmsg.StopReplicaResponse) {
+	stopped := make(map[meta.PartitionID]bool, len(response.Partitions))
+	var warnings []string
+	for _, answer := range response.Partitions {
+		id := meta.PartitionID{Topic: answer.Topic, Index: answer.Partition}
+		if err := kerr.ErrorForCode(answer.ErrorCode); err != nil {
+			warnings = append(warnings, "broker could not stop or delete "+id.String()+"; it is asked again when it restarts: "+err.Error())
+		} else {
+			stopped[id] = true
+		}
+	}
+	logWarnings(s.log, warnings)
+	deleted := slices.DeleteFunc(slices.Clone(stops), func(stop decide.Stop) bool { return !stop.Delete || !stopped[stop.Partition] })
+	if len(deleted) > 0 {
+		s.report(ctx, func(state *decide.State) { state.ReplicasDeleted(s.to.ID, deleted) })
+	}
+}
+
+func (s *sender) report(ctx context.Context, run func(*decide.State)) {
+	select {
+	case s.tasks <- task{run: run}:
+	case <-ctx.Done():
+	}
+}
