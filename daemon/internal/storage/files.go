@@ -1,0 +1,232 @@
+package storage
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"log/slog"
+	"sync"
+	"sync/atomic"
+	"syscall"
+
+	"klamm/daemon/internal/vfs"
+)
+
+// errRetired is what a vfs.Range meets if its bytes were truncated or deleted after Read.
+var errRetired = errors.New("the file was truncated, deleted or closed")
+
+// openFilesMax leaves half of the process's descriptors to connections.
+func openFilesMax() (int, error) {
+	var limit syscall.Rlimit
+	if err := syscall.Getrlimit(syscall.RLIMIT_NOFILE, &limit); err != nil {
+		return 0, fmt.Errorf("read the limit on open files: %w", err)
+	}
+	return int(min(limit.Cur/2, 1<<16)), nil
+}
+
+// fileCache closes the least recently used files so that at most capacity stay open.
+// Borrowed files are never closed, so it can be over by one for each reader or writer at work.
+type fileCache struct {
+	logger   *slog.Logger
+	capacity int
+
+	mutex sync.Mutex
+	open  int
+	idle  file // the head of a ring of open files that nobody has borrowed, oldest first
+}
+
+func newFileCache(capacity int, logger *slog.Logger) *fileCache {
+	cache := &fileCache{capacity: capacity, logger: logger}
+	cache.idle.older, cache.idle.newer = &cache.idle, &cache.idle
+	return cache
+}
+
+// closeUnused closes the files that have not been borrowed since the last call.
+func (c *fileCache) closeUnused() {
+	var unused []vfs.File
+	c.mutex.Lock()
+	for f := c.idle.newer; f != &c.idle; {
+		next := f.newer
+		if !f.used {
+			unused = append(unused, f.evict())
+		}
+		f.used, f = false, next
+	}
+	c.mutex.Unlock()
+	for _, handle := range unused {
+		c.close(handle)
+	}
+}
+
+func (c *fileCache) close(handle vfs.File) {
+	if handle == nil {
+		return
+	}
+	if err := handle.Close(); err != nil {
+		c.logger.Error("could not close a log file", "error", err)
+	}
+}
+
+// file is a file of a log that is open only while it is in use. It is a vfs.Source.
+type file struct {
+	folder *folder
+	name   string
+	dirty  atomic.Bool // written since the last sync
+
+	// Guarded by the cache's mutex.
+	handle        vfs.File
+	borrowers     int
+	used, retired bool
+	older, newer  *file
+}
+
+// Borrow implements vfs.Source.
+func (f *file) Borrow() (vfs.File, error) {
+	if handle, err := f.lend(nil); handle != nil || err != nil {
+		return handle, err
+	}
+	opened, err := f.folder.openExisting(f.name)
+	if err != nil {
+		return nil, err
+	}
+	return f.adopt(opened)
+}
+
+// adopt lends opened, unless another borrower opened the file first.
+func (f *file) adopt(opened vfs.File) (vfs.File, error) {
+	handle, err := f.lend(opened)
+	if handle != opened {
+		f.folder.cache.close(opened)
+	}
+	return handle, err
+}
+
+// lend returns the open handle. If there is none it keeps opened, which may be nil.
+func (f *file) lend(opened vfs.File) (vfs.File, error) {
+	cache := f.folder.cache
+	cache.mutex.Lock()
+	defer cache.mutex.Unlock()
+	switch {
+	case f.retired:
+		return nil, &fs.PathError{Op: "open", Path: f.name, Err: errRetired}
+	case f.handle == nil && opened == nil:
+		return nil, nil //nolint:nilnil // Not being open is no error.
+	case f.handle == nil:
+		f.handle = opened
+		cache.open++
+	case f.borrowers == 0:
+		f.unlink()
+	}
+	f.borrowers++
+	f.used = true
+	return f.handle, nil
+}
+
+// Return implements vfs.Source.
+func (f *file) Return() {
+	cache := f.folder.cache
+	var surplus vfs.File
+	cache.mutex.Lock()
+	if f.borrowers--; f.borrowers == 0 {
+		f.older, f.newer = cache.idle.older, &cache.idle
+		f.older.newer, f.newer.older = f, f
+		if f.retired {
+			surplus = f.evict()
+		} else if cache.open > cache.capacity {
+			surplus = cache.idle.newer.evict()
+		}
+	}
+	cache.mutex.Unlock()
+	cache.close(surplus)
+}
+
+func (f *file) unlink() {
+	f.older.newer, f.newer.older = f.newer, f.older
+	f.older, f.newer = nil, nil
+}
+
+// evict takes the handle of an idle file, for the caller to close outside the mutex.
+func (f *file) evict() vfs.File {
+	f.unlink()
+	handle := f.handle
+	f.handle = nil
+	f.folder.cache.open--
+	return handle
+}
+
+// release closes the file unless it is borrowed. It opens again when needed.
+func (f *file) release() {
+	cache := f.folder.cache
+	var handle vfs.File
+	cache.mutex.Lock()
+	if f.handle != nil && f.borrowers == 0 {
+		handle = f.evict()
+	}
+	cache.mutex.Unlock()
+	cache.close(handle)
+}
+
+// retire closes the file for good, once its borrowers are done.
+func (f *file) retire() {
+	f.folder.cache.mutex.Lock()
+	f.retired = true
+	f.folder.cache.mutex.Unlock()
+	f.release()
+}
+
+func (f *file) path() string { return f.folder.join(f.name) }
+
+// create makes the file if it is absent, and leaves it closed.
+func (f *file) create() error {
+	handle, err := f.folder.fs.OpenWritable(f.path())
+	if err != nil {
+		return err
+	}
+	f.folder.dirty.Store(true)
+	return handle.Close()
+}
+
+func (f *file) readAt(buffer []byte, position int64) error {
+	return vfs.Range{Source: f, Position: position, Length: len(buffer)}.ReadInto(buffer)
+}
+
+func (f *file) writeAt(data []byte, position int64) error {
+	handle, err := f.Borrow()
+	if err != nil {
+		return err
+	}
+	defer f.Return()
+	_, err = handle.WriteAt(data, position)
+	f.dirty.Store(true)
+	return err
+}
+
+func (f *file) truncate(sizeBytes int64) error {
+	handle, err := f.Borrow()
+	if err != nil {
+		return err
+	}
+	defer f.Return()
+	defer f.dirty.Store(true)
+	return handle.Truncate(sizeBytes)
+}
+
+// sync makes earlier writes durable. Calls must not overlap.
+func (f *file) sync() error {
+	if !f.dirty.Load() {
+		return nil
+	}
+	handle, err := f.Borrow()
+	if err != nil {
+		return err
+	}
+	defer f.Return()
+	f.dirty.Store(false)
+	return handle.Sync()
+}
+
+// remove retires the file and deletes it, if it exists.
+func (f *file) remove() error {
+	f.retire()
+	return f.folder.remove(f.name)
+}

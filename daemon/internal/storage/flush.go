@@ -1,0 +1,201 @@
+package storage
+
+import (
+	"slices"
+
+	"klamm/daemon/internal/config"
+	"klamm/daemon/internal/meta"
+)
+
+// scope is how much of a log a flush makes durable.
+type scope int
+
+const (
+	rolledSegments scope = iota // with the folder, its topic id and its epochs
+	everything
+)
+
+// flushIfRequired honours flush.messages, and a flush.ms of zero, before an append returns.
+func (l *Log) flushIfRequired(settings *config.Topic) error {
+	if int64(l.EndOffset()-l.recoveryPoint.load()) < settings.FlushMessages && settings.FlushInterval > 0 {
+		return nil
+	}
+	return l.flush(everything)
+}
+
+func (l *Log) flushIntervalPassed() {
+	l.flushDue.Store(true)
+	l.dir.store.flushSoon(l)
+}
+
+func (l *Log) stopFlushTimer() {
+	if l.flushTimer != nil {
+		l.flushTimer.Stop()
+		l.flushTimer = nil
+	}
+}
+
+// flush syncs what has changed and then moves the recovery point. Appends go on meanwhile.
+func (l *Log) flush(scope scope) error {
+	l.flushMutex.Lock()
+	defer l.flushMutex.Unlock()
+	if err := l.writable(); err != nil {
+		return err
+	}
+	if err := l.carryOut(l.planFlush(scope)); err != nil {
+		return l.dir.writeFailed(err)
+	}
+	return nil
+}
+
+// flushPlan is what a flush found to do at one moment.
+type flushPlan struct {
+	rolled        []*segment
+	active        *segment
+	syncActive    bool
+	topicID       meta.TopicID // zero if already durable
+	epochs        []epochStart
+	writeEpochs   bool
+	snapshot      *snapshot
+	recoveryPoint meta.Offset
+}
+
+func (l *Log) planFlush(scope scope) flushPlan {
+	l.writeMutex.Lock()
+	defer l.writeMutex.Unlock()
+	last := len(l.segments) - 1
+	first := last
+	for first > 0 && !l.segments[first-1].settled {
+		first--
+	}
+	plan := flushPlan{rolled: l.segments[first:last], active: l.active(), snapshot: l.rolledSnapshot, recoveryPoint: l.active().base}
+	if scope == everything {
+		plan.syncActive, plan.recoveryPoint = true, l.EndOffset()
+		l.stopFlushTimer()
+	}
+	if l.topicIDDirty {
+		plan.topicID = l.topicID
+	}
+	// An epoch that has no records yet is forgotten at a restart, so it alone is not worth a write.
+	if l.epochs.changed && l.EndOffset() > l.recoveryPoint.load() {
+		plan.writeEpochs, plan.epochs = true, slices.Clone(l.epochs.entries)
+	}
+	return plan
+}
+
+func (l *Log) carryOut(plan flushPlan) error {
+	if !plan.topicID.IsZero() {
+		if err := l.folder.write(topicIDName, encodeTopicID(plan.topicID), true); err != nil {
+			return err
+		}
+	}
+	for _, s := range plan.rolled {
+		if err := l.flushSegment(s, true); err != nil {
+			return err
+		}
+	}
+	if err := l.flushSegment(plan.active, plan.syncActive); err != nil {
+		return err
+	}
+	if plan.writeEpochs {
+		if err := l.folder.replace(epochsName, (&epochs{entries: plan.epochs}).encode()); err != nil {
+			return err
+		}
+	}
+	if plan.snapshot != nil {
+		if err := l.storeSnapshot(plan.snapshot); err != nil {
+			return err
+		}
+	}
+	if err := l.folder.sync(); err != nil {
+		return err
+	}
+	if err := l.dir.syncEntries(); err != nil {
+		return err
+	}
+	l.completeFlush(plan)
+	return nil
+}
+
+func (l *Log) flushSegment(s *segment, sync bool) error {
+	l.writeMutex.Lock()
+	err := s.storeIndexes()
+	l.writeMutex.Unlock()
+	if err != nil || !sync {
+		return err
+	}
+	return s.sync()
+}
+
+// completeFlush crosses off what has not changed again since the plan was made.
+func (l *Log) completeFlush(plan flushPlan) {
+	l.writeMutex.Lock()
+	defer l.writeMutex.Unlock()
+	for _, s := range plan.rolled {
+		s.settled = true
+		for _, x := range s.indexes() {
+			x.shrink()
+		}
+	}
+	if !plan.topicID.IsZero() {
+		l.topicIDDirty = false
+	}
+	if plan.writeEpochs {
+		l.epochs.changed = !slices.Equal(plan.epochs, l.epochs.entries)
+	}
+	if l.rolledSnapshot == plan.snapshot {
+		l.rolledSnapshot = nil
+	}
+	l.recoveryPoint.store(max(l.recoveryPoint.load(), plan.recoveryPoint))
+}
+
+// sweep expires producers, and frees the buffers of a log that has had no append since the last sweep.
+func (l *Log) sweep() error {
+	l.writeMutex.Lock()
+	defer l.writeMutex.Unlock()
+	if len(l.producers) > 0 {
+		l.producers.expire(l.dir.store.settings.Broker().ProducerIDExpiration)
+	}
+	idle := !l.appended
+	l.appended = false
+	if !idle || l.tail == nil || l.closed.Load() {
+		return nil
+	}
+	l.mutex.Lock()
+	l.tail = nil
+	l.mutex.Unlock()
+	active := l.active()
+	if !active.offsets.exists {
+		return nil
+	}
+	if err := active.storeIndexes(); err != nil {
+		return l.dir.writeFailed(err)
+	}
+	for _, x := range active.indexes() {
+		x.shrink()
+	}
+	return nil
+}
+
+// close makes everything durable, so that the next start reads next to nothing. An untouched log costs no I/O.
+func (l *Log) close() error {
+	l.flushMutex.Lock()
+	defer l.flushMutex.Unlock()
+	defer l.eachFile((*file).retire)
+	err := l.writable()
+	l.writeMutex.Lock()
+	l.shut()
+	l.active().indexMaxTimestamp()
+	// After a clean stop, no snapshot at all means no producers.
+	if end := l.EndOffset(); len(l.producers) > 0 || len(l.snapshots) > 0 && !slices.Contains(l.snapshots, end) {
+		l.rolledSnapshot = &snapshot{offset: end, data: l.producers.encode()}
+	}
+	l.writeMutex.Unlock()
+	if err != nil {
+		return err
+	}
+	if err := l.carryOut(l.planFlush(everything)); err != nil {
+		return l.dir.fail(err)
+	}
+	return nil
+}

@@ -1,0 +1,181 @@
+package storage
+
+import (
+	"encoding/binary"
+	"errors"
+	"io/fs"
+	"slices"
+	"sort"
+	"sync"
+)
+
+// The entries of Kafka's three indexes. Offsets of four bytes are relative to the segment's base.
+const (
+	offsetEntryBytes  = 8  // last offset of a batch (4), its position (4)
+	timeEntryBytes    = 12 // largest timestamp so far (8), last offset of the batch that has it (4)
+	abortedEntryBytes = 34 // version (2), producer (8), first, last and last stable offset (8 each)
+
+	indexBufferBytes = 4 << 10
+)
+
+func uint32At(entry []byte, at int) int64 { return int64(binary.BigEndian.Uint32(entry[at:])) }
+func int64At(entry []byte, at int) int64  { return int64(binary.BigEndian.Uint64(entry[at:])) }
+
+// index is a sorted file of fixed-size entries. The newest wait in memory, since recovery can derive them.
+// Only the log's writer changes it, and it holds mutex to do so, but never during I/O.
+type index struct {
+	file
+	entryBytes int
+	exists     bool
+	overlong   bool // the file may go on past the stored entries
+
+	mutex    sync.Mutex
+	stored   int
+	buffered []byte
+}
+
+func (x *index) count() int { return x.stored + len(x.buffered)/x.entryBytes }
+
+func (x *index) add(entry []byte) {
+	x.mutex.Lock()
+	defer x.mutex.Unlock()
+	x.buffered = append(x.buffered, entry...)
+}
+
+// open counts the entries in the file and returns the last, or nil. An index is sound if it exists
+// and ends in a whole entry, not in the zeros that Kafka preallocates.
+func (x *index) open() (last []byte, sound bool, err error) {
+	info, err := x.folder.fs.Stat(x.path())
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil, false, nil
+	}
+	if err != nil {
+		return nil, false, err
+	}
+	x.exists, x.stored = true, int(info.Size())/x.entryBytes
+	x.overlong = int(info.Size())%x.entryBytes != 0
+	if last, err = x.last(); err != nil {
+		return nil, false, err
+	}
+	return last, !x.overlong && (last == nil || !allZero(last)), nil
+}
+
+func allZero(data []byte) bool {
+	return !slices.ContainsFunc(data, func(b byte) bool { return b != 0 })
+}
+
+// last returns the newest entry, or nil.
+func (x *index) last() ([]byte, error) {
+	if len(x.buffered) > 0 {
+		return x.buffered[len(x.buffered)-x.entryBytes:], nil
+	}
+	if x.stored == 0 {
+		return nil, nil
+	}
+	entry := make([]byte, x.entryBytes)
+	return entry, x.readAt(entry, int64((x.stored-1)*x.entryBytes))
+}
+
+// search counts the leading entries that qualify and returns the last of them, or nil.
+func (x *index) search(qualifies func(entry []byte) bool) (count int, last []byte, err error) {
+	x.mutex.Lock()
+	stored := x.stored
+	count, last = x.searchPage(x.buffered, qualifies)
+	x.mutex.Unlock()
+	if count > 0 {
+		return stored + count, last, nil
+	}
+	// Probe single entries until the rest fits one read.
+	var page [indexBufferBytes]byte
+	low, high := 0, stored
+	for (high-low)*x.entryBytes > len(page) {
+		middle, entry := (low+high)/2, page[:x.entryBytes]
+		if err := x.readAt(entry, int64(middle*x.entryBytes)); err != nil {
+			return 0, nil, err
+		}
+		if qualifies(entry) {
+			low = middle
+		} else {
+			high = middle
+		}
+	}
+	rest := page[:(high-low)*x.entryBytes]
+	if err := x.readAt(rest, int64(low*x.entryBytes)); err != nil {
+		return 0, nil, err
+	}
+	count, last = x.searchPage(rest, qualifies)
+	return low + count, last, nil
+}
+
+func (x *index) searchPage(page []byte, qualifies func(entry []byte) bool) (count int, last []byte) {
+	entry := func(i int) []byte { return page[i*x.entryBytes:][:x.entryBytes] }
+	count = sort.Search(len(page)/x.entryBytes, func(i int) bool { return !qualifies(entry(i)) })
+	if count == 0 {
+		return 0, nil
+	}
+	return count, slices.Clone(entry(count - 1))
+}
+
+// keep drops all but the first count entries. The file follows at the next store.
+func (x *index) keep(count int) {
+	x.mutex.Lock()
+	defer x.mutex.Unlock()
+	x.overlong = x.overlong || count < x.stored
+	x.stored = min(x.stored, count)
+	x.buffered = x.buffered[:(count-x.stored)*x.entryBytes]
+}
+
+// keepWhile drops the entries from the first that does not qualify.
+func (x *index) keepWhile(qualifies func(entry []byte) bool) error {
+	count, _, err := x.search(qualifies)
+	if err == nil {
+		x.keep(count)
+	}
+	return err
+}
+
+// store brings the file up to date, without a sync.
+func (x *index) store() error {
+	if !x.exists {
+		if err := x.create(); err != nil {
+			return err
+		}
+		x.exists = true
+	}
+	storedBytes := int64(x.stored * x.entryBytes)
+	if x.overlong {
+		if err := x.truncate(storedBytes); err != nil {
+			return err
+		}
+		x.overlong = false
+	}
+	if len(x.buffered) == 0 {
+		return nil
+	}
+	if err := x.writeAt(x.buffered, storedBytes); err != nil {
+		return err
+	}
+	x.mutex.Lock()
+	defer x.mutex.Unlock()
+	x.stored, x.buffered = x.count(), x.buffered[:0]
+	return nil
+}
+
+// replace atomically swaps the file for the buffered entries, which must be all there are.
+func (x *index) replace() error {
+	x.release()
+	if err := x.folder.replace(x.name, x.buffered); err != nil {
+		return err
+	}
+	x.exists, x.overlong, x.stored, x.buffered = true, false, x.count(), nil
+	return nil
+}
+
+// shrink frees the buffer if it is empty.
+func (x *index) shrink() {
+	x.mutex.Lock()
+	defer x.mutex.Unlock()
+	if len(x.buffered) == 0 {
+		x.buffered = nil
+	}
+}

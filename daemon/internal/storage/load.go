@@ -1,0 +1,246 @@
+package storage
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"slices"
+
+	"klamm/daemon/internal/meta"
+	"klamm/daemon/internal/record"
+)
+
+// saved is what a log directory remembers about one log.
+type saved struct {
+	cleanStop                           bool
+	recoveryPoint, highWatermark, start meta.Offset
+}
+
+// load opens the log in its folder. After a clean stop it reads only the ends of each segment.
+func (l *Log) load(ctx context.Context, saved saved) error {
+	segments, err := l.listSegments()
+	defer func() {
+		for _, s := range segments {
+			s.release()
+		}
+	}()
+	if err != nil {
+		return err
+	}
+	if err := l.loadTopicID(); err != nil {
+		return err
+	}
+	if len(segments) == 0 {
+		segments = []*segment{newSegment(l.folder, saved.start)}
+		if err := segments[0].data.create(); err != nil {
+			return err
+		}
+	}
+	l.segments = segments
+	trusted, err := l.loadSegments(ctx, saved)
+	if err != nil {
+		return err
+	}
+	end := l.EndOffset()
+	if end < saved.recoveryPoint {
+		l.dir.store.logger.Error("a log ends before its recovery point, so records that were on disk are gone",
+			"partition", l.id, "end", end, "recoveryPoint", saved.recoveryPoint)
+	}
+	l.recoveryPoint.store(trusted)
+	l.start.store(min(max(saved.start, l.segments[0].base), end))
+	l.SetHighWatermark(saved.highWatermark)
+	if err := l.loadEpochs(trusted); err != nil {
+		return err
+	}
+	if err := l.loadProducers(saved.cleanStop && trusted == end, trusted); err != nil {
+		return err
+	}
+	if err := l.folder.sync(); err != nil {
+		return err
+	}
+	if !saved.cleanStop {
+		// What a killed process wrote can be read, yet still be lost in a power cut.
+		l.folder.dirty.Store(true)
+		l.topicIDDirty = !l.topicID.IsZero() && trusted == 0
+		l.dir.store.flushSoon(l)
+	}
+	return nil
+}
+
+func (s *segment) release() {
+	for _, f := range s.files() {
+		f.release()
+	}
+}
+
+// loadSegments finds the end of the log, and returns the offset below which its files are to be trusted.
+func (l *Log) loadSegments(ctx context.Context, saved saved) (trusted meta.Offset, err error) {
+	last := len(l.segments) - 1
+	suspect := last
+	if !saved.cleanStop {
+		suspect = len(l.segments) - len(l.segmentsFrom(saved.recoveryPoint))
+	}
+	for i, s := range l.segments[:suspect] {
+		// After a crash, the newest of these may have been rolled with its last time entry unwritten.
+		if err := l.loadRolled(s, !saved.cleanStop && i == suspect-1); err != nil {
+			return 0, err
+		}
+		s.release()
+	}
+	if saved.cleanStop {
+		end, sound, err := l.active().loadActive()
+		if err != nil || sound {
+			l.setSegments(l.segments, end)
+			return end, err
+		}
+	}
+	if err := l.recoverFrom(ctx, suspect, saved.recoveryPoint); err != nil {
+		return 0, err
+	}
+	if saved.cleanStop {
+		// The clean-stop marker is still there, so a crash now must find whole indexes.
+		return l.EndOffset(), l.active().replaceIndexes()
+	}
+	return min(saved.recoveryPoint, l.EndOffset()), l.active().storeRecovered()
+}
+
+// openIndexes reports whether the offset and time indexes look right, going by their last entries.
+func (s *segment) openIndexes() (sound bool, err error) {
+	s.firstTimestamp = meta.NoTimestamp
+	sizeBytes := s.sizeBytes.Load()
+	// Old formats come before new ones, so the first batch tells whether the segment has any.
+	_, err = s.data.scan(0, sizeBytes, headers, func(batch record.Batch, _ int64) bool {
+		s.firstTimestamp = batch.MaxTimestamp()
+		return false
+	})
+	if err != nil && !errors.Is(err, errDamaged) {
+		return false, err
+	}
+	offsetEntry, offsetsSound, err := s.offsets.open()
+	if err != nil {
+		return false, err
+	}
+	timeEntry, timesSound, err := s.times.open()
+	if err != nil {
+		return false, err
+	}
+	s.noteLastEntries(offsetEntry, timeEntry)
+	return offsetsSound && timesSound && s.indexedPosition < max(sizeBytes, 1) && s.indexedTimestamp >= s.firstTimestamp, nil
+}
+
+// loadActive opens the last segment after a clean stop. It is sound if its tail and its indexes are.
+func (s *segment) loadActive() (end meta.Offset, sound bool, err error) {
+	if sound, err = s.openIndexes(); err != nil || !sound {
+		return 0, false, err
+	}
+	if end, err = s.resume(verified); errors.Is(err, errDamaged) {
+		return 0, false, nil
+	}
+	lastAborted, abortedErr := s.aborted.last()
+	sound = s.offsetOfMax <= max(end-1, s.base) && (lastAborted == nil || abortedAt(lastAborted) < end)
+	return end, sound, errors.Join(err, abortedErr)
+}
+
+// loadRolled opens a segment that is known to be durable. It never drops any of its data.
+func (l *Log) loadRolled(s *segment, checkTail bool) error {
+	sound, err := s.openIndexes()
+	if err != nil {
+		return err
+	}
+	s.settled = !checkTail
+	if sound && checkTail {
+		if _, err = s.resume(headers); err != nil && !errors.Is(err, errDamaged) {
+			return err
+		}
+		s.indexMaxTimestamp()
+		sound = err == nil
+	}
+	if sound {
+		return nil
+	}
+	l.dir.store.logger.Info("rebuilding a segment's indexes", "file", s.data.path())
+	if _, _, err = s.reindex(l.settings()); errors.Is(err, errDamaged) {
+		l.reportDamage(err)
+	} else if err != nil {
+		return err
+	}
+	return s.replaceIndexes()
+}
+
+func (s *segment) replaceIndexes() error {
+	s.indexMaxTimestamp()
+	if err := errors.Join(s.times.replace(), s.offsets.replace(), s.storeIndexes()); err != nil {
+		return err
+	}
+	return s.sync()
+}
+
+func (l *Log) loadTopicID() error {
+	data, err := l.folder.read(topicIDName)
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil
+	}
+	if err != nil {
+		return err
+	}
+	if allZero(data) { // A crash came before its first sync.
+		return l.folder.remove(topicIDName)
+	}
+	if l.topicID, err = decodeTopicID(data); err != nil {
+		return l.dir.setAsideGarbage(l.folder, topicIDName, err)
+	}
+	return nil
+}
+
+// loadEpochs takes the epochs below trusted from their file, if it is sound, and the rest from the batches.
+func (l *Log) loadEpochs(trusted meta.Offset) error {
+	data, err := l.folder.read(epochsName)
+	lost := errors.Is(err, fs.ErrNotExist)
+	if err != nil && !lost {
+		return err
+	}
+	if !lost {
+		if l.epochs, err = decodeEpochs(data); err != nil {
+			// Kafka 2.8 leaves the file empty until the first epoch.
+			if lost = true; len(data) > 0 {
+				if err := l.dir.setAsideGarbage(l.folder, epochsName, err); err != nil {
+					return err
+				}
+			}
+		}
+	}
+	from := trusted
+	if lost {
+		from = 0
+	}
+	stored := slices.Clone(l.epochs.entries)
+	l.epochs.dropFrom(from)
+	err = l.replay(from, func(_ *segment, batch record.Batch) error {
+		l.epochs.note(batch.LeaderEpoch(), batch.BaseOffset())
+		return nil
+	})
+	if err != nil {
+		return err
+	}
+	l.epochs.dropBefore(l.StartOffset())
+	l.epochs.changed = !slices.Equal(stored, l.epochs.entries)
+	if lost && l.epochs.changed && trusted > 0 {
+		l.epochs.changed = false
+		return l.folder.replace(epochsName, l.epochs.encode())
+	}
+	return nil
+}
+
+func (l *Log) loadProducers(cleanStop bool, trusted meta.Offset) error {
+	if cleanStop && len(l.snapshots) == 0 {
+		return nil
+	}
+	if err := l.dropSnapshotsAbove(l.EndOffset()); err != nil {
+		return err
+	}
+	if err := l.restoreProducers(trusted); err != nil {
+		return fmt.Errorf("restore the producers' state: %w", err)
+	}
+	return nil
+}

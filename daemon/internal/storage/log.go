@@ -1,0 +1,210 @@
+package storage
+
+import (
+	"fmt"
+	"sort"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+
+	"klamm/daemon/internal/config"
+	"klamm/daemon/internal/meta"
+)
+
+// Log is one partition's records. It is safe for concurrent use, and readers never wait for an append's I/O.
+// It owns no goroutine, and while idle no open file or buffer.
+type Log struct {
+	id       meta.PartitionID
+	dir      *logDir
+	folder   *folder
+	settings func() *config.Topic
+
+	start, end, highWatermark atomicOffset
+	recoveryPoint             atomicOffset // everything below is durable, with its indexes and epochs
+	firstBase                 atomicOffset // of the oldest segment
+	sizeBytes                 atomic.Int64
+	closed                    atomic.Bool
+	queued                    atomic.Bool // for a flush in the background
+	flushDue                  atomic.Bool // flush.ms has passed
+
+	// The four locks are taken in this order.
+
+	// flushMutex spans syncs, which must not hold up appends.
+	flushMutex sync.Mutex
+	snapshots  []meta.Offset // on disk, ascending
+
+	// writeMutex makes its holder the log's one writer.
+	writeMutex     sync.Mutex
+	producers      producers
+	rolledSnapshot *snapshot // taken at the last roll and not yet written
+	topicIDDirty   bool      // partition.metadata is not yet durable
+	flushTimer     *time.Timer
+	appended       bool // since the last sweep
+
+	// cutMutex is shared by readers that search files, and keeps truncation out meanwhile.
+	cutMutex sync.RWMutex
+
+	// mutex never spans I/O. The writer holds it to change what follows, and needs no lock to read it.
+	mutex    sync.Mutex
+	segments []*segment // never empty; a reader may keep the slice
+	epochs   epochs
+	tail     *tail // nil while idle
+	topicID  meta.TopicID
+}
+
+type atomicOffset struct{ value atomic.Int64 }
+
+func (a *atomicOffset) load() meta.Offset        { return meta.Offset(a.value.Load()) }
+func (a *atomicOffset) store(offset meta.Offset) { a.value.Store(int64(offset)) }
+
+// lower brings the offset down to limit, if it is above.
+func (a *atomicOffset) lower(limit meta.Offset) {
+	for {
+		old := a.value.Load()
+		if old <= int64(limit) || a.value.CompareAndSwap(old, int64(limit)) {
+			return
+		}
+	}
+}
+
+func newLog(dir *logDir, id meta.PartitionID) *Log {
+	return &Log{
+		id: id, dir: dir, settings: dir.store.settings.TopicHandle(id.Topic), producers: producers{},
+		folder: &folder{fs: dir.root.fs, cache: dir.store.files, path: dir.root.join(id.String())},
+	}
+}
+
+// ID names the partition.
+func (l *Log) ID() meta.PartitionID { return l.id }
+
+// SizeBytes is the size of the .log files.
+func (l *Log) SizeBytes() int64 { return l.sizeBytes.Load() }
+
+// StartOffset is the first offset that may be read.
+func (l *Log) StartOffset() meta.Offset { return l.start.load() }
+
+// EndOffset is the offset of the next record.
+func (l *Log) EndOffset() meta.Offset { return l.end.load() }
+
+// HighWatermark is the first offset not known to be committed.
+func (l *Log) HighWatermark() meta.Offset { return max(l.highWatermark.load(), l.StartOffset()) }
+
+// SetHighWatermark moves the high watermark, no further than either end of the log.
+func (l *Log) SetHighWatermark(offset meta.Offset) {
+	l.highWatermark.store(min(offset, l.EndOffset()))
+	l.highWatermark.lower(l.EndOffset()) // A truncation may have come in between.
+}
+
+// TopicID is zero if the folder does not say which topic it belongs to.
+func (l *Log) TopicID() meta.TopicID {
+	l.mutex.Lock()
+	defer l.mutex.Unlock()
+	return l.topicID
+}
+
+// AssignTopicID gives the log a topic id if it has none, and refuses one that differs from its own.
+func (l *Log) AssignTopicID(id meta.TopicID) error {
+	if id.IsZero() || id == l.TopicID() {
+		return nil
+	}
+	l.writeMutex.Lock()
+	defer l.writeMutex.Unlock()
+	if l.topicID.Conflicts(id) {
+		return meta.Refuse(kerr.InconsistentTopicID, "The log of %s belongs to topic id %s, not %s.", l.id, l.topicID, id)
+	}
+	if err := l.writable(); err != nil {
+		return err
+	}
+	if err := l.writeTopicID(id); err != nil {
+		return l.dir.writeFailed(err)
+	}
+	l.dir.store.flushSoon(l)
+	return nil
+}
+
+// writeTopicID leaves the sync to the next flush. Loading puts up with what a crash before it leaves.
+func (l *Log) writeTopicID(id meta.TopicID) error {
+	if err := l.folder.write(topicIDName, encodeTopicID(id), false); err != nil {
+		return err
+	}
+	l.mutex.Lock()
+	defer l.mutex.Unlock()
+	l.topicID, l.topicIDDirty = id, true
+	return nil
+}
+
+func encodeTopicID(id meta.TopicID) []byte { return fmt.Appendf(nil, "version: 0\ntopic_id: %s", id) }
+
+func decodeTopicID(data []byte) (meta.TopicID, error) {
+	words := strings.Fields(string(data))
+	if len(words) != 4 || words[0] != "version:" || words[1] != "0" || words[2] != "topic_id:" {
+		return meta.TopicID{}, fmt.Errorf("expected the lines %q and %q", "version: 0", "topic_id: ID")
+	}
+	return meta.ParseTopicID(words[3])
+}
+
+func (l *Log) active() *segment { return l.segments[len(l.segments)-1] }
+
+// segmentsFrom returns the segment that would hold the offset, or else the first, and those after it.
+func (l *Log) segmentsFrom(offset meta.Offset) []*segment {
+	l.mutex.Lock()
+	defer l.mutex.Unlock()
+	after := sort.Search(len(l.segments), func(i int) bool { return l.segments[i].base > offset })
+	return l.segments[max(after-1, 0):]
+}
+
+// setSegments publishes a new list of segments and the end of the last one.
+func (l *Log) setSegments(segments []*segment, end meta.Offset) {
+	var sizeBytes int64
+	for _, s := range segments {
+		sizeBytes += s.sizeBytes.Load()
+	}
+	l.mutex.Lock()
+	defer l.mutex.Unlock()
+	l.segments, l.tail = segments, nil
+	l.firstBase.store(segments[0].base)
+	l.sizeBytes.Store(sizeBytes)
+	l.end.store(end)
+}
+
+func (l *Log) readable() error {
+	if l.closed.Load() {
+		return meta.Refuse(kerr.NotLeaderForPartition, "This broker no longer serves %s.", l.id)
+	}
+	return nil
+}
+
+func (l *Log) writable() error {
+	if err := l.readable(); err != nil {
+		return err
+	}
+	return l.dir.err()
+}
+
+// exclusively runs action while nothing else uses the log's files.
+func (l *Log) exclusively(action func() error) error {
+	l.flushMutex.Lock()
+	defer l.flushMutex.Unlock()
+	l.writeMutex.Lock()
+	defer l.writeMutex.Unlock()
+	l.cutMutex.Lock()
+	defer l.cutMutex.Unlock()
+	return action()
+}
+
+// shut refuses all further use. The caller is the writer.
+func (l *Log) shut() {
+	l.closed.Store(true)
+	l.stopFlushTimer()
+}
+
+func (l *Log) eachFile(action func(*file)) {
+	for _, s := range l.segmentsFrom(0) {
+		for _, f := range s.files() {
+			action(f)
+		}
+	}
+}

@@ -1,0 +1,179 @@
+package storage
+
+import (
+	"encoding/binary"
+	"maps"
+	"math"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+
+	"klamm/daemon/internal/meta"
+	"klamm/daemon/internal/record"
+)
+
+// batchesRemembered is the most requests that an idempotent producer may have in flight.
+const batchesRemembered = 5
+
+const noSequence = -1
+
+// written is what it takes to recognise and answer the retry of a batch.
+type written struct {
+	lastSequence int32
+	offsetDelta  int32
+	lastOffset   meta.Offset
+	timestamp    meta.Timestamp
+}
+
+type producer struct {
+	epoch            meta.ProducerEpoch
+	coordinatorEpoch int32
+	lastTimestamp    meta.Timestamp
+	transactionStart meta.Offset // NoOffset unless a transaction is open
+	recentCount      int
+	recent           [batchesRemembered]written // newest first
+}
+
+func (p *producer) newest() written {
+	if p.recentCount == 0 {
+		return written{lastSequence: noSequence, lastOffset: meta.NoOffset}
+	}
+	return p.recent[0]
+}
+
+// producers is the state that follows from applying every batch of a log in order.
+type producers map[meta.ProducerID]*producer
+
+// check refuses a batch that is out of turn. For a retry it returns the original.
+// A producer that is unknown, as after expiry, may start at any sequence.
+func (ps producers) check(batch record.Batch) (original *written, err error) {
+	id, epoch := batch.ProducerID(), batch.ProducerEpoch()
+	p := ps[id]
+	if p == nil {
+		return nil, nil //nolint:nilnil // Most batches have no original.
+	}
+	if epoch < p.epoch {
+		return nil, meta.Refuse(kerr.InvalidProducerEpoch,
+			"Producer %d wrote with epoch %d, but epoch %d has replaced it; initialise the producer again.", id, epoch, p.epoch)
+	}
+	if batch.Control() {
+		return nil, p.checkMarker(batch)
+	}
+	expected := int32(0)
+	if epoch == p.epoch {
+		delta := int32(batch.LastOffset() - batch.BaseOffset())
+		for i := range p.recentCount {
+			if p.recent[i].lastSequence == batch.LastSequence() && p.recent[i].offsetDelta == delta {
+				return &p.recent[i], nil
+			}
+		}
+		expected = (p.newest().lastSequence + 1) & math.MaxInt32
+	}
+	if batch.BaseSequence() != expected {
+		return nil, meta.Refuse(kerr.OutOfOrderSequenceNumber,
+			"Producer %d sent sequence %d in epoch %d where %d comes next; send the missing batches first.", id, batch.BaseSequence(), epoch, expected)
+	}
+	if p.transactionStart != meta.NoOffset && !batch.Transactional() {
+		err = meta.Refuse(kerr.InvalidTxnState, "Producer %d has a transaction open; end it before writing outside one.", id)
+	}
+	return nil, err
+}
+
+func (p *producer) checkMarker(batch record.Batch) error {
+	if marker, ok := readMarker(batch); ok && marker.coordinatorEpoch < p.coordinatorEpoch {
+		return meta.Refuse(kerr.TransactionCoordinatorFenced,
+			"Coordinator epoch %d has been replaced by %d.", marker.coordinatorEpoch, p.coordinatorEpoch)
+	}
+	return nil
+}
+
+// marker is the control record that ends a transaction.
+type marker struct {
+	abort            bool
+	coordinatorEpoch int32
+}
+
+// readMarker finds none in a batch that compaction has emptied, or in another kind of control batch.
+func readMarker(batch record.Batch) (marker, bool) {
+	const abortType, commitType = 0, 1
+	for control, err := range batch.Records() {
+		if err != nil || len(control.Key) < 4 || len(control.Value) < 6 {
+			break
+		}
+		if kind := binary.BigEndian.Uint16(control.Key[2:]); kind == abortType || kind == commitType {
+			return marker{abort: kind == abortType, coordinatorEpoch: int32(uint32At(control.Value, 2))}, true
+		}
+	}
+	return marker{}, false
+}
+
+// apply takes in a batch of the log. If it aborts a transaction, it returns the entry for the .txnindex.
+func (ps producers) apply(batch record.Batch) (abortedEntry []byte) {
+	id := batch.ProducerID()
+	if id < 0 {
+		return nil
+	}
+	if batch.Control() {
+		return ps.applyMarker(batch)
+	}
+	p := ps.advance(batch)
+	copy(p.recent[1:], p.recent[:])
+	p.recent[0] = written{
+		lastSequence: batch.LastSequence(), offsetDelta: int32(batch.LastOffset() - batch.BaseOffset()),
+		lastOffset: batch.LastOffset(), timestamp: batch.MaxTimestamp(),
+	}
+	p.recentCount = min(p.recentCount+1, batchesRemembered)
+	if batch.Transactional() && p.transactionStart == meta.NoOffset {
+		p.transactionStart = batch.BaseOffset()
+	}
+	return nil
+}
+
+// advance returns the batch's producer, brought to the batch's epoch and time.
+func (ps producers) advance(batch record.Batch) *producer {
+	p := ps[batch.ProducerID()]
+	if p == nil {
+		p = &producer{coordinatorEpoch: -1, transactionStart: meta.NoOffset}
+		ps[batch.ProducerID()] = p
+	}
+	if p.epoch != batch.ProducerEpoch() {
+		p.epoch, p.recentCount = batch.ProducerEpoch(), 0
+	}
+	p.lastTimestamp = batch.MaxTimestamp()
+	return p
+}
+
+func (ps producers) applyMarker(batch record.Batch) (abortedEntry []byte) {
+	marker, ok := readMarker(batch)
+	if !ok {
+		return nil
+	}
+	p := ps.advance(batch)
+	first, last := p.transactionStart, batch.BaseOffset()
+	p.coordinatorEpoch, p.transactionStart = marker.coordinatorEpoch, meta.NoOffset
+	if !marker.abort || first == meta.NoOffset {
+		return nil
+	}
+	stable := last + 1
+	for _, other := range ps {
+		if other.transactionStart != meta.NoOffset {
+			stable = min(stable, other.transactionStart)
+		}
+	}
+	abortedEntry = make([]byte, 2, abortedEntryBytes)
+	for _, field := range []int64{int64(batch.ProducerID()), int64(first), int64(last), int64(stable)} {
+		abortedEntry = binary.BigEndian.AppendUint64(abortedEntry, uint64(field))
+	}
+	return abortedEntry
+}
+
+// abortedAt is the offset of the marker in an entry of the .txnindex.
+func abortedAt(entry []byte) meta.Offset { return meta.Offset(int64At(entry, 18)) }
+
+// expire forgets the producers that have been silent for too long, unless they have a transaction open.
+func (ps producers) expire(silenceMax time.Duration) {
+	cutoff := meta.Timestamp(time.Now().UnixMilli() - silenceMax.Milliseconds())
+	maps.DeleteFunc(ps, func(_ meta.ProducerID, p *producer) bool {
+		return p.transactionStart == meta.NoOffset && p.lastTimestamp <= cutoff
+	})
+}

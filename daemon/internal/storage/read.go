@@ -1,0 +1,192 @@
+package storage
+
+import (
+	"errors"
+	"fmt"
+	"math"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+
+	"klamm/daemon/internal/meta"
+	"klamm/daemon/internal/record"
+	"klamm/daemon/internal/vfs"
+)
+
+// Read returns whole batches of one segment: from the one that holds from, or the next after a gap,
+// up to bytesMax, and only those wholly below before. With atLeastOneBatch the first may exceed bytesMax.
+// If the log is truncated afterwards, the range fails to open rather than yield other records.
+func (l *Log) Read(from, before meta.Offset, bytesMax int, atLeastOneBatch bool) (vfs.Range, error) {
+	limitBytes := int64(min(max(bytesMax, 0), math.MaxInt32))
+	if span, ok, err := l.readTail(from, before, limitBytes, atLeastOneBatch); ok || err != nil {
+		return span, err
+	}
+	l.cutMutex.RLock()
+	defer l.cutMutex.RUnlock()
+	if err := l.checkReadFrom(from); err != nil {
+		return vfs.Range{}, err
+	}
+	before = min(before, l.EndOffset())
+	for _, s := range l.segmentsFrom(from) {
+		first, err := s.seek(from, math.MaxInt64)
+		switch {
+		case err != nil:
+			return vfs.Range{}, storageError(err)
+		case first.sizeBytes == 0:
+			continue
+		case first.lastOffset >= before || first.sizeBytes > limitBytes && !atLeastOneBatch:
+			return vfs.Range{}, nil
+		}
+		last, err := s.seek(before, first.position+max(limitBytes, first.sizeBytes))
+		// The batches before the damage are served. The read that starts at it gets the error.
+		if err != nil && (!errors.Is(err, errDamaged) || last.position <= first.position) {
+			return vfs.Range{}, storageError(err)
+		}
+		return vfs.Range{Source: s.data, Position: first.position, Length: int(last.position - first.position)}, nil
+	}
+	return vfs.Range{}, nil
+}
+
+// readTail answers from memory, if it can.
+func (l *Log) readTail(from, before meta.Offset, bytesMax int64, atLeastOneBatch bool) (vfs.Range, bool, error) {
+	l.mutex.Lock()
+	defer l.mutex.Unlock()
+	if err := l.checkReadFrom(from); err != nil || from >= min(before, l.EndOffset()) {
+		return vfs.Range{}, true, err
+	}
+	position, length, ok := l.tail.span(from, before, bytesMax, atLeastOneBatch)
+	if length == 0 {
+		return vfs.Range{}, ok, nil
+	}
+	return vfs.Range{Source: l.active().data, Position: position, Length: int(length)}, true, nil
+}
+
+func (l *Log) checkReadFrom(offset meta.Offset) error {
+	if start, end := l.StartOffset(), l.EndOffset(); offset < start || offset > end {
+		return meta.Refuse(kerr.OffsetOutOfRange, "Offset %d is outside %s, which runs from %d to %d.", offset, l.id, start, end)
+	}
+	return l.readable()
+}
+
+// replay visits the header of every batch from the offset on. The log must be at rest.
+// Damage is logged and passed over: it lies below the recovery point, where nothing is dropped.
+func (l *Log) replay(from meta.Offset, visit func(*segment, record.Batch) error) error {
+	if from >= l.EndOffset() {
+		return nil
+	}
+	for _, s := range l.segmentsFrom(from) {
+		first, err := s.seek(from, math.MaxInt64)
+		var visitErr error
+		if err == nil {
+			_, err = s.data.scan(first.position, s.sizeBytes.Load(), headers, func(batch record.Batch, _ int64) bool {
+				visitErr = visit(s, batch)
+				return visitErr == nil
+			})
+		}
+		if errors.Is(err, errDamaged) {
+			l.reportDamage(err)
+			err = nil
+		}
+		if err := errors.Join(err, visitErr); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (l *Log) reportDamage(damage error) {
+	l.dir.store.logger.Error("part of a segment cannot be read; restore the partition from another replica", "partition", l.id, "error", damage)
+}
+
+// Found is a record that a search by time found.
+type Found struct {
+	Offset      meta.Offset
+	Timestamp   meta.Timestamp
+	LeaderEpoch meta.LeaderEpoch
+}
+
+// OffsetForTime finds the first record whose timestamp is t or later.
+func (l *Log) OffsetForTime(t meta.Timestamp) (Found, bool, error) {
+	l.cutMutex.RLock()
+	defer l.cutMutex.RUnlock()
+	return l.findTime(t)
+}
+
+// OffsetOfMaxTime finds the first record that has the log's largest timestamp.
+func (l *Log) OffsetOfMaxTime() (Found, bool, error) {
+	l.cutMutex.RLock()
+	defer l.cutMutex.RUnlock()
+	start, largest := l.StartOffset(), meta.Timestamp(0)
+	for _, s := range l.segmentsFrom(start) {
+		if s.base >= start {
+			largest = max(largest, meta.Timestamp(s.maxTimestamp.Load()))
+			continue
+		}
+		// This segment's own maximum may be that of a record below the start of the log.
+		err := s.eachRecordFrom(start, func() meta.Timestamp { return largest + 1 }, func(found Found) bool {
+			largest = found.Timestamp
+			return true
+		})
+		if err != nil {
+			return Found{}, false, storageError(err)
+		}
+	}
+	return l.findTime(largest)
+}
+
+func (l *Log) findTime(t meta.Timestamp) (found Found, ok bool, err error) {
+	if err := l.readable(); err != nil {
+		return Found{}, false, err
+	}
+	start := l.StartOffset()
+	for _, s := range l.segmentsFrom(start) {
+		if s.maxTimestamp.Load() < int64(t) {
+			continue
+		}
+		_, entry, err := s.times.search(func(entry []byte) bool { return int64At(entry, 0) < int64(t) })
+		if err != nil {
+			return Found{}, false, storageError(err)
+		}
+		from := start
+		if entry != nil {
+			from = max(from, s.offsetAt(entry, 8))
+		}
+		err = s.eachRecordFrom(from, func() meta.Timestamp { return t }, func(first Found) bool {
+			found, ok = first, true
+			return false
+		})
+		if ok || err != nil {
+			return found, ok, storageError(err)
+		}
+	}
+	return Found{}, false, nil
+}
+
+// eachRecordFrom visits the records that are no older than timeMin, until visit returns false.
+// It decodes only the batches that hold such a record.
+func (s *segment) eachRecordFrom(from meta.Offset, timeMin func() meta.Timestamp, visit func(Found) bool) error {
+	first, err := s.seek(from, math.MaxInt64)
+	if err != nil {
+		return err
+	}
+	var batchErr error
+	_, err = s.data.scan(first.position, s.sizeBytes.Load(), headers, func(header record.Batch, position int64) bool {
+		if header.MaxTimestamp() < timeMin() {
+			return true
+		}
+		batch := make(record.Batch, header.Size())
+		if batchErr = s.data.readAt(batch, position); batchErr != nil {
+			return false
+		}
+		for r, err := range batch.Records() {
+			if err != nil {
+				batchErr = fmt.Errorf("%s at byte %d: %w: %s", s.data.path(), position, errDamaged, err.Error())
+				return false
+			}
+			if r.Offset >= from && r.Timestamp >= timeMin() && !visit(Found{r.Offset, r.Timestamp, batch.LeaderEpoch()}) {
+				return false
+			}
+		}
+		return true
+	})
+	return errors.Join(err, batchErr)
+}

@@ -1,0 +1,223 @@
+package storage
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+
+	"klamm/daemon/internal/config"
+	"klamm/daemon/internal/meta"
+	"klamm/daemon/internal/record"
+)
+
+// tornBytesMax is the longest tail that is examined to see whether it is a single unfinished write.
+const tornBytesMax = 16 << 20
+
+// recoverFrom checks every batch from the given segment on, and ends the log at the first flaw.
+// It leaves the last segment's indexes in memory.
+func (l *Log) recoverFrom(ctx context.Context, first int, recoveryPoint meta.Offset) error {
+	for i := first; ; i++ {
+		if err := ctx.Err(); err != nil {
+			return err
+		}
+		s, later := l.segments[i], l.segments[i+1:]
+		if _, err := s.openIndexes(); err != nil {
+			return err
+		}
+		validBytes, end, flaw := s.reindex(l.settings())
+		if flaw != nil && !errors.Is(flaw, errDamaged) {
+			return flaw
+		}
+		if flaw == nil && len(later) > 0 {
+			var err error
+			if flaw, err = l.checkJoin(end, later[0], recoveryPoint); err != nil {
+				return err
+			}
+		}
+		if flaw != nil {
+			if err := l.endAt(s, validBytes, later, flaw, end >= recoveryPoint); err != nil {
+				return err
+			}
+		}
+		if err := s.keepAbortedBelow(end); err != nil {
+			return err
+		}
+		s.data.dirty.Store(validBytes > 0)
+		s.aborted.dirty.Store(s.aborted.exists)
+		if flaw != nil || len(later) == 0 {
+			l.setSegments(slices.Clone(l.segments[:i+1]), end)
+			return nil
+		}
+		s.indexMaxTimestamp()
+		if err := s.storeRecovered(); err != nil {
+			return err
+		}
+	}
+}
+
+// storeRecovered writes the rebuilt indexes if the segment is entitled to files. What was cut from
+// the .txnindex must be gone for good before other batches take those offsets.
+func (s *segment) storeRecovered() error {
+	defer s.release()
+	if s.aborted.overlong {
+		if err := errors.Join(s.aborted.store(), s.aborted.sync()); err != nil {
+			return err
+		}
+	}
+	if !s.offsets.exists {
+		return nil
+	}
+	err := s.storeIndexes()
+	for _, x := range s.indexes() {
+		x.shrink()
+	}
+	return err
+}
+
+// reindex verifies the segment and builds its offset and time indexes in memory.
+// It returns how far the segment is valid, with errDamaged if that is not to its end.
+func (s *segment) reindex(settings *config.Topic) (validBytes int64, end meta.Offset, err error) {
+	s.offsets.keep(0)
+	s.times.keep(0)
+	s.noteLastEntries(nil, nil)
+	end = s.base
+	var disorder error
+	validBytes, err = s.data.scan(0, s.sizeBytes.Load(), verified, func(batch record.Batch, position int64) bool {
+		if batch.BaseOffset() < end || batch.LastOffset() < batch.BaseOffset() {
+			disorder = fmt.Errorf("%s at byte %d: %w: offset %d follows %d", s.data.path(), position, errDamaged, batch.BaseOffset(), end-1)
+			return false
+		}
+		s.note(batch, position, settings)
+		end = batch.LastOffset() + 1
+		return true
+	})
+	return validBytes, end, errors.Join(err, disorder)
+}
+
+// keepAbortedBelow also drops the zeros that a crash can leave at the end of the file.
+func (s *segment) keepAbortedBelow(end meta.Offset) error {
+	return s.aborted.keepWhile(func(entry []byte) bool { return !allZero(entry) && abortedAt(entry) < end })
+}
+
+// checkJoin returns the flaw, if there is one, in next's following a segment that ends at end.
+// A gap is compaction's work if anything shows that the earlier segment was ever complete.
+func (l *Log) checkJoin(end meta.Offset, next *segment, recoveryPoint meta.Offset) (flaw, err error) {
+	if end > next.base {
+		return fmt.Errorf("%s begins before offset %d, where the segment before it ends", next.data.path(), end), nil
+	}
+	if end == next.base || next.base <= recoveryPoint || slices.Contains(l.snapshots, next.base) {
+		return nil, nil //nolint:nilnil // No flaw.
+	}
+	if _, _, err := next.offsets.open(); err != nil || next.offsets.exists {
+		return nil, err
+	}
+	return fmt.Errorf("offsets %d to %d did not reach the disk before the crash", end, next.base-1), nil
+}
+
+// endAt makes validBytes of s the end of the log. Only a torn tail is dropped; the rest is kept under other names.
+func (l *Log) endAt(s *segment, validBytes int64, later []*segment, flaw error, unsynced bool) error {
+	logger := l.dir.store.logger.With("partition", l.id, "reason", flaw)
+	for _, doomed := range slices.Backward(later) {
+		if _, err := doomed.openIndexes(); err != nil { // Old formats are refused, not set aside.
+			return err
+		}
+		if err := l.setAsideSegment(doomed, flaw); err != nil {
+			return err
+		}
+	}
+	tailBytes := s.sizeBytes.Load() - validBytes
+	worthless, err := s.tailIsWorthless(validBytes, unsynced && errors.Is(flaw, errTorn))
+	switch {
+	case err != nil:
+		return err
+	case !worthless:
+		kept := l.folder.file(asideName(s.data.name))
+		if err := copyRange(kept, s.data, validBytes, tailBytes); err != nil {
+			return err
+		}
+		logger.Error("set aside the damaged end of a segment", "bytes", tailBytes, "keptAs", kept.path())
+	case tailBytes > 0:
+		logger.Warn("cut off an unfinished write", "bytes", tailBytes)
+	}
+	if err := l.folder.sync(); err != nil {
+		return err
+	}
+	if err := s.data.truncate(validBytes); err != nil {
+		return err
+	}
+	s.sizeBytes.Store(validBytes)
+	return s.data.sync()
+}
+
+func (l *Log) setAsideSegment(s *segment, flaw error) error {
+	s.release()
+	if s.aborted.exists {
+		if _, err := l.folder.setAside(s.aborted.name); err != nil {
+			return err
+		}
+	}
+	if s.sizeBytes.Load() > 0 {
+		kept, err := l.folder.setAside(s.data.name)
+		if err != nil {
+			return err
+		}
+		l.dir.store.logger.Error("set aside a segment that follows lost records", "partition", l.id, "reason", flaw, "keptAs", kept)
+	}
+	return s.remove()
+}
+
+// tailIsWorthless reports whether the bytes from the position on are zeros, or a torn batch and no more.
+func (s *segment) tailIsWorthless(position int64, torn bool) (bool, error) {
+	tailBytes := s.sizeBytes.Load() - position
+	if torn && tailBytes <= tornBytesMax {
+		tail := make([]byte, tailBytes)
+		err := s.data.readAt(tail, position)
+		return !hidesBatch(tail), err
+	}
+	zeros := true
+	err := eachChunk(s.data, position, tailBytes, func(chunk []byte, _ int64) error {
+		zeros = zeros && allZero(chunk)
+		return nil
+	})
+	return zeros, err
+}
+
+// hidesBatch reports whether a tail only looks torn, because of damage to a length, which no checksum covers.
+func hidesBatch(tail []byte) bool {
+	for at := 1; at+record.HeaderSize <= len(tail); at++ {
+		if tail[at+magicAt] != 2 {
+			continue
+		}
+		if batch, _, err := record.Next(tail[at:]); err == nil && batch.VerifyChecksum() == nil {
+			return true
+		}
+	}
+	return false
+}
+
+func copyRange(to, from *file, position, length int64) error {
+	defer to.retire()
+	if err := to.create(); err != nil {
+		return err
+	}
+	if err := eachChunk(from, position, length, to.writeAt); err != nil {
+		return err
+	}
+	return to.sync()
+}
+
+// eachChunk reads a range in pieces, and tells visit how far into the range each lies.
+func eachChunk(f *file, position, length int64, visit func(chunk []byte, at int64) error) error {
+	buffer := make([]byte, min(length, verifyWindowBytes))
+	for at := int64(0); at < length; at += int64(len(buffer)) {
+		chunk := buffer[:min(length-at, int64(len(buffer)))]
+		if err := f.readAt(chunk, position+at); err != nil {
+			return err
+		}
+		if err := visit(chunk, at); err != nil {
+			return err
+		}
+	}
+	return nil
+}

@@ -1,0 +1,206 @@
+package storage
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+)
+
+const (
+	flushersPerDir   = 4
+	choreInterval    = time.Second // also the pause before a failed flush is tried again
+	sweepInterval    = 30 * time.Second
+	checkpointGapMin = 10 * time.Millisecond
+)
+
+// Run does the background work until ctx ends: flushes, checkpoints, deleting folders, expiring
+// producers and closing idle files. If a log directory fails it returns why, and the broker should stop.
+func (s *Store) Run(ctx context.Context) error {
+	group, ctx := errgroup.WithContext(ctx)
+	group.Go(func() error { return s.runFlushes(ctx) })
+	every := func(interval func() time.Duration, chore func()) {
+		group.Go(func() error {
+			for pause(ctx, max(interval(), checkpointGapMin)) {
+				chore()
+			}
+			return nil
+		})
+	}
+	every(func() time.Duration { return choreInterval }, func() { s.deleteDue(ctx) })
+	every(func() time.Duration { return sweepInterval }, s.sweep)
+	for _, d := range s.dirs {
+		write := func(checkpoint func() error) func() { return func() { d.attempt(checkpoint) } }
+		every(func() time.Duration { return s.settings.Broker().RecoveryPointCheckpointInterval }, write(d.checkpointAll))
+		every(func() time.Duration { return s.settings.Broker().HighWatermarkCheckpointInterval },
+			write(func() error { return d.checkpointOne(&d.highWatermarks) }))
+		every(func() time.Duration { return s.settings.Broker().StartOffsetCheckpointInterval },
+			write(func() error { return d.checkpointOne(&d.starts) }))
+	}
+	return group.Wait()
+}
+
+// pause reports whether the time passed before ctx ended.
+func pause(ctx context.Context, duration time.Duration) bool {
+	select {
+	case <-ctx.Done():
+		return false
+	case <-time.After(duration):
+		return true
+	}
+}
+
+// attempt runs a write that nobody waits for and that will be tried again.
+func (d *logDir) attempt(write func() error) {
+	if d.err() != nil {
+		return
+	}
+	if err := write(); err != nil {
+		d.reportDelay(d.writeFailed(err))
+	}
+}
+
+// reportDelay logs an error, unless it is the directory's failure, which has been logged.
+func (d *logDir) reportDelay(err error) {
+	if d.err() == nil {
+		d.store.logger.Warn("a background write failed and will be tried again", "directory", d.root.path, "error", err)
+	}
+}
+
+func (s *Store) wake() {
+	select {
+	case s.woken <- struct{}{}:
+	default:
+	}
+}
+
+func (s *Store) flushSoon(l *Log) {
+	if l.queued.Swap(true) {
+		return
+	}
+	s.choresMutex.Lock()
+	defer s.choresMutex.Unlock()
+	s.unflushed = append(s.unflushed, l)
+	s.wake()
+}
+
+func (s *Store) runFlushes(ctx context.Context) error {
+	for {
+		complete := s.flushQueued(ctx)
+		var failures []error
+		for _, d := range s.dirs {
+			d.attempt(d.syncEntries)
+			failures = append(failures, d.err())
+		}
+		if err := errors.Join(failures...); err != nil {
+			return err
+		}
+		if !complete && !pause(ctx, choreInterval) {
+			return nil
+		}
+		select {
+		case <-ctx.Done():
+			return nil
+		case <-s.woken:
+		}
+	}
+}
+
+// flushQueued reports whether every flush succeeded. Those that did not are queued again.
+func (s *Store) flushQueued(ctx context.Context) bool {
+	s.choresMutex.Lock()
+	logs := s.unflushed
+	s.unflushed = nil
+	s.choresMutex.Unlock()
+	var group errgroup.Group
+	group.SetLimit(flushersPerDir * len(s.dirs))
+	for _, l := range logs {
+		if ctx.Err() != nil {
+			break // Close flushes the rest.
+		}
+		group.Go(l.flushInBackground)
+	}
+	return group.Wait() == nil
+}
+
+func (l *Log) flushInBackground() error {
+	l.queued.Store(false)
+	scope := rolledSegments
+	if l.flushDue.Swap(false) {
+		scope = everything
+	}
+	err := l.flush(scope)
+	if err == nil || l.closed.Load() {
+		return nil
+	}
+	l.dir.reportDelay(err)
+	if scope == everything {
+		l.flushDue.Store(true)
+	}
+	l.dir.store.flushSoon(l)
+	return err
+}
+
+func (s *Store) sweep() {
+	for _, d := range s.dirs {
+		for _, l := range d.logs() {
+			if err := l.sweep(); err != nil {
+				d.reportDelay(err)
+			}
+		}
+	}
+	s.files.closeUnused()
+}
+
+// discarded is the folder of a deleted log.
+type discarded struct {
+	dir  *logDir
+	path string
+	log  *Log // nil if it was found at the start
+	due  time.Time
+}
+
+func (d discarded) retire() {
+	if d.log != nil {
+		d.log.eachFile((*file).retire)
+	}
+}
+
+func (s *Store) discard(trash discarded) {
+	s.choresMutex.Lock()
+	defer s.choresMutex.Unlock()
+	s.discarded = append(s.discarded, trash)
+}
+
+func (s *Store) takeDiscarded(wanted func(discarded) bool) (taken []discarded) {
+	s.choresMutex.Lock()
+	defer s.choresMutex.Unlock()
+	s.discarded = slices.DeleteFunc(s.discarded, func(trash discarded) bool {
+		if !wanted(trash) {
+			return false
+		}
+		taken = append(taken, trash)
+		return true
+	})
+	return taken
+}
+
+func (s *Store) deleteDue(ctx context.Context) {
+	now := time.Now()
+	for _, trash := range s.takeDiscarded(func(trash discarded) bool { return !trash.due.After(now) }) {
+		trash.retire()
+		if ctx.Err() != nil {
+			continue
+		}
+		// The new name is durable first, or a crash could bring back the old one with half its files.
+		err := trash.dir.syncEntries()
+		if err == nil {
+			err = trash.dir.root.fs.RemoveAll(trash.path)
+		}
+		if err != nil {
+			s.logger.Error("could not delete the folder of a deleted log; the next start will try again", "folder", trash.path, "error", err)
+		}
+	}
+}

@@ -1,0 +1,160 @@
+package storage
+
+import (
+	"encoding/binary"
+	"errors"
+	"hash/crc32"
+	"maps"
+	"slices"
+
+	"klamm/daemon/internal/meta"
+	"klamm/daemon/internal/record"
+)
+
+// A .snapshot file is a version (2 bytes), a checksum of the rest (4), a count (4) and the entries.
+const (
+	snapshotVersion     = 1
+	snapshotCountAt     = 6
+	snapshotHeaderBytes = 10
+	snapshotEntryBytes  = 46
+)
+
+var castagnoli = crc32.MakeTable(crc32.Castagnoli)
+
+// snapshot is the producers' state after every batch below offset, encoded.
+type snapshot struct {
+	offset meta.Offset
+	data   []byte
+}
+
+func (ps producers) encode() []byte {
+	order := binary.BigEndian
+	data := make([]byte, snapshotHeaderBytes, snapshotHeaderBytes+len(ps)*snapshotEntryBytes)
+	for _, id := range slices.Sorted(maps.Keys(ps)) {
+		p := ps[id]
+		newest := p.newest()
+		data = order.AppendUint64(data, uint64(id))
+		data = order.AppendUint16(data, uint16(p.epoch))
+		data = order.AppendUint32(data, uint32(newest.lastSequence))
+		data = order.AppendUint64(data, uint64(newest.lastOffset))
+		data = order.AppendUint32(data, uint32(newest.offsetDelta))
+		data = order.AppendUint64(data, uint64(p.lastTimestamp))
+		data = order.AppendUint32(data, uint32(p.coordinatorEpoch))
+		data = order.AppendUint64(data, uint64(p.transactionStart))
+	}
+	order.PutUint16(data, snapshotVersion)
+	order.PutUint32(data[snapshotCountAt:], uint32(len(ps)))
+	order.PutUint32(data[2:], crc32.Checksum(data[snapshotCountAt:], castagnoli))
+	return data
+}
+
+func decodeProducers(data []byte) (producers, error) {
+	switch {
+	case len(data) < snapshotHeaderBytes || int64(len(data)) != snapshotHeaderBytes+uint32At(data, snapshotCountAt)*snapshotEntryBytes:
+		return nil, errors.New("its length is wrong")
+	case binary.BigEndian.Uint16(data) != snapshotVersion:
+		return nil, errors.New("its version is unknown")
+	case binary.BigEndian.Uint32(data[2:]) != crc32.Checksum(data[snapshotCountAt:], castagnoli):
+		return nil, errors.New("its checksum does not match")
+	}
+	decoded := producers{}
+	for entry := range slices.Chunk(data[snapshotHeaderBytes:], snapshotEntryBytes) {
+		p := &producer{
+			epoch:            meta.ProducerEpoch(binary.BigEndian.Uint16(entry[8:])),
+			lastTimestamp:    meta.Timestamp(int64At(entry, 26)),
+			coordinatorEpoch: int32(uint32At(entry, 34)),
+			transactionStart: meta.Offset(int64At(entry, 38)),
+		}
+		if lastOffset := meta.Offset(int64At(entry, 14)); lastOffset >= 0 {
+			p.recentCount, p.recent[0] = 1, written{
+				lastSequence: int32(uint32At(entry, 10)), offsetDelta: int32(uint32At(entry, 22)),
+				lastOffset: lastOffset, timestamp: p.lastTimestamp,
+			}
+		}
+		decoded[meta.ProducerID(int64At(entry, 0))] = p
+	}
+	return decoded, nil
+}
+
+// storeSnapshot writes a snapshot whose batches are durable. The one before it goes too,
+// unless it is at the start of a segment, where a truncation may want it.
+func (l *Log) storeSnapshot(taken *snapshot) error {
+	if slices.Contains(l.snapshots, taken.offset) {
+		return nil
+	}
+	if err := l.folder.replace(fileName(taken.offset, snapshotSuffix), taken.data); err != nil {
+		return err
+	}
+	at, _ := slices.BinarySearch(l.snapshots, taken.offset)
+	l.snapshots = slices.Insert(l.snapshots, at, taken.offset)
+	if at == 0 {
+		return nil
+	}
+	previous := l.snapshots[at-1]
+	if l.segmentsFrom(previous)[0].base == previous {
+		return nil
+	}
+	l.snapshots = slices.Delete(l.snapshots, at-1, at)
+	return l.folder.remove(fileName(previous, snapshotSuffix))
+}
+
+// dropSnapshotsAbove deletes the snapshots that include batches from the offset on.
+func (l *Log) dropSnapshotsAbove(offset meta.Offset) error {
+	if l.rolledSnapshot != nil && l.rolledSnapshot.offset > offset {
+		l.rolledSnapshot = nil
+	}
+	for last := len(l.snapshots) - 1; last >= 0 && l.snapshots[last] > offset; last-- {
+		if err := l.folder.remove(fileName(l.snapshots[last], snapshotSuffix)); err != nil {
+			return err
+		}
+		l.snapshots = l.snapshots[:last]
+	}
+	return nil
+}
+
+// readSnapshot returns the newest sound snapshot up to the offset, or else the state of an empty log.
+func (l *Log) readSnapshot(offsetMax meta.Offset) (producers, meta.Offset, error) {
+	for i := len(l.snapshots) - 1; i >= 0; i-- {
+		offset := l.snapshots[i]
+		if offset > offsetMax {
+			continue
+		}
+		name := fileName(offset, snapshotSuffix)
+		data, err := l.folder.read(name)
+		if err != nil {
+			return nil, 0, err
+		}
+		state, damage := decodeProducers(data)
+		if damage == nil {
+			return state, offset, nil
+		}
+		if err := l.dir.setAsideGarbage(l.folder, name, damage); err != nil {
+			return nil, 0, err
+		}
+		l.snapshots = slices.Delete(l.snapshots, i, i+1)
+	}
+	return producers{}, 0, nil
+}
+
+// restoreProducers rebuilds the producers' state from a snapshot no later than trusted and the batches
+// after it. Transactions aborted from trusted on are added to the .txnindex if it lacks them.
+func (l *Log) restoreProducers(trusted meta.Offset) error {
+	state, from, err := l.readSnapshot(trusted)
+	if err != nil {
+		return err
+	}
+	err = l.replay(from, func(s *segment, batch record.Batch) error {
+		entry := state.apply(batch)
+		if entry == nil || batch.BaseOffset() < trusted {
+			return nil
+		}
+		last, err := s.aborted.last()
+		if err == nil && (last == nil || abortedAt(last) < batch.BaseOffset()) {
+			s.aborted.add(entry)
+		}
+		return err
+	})
+	state.expire(l.dir.store.settings.Broker().ProducerIDExpiration)
+	l.producers = state
+	return err
+}

@@ -1,0 +1,225 @@
+// Package storage keeps partition logs on disk in Apache Kafka's layout, so that either broker
+// starts on what the other wrote.
+//
+// An append is one write to the page cache. Indexes, leader epochs and producer state all follow from
+// the batches, so they reach the disk later, but always before the log's recovery point passes them.
+// After a crash, whatever lies above the recovery point is verified and the rest is derived anew.
+package storage
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"runtime"
+	"slices"
+	"sync"
+
+	"golang.org/x/sync/errgroup"
+
+	"klamm/daemon/internal/config"
+	"klamm/daemon/internal/meta"
+	"klamm/daemon/internal/vfs"
+)
+
+// closersPerDir is high because a file system commits concurrent syncs together.
+const closersPerDir = 32
+
+// Options is what a Store works with.
+type Options struct {
+	FS       vfs.FS
+	Settings *config.Live
+	Log      *slog.Logger
+}
+
+// Store is the logs in a broker's log directories. Use it in the order Open, Load, Run, Close.
+type Store struct {
+	settings *config.Live
+	logger   *slog.Logger
+	files    *fileCache
+	dirs     []*logDir
+
+	identityMutex sync.Mutex
+	session       int64
+
+	// nameMutexes keep the creation and removal of one partition apart, yet let different ones overlap.
+	nameMutexes [64]sync.Mutex
+
+	mutex          sync.RWMutex
+	loaded, closed bool
+
+	choresMutex sync.Mutex
+	unflushed   []*Log // each at most once
+	discarded   []discarded
+	woken       chan struct{}
+}
+
+// Open creates and locks the log directories and reads their meta.properties. It touches no data.
+func Open(options Options) (*Store, error) {
+	capacity, err := openFilesMax()
+	if err != nil {
+		return nil, err
+	}
+	s := &Store{settings: options.Settings, logger: options.Log, files: newFileCache(capacity, options.Log), woken: make(chan struct{}, 1)}
+	for _, path := range s.settings.Broker().LogDirs {
+		d, err := openDir(s, options.FS, path)
+		if err == nil {
+			s.dirs = append(s.dirs, d)
+			if err = d.checkIdentity(s.Identity()); err != nil {
+				err = fmt.Errorf("the directories in log.dirs do not belong together: %w", err)
+			}
+		}
+		if err != nil {
+			return nil, errors.Join(err, s.Close())
+		}
+	}
+	s.session = s.readSession()
+	return s, nil
+}
+
+// Load opens every log, and recovers those in directories that were not closed cleanly.
+func (s *Store) Load(ctx context.Context) error {
+	var logs []*Log
+	homes := map[meta.PartitionID]*logDir{}
+	for _, d := range s.dirs {
+		partitions, err := d.survey()
+		if err != nil {
+			return storageError(fmt.Errorf("load log directory %s: %w", d.root.path, err))
+		}
+		for _, id := range partitions {
+			if other := homes[id]; other != nil {
+				return fmt.Errorf("partition %s is in both %s and %s; move the outdated folder out of log.dirs", id, other.root.path, d.root.path)
+			}
+			homes[id], logs = d, append(logs, newLog(d, id))
+		}
+	}
+	// In order of name the directories take turns, so that every disk is busy.
+	slices.SortFunc(logs, compareLogs)
+	group, groupCtx := errgroup.WithContext(ctx)
+	group.SetLimit(len(s.dirs) * max(s.settings.Broker().RecoveryThreadsPerDir, min(2*runtime.GOMAXPROCS(0), 16)))
+	for _, l := range logs {
+		group.Go(func() error {
+			if err := groupCtx.Err(); err != nil {
+				return err
+			}
+			if err := l.load(groupCtx, l.dir.saved(l.id)); err != nil {
+				return storageError(fmt.Errorf("load %s: %w", l.id, err))
+			}
+			return nil
+		})
+	}
+	if err := group.Wait(); err != nil {
+		return err
+	}
+	return s.begin(logs)
+}
+
+func (s *Store) begin(logs []*Log) error {
+	s.mutex.Lock()
+	for _, l := range logs {
+		l.dir.held[l.id] = l
+	}
+	s.mutex.Unlock()
+	for _, d := range s.dirs {
+		if err := d.beginWriting(); err != nil {
+			return d.fail(err)
+		}
+	}
+	s.mutex.Lock()
+	defer s.mutex.Unlock()
+	s.loaded = true
+	return nil
+}
+
+// Close syncs every log and unlocks the directories; Run must have returned.
+// A directory is marked as cleanly stopped only if Load finished and nothing in it has failed.
+func (s *Store) Close() error {
+	for i := range s.nameMutexes {
+		s.nameMutexes[i].Lock()
+		defer s.nameMutexes[i].Unlock()
+	}
+	s.mutex.Lock()
+	loaded, closed := s.loaded, s.closed
+	s.closed = true
+	s.mutex.Unlock()
+	if closed {
+		return nil
+	}
+	errs := make([]error, len(s.dirs))
+	var group sync.WaitGroup
+	for i, d := range s.dirs {
+		group.Go(func() { errs[i] = errors.Join(d.close(loaded), d.lock.Close()) })
+	}
+	group.Wait()
+	for _, trash := range s.takeDiscarded(func(discarded) bool { return true }) {
+		trash.retire() // The next start deletes them.
+	}
+	return errors.Join(errs...)
+}
+
+func (d *logDir) close(loaded bool) error {
+	if !loaded {
+		return nil
+	}
+	var group errgroup.Group
+	group.SetLimit(closersPerDir)
+	for _, l := range d.logs() {
+		group.Go(l.close)
+	}
+	if err := group.Wait(); err != nil {
+		return err
+	}
+	if err := d.err(); err != nil {
+		return err
+	}
+	return storageError(d.markCleanStop())
+}
+
+func compareLogs(a, b *Log) int { return a.id.Compare(b.id) }
+
+// Logs lists every log, in order of partition.
+func (s *Store) Logs() []*Log {
+	var logs []*Log
+	for _, d := range s.dirs {
+		logs = append(logs, d.logs()...)
+	}
+	slices.SortFunc(logs, compareLogs)
+	return logs
+}
+
+// Log returns the partition's log, or nil.
+func (s *Store) Log(id meta.PartitionID) *Log {
+	s.mutex.RLock()
+	defer s.mutex.RUnlock()
+	for _, d := range s.dirs {
+		if l := d.held[id]; l != nil {
+			return l
+		}
+	}
+	return nil
+}
+
+// DirReport describes one log directory. The sizes are its volume's, or -1 if Err is set.
+type DirReport struct {
+	Path                    string
+	Err                     error
+	TotalBytes, UsableBytes int64
+	Logs                    []*Log // in order of partition
+}
+
+// Dirs describes the directories, in the order of log.dirs.
+func (s *Store) Dirs() []DirReport {
+	reports := make([]DirReport, len(s.dirs))
+	for i, d := range s.dirs {
+		report := DirReport{Path: d.root.path, Err: d.err(), TotalBytes: -1, UsableBytes: -1, Logs: d.logs()}
+		slices.SortFunc(report.Logs, compareLogs)
+		if report.Err == nil {
+			total, usable, err := d.root.fs.Space(d.root.path)
+			if report.Err = storageError(err); err == nil {
+				report.TotalBytes, report.UsableBytes = total, usable
+			}
+		}
+		reports[i] = report
+	}
+	return reports
+}

@@ -1,0 +1,211 @@
+package storage
+
+import (
+	"math"
+	"slices"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+
+	"klamm/daemon/internal/meta"
+	"klamm/daemon/internal/record"
+)
+
+// TruncateTo durably drops every batch that reaches the offset, along with its epochs, its producers'
+// state and its aborted transactions. The log may then end before the offset.
+func (l *Log) TruncateTo(offset meta.Offset) error {
+	if offset >= l.EndOffset() && l.dropEmptyEpoch(offset) {
+		return l.writable()
+	}
+	return l.cut(offset, func() error {
+		if offset < l.segments[0].base {
+			return l.reset(offset)
+		}
+		return l.truncate(offset)
+	})
+}
+
+// dropEmptyEpoch is all there is to a truncation that cuts no batch. It reports whether this is one.
+func (l *Log) dropEmptyEpoch(offset meta.Offset) bool {
+	l.writeMutex.Lock()
+	defer l.writeMutex.Unlock()
+	l.mutex.Lock()
+	defer l.mutex.Unlock()
+	if offset < l.EndOffset() {
+		return false
+	}
+	l.epochs.dropFrom(l.EndOffset())
+	return true
+}
+
+// ResetTo durably empties the log and has it start at the offset.
+func (l *Log) ResetTo(offset meta.Offset) error {
+	return l.cut(offset, func() error { return l.reset(offset) })
+}
+
+// cut runs a change that leaves the log unfit for use if it stops halfway. A restart recovers from that.
+func (l *Log) cut(offset meta.Offset, change func() error) error {
+	if offset < 0 {
+		return meta.Refuse(kerr.OffsetOutOfRange, "%s cannot be cut at the negative offset %d.", l.id, offset)
+	}
+	return l.exclusively(func() error {
+		if err := l.writable(); err != nil {
+			return err
+		}
+		if err := change(); err != nil {
+			return l.dir.fail(err)
+		}
+		l.dir.store.flushSoon(l)
+		return nil
+	})
+}
+
+func (l *Log) truncate(offset meta.Offset) error {
+	affected := l.segmentsFrom(offset)
+	last, doomed := affected[0], affected[1:]
+	at, end, err := last.findCut(offset)
+	if err != nil {
+		return err
+	}
+	if err := l.retreatTo(end, end); err != nil {
+		return err
+	}
+	if err := l.removeSegments(doomed); err != nil {
+		return err
+	}
+	l.mutex.Lock()
+	outdated := last.data
+	last.data = l.folder.file(outdated.name)
+	l.mutex.Unlock()
+	outdated.retire()
+	if err := last.truncate(at, end); err != nil {
+		return err
+	}
+	l.setSegments(slices.Clone(l.segments[:len(l.segments)-len(doomed)]), end)
+	return l.restoreProducers(end)
+}
+
+// findCut returns the position of the first batch that reaches the offset, and the end of the batch before.
+func (s *segment) findCut(offset meta.Offset) (position int64, end meta.Offset, err error) {
+	first, err := s.seek(offset, math.MaxInt64)
+	if err != nil || first.position == 0 {
+		return 0, s.base, err
+	}
+	previous, err := s.seek(offset, first.position-1)
+	return first.position, previous.lastOffset + 1, err
+}
+
+// truncate is durable, or else a crash could put old batches after the new ones that replace them.
+func (s *segment) truncate(position int64, end meta.Offset) error {
+	s.settled = false
+	for x, qualifies := range map[*index]func([]byte) bool{
+		&s.offsets: func(entry []byte) bool { return s.offsetAt(entry, 0) < end && uint32At(entry, 4) < position },
+		&s.times:   func(entry []byte) bool { return s.offsetAt(entry, 8) < end },
+		&s.aborted: func(entry []byte) bool { return abortedAt(entry) < end },
+	} {
+		if err := x.keepWhile(qualifies); err != nil {
+			return err
+		}
+	}
+	if err := s.data.truncate(position); err != nil {
+		return err
+	}
+	s.sizeBytes.Store(position)
+	if s.offsets.exists {
+		if err := s.storeIndexes(); err != nil {
+			return err
+		}
+	}
+	if err := s.sync(); err != nil {
+		return err
+	}
+	return s.resumeAfterCut()
+}
+
+func (s *segment) resumeAfterCut() error {
+	offsetEntry, err := s.offsets.last()
+	if err != nil {
+		return err
+	}
+	timeEntry, err := s.times.last()
+	if err != nil {
+		return err
+	}
+	s.noteLastEntries(offsetEntry, timeEntry)
+	_, err = s.data.scan(s.indexedPosition, s.sizeBytes.Load(), headers, func(batch record.Batch, position int64) bool {
+		s.noteTimestamp(batch, position)
+		return true
+	})
+	return err
+}
+
+func (l *Log) reset(offset meta.Offset) error {
+	// Nothing that the folder says about epochs or producers holds any more.
+	if err := l.retreatTo(min(offset, l.StartOffset()), 0); err != nil {
+		return err
+	}
+	if err := l.dropSnapshotsAbove(meta.NoOffset); err != nil {
+		return err
+	}
+	if err := l.removeSegments(l.segments); err != nil {
+		return err
+	}
+	only := newSegment(l.folder, offset)
+	if err := only.data.create(); err != nil {
+		return err
+	}
+	l.producers = producers{}
+	l.setSegments([]*segment{only}, offset)
+	l.start.store(offset)
+	l.highWatermark.store(offset)
+	return l.folder.sync()
+}
+
+// retreatTo withdraws every claim about the offsets from end on, and about durability from trusted on,
+// before the files change. A checkpoint left too high would vouch for the records that take their place.
+func (l *Log) retreatTo(end, trusted meta.Offset) error {
+	l.mutex.Lock()
+	l.tail = nil
+	l.epochs.dropFrom(trusted)
+	l.recoveryPoint.lower(trusted)
+	l.start.lower(end)
+	l.end.lower(end)
+	l.highWatermark.lower(end)
+	l.mutex.Unlock()
+	if l.dir.overstates(l) {
+		if err := l.dir.checkpointAll(); err != nil {
+			return err
+		}
+	}
+	return l.dropSnapshotsAbove(trusted)
+}
+
+// removeSegments goes from the newest, so that a crash leaves a log with no hole.
+func (l *Log) removeSegments(segments []*segment) error {
+	for _, s := range slices.Backward(segments) {
+		if err := s.remove(); err != nil {
+			return err
+		}
+	}
+	return l.folder.sync()
+}
+
+// AdvanceStartOffset hides the records below the offset, which must not be above the high watermark.
+// The new start is durable after the next checkpoint.
+func (l *Log) AdvanceStartOffset(offset meta.Offset) error {
+	if offset <= l.StartOffset() {
+		return nil
+	}
+	l.writeMutex.Lock()
+	defer l.writeMutex.Unlock()
+	if err := l.writable(); err != nil {
+		return err
+	}
+	if committed := l.HighWatermark(); offset > committed {
+		return meta.Refuse(kerr.OffsetOutOfRange, "%s cannot start at %d, above its high watermark %d.", l.id, offset, committed)
+	}
+	l.mutex.Lock()
+	defer l.mutex.Unlock()
+	l.start.store(max(offset, l.StartOffset()))
+	l.epochs.dropBefore(offset)
+	return nil
+}
