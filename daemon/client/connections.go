@@ -1,0 +1,199 @@
+package client
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"os"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kgo"
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"klamm/daemon/internal/meta"
+)
+
+// The library refuses timeouts outside these bounds.
+const (
+	libraryTimeoutMin = time.Second
+	libraryTimeoutMax = 15 * time.Minute
+)
+
+var errClosed = errors.New("the connection to the cluster has been closed")
+
+// connections sends requests to brokers by address. The routes decide where a
+// request goes and whether to repeat it: left to the library, a write whose
+// answer was lost would be sent again and refused as a duplicate.
+type connections struct {
+	settings
+	requests sync.WaitGroup
+
+	mu      sync.Mutex
+	clients map[string]*kgo.Client // nil once closed
+}
+
+func newConnections(settings settings) *connections {
+	return &connections{settings: settings, clients: map[string]*kgo.Client{}}
+}
+
+func (c *connections) close() {
+	c.mu.Lock()
+	clients := c.clients
+	c.clients = nil
+	c.mu.Unlock()
+	for _, client := range clients {
+		client.Close()
+	}
+	c.requests.Wait()
+}
+
+type answer struct {
+	response kmsg.Response
+	err      error
+}
+
+// send starts a request. It runs on the side because the library heeds no context while it greets a broker.
+func (c *connections) send(ctx context.Context, address string, request kmsg.Request) (<-chan answer, error) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.clients == nil {
+		return nil, errClosed
+	}
+	if c.clients[address] == nil {
+		client, err := kgo.NewClient(kgo.SeedBrokers(address), kgo.ClientID(c.clientID), kgo.DialTimeout(c.connectTimeout),
+			kgo.RequestTimeoutOverhead(min(max(c.requestTimeout, libraryTimeoutMin), libraryTimeoutMax)),
+			kgo.ConnIdleTimeout(libraryTimeoutMax), kgo.DisableClientMetrics())
+		if err != nil {
+			return nil, fmt.Errorf("broker address %q: %w", address, err)
+		}
+		c.clients[address] = client
+	}
+	broker := c.clients[address].SeedBrokers()[0]
+	answered := make(chan answer, 1)
+	c.requests.Go(func() {
+		response, err := broker.Request(ctx, request)
+		answered <- answer{response, err}
+	})
+	return answered, nil
+}
+
+func (c *connections) ask(ctx context.Context, address string, request kmsg.Request) (kmsg.Response, error) {
+	answered, err := c.send(ctx, address, request)
+	if err != nil {
+		return nil, err
+	}
+	select {
+	case got := <-answered:
+		if got.err == nil {
+			return got.response, nil
+		}
+		if ctx.Err() == nil {
+			return nil, describeFailure(address, request, got.err)
+		}
+	case <-ctx.Done():
+	}
+	return nil, fmt.Errorf("no answer to %s from the broker at %s: %w", kmsg.NameForKey(request.Key()), address, ctx.Err())
+}
+
+func describeFailure(address string, request kmsg.Request, err error) error {
+	failed, socketFailed := errors.AsType[*net.OpError](err)
+	switch {
+	case socketFailed && failed.Op == "dial":
+		return &unreachableError{message: fmt.Sprintf("cannot reach the broker at %s: %v", address, failed.Err), unsent: true}
+	case socketFailed || errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF) ||
+		errors.Is(err, os.ErrDeadlineExceeded) || kgo.IsRetryableBrokerErr(err):
+		return &unreachableError{message: fmt.Sprintf("no answer to %s from the broker at %s: %v", kmsg.NameForKey(request.Key()), address, err)}
+	}
+	return fmt.Errorf("%s to the broker at %s: %w", kmsg.NameForKey(request.Key()), address, err)
+}
+
+func (c *connections) askBroker(ctx context.Context, way route, broker meta.BrokerID, request kmsg.Request) (kmsg.Response, error) {
+	addresses, err := way.addresses(ctx, broker)
+	var response kmsg.Response
+	for _, address := range addresses {
+		if response, err = c.ask(ctx, address, request); !wasUnsent(err) {
+			break
+		}
+	}
+	return response, err
+}
+
+// askController waits out an election or a move of the controller, for as long as the request allows.
+func (c *connections) askController(ctx context.Context, way route, request kmsg.Request) (kmsg.Response, error) {
+	patience, cancel := context.WithTimeout(ctx, timeoutOf(request, c.callTimeout))
+	defer cancel()
+	var response kmsg.Response
+	obstacle := error(&unreachableError{message: "the cluster has no controller; check that a broker is running"})
+	err := Poll(patience, func() (bool, error) {
+		controller, err := way.controller(ctx)
+		if err != nil || controller == meta.NoBroker {
+			return false, err
+		}
+		response, err = c.askBroker(ctx, way, controller, request)
+		switch {
+		case err == nil && !isNotController(response):
+			return true, nil
+		case err == nil:
+			obstacle = meta.Refuse(kerr.NotController, "broker %d is named as controller but does not act as one; see its log", controller)
+			return false, nil
+		case wasUnsent(err) || errors.Is(err, ErrUnreachable) && isRepeatable(request):
+			obstacle = fmt.Errorf("the controller is broker %d: %w", controller, err)
+			return false, nil
+		}
+		obstacle = err
+		return false, err
+	})
+	if errors.Is(err, ErrPending) {
+		return nil, obstacle
+	}
+	return response, err
+}
+
+// isRepeatable reports whether a request means the same if it arrives twice.
+func isRepeatable(request kmsg.Request) bool {
+	switch request := request.(type) {
+	case *kmsg.ListPartitionReassignmentsRequest, *kmsg.ElectLeadersRequest:
+		return true
+	case *kmsg.AlterPartitionAssignmentsRequest:
+		return !hasCancellation(request)
+	}
+	return false
+}
+
+// isNotController reports whether a request was turned away whole, having reached the wrong broker.
+func isNotController(response kmsg.Response) bool {
+	var codes []int16
+	switch response := response.(type) {
+	case *kmsg.CreateTopicsResponse:
+		for _, topic := range response.Topics {
+			codes = append(codes, topic.ErrorCode)
+		}
+	case *kmsg.CreatePartitionsResponse:
+		for _, topic := range response.Topics {
+			codes = append(codes, topic.ErrorCode)
+		}
+	case *kmsg.DeleteTopicsResponse:
+		for _, topic := range response.Topics {
+			codes = append(codes, topic.ErrorCode)
+		}
+	case *kmsg.AlterPartitionAssignmentsResponse:
+		codes = append(codes, response.ErrorCode)
+	case *kmsg.ListPartitionReassignmentsResponse:
+		codes = append(codes, response.ErrorCode)
+	case *kmsg.ElectLeadersResponse:
+		if response.ErrorCode != 0 {
+			return response.ErrorCode == kerr.NotController.Code
+		}
+		for _, topic := range response.Topics {
+			for _, partition := range topic.Partitions {
+				codes = append(codes, partition.ErrorCode)
+			}
+		}
+	}
+	return slices.Equal(slices.Compact(codes), []int16{kerr.NotController.Code})
+}

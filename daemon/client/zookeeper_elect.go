@@ -1,0 +1,168 @@
+package client
+
+import (
+	"context"
+	"errors"
+	"maps"
+	"slices"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"klamm/daemon/internal/meta"
+	"klamm/daemon/internal/zkstore"
+)
+
+const (
+	preferredElection = 0
+	// electionSizeMax partitions fit in a znode even if their topics' names are as long as can be.
+	electionSizeMax = 3000
+)
+
+// elect holds preferred elections through /admin/preferred_replica_election. Other kinds have no znode.
+func (r *zooKeeperRoute) elect(ctx context.Context, session *zkstore.Session, request *kmsg.ElectLeadersRequest) (kmsg.Response, error) {
+	if request.ElectionType != preferredElection {
+		return r.connections.askController(ctx, r, request)
+	}
+	var asked []meta.PartitionID
+	if request.Topics != nil {
+		asked = []meta.PartitionID{}
+	}
+	for _, topic := range request.Topics {
+		asked = appendPartitions(asked, topic.Topic, topic.Partitions)
+	}
+	results, err := judgeElections(ctx, session, asked)
+	if err != nil {
+		return nil, err
+	}
+	due := slices.DeleteFunc(sortedPartitions(results), func(p meta.PartitionID) bool { return results[p] != nil })
+
+	patience, cancel := context.WithTimeout(ctx, timeoutOf(request, r.connections.callTimeout))
+	defer cancel()
+	for partitions := range slices.Chunk(due, electionSizeMax) {
+		posted, err := holdElection(patience, session, partitions)
+		switch {
+		case err == nil:
+			err = noteElected(ctx, session, partitions, results)
+		case patience.Err() != nil && ctx.Err() == nil:
+			err = nil
+			for _, p := range partitions {
+				results[p] = electionTimedOut(posted)
+			}
+		}
+		if err != nil {
+			return nil, err
+		}
+	}
+	if request.Topics == nil { // as in Kafka, a request for all hears only of those that needed it
+		maps.DeleteFunc(results, func(_ meta.PartitionID, err error) bool { return errors.Is(err, kerr.ElectionNotNeeded) })
+	}
+
+	response := request.ResponseKind().(*kmsg.ElectLeadersResponse)
+	for _, partitions := range byTopic(sortedPartitions(results)) {
+		topic := kmsg.NewElectLeadersResponseTopic()
+		topic.Topic = partitions[0].Topic
+		for _, p := range partitions {
+			partition := kmsg.NewElectLeadersResponseTopicPartition()
+			partition.Partition, partition.ErrorCode, partition.ErrorMessage = p.Index, meta.ErrorCode(results[p]), meta.ErrorMessage(results[p])
+			topic.Partitions = append(topic.Partitions, partition)
+		}
+		response.Topics = append(response.Topics, topic)
+	}
+	return response, nil
+}
+
+func electionTimedOut(posted bool) error {
+	if posted {
+		return meta.Refuse(kerr.RequestTimedOut, "No controller has held the election yet. It stays in %s until one does.", zkstore.PreferredElectionPath)
+	}
+	return meta.Refuse(kerr.RequestTimedOut, "An earlier election in %s still waits for a controller; try again.", zkstore.PreferredElectionPath)
+}
+
+// judgeElections says what stands in the way of each partition's election. Nil asks about all partitions.
+func judgeElections(ctx context.Context, session *zkstore.Session, partitions []meta.PartitionID) (outcomes, error) {
+	var names []string
+	if partitions != nil {
+		names = topicsOf(partitions)
+	}
+	cluster, err := readSnapshot(ctx, session, names)
+	if err != nil {
+		return nil, err
+	}
+	if partitions == nil {
+		partitions = cluster.partitions()
+	}
+	results := outcomes{}
+	preferred := map[meta.PartitionID]meta.BrokerID{}
+	for _, p := range partitions {
+		switch assignment, err := cluster.assignment(p); {
+		case err != nil:
+			results[p] = err
+		case cluster.isDeleting(p.Topic):
+			results[p] = meta.Refuse(kerr.InvalidTopicException, "Topic %s is being deleted.", p.Topic)
+		default:
+			preferred[p] = assignment.Replicas[0]
+		}
+	}
+	states, unreadable, err := session.States(ctx, sortedPartitions(preferred))
+	if err != nil {
+		return nil, err
+	}
+	for p, id := range preferred {
+		switch state, found := states[p]; {
+		case unreadable[p] != nil:
+			results[p] = unreadable[p]
+		case !cluster.live(id):
+			results[p] = meta.Refuse(kerr.PreferredLeaderNotAvailable, "Preferred replica %d of %s is down; start it.", id, p)
+		case found && state.Leader == id:
+			results[p] = meta.Refuse(kerr.ElectionNotNeeded, "Preferred replica %d already leads %s.", id, p)
+		case !slices.Contains(state.ISR, id):
+			results[p] = meta.Refuse(kerr.PreferredLeaderNotAvailable, "Preferred replica %d of %s is not in sync; wait until it has caught up.", id, p)
+		default:
+			results[p] = nil
+		}
+	}
+	return results, nil
+}
+
+// holdElection waits until no other request is pending, posts its own, and waits for the controller to remove it.
+func holdElection(ctx context.Context, session *zkstore.Session, partitions []meta.PartitionID) (posted bool, err error) {
+	watcher := session.NewWatcher()
+	defer watcher.Close()
+	for {
+		node, err := watcher.Get(ctx, zkstore.PreferredElectionPath)
+		switch {
+		case err != nil && !errors.Is(err, zkstore.ErrNoNode):
+			return posted, err
+		case node.Exists:
+			if _, err := watcher.Wait(ctx); err != nil {
+				return posted, err
+			}
+		case posted:
+			return true, nil
+		default:
+			err := session.Commit(ctx, zkstore.Create(zkstore.PreferredElectionPath, zkstore.EncodePartitionList(partitions)))
+			if err != nil && !errors.Is(err, zkstore.ErrExists) && !errors.Is(err, zkstore.ErrOutcomeUnknown) {
+				return false, err
+			}
+			posted = err == nil
+		}
+	}
+}
+
+// noteElected reads the outcome off the partitions, since the znode brings no answer.
+func noteElected(ctx context.Context, session *zkstore.Session, partitions []meta.PartitionID, results outcomes) error {
+	after, err := judgeElections(ctx, session, partitions)
+	for p, obstacle := range after {
+		switch {
+		case errors.Is(obstacle, kerr.ElectionNotNeeded):
+			results[p] = nil
+		case obstacle == nil:
+			results[p] = meta.Refuse(kerr.PreferredLeaderNotAvailable,
+				"The controller passed over the preferred replica of %s, which may be shutting down; see the controller's log.", p)
+		default:
+			results[p] = obstacle
+		}
+	}
+	return err
+}
