@@ -10,6 +10,8 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 )
 
+const noEffect = "No effect on Klamm. "
+
 // Entry is one setting as DescribeConfigs states it, synonyms and documentation included.
 type Entry = kmsg.DescribeConfigsResponseResourceConfig
 
@@ -113,7 +115,7 @@ func describe(name string, row *setting, origins []origin) Entry {
 	}
 	entry.Documentation = new(row.doc)
 	if row.inert {
-		entry.Documentation = new(strings.TrimSpace("No effect on Klamm. " + row.doc))
+		entry.Documentation = new(strings.TrimSpace(noEffect + row.doc))
 	}
 	return entry
 }

@@ -94,14 +94,13 @@ func (b *Broker) WithOverrides(clusterDefault, own map[string]string) *Broker {
 // broker, or of all brokers, with the wanted ones. Entries that stay as they
 // are do not count against it.
 func (b *Broker) CheckBrokerChange(stored, wanted map[string]string) error {
-	changes := changed(stored, wanted)
-	_, err := sift(changes, func(name, value string) error {
+	_, err := sift(changed(stored, wanted), func(name, value string) error {
 		if isForeign(name) && !slices.Contains(foreignLive, name) {
 			return fmt.Errorf("%s has no effect on Klamm and cannot be changed through it", name)
 		}
 		return checkStoredEntry(name, value)
 	})
-	if len(changes) > 0 {
+	if !maps.Equal(stored, wanted) {
 		err = errors.Join(err, b.WithOverrides(b.layers[clusterLayer], wanted).TopicDefaults.checkCompactionLags())
 	}
 	return err

@@ -93,8 +93,8 @@ func retentionSettings(t *Topic) []setting {
 	notZero := rule{"negative or at least 1", func(value string) bool { return !between(0, 0).allows(value) }}
 	off := rule{"false, as there is no remote storage", func(value string) bool { return !isTrue(value) }}
 	return []setting{
-		{topic: "cleanup.policy", name: "log.cleanup.policy", kind: list, preset: "delete", allowed: anyOf("compact", "delete"), change: inFileOrLive, inert: true, into: policy,
-			doc: "Whether old segments are deleted, reduced to each key's latest record, or both. Even now, `compact` makes a topic refuse records with no key."},
+		{topic: "cleanup.policy", name: "log.cleanup.policy", kind: list, preset: "delete", allowed: anyOf("compact", "delete"), change: inFileOrLive, into: policy,
+			doc: "With `compact`, records that have no key are refused. Old records are neither deleted nor compacted under either policy."},
 		{topic: "retention.ms", name: "log.retention.ms", kind: long, allowed: notZero, topicAllowed: atLeast(-1), change: inFileOrLive, inert: true, into: &t.Retention,
 			doc: "Segments older than this are deleted. -1 is never. A topic may also say 0."},
 		{name: "log.retention.minutes", synonymOf: "log.retention.ms", kind: integer, allowed: notZero, inert: true,

@@ -64,9 +64,8 @@ func (b *Broker) Topic(overrides map[string]string) (*Topic, error) {
 // CheckTopicChange lists every fault in replacing a topic's stored overrides
 // with the wanted ones. Entries that stay as they are do not count against it.
 func (b *Broker) CheckTopicChange(stored, wanted map[string]string) error {
-	changes := changed(stored, wanted)
-	_, err := sift(changes, checkTopicEntry)
-	if topic, _, _ := b.siftTopic(wanted); len(changes) > 0 {
+	_, err := sift(changed(stored, wanted), checkTopicEntry)
+	if topic, _, _ := b.siftTopic(wanted); !maps.Equal(stored, wanted) {
 		err = errors.Join(err, topic.checkCompactionLags())
 	}
 	return err
