@@ -1,6 +1,7 @@
 # `make build`, `demo`, `test`, `install` and `dist` need only Go. docs/development.md describes every target.
 
 PREFIX  ?= /usr/local
+DISTDIR ?= dist
 VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null || echo unknown)
 
 GOLANGCI_LINT_VERSION := v2.15.0
@@ -13,7 +14,7 @@ DIST          := klamm-$(VERSION)-$(shell go env GOOS)-$(shell go env GOARCH)
 # The race detector needs cgo, and so a C compiler.
 RACE ?= $(shell [ "$$(go env CGO_ENABLED)" = 1 ] && command -v "$$(go env CC)" >/dev/null && echo -race)
 
-.PHONY: build demo test interop lint bench install dist clean
+.PHONY: build demo test interop lint bench jars install dist clean
 
 build:
 	CGO_ENABLED=0 go build -trimpath -ldflags '-X main.version=$(VERSION)' -o bin/klamm ./cmd/klamm
@@ -24,7 +25,7 @@ demo: build
 test:
 	go test $(RACE) $(TESTFLAGS) ./...
 
-interop: $(KAFKA_JARS)
+interop: jars
 	go test -tags interop -count=1 -timeout 15m $(TESTFLAGS) ./cmd/internal/e2e
 
 lint: $(GOLANGCI_LINT)-$(GOLANGCI_LINT_VERSION)
@@ -35,13 +36,33 @@ lint: $(GOLANGCI_LINT)-$(GOLANGCI_LINT_VERSION)
 bench: build $(filter .cache/kafka/3.9.%,$(KAFKA_JARS))
 	@CGO_ENABLED=0 go run -trimpath ./cmd/internal/bench -klamm bin/klamm $(BENCHFLAGS)
 
-install: build
-	cmd/klamm/install.sh bin/klamm '$(PREFIX)' '$(DESTDIR)'
+jars: $(KAFKA_JARS)
 
-dist: build
-	rm -rf dist/$(DIST)
-	cmd/klamm/install.sh bin/klamm /usr/local '' dist/$(DIST)
-	tar -C dist -czf dist/$(DIST).tar.gz $(DIST)
+# The lists of links and completions come from `go run`, because bin/klamm may be built for another machine.
+install: ROOT = $(DESTDIR)$(PREFIX)
+install: KLAMM = GOOS= GOARCH= CGO_ENABLED=0 go run -trimpath ./cmd/klamm
+install: build
+	mkdir -p '$(ROOT)' && cd '$(ROOT)' && mkdir -p bin lib/systemd/system share/klamm/configs share/doc/klamm \
+		share/bash-completion/completions share/zsh/site-functions share/fish/vendor_completions.d
+	install -m 755 bin/klamm '$(ROOT)/bin/klamm'
+	install -m 644 configs/*.properties '$(ROOT)/share/klamm/configs'
+	install -m 644 docs/*.md '$(ROOT)/share/doc/klamm'
+	sed 's|/usr/local|$(or $(PREFIX),/usr/local)|' configs/klamm.service > '$(ROOT)/lib/systemd/system/klamm.service'
+	$(KLAMM) completion bash > '$(ROOT)/share/bash-completion/completions/klamm'
+	$(KLAMM) completion zsh > '$(ROOT)/share/zsh/site-functions/_klamm'
+	$(KLAMM) completion fish > '$(ROOT)/share/fish/vendor_completions.d/klamm.fish'
+	@names=$$($(KLAMM) links) && for name in $$names; do \
+		link='$(ROOT)/bin/'$$name; \
+		if [ "$$(readlink "$$link")" = klamm ]; then continue; \
+		elif [ -e "$$link" ] || [ -L "$$link" ]; then echo "Kept $$link, which is not Klamm's." >&2; \
+		else ln -s klamm "$$link" || exit; fi; \
+	done
+
+dist:
+	rm -rf '$(DISTDIR)/$(DIST)'
+	$(MAKE) install DESTDIR='$(DISTDIR)/$(DIST)' PREFIX=
+	tar -C '$(DISTDIR)' --owner=0 --group=0 -czf '$(DISTDIR)/$(DIST).tar.gz' $(DIST)
+	rm -r '$(DISTDIR)/$(DIST)'
 
 clean:
 	rm -rf bin dist
