@@ -1,0 +1,123 @@
+package admin
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"maps"
+	"math/rand/v2"
+	"slices"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"klamm/daemon/client"
+)
+
+// CreateOptions describe a new topic.
+type CreateOptions struct {
+	Partitions        int32     // 0: the cluster's default
+	ReplicationFactor int16     // 0: the cluster's default
+	Assignment        [][]int32 // each partition's replicas, in place of the two above
+	Configs           map[string]string
+	IgnoreRacks       bool // needs Partitions and ReplicationFactor
+	IfNotExists       bool // an existing topic is no error
+	DryRun            bool
+}
+
+// Creation is the result of CreateTopic.
+type Creation struct {
+	Topic   string `json:"topic"`
+	Existed bool   `json:"existed"` // so nothing was done
+	DryRun  bool   `json:"dry_run"`
+}
+
+// CreateTopic creates a topic and waits for its partitions to have leaders.
+func CreateTopic(ctx context.Context, cluster *client.Cluster, name string, options CreateOptions) (Creation, error) {
+	if options.IgnoreRacks && options.Assignment == nil {
+		layout, err := cluster.Layout(ctx, []string{})
+		if err != nil {
+			return Creation{}, err
+		}
+		if options.Assignment, err = stripe(layout.BrokerIDs(), int(options.Partitions), int(options.ReplicationFactor)); err != nil {
+			return Creation{}, err
+		}
+		options.Partitions, options.ReplicationFactor = 0, 0
+	}
+	request := kmsg.NewPtrCreateTopicsRequest()
+	request.TimeoutMillis, request.ValidateOnly = client.TimeoutMillis(ctx), options.DryRun
+	request.Topics = append(request.Topics, options.topic(name))
+	response, err := cluster.Request(ctx, request)
+	if err != nil {
+		return Creation{}, err
+	}
+	creation := Creation{Topic: name, DryRun: options.DryRun}
+	for _, topic := range response.(*kmsg.CreateTopicsResponse).Topics {
+		err := client.Refusal(topic.ErrorCode, topic.ErrorMessage)
+		if options.IfNotExists && errors.Is(err, kerr.TopicAlreadyExists) {
+			creation.Existed = true
+		} else if err != nil {
+			return Creation{}, err
+		}
+	}
+	if creation.Existed || options.DryRun {
+		return creation, nil
+	}
+	count := max(int(options.Partitions), len(options.Assignment), 1)
+	return creation, cluster.AwaitLayout(ctx, []string{name}, func(layout *client.Layout) bool {
+		return serves(layout, name, 0, count)
+	})
+}
+
+func (o CreateOptions) topic(name string) kmsg.CreateTopicsRequestTopic {
+	topic := kmsg.NewCreateTopicsRequestTopic()
+	topic.Topic, topic.NumPartitions, topic.ReplicationFactor = name, cmp.Or(o.Partitions, -1), cmp.Or(o.ReplicationFactor, -1)
+	for index, replicas := range o.Assignment {
+		assignment := kmsg.NewCreateTopicsRequestTopicReplicaAssignment()
+		assignment.Partition, assignment.Replicas = int32(index), replicas
+		topic.ReplicaAssignment = append(topic.ReplicaAssignment, assignment)
+	}
+	for _, key := range slices.Sorted(maps.Keys(o.Configs)) {
+		config := kmsg.NewCreateTopicsRequestTopicConfig()
+		config.Name, config.Value = key, new(o.Configs[key])
+		topic.Configs = append(topic.Configs, config)
+	}
+	return topic
+}
+
+// serves reports whether the topic has at least count partitions, and each from firstNew on
+// has a leader if it can have one.
+func serves(layout *client.Layout, name string, firstNew, count int) bool {
+	topic, err := layout.Topic(name)
+	return err == nil && len(topic.Partitions) >= count && !slices.ContainsFunc(topic.Partitions[firstNew:], func(p client.Placement) bool {
+		return p.Leader < 0 && slices.ContainsFunc(p.Replicas, layout.Live)
+	})
+}
+
+// stripedPartitionsMax is more than fit in a topic's znode, and keeps a mistyped count from
+// exhausting memory before the cluster can refuse it.
+const stripedPartitionsMax = 1 << 20
+
+// stripe deals replicas out in turn, because no request can ask the cluster to ignore racks.
+// Followers shift by one each round, so that a broker's partitions fail over to all the others.
+func stripe(brokers []int32, partitions, factor int) ([][]int32, error) {
+	switch {
+	case partitions < 1 || factor < 1:
+		return nil, refusal(kerr.InvalidRequest, "to ignore racks, give both the number of partitions and the replication factor")
+	case partitions > stripedPartitionsMax:
+		return nil, refusal(kerr.InvalidPartitions, "%d partitions are too many for one topic", partitions)
+	case factor > len(brokers):
+		return nil, refusal(kerr.InvalidReplicationFactor, "Replication factor: %d larger than available brokers: %d. Lower it, or start more brokers.", factor, len(brokers))
+	}
+	start := rand.IntN(len(brokers))
+	assignment := make([][]int32, partitions)
+	for index := range assignment {
+		leader, round := start+index, index/len(brokers)
+		assignment[index] = []int32{brokers[leader%len(brokers)]}
+		for follower := range factor - 1 {
+			distance := 1 + (round+follower)%(len(brokers)-1)
+			assignment[index] = append(assignment[index], brokers[(leader+distance)%len(brokers)])
+		}
+	}
+	return assignment, nil
+}

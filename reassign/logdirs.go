@@ -1,0 +1,196 @@
+package reassign
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"path"
+	"slices"
+
+	"github.com/hashicorp/go-multierror"
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"klamm/daemon/client"
+	"klamm/inspect"
+)
+
+// LogDirMove puts one broker's replica in a certain directory.
+type LogDirMove struct {
+	client.Partition
+	Broker int32  `json:"broker"`
+	LogDir string `json:"log_dir"`
+}
+
+// LogDirProgress is how far a LogDirMove has come.
+type LogDirProgress struct {
+	LogDirMove
+	State         State  `json:"state"`
+	CurrentLogDir string `json:"current_log_dir"` // empty if the broker has no such replica
+	FutureLogDir  string `json:"future_log_dir"`  // empty unless the replica is being copied
+}
+
+func (p Plan) logDirMoves() []LogDirMove {
+	moves := []LogDirMove{}
+	for _, assignment := range p.Partitions {
+		for i, dir := range assignment.LogDirs {
+			if dir != anyLogDir && i < len(assignment.Replicas) {
+				moves = append(moves, LogDirMove{Partition: assignment.Partition, Broker: assignment.Replicas[i], LogDir: path.Clean(dir)})
+			}
+		}
+	}
+	return moves
+}
+
+func brokersOf(moves []LogDirMove) []int32 {
+	var brokers []int32
+	for _, move := range moves {
+		brokers = append(brokers, move.Broker)
+	}
+	return distinct(brokers)
+}
+
+func onBroker(moves []LogDirMove, broker int32) []LogDirMove {
+	return slices.DeleteFunc(slices.Clone(moves), func(move LogDirMove) bool { return move.Broker != broker })
+}
+
+// checkLogDirs refuses moves that their brokers could not make.
+func checkLogDirs(ctx context.Context, cluster *client.Cluster, layout *client.Layout, moves []LogDirMove) error {
+	var faults *multierror.Error
+	for _, broker := range brokersOf(moves) {
+		offered, err := offeredLogDirs(ctx, cluster, layout, broker)
+		for _, move := range onBroker(moves, broker) {
+			if err != nil {
+				faults = multierror.Append(faults, fmt.Errorf("%s: log dir %s: %w", move.Partition, move.LogDir, err))
+			} else if !slices.Contains(offered, move.LogDir) {
+				faults = multierror.Append(faults, fmt.Errorf("%s: broker %d has no working log dir %s; it has %v", move.Partition, broker, move.LogDir, offered))
+			}
+		}
+	}
+	return faults.ErrorOrNil()
+}
+
+func offeredLogDirs(ctx context.Context, cluster *client.Cluster, layout *client.Layout, broker int32) ([]string, error) {
+	if !layout.Live(broker) {
+		return nil, notLive(broker, layout)
+	}
+	request := kmsg.NewPtrApiVersionsRequest()
+	request.ClientSoftwareName, request.ClientSoftwareVersion = "klamm", "1"
+	response, err := cluster.RequestBroker(ctx, broker, request)
+	if err != nil {
+		return nil, err
+	}
+	if !slices.ContainsFunc(response.(*kmsg.ApiVersionsResponse).ApiKeys, func(key kmsg.ApiVersionsResponseApiKey) bool {
+		return key.ApiKey == kmsg.AlterReplicaLogDirs.Int16()
+	}) {
+		return nil, fmt.Errorf(`broker %d cannot move replicas between log directories; write "any" in log_dirs, or leave it out`, broker)
+	}
+	report, err := inspect.LogDirs(ctx, cluster, inspect.LogDirsOptions{Brokers: []int32{broker}})
+	if err != nil {
+		return nil, err
+	}
+	var dirs []string
+	for _, dir := range report.Brokers[0].LogDirs {
+		if dir.Error == nil {
+			dirs = append(dirs, dir.Path)
+		}
+	}
+	return dirs, nil
+}
+
+// moveLogDirs starts the moves, asking again while a broker has yet to learn of its new replica.
+func moveLogDirs(ctx context.Context, cluster *client.Cluster, moves []LogDirMove) error {
+	for _, broker := range brokersOf(moves) {
+		request := logDirsRequest(onBroker(moves, broker))
+		err := client.Poll(ctx, func() (bool, error) {
+			response, err := cluster.RequestBroker(ctx, broker, request)
+			if err != nil {
+				return false, err
+			}
+			started := true
+			var faults *multierror.Error
+			for _, topic := range response.(*kmsg.AlterReplicaLogDirsResponse).Topics {
+				for _, p := range topic.Partitions {
+					if err := client.Refusal(p.ErrorCode, nil); errors.Is(err, kerr.ReplicaNotAvailable) {
+						started = false
+					} else if err != nil {
+						faults = multierror.Append(faults, fmt.Errorf("%s-%d: log dir on broker %d: %w", topic.Topic, p.Partition, broker, err))
+					}
+				}
+			}
+			return started, faults.ErrorOrNil()
+		})
+		if errors.Is(err, client.ErrPending) {
+			return fmt.Errorf("waiting for broker %d to start moving between log dirs: %w", broker, err)
+		} else if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func logDirsRequest(moves []LogDirMove) *kmsg.AlterReplicaLogDirsRequest {
+	request := kmsg.NewPtrAlterReplicaLogDirsRequest()
+	for _, move := range moves {
+		i := slices.IndexFunc(request.Dirs, func(dir kmsg.AlterReplicaLogDirsRequestDir) bool { return dir.Dir == move.LogDir })
+		if i < 0 {
+			i, request.Dirs = len(request.Dirs), append(request.Dirs, kmsg.NewAlterReplicaLogDirsRequestDir())
+		}
+		dir := &request.Dirs[i]
+		if len(dir.Topics) == 0 || dir.Topics[len(dir.Topics)-1].Topic != move.Topic {
+			dir.Topics = append(dir.Topics, kmsg.NewAlterReplicaLogDirsRequestDirTopic())
+		}
+		topic := &dir.Topics[len(dir.Topics)-1]
+		dir.Dir, topic.Topic, topic.Partitions = move.LogDir, move.Topic, append(topic.Partitions, move.Index)
+	}
+	return request
+}
+
+// logDirProgress asks the live brokers where the plan's replicas are.
+func logDirProgress(ctx context.Context, cluster *client.Cluster, layout *client.Layout, plan Plan) ([]LogDirProgress, error) {
+	moves := plan.logDirMoves()
+	var report inspect.LogDirsReport
+	if live := slices.DeleteFunc(brokersOf(moves), func(id int32) bool { return !layout.Live(id) }); len(live) > 0 {
+		var err error
+		if report, err = inspect.LogDirs(ctx, cluster, inspect.LogDirsOptions{Brokers: live, Topics: plan.topics()}); err != nil {
+			return nil, err
+		}
+	}
+	return locate(moves, report), nil
+}
+
+func locate(moves []LogDirMove, report inspect.LogDirsReport) []LogDirProgress {
+	type copyOf struct {
+		partition client.Partition
+		broker    int32
+		future    bool
+	}
+	dirs := map[copyOf]string{}
+	for _, broker := range report.Brokers {
+		for _, dir := range broker.LogDirs {
+			for _, replica := range dir.Replicas {
+				dirs[copyOf{replica.Partition, broker.Broker, replica.Future}] = dir.Path
+			}
+		}
+	}
+	progress := []LogDirProgress{}
+	for _, move := range moves {
+		p := LogDirProgress{
+			LogDirMove:    move,
+			CurrentLogDir: dirs[copyOf{move.Partition, move.Broker, false}],
+			FutureLogDir:  dirs[copyOf{move.Partition, move.Broker, true}],
+		}
+		switch {
+		case p.CurrentLogDir == "":
+			p.State = Missing
+		case p.FutureLogDir != "":
+			p.State = InProgress
+		case p.CurrentLogDir == move.LogDir:
+			p.State = Complete
+		default:
+			p.State = Differs
+		}
+		progress = append(progress, p)
+	}
+	return progress
+}

@@ -1,0 +1,144 @@
+package reassign
+
+import (
+	"context"
+	"fmt"
+	"slices"
+
+	"github.com/hashicorp/go-multierror"
+
+	"klamm/daemon/client"
+)
+
+// State is how a partition, or a replica, stands against a plan.
+type State string
+
+// The states.
+const (
+	Complete   State = "complete"
+	InProgress State = "in_progress"
+	Differs    State = "differs" // not moving, and not where the plan wants it
+	Missing    State = "missing"
+)
+
+// VerifyOptions are the options of Verify.
+type VerifyOptions struct {
+	Wait              bool // until none of the plan's moves is in progress
+	PreserveThrottles bool
+	DryRun            bool // only say which throttles would be cleared
+}
+
+// Verification is the result of Verify.
+type Verification struct {
+	Complete    bool              `json:"complete"` // everything is where the plan wants it
+	Partitions  []Progress        `json:"partitions"`
+	LogDirMoves []LogDirProgress  `json:"log_dir_moves"`
+	Cleared     *ClearedThrottles `json:"cleared_throttles"` // nil if they were left alone
+}
+
+// Progress is how one partition stands against a plan.
+type Progress struct {
+	client.Partition
+	State    State   `json:"state"`
+	Replicas []int32 `json:"replicas"`
+	Target   []int32 `json:"target"`
+}
+
+// Verify compares the cluster with a plan. Once none of the plan's moves is in progress, it
+// clears the throttles that no other move needs. An unfinished plan is no error. A partition
+// that does not exist is one, returned along with the result.
+func Verify(ctx context.Context, cluster *client.Cluster, plan Plan, options VerifyOptions) (Verification, error) {
+	plan = plan.sorted()
+	if err := plan.faults().ErrorOrNil(); err != nil {
+		return Verification{}, err
+	}
+	var result Verification
+	err := client.Poll(ctx, func() (bool, error) {
+		latest, err := verifyOnce(ctx, cluster, plan)
+		if err != nil {
+			return false, err
+		}
+		result = latest
+		return !options.Wait || !result.inProgress(), nil
+	})
+	if err != nil {
+		return result, fmt.Errorf("following the moves, which carry on: %w", err)
+	}
+	if result.Complete && options.Wait {
+		if err := cluster.AwaitLayout(ctx, plan.topics(), func(seen *client.Layout) bool { return plan.shownBy(seen, slices.Equal) }); err != nil {
+			return result, err
+		}
+	}
+	if !result.inProgress() && !options.PreserveThrottles {
+		result.Cleared, err = clearThrottles(ctx, cluster, plan, options.DryRun)
+	}
+	faults := multierror.Append(nil, err)
+	for _, progress := range result.Partitions {
+		if progress.State == Missing {
+			faults = multierror.Append(faults, fmt.Errorf("%s does not exist; its topic was deleted, or the plan has a typo", progress.Partition))
+		}
+	}
+	return result, faults.ErrorOrNil()
+}
+
+func (v Verification) inProgress() bool {
+	return slices.ContainsFunc(v.Partitions, func(p Progress) bool { return p.State == InProgress }) ||
+		slices.ContainsFunc(v.LogDirMoves, func(p LogDirProgress) bool { return p.State == InProgress })
+}
+
+func verifyOnce(ctx context.Context, cluster *client.Cluster, plan Plan) (Verification, error) {
+	moves, layout, err := survey(ctx, cluster, plan.topics())
+	if err != nil {
+		return Verification{}, err
+	}
+	result := Verification{Partitions: compare(plan, layout, moves)}
+	if slices.ContainsFunc(result.Partitions, Progress.looksStale) {
+		if result.Partitions, err = compareWhenFresh(ctx, cluster, plan, result.Partitions); err != nil {
+			return Verification{}, err
+		}
+	}
+	if result.LogDirMoves, err = logDirProgress(ctx, cluster, layout, plan); err != nil {
+		return Verification{}, err
+	}
+	result.Complete = !slices.ContainsFunc(result.Partitions, func(p Progress) bool { return p.State != Complete }) &&
+		!slices.ContainsFunc(result.LogDirMoves, func(p LogDirProgress) bool { return p.State != Complete })
+	return result, nil
+}
+
+func compare(plan Plan, layout *client.Layout, moves map[client.Partition]client.Move) []Progress {
+	all := []Progress{}
+	for _, assignment := range plan.Partitions {
+		placement, err := layout.Placement(assignment.Partition)
+		progress := Progress{Partition: assignment.Partition, State: Differs, Replicas: placement.Replicas, Target: assignment.Replicas}
+		switch move, moving := moves[assignment.Partition]; {
+		case moving:
+			progress.State, progress.Replicas = InProgress, move.Replicas
+		case err != nil:
+			progress.State, progress.Replicas = Missing, []int32{}
+		case slices.Equal(placement.Replicas, assignment.Replicas):
+			progress.State = Complete
+		}
+		all = append(all, progress)
+	}
+	return all
+}
+
+// looksStale reports whether the replicas are those of a move to the target, although the
+// controller knows of none: it may have ended an instant ago, unknown to the broker we asked.
+func (p Progress) looksStale() bool { return p.State == Differs && startsWith(p.Replicas, p.Target) }
+
+// staleLooksMax bounds the second looks, which together take about a second.
+const staleLooksMax = 15
+
+func compareWhenFresh(ctx context.Context, cluster *client.Cluster, plan Plan, all []Progress) ([]Progress, error) {
+	looks := 0
+	err := client.Poll(ctx, func() (bool, error) {
+		moves, layout, err := survey(ctx, cluster, plan.topics())
+		if err != nil {
+			return false, err
+		}
+		all, looks = compare(plan, layout, moves), looks+1
+		return looks == staleLooksMax || !slices.ContainsFunc(all, Progress.looksStale), nil
+	})
+	return all, err
+}
