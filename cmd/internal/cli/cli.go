@@ -1,0 +1,167 @@
+// Package cli is the command line. Each command has a file, which turns flags into one call
+// of a public package and hands the result to render, and a line in the table below.
+package cli
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"os"
+	"path/filepath"
+	"strings"
+
+	"github.com/spf13/cobra"
+	"golang.org/x/term"
+
+	"klamm/cmd/internal/render"
+)
+
+// commands is every command, with the name of the Kafka script that it stands in for.
+var commands = []struct {
+	build  func(*app) *cobra.Command
+	script string
+}{
+	{daemonCommand, "kafka-server-start"},
+	{sandboxCommand, ""},
+	{topicsCommand, "kafka-topics"},
+	{reassignCommand, "kafka-reassign-partitions"},
+	{preferredElectionCommand, "kafka-preferred-replica-election"},
+	{leaderElectionCommand, "kafka-leader-election"},
+	{logDirsCommand, "kafka-log-dirs"},
+	{versionCommand, ""},
+}
+
+// Process is what a run takes from the operating system.
+type Process struct {
+	Args           []string // the name it was called by, then the arguments
+	Stdin          io.Reader
+	Stdout, Stderr io.Writer
+	Getenv         func(string) string
+	Version        string
+}
+
+// app is the state of one run.
+type app struct {
+	Process
+	format render.Format
+	// started tells faults in the command line, which cobra finds first, from failures.
+	started bool
+}
+
+// Run runs one command line and returns the exit code.
+func Run(ctx context.Context, process Process) (code int) {
+	a := &app{Process: process, format: render.Text}
+	defer func() {
+		if cause := recover(); cause != nil {
+			a.say("Error: internal error: %v. This is a bug in klamm %s; please report it with the command line.", cause, a.Version)
+			code = exitFailed
+		}
+	}()
+	root, args := a.root(), append([]string{}, a.Args[1:]...)
+	if command, rest, err := root.Find(args); err == nil && command != root {
+		args = append(strings.Fields(command.CommandPath())[1:], spellOut(command, rest)...)
+	} else if root.Annotations[scriptAnnotation] != "" {
+		args = spellOut(root, args)
+	}
+	root.SetArgs(args)
+	root.SetIn(a.Stdin)
+	root.SetOut(a.Stdout)
+	root.SetErr(a.Stderr)
+	root.SilenceErrors, root.SilenceUsage = true, true
+	command, err := root.ExecuteContextC(ctx)
+	return a.report(ctx, command, err)
+}
+
+const scriptAnnotation = "script"
+
+// root is the whole tree or, if the binary was called by a Kafka script's name, that command.
+func (a *app) root() *cobra.Command {
+	calledAs := filepath.Base(a.Args[0])
+	root := &cobra.Command{
+		Use:   "klamm",
+		Short: "A Kafka-compatible broker coordinated by ZooKeeper, and the commands that operate it",
+		Example: `  klamm sandbox
+  klamm topics --create --topic orders --partitions 6 --replication-factor 3
+  klamm topics --describe`,
+		Version: a.Version,
+	}
+	var links []string
+	for _, entry := range commands {
+		command := entry.build(a)
+		command.Version = a.Version
+		command.SetVersionTemplate("{{.Version}}\n")
+		command.Flags().SortFlags = false
+		command.PreRun = func(*cobra.Command, []string) { a.started = true }
+		if command.Args == nil {
+			command.Args = noArguments
+		}
+		if entry.script != "" {
+			if name := strings.TrimSuffix(calledAs, ".sh"); name == entry.script || name == command.Name() {
+				return asScript(command, calledAs)
+			}
+			links = append(links, entry.script, entry.script+".sh")
+			if entry.script != command.Name() {
+				command.Aliases = append(command.Aliases, entry.script)
+			}
+		}
+		root.AddCommand(command)
+	}
+	root.SetVersionTemplate("klamm {{.Version}}\n")
+	root.AddCommand(linksCommand(links))
+	if isTerminal(a.Stdout) {
+		a.format = render.Table
+	}
+	return root
+}
+
+func asScript(command *cobra.Command, name string) *cobra.Command {
+	_, operands, _ := strings.Cut(command.Use, " ")
+	command.Use, command.Aliases = strings.TrimSpace(name+" "+operands), nil
+	command.CompletionOptions.DisableDefaultCmd = true
+	annotate(command, scriptAnnotation, name)
+	return command
+}
+
+func annotate(command *cobra.Command, key, value string) {
+	if command.Annotations == nil {
+		command.Annotations = map[string]string{}
+	}
+	command.Annotations[key] = value
+}
+
+func noArguments(_ *cobra.Command, args []string) error {
+	if len(args) > 0 {
+		return fmt.Errorf("unexpected argument %q; every value follows a flag, and one with spaces or * needs quotes", args[0])
+	}
+	return nil
+}
+
+func isTerminal(stream io.Writer) bool {
+	file, ok := stream.(*os.File)
+	return ok && term.IsTerminal(int(file.Fd()))
+}
+
+// print writes a result to stdout.
+func (a *app) print(view render.View) error {
+	return render.Print(a.Stdout, view, a.format, isTerminal(a.Stdout))
+}
+
+// say writes a line to stderr. If that fails, there is nowhere left to say so.
+func (a *app) say(format string, args ...any) {
+	line := fmt.Sprintf(format, args...)
+	if isTerminal(a.Stderr) {
+		line = render.Escape(line)
+	}
+	fmt.Fprintln(a.Stderr, line)
+}
+
+func (a *app) addOutputFlag(command *cobra.Command) {
+	command.Flags().Var(&a.format, "output", "text (Kafka's lines), table or json (default: table on a terminal, else text)")
+	command.Flag("output").DefValue = ""
+	complete(command, "output", "text", "table", "json")
+}
+
+func complete(command *cobra.Command, flag string, choices ...string) {
+	// This fails only for a flag that does not exist or has its choices already.
+	_ = command.RegisterFlagCompletionFunc(flag, cobra.FixedCompletions(choices, cobra.ShellCompDirectiveNoFileComp))
+}

@@ -1,0 +1,114 @@
+package cli
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"log/slog"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"syscall"
+
+	"github.com/mitchellh/go-homedir"
+	"github.com/spf13/cobra"
+
+	"klamm/daemon"
+)
+
+func daemonCommand(a *app) *cobra.Command {
+	var overrides []string
+	var background bool
+	level := logLevel{slog.LevelInfo}
+	command := &cobra.Command{
+		Use:   "daemon FILE",
+		Short: "Run a broker",
+		Long: `Run a broker with the settings in FILE, a server.properties that names zookeeper.connect.
+It logs to stderr. On SIGTERM or SIGINT it hands its leaderships to other brokers and exits.`,
+		Example: `  klamm daemon server.properties
+  klamm daemon server.properties --override broker.id=2 --override log.dirs=/data/klamm`,
+		Args: func(_ *cobra.Command, args []string) error {
+			if len(args) != 1 {
+				return fmt.Errorf("give one settings file, such as server.properties, not %d", len(args))
+			}
+			return nil
+		},
+		RunE: func(command *cobra.Command, args []string) error {
+			u := newUsage(command)
+			settings := u.settings("override", overrides)
+			if err := u.err(); err != nil {
+				return err
+			}
+			path, err := homedir.Expand(args[0])
+			if err != nil {
+				return err
+			}
+			config, err := daemon.LoadConfig(path, settings)
+			if err != nil {
+				return err
+			}
+			if background {
+				return a.detach(path, overrides, level)
+			}
+			return daemon.Run(command.Context(), config, a.logger(level))
+		},
+	}
+	command.Flags().StringArrayVar(&overrides, "override", nil, "replace a setting, as `key=value`; may be repeated")
+	command.Flags().BoolVar(&background, "daemon", false, "run in the background, logging to kafkaServer.out in $LOG_DIR or ~/.klamm/logs")
+	level.addFlag(command)
+	return command
+}
+
+// detach starts the broker in a session of its own, as kafka-server-start.sh -daemon does.
+func (a *app) detach(path string, overrides []string, level logLevel) (err error) {
+	self, err := os.Executable()
+	if err != nil {
+		return err
+	}
+	dir, err := homedir.Expand(cmp.Or(a.Getenv("LOG_DIR"), "~/.klamm/logs"))
+	if err != nil {
+		return err
+	}
+	if err := os.MkdirAll(dir, 0o750); err != nil {
+		return fmt.Errorf("%w; set LOG_DIR to a folder for the broker's output", err)
+	}
+	output, err := os.OpenFile(filepath.Join(dir, "kafkaServer.out"), os.O_WRONLY|os.O_CREATE|os.O_APPEND, 0o600)
+	if err != nil {
+		return fmt.Errorf("%w; set LOG_DIR to a folder for the broker's output", err)
+	}
+	defer func() { err = errors.Join(err, output.Close()) }()
+	broker := &exec.Cmd{
+		Path: self, Args: []string{"klamm", "daemon", "--log-level", level.String()},
+		Stdout: output, Stderr: output, SysProcAttr: &syscall.SysProcAttr{Setsid: true},
+	}
+	for _, override := range overrides {
+		broker.Args = append(broker.Args, "--override", override)
+	}
+	broker.Args = append(broker.Args, "--", path)
+	if err := broker.Start(); err != nil {
+		return err
+	}
+	a.say("Started the broker as process %d; it logs to %s.", broker.Process.Pid, output.Name())
+	return broker.Process.Release()
+}
+
+// logLevel is a pflag.Value.
+type logLevel struct{ slog.Level }
+
+func (l *logLevel) Type() string { return "level" }
+
+func (l *logLevel) Set(name string) error {
+	if l.UnmarshalText([]byte(name)) != nil {
+		return errors.New("use debug, info, warn or error")
+	}
+	return nil
+}
+
+func (l *logLevel) addFlag(command *cobra.Command) {
+	command.Flags().Var(l, "log-level", "debug, info, warn or error")
+	complete(command, "log-level", "debug", "info", "warn", "error")
+}
+
+func (a *app) logger(level logLevel) *slog.Logger {
+	return slog.New(slog.NewTextHandler(a.Stderr, &slog.HandlerOptions{Level: level.Level}))
+}

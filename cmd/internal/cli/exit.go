@@ -1,0 +1,96 @@
+package cli
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"strings"
+
+	"github.com/hashicorp/go-multierror"
+	"github.com/spf13/cobra"
+
+	"klamm/daemon/client"
+)
+
+const (
+	exitDone        = 0
+	exitFailed      = 1
+	exitUsage       = 2
+	exitNotYet      = 3
+	exitUnreachable = 4
+)
+
+// errorPrefixAnnotation replaces "Error: " for a command whose scripts look for Kafka's prefix.
+const errorPrefixAnnotation = "error-prefix"
+
+// exitError gives an error an exit code of its own.
+type exitError struct {
+	error
+	code int
+}
+
+func (e exitError) Unwrap() error { return e.error }
+
+func exitCode(err error) int {
+	if chosen, ok := errors.AsType[exitError](err); ok {
+		return chosen.code
+	}
+	switch {
+	case errors.Is(err, client.ErrPending):
+		return exitNotYet
+	case errors.Is(err, client.ErrUnreachable):
+		return exitUnreachable
+	default:
+		return exitFailed
+	}
+}
+
+// report prints an error, one fault a line, and returns its exit code.
+func (a *app) report(ctx context.Context, command *cobra.Command, err error) int {
+	if err == nil {
+		return exitDone
+	}
+	if ctx.Err() != nil && errors.Is(err, context.Canceled) {
+		a.say("Interrupted. What the cluster had already accepted carries on.")
+		return exitFailed
+	}
+	code := exitUsage
+	if a.started {
+		code = exitCode(err)
+	}
+	prefix := "Error: "
+	if code != exitUsage {
+		prefix = cmp.Or(command.Annotations[errorPrefixAnnotation], prefix)
+	}
+	for _, fault := range faultsOf(err) {
+		for i, line := range strings.Split(strings.TrimSpace(fault.Error()), "\n") {
+			if i == 0 {
+				line = prefix + line
+			}
+			a.say("%s", strings.ReplaceAll(line, "\t", "  "))
+		}
+	}
+	if code == exitUsage {
+		a.say("Run '%s --help' for usage.", command.CommandPath())
+	}
+	return code
+}
+
+// faultsOf takes lists of errors apart, but not an error that adds words of its own to a list.
+func faultsOf(err error) []error {
+	switch list := err.(type) { //nolint:errorlint // looking through wrappers would drop their words
+	case exitError:
+		return faultsOf(list.error)
+	case *multierror.Error:
+		var faults []error
+		for _, fault := range list.Errors {
+			faults = append(faults, faultsOf(fault)...)
+		}
+		return faults
+	default:
+		return []error{err}
+	}
+}
+
+// both returns whichever of the errors are not nil.
+func both(first, second error) error { return multierror.Append(first, second).ErrorOrNil() }

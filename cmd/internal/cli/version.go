@@ -1,0 +1,41 @@
+package cli
+
+import (
+	"fmt"
+	"runtime"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"klamm/cmd/internal/render"
+)
+
+func versionCommand(a *app) *cobra.Command {
+	command := &cobra.Command{
+		Use:     "version",
+		Short:   "Show which release this is",
+		Example: "  klamm version --output json",
+		RunE: func(*cobra.Command, []string) error {
+			return a.print(render.View{
+				Value: map[string]string{"version": a.Version, "go": runtime.Version(), "platform": runtime.GOOS + "/" + runtime.GOARCH},
+				Text:  func(page *render.Page) { page.Line("klamm %s", a.Version) },
+			})
+		},
+	}
+	a.addOutputFlag(command)
+	return command
+}
+
+// linksCommand tells installers which links to make.
+func linksCommand(links []string) *cobra.Command {
+	return &cobra.Command{
+		Use:    "links",
+		Short:  "List the names of Kafka's scripts that a link to klamm can have",
+		Hidden: true,
+		Args:   noArguments,
+		RunE: func(command *cobra.Command, _ []string) error {
+			_, err := fmt.Fprintln(command.OutOrStdout(), strings.Join(links, "\n"))
+			return err
+		},
+	}
+}
