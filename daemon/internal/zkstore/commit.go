@@ -104,11 +104,12 @@ func (s *Session) Commit(ctx context.Context, ops ...Op) error {
 	if err := s.checkSize(ops); err != nil {
 		return err
 	}
+	newestRead := s.newestRead.Load()
 	for {
 		if err := s.multi(ctx, ops); !errors.Is(err, errConnectionLost) {
 			return err
 		}
-		if applied, err := s.wasApplied(ctx, ops); applied || err != nil {
+		if applied, err := s.wasApplied(ctx, ops, newestRead); applied || err != nil {
 			return err
 		}
 	}
@@ -137,7 +138,7 @@ func (s *Session) multi(ctx context.Context, ops []Op) error {
 }
 
 // wasApplied finds out what became of a commit whose answer was lost.
-func (s *Session) wasApplied(ctx context.Context, ops []Op) (bool, error) {
+func (s *Session) wasApplied(ctx context.Context, ops []Op, newestRead int64) (bool, error) {
 	witnesses := map[string]Op{} // the last write to each path
 	for _, op := range ops {
 		switch {
@@ -158,7 +159,7 @@ func (s *Session) wasApplied(ctx context.Context, ops []Op) (bool, error) {
 	}
 	var doubt error
 	for i, path := range paths {
-		switch witnesses[path].evidence(nodes[i], s.id) {
+		switch witnesses[path].evidence(nodes[i], s.id, newestRead) {
 		case notApplied:
 			return false, nil
 		case overwritten:
@@ -178,12 +179,14 @@ const (
 )
 
 // evidence is what a znode says about a write to it.
-func (op Op) evidence(node Node, session int64) evidence {
+func (op Op) evidence(node Node, session, newestRead int64) evidence {
 	versionAfter := int32(0)
 	if op.kind == opSet {
 		versionAfter = op.version + 1
 	}
 	switch {
+	case op.kind == opDelete && op.version != AnyVersion && node.Created > newestRead:
+		return overwritten // not the znode that the caller saw, though its version may match
 	case op.kind == opDelete:
 		return appliedIf(!node.Exists)
 	case !node.Exists:

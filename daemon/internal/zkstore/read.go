@@ -25,9 +25,12 @@ type Node struct {
 	Owner     int64 // the session of an ephemeral znode, else zero
 }
 
-func nodeOf(data []byte, stat *zk.Stat, err error) (Node, error) {
+func (s *Session) nodeOf(data []byte, stat *zk.Stat, err error) (Node, error) {
 	if err != nil {
 		return Node{}, err
+	}
+	for newest := s.newestRead.Load(); stat.Czxid > newest; newest = s.newestRead.Load() {
+		s.newestRead.CompareAndSwap(newest, stat.Czxid)
 	}
 	return Node{
 		Exists: true, Data: data, Version: stat.Version, Created: stat.Czxid, Modified: stat.Mzxid,
@@ -37,7 +40,7 @@ func nodeOf(data []byte, stat *zk.Stat, err error) (Node, error) {
 
 // Get reads a znode.
 func (s *Session) Get(ctx context.Context, path string) (Node, error) {
-	return persist(ctx, s, path, func() (Node, error) { return nodeOf(s.conn.Get(s.absolute(path))) })
+	return persist(ctx, s, path, func() (Node, error) { return s.nodeOf(s.conn.Get(s.absolute(path))) })
 }
 
 // Children lists the names under a znode, sorted.

@@ -10,6 +10,7 @@ import (
 	"fmt"
 	"log/slog"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/go-zookeeper/zk"
@@ -43,6 +44,8 @@ type Session struct {
 	link    *link
 	watches watchTable
 	configs sync.Mutex // spans reading and applying overrides, so that an older read never replaces a newer one
+
+	newestRead atomic.Int64 // the creation zxid of the youngest znode read so far
 
 	ended      <-chan struct{}
 	end        context.CancelFunc

@@ -64,7 +64,7 @@ func (w *Watcher) Get(ctx context.Context, path string) (Node, error) {
 	s := w.session
 	return readWatching(ctx, w, path, false, s.Get, func() (Node, error) {
 		data, stat, _, err := s.conn.GetW(s.absolute(path))
-		return nodeOf(data, stat, err)
+		return s.nodeOf(data, stat, err)
 	})
 }
 
