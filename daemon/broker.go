@@ -1,0 +1,128 @@
+package daemon
+
+import (
+	"context"
+	"errors"
+	"log/slog"
+	"sync"
+
+	"klamm/daemon/internal/api"
+	"klamm/daemon/internal/config"
+	"klamm/daemon/internal/controller"
+	"klamm/daemon/internal/fetcher"
+	"klamm/daemon/internal/meta"
+	"klamm/daemon/internal/replica"
+	"klamm/daemon/internal/storage"
+	"klamm/daemon/internal/vfs"
+	"klamm/daemon/internal/wire"
+)
+
+// Run is a broker. It serves until ctx ends, then hands its partitions to
+// other brokers, syncs its logs and returns nil.
+func Run(ctx context.Context, cfg *Config, log *slog.Logger) error {
+	return newBroker(cfg.broker, log).run(ctx)
+}
+
+// broker wires the parts together, and starts and stops them in order.
+type broker struct {
+	settings *config.Live
+	view     *meta.View
+	log      *slog.Logger
+
+	store      *storage.Store
+	membership *membership
+	peers      *wire.Peers
+	replicas   *replica.Manager
+	fetchers   *fetcher.Pool
+}
+
+func newBroker(settings *config.Broker, log *slog.Logger) *broker {
+	return &broker{settings: config.NewLive(settings), view: meta.NewView(), log: log}
+}
+
+// run touches no data until it is sure that disk, settings and ZooKeeper are of one cluster and one broker.
+func (b *broker) run(ctx context.Context) (err error) {
+	reportIgnoredSettings(b.settings.Broker(), b.log)
+	if b.store, err = storage.Open(storage.Options{FS: vfs.OS, Settings: b.settings, Log: b.log}); err != nil {
+		return err
+	}
+	defer func() {
+		if ctx.Err() != nil && errors.Is(err, ctx.Err()) {
+			err = nil // stopped while starting
+		}
+		if err = errors.Join(err, b.store.Close()); err == nil {
+			b.log.Info("stopped")
+		}
+	}()
+
+	if b.membership, err = enrol(ctx, b.store, b.settings, b.log); err != nil {
+		return err
+	}
+	defer b.membership.close()
+	b.peers = wire.NewPeers(b.settings.Broker(), b.membership.identity.Broker)
+	if err := b.membership.clearPredecessor(ctx, b.peers); err != nil {
+		return err
+	}
+	if err := b.store.Load(ctx); err != nil {
+		return err
+	}
+	listeners, err := listen(ctx, b.settings.Broker())
+	if err != nil {
+		return err
+	}
+	defer listeners.close()
+	return b.serve(ctx, listeners)
+}
+
+func (b *broker) serve(ctx context.Context, listeners *listeners) error {
+	self, link := b.membership.identity.Broker, b.peers.ControllerLink(b.view)
+	defer link.Close()
+	b.replicas = replica.NewManager(replica.Options{Self: self, Store: b.store, Settings: b.settings, View: b.view, Controller: link, Log: b.log})
+	b.fetchers = fetcher.NewPool(b.replicas, b.peers)
+	defer b.fetchers.Close()
+	candidate := controller.New(controller.Options{Self: self, Settings: b.settings, Peers: b.peers, Log: b.log})
+	handler := api.NewHandler(api.Options{
+		Self: self, ClusterID: b.membership.identity.Cluster, Settings: b.settings, View: b.view, Store: b.store,
+		Replicas: b.replicas, Fetchers: b.fetchers, Controller: candidate, Peers: b.peers, Session: b.membership.session.Load, Log: b.log,
+	})
+	defer handler.Close()
+
+	// The parts outlive ctx: handing over leadership needs all of them.
+	running, stop := context.WithCancel(context.WithoutCancel(ctx))
+	var parts sync.WaitGroup
+	defer parts.Wait()
+	defer stop()
+	failed, joined := make(chan error, 2), make(chan struct{})
+
+	parts.Go(func() {
+		failed <- b.membership.keep(running, role{
+			broker:     meta.Broker{ID: self, Rack: b.settings.Broker().Rack, Endpoints: listeners.advertised},
+			registered: b.replicas.SetBrokerEpoch,
+			joined:     sync.OnceFunc(func() { close(joined) }),
+			campaign:   candidate.Run,
+		})
+	})
+	select {
+	case <-joined:
+	case err := <-failed:
+		return err
+	case <-ctx.Done():
+		return nil
+	}
+
+	parts.Go(func() { failed <- b.store.Run(running) })
+	parts.Go(func() { b.replicas.Run(running) })
+	server := wire.NewServer(handler, b.settings, b.log)
+	for name, listener := range listeners.byName {
+		parts.Go(func() { server.Serve(running, name, listener) })
+	}
+	b.log.Info("serving", "id", self, "listeners", listeners.advertised, "cluster", b.membership.identity.Cluster)
+
+	select {
+	case err := <-failed:
+		return err
+	case <-ctx.Done():
+		b.handOver(running)
+		return nil
+	}
+}

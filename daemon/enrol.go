@@ -1,0 +1,134 @@
+package daemon
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"klamm/daemon/internal/config"
+	"klamm/daemon/internal/meta"
+	"klamm/daemon/internal/storage"
+	"klamm/daemon/internal/wire"
+	"klamm/daemon/internal/zkstore"
+)
+
+// probeTimeout is how long the holder of this broker's id has to show that it is alive.
+const probeTimeout = time.Second
+
+// enrol connects to ZooKeeper and settles which broker of which cluster this is.
+func enrol(ctx context.Context, store *storage.Store, settings *config.Live, log *slog.Logger) (*membership, error) {
+	m := &membership{store: store, settings: settings, log: log, identity: store.Identity()}
+	if err := m.connect(ctx); err != nil {
+		return nil, err
+	}
+	if err := m.settleIdentity(ctx); err != nil {
+		m.close()
+		return nil, err
+	}
+	return m, nil
+}
+
+// connect begins a session with the cluster that the disk belongs to, and writes nothing to any other.
+func (m *membership) connect(ctx context.Context) error {
+	settings := m.settings.Broker()
+	session, err := zkstore.Connect(ctx, zkstore.Options{
+		Connect: settings.ZooKeeperConnect, SessionTimeout: settings.ZooKeeperSessionTimeout,
+		ConnectTimeout: settings.ZooKeeperConnectTimeout, CreateChroot: m.identity.Cluster == "", Log: m.log,
+	})
+	if errors.Is(err, zkstore.ErrNoChroot) {
+		return m.wrongCluster("")
+	} else if err != nil {
+		return err
+	}
+	found, err := session.ClusterID(ctx)
+	if err == nil && m.identity.Cluster != "" && found != m.identity.Cluster {
+		err = m.wrongCluster(found)
+	}
+	if err == nil {
+		err = session.EnsureLayout(ctx)
+	}
+	if err != nil {
+		session.Close()
+		return err
+	}
+	m.session.Store(session)
+	return nil
+}
+
+func (m *membership) wrongCluster(found string) error {
+	holds := "holds cluster " + found
+	if found == "" {
+		holds = "holds no cluster"
+	}
+	return fmt.Errorf("meta.properties says that this disk belongs to cluster %s, but ZooKeeper at %s %s: "+
+		"zookeeper.connect or its chroot is probably mistyped, or ZooKeeper has lost its data and needs restoring; no data was touched",
+		m.identity.Cluster, m.settings.Broker().ZooKeeperConnect, holds)
+}
+
+func (m *membership) settleIdentity(ctx context.Context) (err error) {
+	settings, session, onDisk := m.settings.Broker(), m.session.Load(), m.identity.Broker
+	if m.identity.Cluster == "" {
+		if m.identity.Cluster, err = session.CreateClusterID(ctx); err != nil {
+			return err
+		}
+	}
+	switch {
+	case settings.ID != meta.NoBroker:
+		m.identity.Broker = settings.ID
+	case onDisk == meta.NoBroker && settings.GenerateID:
+		m.identity.Broker, err = session.NextBrokerID(ctx, settings.ReservedIDMax)
+	case onDisk == meta.NoBroker:
+		err = errors.New("this broker has no id; set broker.id, or broker.id.generation.enable=true")
+	}
+	// A new disk is claimed only once the id has proved to be free.
+	if err != nil || onDisk == meta.NoBroker {
+		return err
+	}
+	return m.store.Claim(m.identity)
+}
+
+// clearPredecessor returns once no earlier session holds this broker's id.
+func (m *membership) clearPredecessor(ctx context.Context, peers *wire.Peers) error {
+	session, id := m.session.Load(), m.identity.Broker
+	watcher := session.NewWatcher()
+	defer watcher.Close()
+	patience, cancel := context.WithTimeout(ctx, 2*m.settings.Broker().ZooKeeperSessionTimeout)
+	defer cancel()
+	for {
+		node, err := watcher.Get(ctx, zkstore.BrokerPath(id))
+		if errors.Is(err, zkstore.ErrNoNode) {
+			return nil
+		} else if err != nil {
+			return err
+		}
+		holder, err := zkstore.DecodeBroker(id, node)
+		if err != nil {
+			return fmt.Errorf("broker id %d is taken by a znode that no broker wrote; remove it: %w", id, err)
+		}
+		if answers(ctx, peers, holder) {
+			return fmt.Errorf("broker id %d belongs to a live broker at %v; give this one another broker.id and its own log.dirs", id, holder.Endpoints)
+		}
+		// This process holds the lock on the disk that the session served, so its process is gone.
+		if node.Owner != 0 && node.Owner == m.store.LastSession() {
+			m.log.Info("replacing the registration that this broker left when it last stopped")
+			return session.EvictSession(ctx, id, node.Owner)
+		}
+		m.log.Info("waiting for an earlier registration of this broker id to expire", "id", id, "registered_at", holder.Endpoints)
+		if _, err := watcher.Wait(patience); err != nil {
+			return fmt.Errorf("broker id %d is still registered at %v; stop that broker, or give this one another broker.id: %w", id, holder.Endpoints, err)
+		}
+	}
+}
+
+func answers(ctx context.Context, peers *wire.Peers, broker meta.Broker) bool {
+	ctx, cancel := context.WithTimeout(ctx, probeTimeout)
+	defer cancel()
+	client := peers.Client(broker)
+	defer client.Close()
+	_, err := client.RequestUpTo(ctx, kmsg.NewPtrApiVersionsRequest(), 0)
+	return err == nil
+}

@@ -1,0 +1,71 @@
+package daemon
+
+import (
+	"context"
+	"slices"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"klamm/daemon/internal/meta"
+	"klamm/daemon/internal/wire"
+)
+
+const (
+	handOverPollInterval = 100 * time.Millisecond
+	// outagePatience is all the time given to a controller that, like this broker, probably cannot reach ZooKeeper.
+	outagePatience = 2 * time.Second
+)
+
+// handOver has the controller move leadership away. It keeps asking for as long
+// as Kafka's retries would take, but only while a successor is catching up.
+func (b *broker) handOver(ctx context.Context) {
+	settings := b.settings.Broker()
+	if !settings.ControlledShutdown {
+		return
+	}
+	b.log.Info("shutting down: handing over leadership")
+	b.fetchers.Drain()
+	link := b.peers.ControllerLink(b.view)
+	defer link.Close()
+
+	patience := settings.ControlledShutdownBackoff * time.Duration(settings.ControlledShutdownRetriesMax)
+	attemptTimeout := settings.ControllerSocketTimeout
+	if b.membership.session.Load().Outage() != nil {
+		patience, attemptTimeout = 0, outagePatience
+	}
+	for began := time.Now(); ; time.Sleep(handOverPollInterval) {
+		remaining, err := b.askToLeave(ctx, link, attemptTimeout)
+		switch late := time.Since(began) >= patience; {
+		case err != nil && late:
+			b.log.Warn("stopping without a handover; the next controller to notice will elect new leaders", "error", err)
+		case err != nil:
+			continue
+		case !late && slices.ContainsFunc(remaining, b.replicas.HasSuccessor):
+			continue
+		case len(remaining) > 0:
+			b.log.Warn("partitions with no other in-sync replica go offline until this broker returns",
+				"count", len(remaining), "first", remaining[:min(len(remaining), 10)])
+		}
+		return
+	}
+}
+
+// askToLeave returns the partitions that this broker still leads.
+func (b *broker) askToLeave(ctx context.Context, link *wire.ControllerLink, timeout time.Duration) ([]meta.PartitionID, error) {
+	ctx, cancel := context.WithTimeout(ctx, timeout)
+	defer cancel()
+	request := kmsg.NewPtrControlledShutdownRequest()
+	request.BrokerID, request.BrokerEpoch = int32(b.replicas.Self), int64(b.replicas.BrokerEpoch())
+	answer, err := link.RequestUpTo(ctx, request, request.MaxVersion())
+	if err != nil {
+		return nil, err
+	}
+	response := answer.(*kmsg.ControlledShutdownResponse)
+	remaining := make([]meta.PartitionID, len(response.PartitionsRemaining))
+	for i, partition := range response.PartitionsRemaining {
+		remaining[i] = meta.PartitionID{Topic: partition.Topic, Index: partition.Partition}
+	}
+	return remaining, kerr.ErrorForCode(response.ErrorCode)
+}

@@ -1,0 +1,77 @@
+package api
+
+import (
+	"context"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"klamm/daemon/internal/meta"
+	"klamm/daemon/internal/replica"
+	"klamm/daemon/internal/wire"
+)
+
+const (
+	fetchStorageErrorVersion = 6
+	fetchZstdVersion         = 10
+	fetchTopicIDVersion      = 13
+	fetchReplicaStateVersion = 15
+)
+
+func (h *Handler) fetch(ctx context.Context, _ *wire.Caller, request *kmsg.FetchRequest) (wire.Reply, error) {
+	follower, brokerEpoch := meta.BrokerID(request.ReplicaID), meta.NoBrokerEpoch
+	if request.Version >= fetchReplicaStateVersion {
+		follower, brokerEpoch = meta.BrokerID(request.ReplicaState.ID), meta.BrokerEpoch(request.ReplicaState.Epoch)
+	}
+	kind := fetcherKind{follower: max(follower, meta.NoBroker), byTopicID: request.Version >= fetchTopicIDVersion}
+	session, err := h.fetchSessions.acquire(request.SessionID, request.SessionEpoch, kind, time.Now())
+	if err != nil {
+		return wire.Reply{Fetch: &wire.FetchResponse{ErrorCode: meta.ErrorCode(err)}}, nil
+	}
+	defer h.fetchSessions.release(session)
+
+	seek(session.reader, request)
+	bytesMax := min(max(int(request.MaxBytes), 0), h.Settings.Broker().FetchBytesMax)
+	partitions := session.reader.Fetch(ctx, replica.Terms{
+		BytesMin:    min(int(request.MinBytes), max(bytesMax, 1)),
+		BytesMax:    bytesMax,
+		WaitMax:     millis(request.MaxWaitMillis),
+		BrokerEpoch: brokerEpoch,
+		Full:        request.SessionEpoch <= 0,
+		NoZstd:      request.Version < fetchZstdVersion,
+	})
+	for i := range partitions {
+		if partitions[i].ErrorCode == kerr.KafkaStorageError.Code && request.Version < fetchStorageErrorVersion {
+			partitions[i].ErrorCode = kerr.NotLeaderForPartition.Code
+		}
+	}
+	return wire.Reply{Fetch: &wire.FetchResponse{SessionID: session.id, Partitions: partitions}}, nil
+}
+
+func seek(reader *replica.Reader, request *kmsg.FetchRequest) {
+	for _, topic := range request.Topics {
+		for _, partition := range topic.Partitions {
+			reader.Seek(target(topic.Topic, topic.TopicID, partition.Partition), replica.Position{
+				Tail: replica.Tail{
+					Epoch:       max(meta.LeaderEpoch(partition.CurrentLeaderEpoch), meta.NoLeaderEpoch),
+					Offset:      meta.Offset(partition.FetchOffset),
+					LastEpoch:   max(meta.LeaderEpoch(partition.LastFetchedEpoch), meta.NoLeaderEpoch),
+					StartOffset: meta.Offset(partition.LogStartOffset),
+				},
+				BytesMax: int(partition.PartitionMaxBytes),
+			})
+		}
+	}
+	if request.SessionEpoch > 0 {
+		for _, topic := range request.ForgottenTopics {
+			for _, index := range topic.Partitions {
+				reader.Forget(target(topic.Topic, topic.TopicID, index))
+			}
+		}
+	}
+}
+
+func target(topic string, id meta.TopicID, index int32) replica.Target {
+	return replica.Target{Partition: meta.PartitionID{Topic: topic, Index: index}, TopicID: id}
+}

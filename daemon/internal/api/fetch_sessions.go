@@ -1,0 +1,115 @@
+package api
+
+import (
+	"math"
+	"math/rand/v2"
+	"sync"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+
+	"klamm/daemon/internal/meta"
+	"klamm/daemon/internal/replica"
+)
+
+// A Fetch with one of these session epochs is a full one, and ends the session that it names (KIP-227).
+const (
+	epochOpensSession = 0
+	epochNoSession    = -1
+)
+
+// sessionIdleMax is how long an unused session is kept. A client that comes back later sends a full fetch.
+const sessionIdleMax = 2 * time.Minute
+
+// fetchSessions keeps readers between fetches, so that a request names only what changed.
+type fetchSessions struct {
+	replicas *replica.Manager
+
+	mu       sync.Mutex
+	sessions map[int32]*fetchSession
+}
+
+// fetcherKind is what must not change during a session.
+type fetcherKind struct {
+	follower  meta.BrokerID
+	byTopicID bool
+}
+
+type fetchSession struct {
+	id     int32 // zero if it lasts for one fetch only
+	kind   fetcherKind
+	reader *replica.Reader
+
+	nextEpoch int32
+	usedAt    time.Time
+	busy      bool
+}
+
+func newFetchSessions(replicas *replica.Manager) *fetchSessions {
+	return &fetchSessions{replicas: replicas, sessions: map[int32]*fetchSession{}}
+}
+
+// acquire returns a session for the sole use of one fetch, which must release it.
+func (s *fetchSessions) acquire(id, epoch int32, kind fetcherKind, now time.Time) (*fetchSession, error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	session := s.sessions[id]
+	if session != nil && session.kind.follower != kind.follower {
+		session = nil
+	}
+	switch {
+	case epoch == epochOpensSession || epoch == epochNoSession:
+		if session != nil {
+			s.evict(session)
+		}
+		session = &fetchSession{kind: kind, reader: s.replicas.NewReader(kind.follower)}
+		if epoch == epochOpensSession && s.makeRoom(kind, now) {
+			for session.id == 0 || s.sessions[session.id] != nil {
+				session.id = rand.Int32()
+			}
+			s.sessions[session.id] = session
+		}
+	case session == nil:
+		return nil, kerr.FetchSessionIDNotFound
+	case session.busy || epoch != session.nextEpoch:
+		return nil, kerr.InvalidFetchSessionEpoch
+	case session.kind != kind:
+		return nil, kerr.FetchSessionTopicIDError
+	}
+	session.nextEpoch, session.usedAt, session.busy = session.nextEpoch%math.MaxInt32+1, now, true
+	return session, nil
+}
+
+func (s *fetchSessions) release(session *fetchSession) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	session.busy = false
+	if s.sessions[session.id] != session {
+		session.reader.Close()
+	}
+}
+
+// makeRoom drops idle sessions and, to admit a follower to a full cache, the least recently used consumer's.
+func (s *fetchSessions) makeRoom(kind fetcherKind, now time.Time) bool {
+	var stalest *fetchSession
+	for _, session := range s.sessions {
+		if now.Sub(session.usedAt) > sessionIdleMax {
+			s.evict(session)
+		} else if session.kind.follower == meta.NoBroker && (stalest == nil || session.usedAt.Before(stalest.usedAt)) {
+			stalest = session
+		}
+	}
+	slots := s.replicas.Settings.Broker().FetchSessionsMax
+	if len(s.sessions) >= slots && kind.follower != meta.NoBroker && stalest != nil {
+		s.evict(stalest)
+	}
+	return len(s.sessions) < slots
+}
+
+// evict leaves a session in use for release to close.
+func (s *fetchSessions) evict(session *fetchSession) {
+	delete(s.sessions, session.id)
+	if !session.busy {
+		session.reader.Close()
+	}
+}

@@ -1,0 +1,90 @@
+// Package api answers Kafka's requests. Each has a file, and a row in the
+// table that drives both dispatch and ApiVersions.
+package api
+
+import (
+	"context"
+	"fmt"
+	"log/slog"
+	"sync"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"klamm/daemon/internal/config"
+	"klamm/daemon/internal/controller"
+	"klamm/daemon/internal/fetcher"
+	"klamm/daemon/internal/meta"
+	"klamm/daemon/internal/replica"
+	"klamm/daemon/internal/storage"
+	"klamm/daemon/internal/wire"
+	"klamm/daemon/internal/zkstore"
+)
+
+// Options is the parts of a broker that requests act on.
+type Options struct {
+	Self       meta.BrokerID
+	ClusterID  string
+	Settings   *config.Live
+	View       *meta.View
+	Store      *storage.Store
+	Replicas   *replica.Manager
+	Fetchers   *fetcher.Pool
+	Controller *controller.Controller
+	Peers      *wire.Peers
+	Session    func() *zkstore.Session // the latest, which may have expired
+	Log        *slog.Logger
+}
+
+// Handler is a broker's wire.Handler.
+type Handler struct {
+	Options
+
+	routes        map[kmsg.Key]route
+	fetchSessions *fetchSessions
+	producerIDs   *producerIDs
+
+	obeying         sync.Mutex // one of the controller's requests at a time
+	controllerEpoch meta.ControllerEpoch
+}
+
+// NewHandler returns a Handler that must be closed.
+func NewHandler(options Options) *Handler {
+	h := &Handler{
+		Options:       options,
+		routes:        map[kmsg.Key]route{},
+		fetchSessions: newFetchSessions(options.Replicas),
+		producerIDs:   newProducerIDs(options.Replicas, options.Peers.ControllerLink(options.View)),
+	}
+	for _, route := range table() {
+		h.routes[route.key] = route
+	}
+	return h
+}
+
+// Close frees what outlives single requests, once there are none.
+func (h *Handler) Close() { h.producerIDs.link.Close() }
+
+// Admit implements wire.Handler.
+func (h *Handler) Admit(key kmsg.Key, version int16) (wire.Admission, error) {
+	route, known := h.routes[key]
+	if !known {
+		return wire.Admission{}, fmt.Errorf("request %s (key %d) is not supported", key.Name(), key)
+	}
+	admission := wire.Admission{FrameBytesMax: route.frameBytesMax, Replication: route.replication}
+	if version >= route.oldest && version <= route.newest {
+		return admission, nil
+	}
+	if key == kmsg.ApiVersions && version > 0 {
+		admission.Opaque = true // a newer client, to be told which version to ask with
+		return admission, nil
+	}
+	return admission, fmt.Errorf("%s v%d is not supported, only v%d to v%d", key.Name(), version, route.oldest, route.newest)
+}
+
+// Handle implements wire.Handler.
+func (h *Handler) Handle(ctx context.Context, caller *wire.Caller, request kmsg.Request) (wire.Reply, error) {
+	return h.routes[kmsg.Key(request.Key())].handle(h, ctx, caller, request)
+}
+
+func millis(count int32) time.Duration { return time.Duration(count) * time.Millisecond }

@@ -1,0 +1,108 @@
+package api
+
+import (
+	"context"
+	"math"
+
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"klamm/daemon/internal/controller"
+	"klamm/daemon/internal/metaops"
+	"klamm/daemon/internal/wire"
+)
+
+// Decoding may allocate 32 times a frame's size, so each request gets only as much room as it needs.
+const (
+	small = 64 << 10    // a few fields
+	lists = 16 << 20    // an entry for each of very many partitions
+	bulk  = math.MaxInt // as much as socket.request.max.bytes allows
+)
+
+const (
+	fromClients = false
+	fromBrokers = true
+)
+
+type route struct {
+	key            kmsg.Key
+	oldest, newest int16
+	frameBytesMax  int
+	replication    bool
+	handle         handleFunc
+}
+
+type handleFunc func(*Handler, context.Context, *wire.Caller, kmsg.Request) (wire.Reply, error)
+
+// table lists what works, at the versions of Kafka 3.9. The two exceptions are
+// for older librdkafka, which stops compressing unless it sees Produce v0 and FindCoordinator.
+func table() []route {
+	return []route{
+		{kmsg.Produce, 0, 11, bulk, fromClients, replying((*Handler).produce)},
+		{kmsg.Fetch, 4, 17, lists, fromBrokers, replying((*Handler).fetch)},
+		{kmsg.ListOffsets, 0, 9, lists, fromBrokers, answering((*Handler).listOffsets)},
+		{kmsg.Metadata, 0, 12, lists, fromClients, answering((*Handler).metadata)},
+		{kmsg.LeaderAndISR, 0, 7, bulk, fromBrokers, replying((*Handler).leaderAndISR)},
+		{kmsg.StopReplica, 0, 4, bulk, fromBrokers, answering((*Handler).stopReplica)},
+		{kmsg.UpdateMetadata, 0, 8, bulk, fromBrokers, answering((*Handler).updateMetadata)},
+		{kmsg.ControlledShutdown, 0, 3, small, fromBrokers, byController((*controller.Controller).ControlledShutdown)},
+		{kmsg.FindCoordinator, 0, 6, lists, fromClients, answering((*Handler).findCoordinator)},
+		{kmsg.ApiVersions, 0, 4, small, fromClients, answering((*Handler).apiVersions)},
+		{kmsg.CreateTopics, 0, 7, lists, fromClients, answering((*Handler).createTopics)},
+		{kmsg.DeleteTopics, 0, 6, lists, fromClients, answering((*Handler).deleteTopics)},
+		{kmsg.InitProducerID, 0, 5, small, fromClients, answering((*Handler).initProducerID)},
+		{kmsg.OffsetForLeaderEpoch, 0, 4, lists, fromBrokers, answering((*Handler).offsetForLeaderEpoch)},
+		{kmsg.DescribeConfigs, 0, 4, lists, fromClients, byMetaops(metaops.Ops.DescribeConfigs)},
+		{kmsg.AlterConfigs, 0, 2, lists, fromClients, byMetaops(metaops.Ops.AlterConfigs)},
+		{kmsg.DescribeLogDirs, 0, 4, lists, fromClients, answering((*Handler).describeLogDirs)},
+		{kmsg.CreatePartitions, 0, 3, lists, fromClients, answering((*Handler).createPartitions)},
+		{kmsg.ElectLeaders, 0, 2, lists, fromClients, byController((*controller.Controller).ElectLeaders)},
+		{kmsg.IncrementalAlterConfigs, 0, 1, lists, fromClients, byMetaops(metaops.Ops.IncrementalAlterConfigs)},
+		{kmsg.AlterPartitionAssignments, 0, 0, lists, fromClients, byController((*controller.Controller).AlterPartitionAssignments)},
+		{kmsg.ListPartitionReassignments, 0, 0, lists, fromClients, byController((*controller.Controller).ListPartitionReassignments)},
+		{kmsg.AlterPartition, 0, 3, lists, fromBrokers, byController((*controller.Controller).AlterPartition)},
+		{kmsg.DescribeCluster, 0, 1, small, fromClients, answering((*Handler).describeCluster)},
+		{kmsg.AllocateProducerIDs, 0, 0, small, fromBrokers, byController((*controller.Controller).AllocateProducerIDs)},
+	}
+}
+
+// replying adapts a handler that shapes its own reply, or may close the connection.
+func replying[Request kmsg.Request](handle func(*Handler, context.Context, *wire.Caller, Request) (wire.Reply, error)) handleFunc {
+	return func(h *Handler, ctx context.Context, caller *wire.Caller, request kmsg.Request) (wire.Reply, error) {
+		return handle(h, ctx, caller, request.(Request))
+	}
+}
+
+// answering adapts a handler that always has a response.
+func answering[Request kmsg.Request, Response kmsg.Response](answer func(*Handler, context.Context, *wire.Caller, Request) Response) handleFunc {
+	return replying(func(h *Handler, ctx context.Context, caller *wire.Caller, request Request) (wire.Reply, error) {
+		response := answer(h, ctx, caller, request)
+		response.SetVersion(request.GetVersion())
+		return wire.Reply{Response: response}, nil
+	})
+}
+
+func byController[Request kmsg.Request, Response kmsg.Response](answer func(*controller.Controller, context.Context, Request) Response) handleFunc {
+	return answering(func(h *Handler, ctx context.Context, _ *wire.Caller, request Request) Response {
+		return answer(h.Controller, ctx, request)
+	})
+}
+
+func byMetaops[Request kmsg.Request, Response kmsg.Response](answer func(metaops.Ops, context.Context, Request) Response) handleFunc {
+	return answering(func(h *Handler, ctx context.Context, _ *wire.Caller, request Request) Response {
+		ctx, cancel := h.withPatience(ctx, 0)
+		defer cancel()
+		return answer(h.metaops(), ctx, request)
+	})
+}
+
+func (h *Handler) metaops() metaops.Ops {
+	return metaops.Ops{Session: h.Session(), Defaults: h.Settings.Broker(), Local: h.Settings, Self: h.Self}
+}
+
+// withPatience bounds a wait for ZooKeeper by the request's timeout or, if it has none, by the broker's.
+func (h *Handler) withPatience(ctx context.Context, timeoutMillis int32) (context.Context, context.CancelFunc) {
+	if timeoutMillis <= 0 {
+		return context.WithTimeout(ctx, h.Settings.Broker().RequestTimeout)
+	}
+	return context.WithTimeout(ctx, millis(timeoutMillis))
+}

@@ -1,0 +1,79 @@
+package api
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"slices"
+	"strings"
+
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"klamm/daemon/internal/meta"
+	"klamm/daemon/internal/wire"
+)
+
+func (h *Handler) updateMetadata(_ context.Context, _ *wire.Caller, request *kmsg.UpdateMetadataRequest) *kmsg.UpdateMetadataResponse {
+	brokers, changes := readLiveBrokers(request), readTopicChanges(request)
+	err := h.obey(command{request.ControllerID, request.ControllerEpoch, request.BrokerEpoch, request.IsKRaftController}, func() {
+		before := h.View.Cluster()
+		base := before
+		if isFullUpdate(request) {
+			base = &meta.Cluster{}
+		}
+		after := base.With(meta.BrokerID(request.ControllerID), brokers, changes)
+		h.View.Publish(after)
+		if !slices.EqualFunc(before.Brokers, after.Brokers, meta.Broker.SameAddresses) {
+			h.Replicas.Review() // no high watermark should wait for the dead
+		}
+	})
+	return &kmsg.UpdateMetadataResponse{ErrorCode: meta.ErrorCode(err)}
+}
+
+// isFullUpdate reads the Type field, which kmsg leaves among the unknown tags.
+func isFullUpdate(request *kmsg.UpdateMetadataRequest) (full bool) {
+	const typeTag, typeFull = 0, 2
+	request.UnknownTags.Each(func(tag uint32, value []byte) {
+		full = full || tag == typeTag && bytes.Equal(value, []byte{typeFull})
+	})
+	return full
+}
+
+func readLiveBrokers(request *kmsg.UpdateMetadataRequest) []meta.Broker {
+	brokers := make([]meta.Broker, len(request.LiveBrokers))
+	for i, live := range request.LiveBrokers {
+		brokers[i] = meta.Broker{ID: meta.BrokerID(live.ID), Epoch: meta.NoBrokerEpoch}
+		if live.Rack != nil {
+			brokers[i].Rack = *live.Rack
+		}
+		if request.Version == 0 {
+			live.Endpoints = []kmsg.UpdateMetadataRequestLiveBrokerEndpoint{{Host: live.Host, Port: live.Port}}
+		}
+		for _, endpoint := range live.Endpoints {
+			protocol := meta.SecurityProtocol(endpoint.SecurityProtocol)
+			brokers[i].Endpoints = append(brokers[i].Endpoints, meta.Endpoint{
+				Listener: cmp.Or(strings.ToUpper(endpoint.ListenerName), protocol.String()),
+				Host:     endpoint.Host, Port: endpoint.Port, Protocol: protocol,
+			})
+		}
+	}
+	return brokers
+}
+
+func readTopicChanges(request *kmsg.UpdateMetadataRequest) []meta.Topic {
+	topics := request.TopicStates
+	for i, state := range request.PartitionStates { // before version 5
+		topics = append(topics, kmsg.UpdateMetadataRequestTopicState{Topic: state.Topic, PartitionStates: request.PartitionStates[i : i+1]})
+	}
+	changes := make([]meta.Topic, len(topics))
+	for t, topic := range topics {
+		changes[t] = meta.Topic{Name: topic.Topic, ID: topic.TopicID, Partitions: make([]meta.Partition, len(topic.PartitionStates))}
+		for p, state := range topic.PartitionStates {
+			changes[t].Partitions[p] = meta.Partition{
+				Index: state.Partition, Leader: meta.BrokerID(state.Leader), LeaderEpoch: meta.LeaderEpoch(state.LeaderEpoch),
+				Replicas: state.Replicas, ISR: state.ISR, Offline: state.OfflineReplicas,
+			}
+		}
+	}
+	return changes
+}

@@ -1,0 +1,138 @@
+package fetcher
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"klamm/daemon/internal/meta"
+	"klamm/daemon/internal/replica"
+	"klamm/daemon/internal/wire"
+)
+
+// apply gives each partition its part of a response. One that fails is paused, and the others go on.
+func (l *loop) apply(ctx context.Context, response *kmsg.FetchResponse) error {
+	now := time.Now()
+	var outOfRange []*followed
+	for t := range response.Topics {
+		topic := &response.Topics[t]
+		for p := range topic.Partitions {
+			answer := &topic.Partitions[p]
+			switch f := l.session.find(topic, answer.Partition); {
+			case f == nil || !f.listed:
+			case answer.ErrorCode == kerr.OffsetOutOfRange.Code:
+				outOfRange = append(outOfRange, f)
+			default:
+				l.conclude(f, l.applyPartition(f, answer, now), now)
+			}
+		}
+	}
+	if len(outOfRange) == 0 {
+		return nil
+	}
+	return l.realign(ctx, outOfRange)
+}
+
+func (l *loop) applyPartition(f *followed, answer *kmsg.FetchResponseTopicPartition, now time.Time) error {
+	if err := kerr.ErrorForCode(answer.ErrorCode); err != nil {
+		return err
+	}
+	if diverged := answer.DivergingEpoch; diverged.EndOffset >= 0 {
+		l.session.touch(f)
+		return f.partition.Reconcile(f.asked, wire.EpochEnd{Epoch: meta.LeaderEpoch(diverged.Epoch), End: meta.Offset(diverged.EndOffset)})
+	}
+	committed := meta.Offset(answer.HighWatermark)
+	f.lagging = f.asked.Offset < committed
+	if f.lagging && f.partition.Throttled() {
+		l.replicas.FollowerThrottle.Spend(now, len(answer.RecordBatches))
+	}
+	if len(answer.RecordBatches) > 0 {
+		l.session.touch(f)
+	}
+	return f.partition.Replicate(f.asked, answer.RecordBatches, committed, meta.Offset(answer.LogStartOffset))
+}
+
+func (l *loop) conclude(f *followed, err error, now time.Time) {
+	if err == nil {
+		f.failures = 0
+		return
+	}
+	wait, persistent := backoff(f.failures, l.replicas.Settings.Broker().ReplicaFetchBackoff)
+	f.failures, f.resumeAt = f.failures+1, now.Add(wait)
+	l.session.touch(f)
+	if persistent && !awaitsController(err) {
+		l.log.Warn("cannot replicate a partition; still trying", "partition", f.partition.ID(), "error", err)
+	}
+}
+
+// awaitsController reports whether err says only that one side has yet to hear from the controller.
+func awaitsController(err error) bool {
+	for _, passing := range []error{
+		replica.ErrStale, kerr.NotLeaderForPartition, kerr.FencedLeaderEpoch, kerr.UnknownLeaderEpoch,
+		kerr.UnknownTopicOrPartition, kerr.UnknownTopicID, kerr.InconsistentTopicID,
+	} {
+		if errors.Is(err, passing) {
+			return true
+		}
+	}
+	return false
+}
+
+// realign asks the leader what range it holds of partitions whose logs end outside it.
+func (l *loop) realign(ctx context.Context, partitions []*followed) error {
+	starts, err := l.listOffsets(ctx, partitions, replica.Earliest)
+	if err != nil {
+		return err
+	}
+	ends, err := l.listOffsets(ctx, partitions, replica.Latest)
+	if err != nil {
+		return err
+	}
+	for _, f := range partitions {
+		start, end := starts[f.partition.ID()], ends[f.partition.ID()]
+		err := errors.Join(start.err, end.err)
+		if err == nil {
+			err = f.partition.Realign(f.asked, start.offset, end.offset)
+		}
+		if err == nil && f.partition.Tail(f.epoch) == f.asked {
+			err = kerr.OffsetOutOfRange // nothing changed, so asking again at once would spin
+		}
+		l.session.touch(f)
+		l.conclude(f, err, time.Now())
+	}
+	return nil
+}
+
+type listedOffset struct {
+	offset meta.Offset
+	err    error
+}
+
+// listOffsets has an entry for each of the partitions.
+func (l *loop) listOffsets(ctx context.Context, partitions []*followed, place meta.Timestamp) (map[meta.PartitionID]listedOffset, error) {
+	request := kmsg.NewPtrListOffsetsRequest()
+	request.ReplicaID = int32(l.replicas.Self)
+	offsets := make(map[meta.PartitionID]listedOffset, len(partitions))
+	for _, f := range partitions {
+		id, entry := f.partition.ID(), kmsg.NewListOffsetsRequestTopicPartition()
+		entry.Partition, entry.CurrentLeaderEpoch, entry.Timestamp = id.Index, int32(f.epoch), int64(place)
+		request.Topics = append(request.Topics, kmsg.ListOffsetsRequestTopic{Topic: id.Topic, Partitions: []kmsg.ListOffsetsRequestTopicPartition{entry}})
+		offsets[id] = listedOffset{err: errors.New("the leader did not list its offsets")}
+	}
+	response, err := l.client.Request(ctx, request)
+	if err != nil {
+		return nil, err
+	}
+	for _, topic := range response.(*kmsg.ListOffsetsResponse).Topics {
+		for _, answer := range topic.Partitions {
+			if answer.Offset >= 0 || answer.ErrorCode != 0 {
+				id := meta.PartitionID{Topic: topic.Topic, Index: answer.Partition}
+				offsets[id] = listedOffset{meta.Offset(answer.Offset), kerr.ErrorForCode(answer.ErrorCode)}
+			}
+		}
+	}
+	return offsets, nil
+}

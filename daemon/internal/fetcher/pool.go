@@ -1,0 +1,109 @@
+// Package fetcher keeps followers copying their leaders. Connections and
+// goroutines grow with the number of brokers, not of partitions.
+package fetcher
+
+import (
+	"context"
+	"hash/maphash"
+	"sync"
+
+	"klamm/daemon/internal/meta"
+	"klamm/daemon/internal/replica"
+	"klamm/daemon/internal/wire"
+)
+
+// Pool runs num.replica.fetchers loops for each broker that leads a partition followed here.
+type Pool struct {
+	replicas *replica.Manager
+	peers    *wire.Peers
+	seed     maphash.Seed
+	running  sync.WaitGroup
+
+	mu       sync.Mutex
+	loops    map[route]*loop
+	routes   map[meta.PartitionID]route
+	draining bool
+}
+
+// route names a loop.
+type route struct {
+	leader meta.BrokerID
+	lane   uint64
+}
+
+// NewPool returns a pool that must be closed.
+func NewPool(replicas *replica.Manager, peers *wire.Peers) *Pool {
+	return &Pool{
+		replicas: replicas,
+		peers:    peers,
+		seed:     maphash.MakeSeed(),
+		loops:    map[route]*loop{},
+		routes:   map[meta.PartitionID]route{},
+	}
+}
+
+// Update makes the loops match the roles that these partitions now have.
+// It need not be prompt to be safe: a partition drops answers from a leader it no longer follows.
+func (p *Pool) Update(outcomes []replica.Outcome) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	orders := map[route][]order{}
+	for _, outcome := range outcomes {
+		if outcome.Partition == nil {
+			continue
+		}
+		id := outcome.Partition.ID()
+		source, following := outcome.Partition.Source()
+		following = following && !p.draining
+		next := route{source.Leader, maphash.Comparable(p.seed, id) % uint64(p.replicas.Settings.Broker().ReplicaFetchers)}
+		if last, routed := p.routes[id]; routed {
+			delete(p.routes, id)
+			p.loops[last].partitions--
+			if !following || last != next {
+				orders[last] = append(orders[last], order{id: id})
+			}
+		}
+		if following {
+			p.routes[id] = next
+			p.loop(next).partitions++
+			orders[next] = append(orders[next], order{id, outcome.Partition, source})
+		}
+	}
+	for route, orders := range orders {
+		if loop := p.loops[route]; loop.partitions > 0 {
+			loop.post(orders)
+		} else {
+			loop.stop()
+			delete(p.loops, route)
+		}
+	}
+}
+
+func (p *Pool) loop(to route) *loop {
+	if p.loops[to] == nil {
+		ctx, stop := context.WithCancel(context.Background())
+		started := newLoop(p.replicas, p.peers, to.leader, stop)
+		p.loops[to] = started
+		p.running.Go(func() { started.run(ctx) })
+	}
+	return p.loops[to]
+}
+
+// Drain stops following each partition at its next change of epoch. A broker that is
+// shutting down must not look to the new leaders like a follower worth waiting for.
+func (p *Pool) Drain() {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.draining = true
+}
+
+// Close stops every loop and waits for them.
+func (p *Pool) Close() {
+	p.mu.Lock()
+	p.draining = true
+	for _, loop := range p.loops {
+		loop.stop()
+	}
+	p.mu.Unlock()
+	p.running.Wait()
+}

@@ -1,0 +1,168 @@
+package replica
+
+import (
+	"context"
+	"slices"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+
+	"klamm/daemon/internal/meta"
+	"klamm/daemon/internal/record"
+	"klamm/daemon/internal/storage"
+)
+
+// Acks is how far a write must get before it is acknowledged.
+type Acks int16
+
+// Kafka's values of acks.
+const (
+	AcksNone   Acks = 0
+	AcksLeader Acks = 1
+	AcksAll    Acks = -1
+)
+
+// Receipt stands for a batch in the leader's log.
+type Receipt struct {
+	storage.Appended
+	StartOffset meta.Offset
+
+	partition *Partition
+	tenure    *tenure
+}
+
+type commitWaiter struct {
+	end  meta.Offset
+	wake chan<- struct{}
+}
+
+// Append validates a client's batch, which it may modify, and writes it to the leader's log.
+func (p *Partition) Append(data []byte, acks Acks) (Receipt, error) {
+	now, topic := time.Now(), p.settings()
+	batch, err := record.Admit(data, record.Policy{
+		SizeBytesMax:       topic.MessageBytesMax,
+		RequireKeys:        topic.Compact,
+		Codec:              record.Codec(topic.Codec),
+		KeepCodec:          topic.KeepCodec,
+		LogAppendTime:      topic.LogAppendTime,
+		Now:                meta.Timestamp(now.UnixMilli()),
+		TimestampBeforeMax: topic.TimestampBeforeMax,
+		TimestampAfterMax:  topic.TimestampAfterMax,
+	})
+	if err != nil {
+		return Receipt{}, err
+	}
+
+	p.appending.Lock()
+	defer p.appending.Unlock()
+	tenure, epoch, err := p.beforeAppend(acks, now)
+	if err != nil {
+		return Receipt{}, err
+	}
+	appended, err := p.log.AppendAsLeader(batch, epoch)
+	if err != nil {
+		return Receipt{}, err
+	}
+	p.afterAppend(now)
+	return Receipt{Appended: appended, StartOffset: p.log.StartOffset(), partition: p, tenure: tenure}, nil
+}
+
+func (p *Partition) beforeAppend(acks Acks, now time.Time) (*tenure, meta.LeaderEpoch, error) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if err := p.checkLeads(meta.NoLeaderEpoch); err != nil {
+		return nil, 0, err
+	}
+	if acks == AcksAll {
+		if err := p.checkMinISR(kerr.NotEnoughReplicas); err != nil {
+			return nil, 0, err
+		}
+	}
+	// Idle partitions are left out of a follower's fetches, so its lag counts from here.
+	for _, f := range p.tenure.followers {
+		if f.end == p.log.EndOffset() && p.mayBeInISR(f.id) {
+			f.caughtUpAt = now
+		}
+	}
+	return p.tenure, p.state.LeaderEpoch, nil
+}
+
+func (p *Partition) afterAppend(now time.Time) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.stirCursors(wakeFollowers)
+	p.advanceHighWatermark(now)
+}
+
+func (p *Partition) checkMinISR(code *kerr.Error) error {
+	if required := p.settings().MinISR; len(p.state.ISR) < required {
+		return meta.Refuse(code, "%s has %d of its %d replicas in sync, and min.insync.replicas is %d; bring replicas back, add some, or lower the setting.",
+			p.ID(), len(p.state.ISR), len(p.assignment.Replicas), required)
+	}
+	return nil
+}
+
+// Committed reports whether the outcome of an acks=all write is known yet, and what it is.
+func (r Receipt) Committed() (known bool, err error) { return r.poll(nil) }
+
+// AwaitCommit returns nil once every in-sync replica, and enough of them, hold the batch.
+func (r Receipt) AwaitCommit(ctx context.Context, deadline time.Time) error {
+	if known, err := r.Committed(); known {
+		return err
+	}
+	wake, timeout := make(chan struct{}, 1), time.NewTimer(time.Until(deadline))
+	defer timeout.Stop()
+	for {
+		if known, err := r.poll(wake); known {
+			return err
+		}
+		select {
+		case <-wake:
+			continue
+		case <-timeout.C:
+		case <-ctx.Done():
+		}
+		r.abandon(wake)
+		return kerr.RequestTimedOut
+	}
+}
+
+// poll arranges for one signal on wake, if there is one, when the outcome is not yet known.
+func (r Receipt) poll(wake chan<- struct{}) (known bool, err error) {
+	p := r.partition
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if p.tenure != r.tenure {
+		return true, kerr.NotLeaderForPartition
+	}
+	if err := p.checkMinISR(kerr.NotEnoughReplicasAfterAppend); err != nil || p.log.HighWatermark() >= r.EndOffset {
+		return true, err
+	}
+	if wake != nil {
+		r.tenure.waiters = append(r.tenure.waiters, commitWaiter{r.EndOffset, wake})
+	}
+	return false, nil
+}
+
+func (r Receipt) abandon(wake chan<- struct{}) {
+	r.partition.mu.Lock()
+	defer r.partition.mu.Unlock()
+	r.tenure.waiters = slices.DeleteFunc(r.tenure.waiters, func(w commitWaiter) bool { return w.wake == wake })
+}
+
+// release wakes those who wait for offsets up to the high watermark.
+func (t *tenure) release(highWatermark meta.Offset) {
+	t.waiters = slices.DeleteFunc(t.waiters, func(w commitWaiter) bool {
+		if w.end <= highWatermark {
+			signal(w.wake)
+		}
+		return w.end <= highWatermark
+	})
+}
+
+func (t *tenure) releaseAll() {
+	for _, w := range t.waiters {
+		signal(w.wake)
+	}
+	t.waiters = nil
+}

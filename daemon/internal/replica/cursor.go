@@ -1,0 +1,196 @@
+package replica
+
+import (
+	"errors"
+	"slices"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+
+	"klamm/daemon/internal/meta"
+	"klamm/daemon/internal/record"
+	"klamm/daemon/internal/wire"
+)
+
+// cursor is a Reader's place in one partition.
+type cursor struct {
+	reader    *Reader
+	target    Target
+	position  Position
+	partition *Partition // the one that stirs it; nil until found
+
+	result    wire.FetchedPartition // of the last sweep
+	settled   bool                  // there will be no news until it is stirred or moved
+	throttled bool
+	reported  bounds
+
+	queued, forgotten bool
+	stirred           bool // guarded by Reader.mu
+}
+
+type bounds struct{ start, highWatermark meta.Offset }
+
+// audience is who is woken by a change. The others hear of it with their next news.
+type audience uint8
+
+const (
+	wakeNone      audience = 0
+	wakeConsumers audience = 1
+	wakeFollowers audience = 2
+	wakeAll                = wakeConsumers | wakeFollowers
+)
+
+func (p *Partition) stirCursors(woken audience) {
+	for _, c := range p.cursors {
+		kind := wakeFollowers
+		if c.reader.follower == meta.NoBroker {
+			kind = wakeConsumers
+		}
+		c.reader.stir(c, woken&kind != 0)
+	}
+}
+
+func (c *cursor) attach() error {
+	manager, id := c.reader.manager, c.target.Partition
+	if !c.target.TopicID.IsZero() {
+		topic := manager.View.Cluster().TopicByID(c.target.TopicID)
+		if topic == nil {
+			return kerr.UnknownTopicID
+		}
+		id.Topic = topic.Name
+	}
+	p, err := manager.Partition(id)
+	if err != nil {
+		return err
+	}
+	if p.TopicID().Conflicts(c.target.TopicID) {
+		return kerr.InconsistentTopicID
+	}
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.cursors, c.partition = append(p.cursors, c), p
+	return nil
+}
+
+func (c *cursor) detach() {
+	if p := c.partition; p != nil {
+		p.mu.Lock()
+		defer p.mu.Unlock()
+		p.cursors, c.partition = slices.DeleteFunc(p.cursors, func(other *cursor) bool { return other == c }), nil
+	}
+}
+
+// read sets the cursor's result, and adds it to the sweep's totals.
+func (c *cursor) read(s *sweep) {
+	c.result = wire.FetchedPartition{
+		Partition: c.target.Partition, TopicID: c.target.TopicID,
+		HighWatermark: meta.NoOffset, LastStableOffset: meta.NoOffset, StartOffset: meta.NoOffset,
+	}
+	c.settled, c.throttled = false, false
+	if err := c.tryRead(s); err != nil {
+		if errors.Is(err, kerr.KafkaStorageError) || meta.ErrorCode(err) == kerr.UnknownServerError.Code {
+			c.reader.manager.Log.Error("cannot read a log", "partition", c.partition.ID(), "error", err)
+		}
+		c.result.ErrorCode = meta.ErrorCode(err)
+		c.detach() // by the next fetch another partition may have the name
+	}
+	s.bytes += c.result.Records.Length
+	s.urgent = s.urgent || c.result.ErrorCode != 0 || c.result.Diverged != nil
+}
+
+func (c *cursor) tryRead(s *sweep) error {
+	if c.partition == nil {
+		if err := c.attach(); err != nil {
+			return err
+		}
+	}
+	p := c.partition
+	if topic := p.settings(); s.NoZstd && !topic.KeepCodec && record.Codec(topic.Codec) == record.Zstd {
+		return kerr.UnsupportedCompressionType
+	}
+	end, err := p.serve(c, s)
+	if err != nil || c.position.Offset >= end {
+		return err
+	}
+	bytesMax := min(c.position.BytesMax, s.BytesMax-s.bytes)
+	if c.throttled {
+		allowedBytes, wait := p.manager.leaderThrottle.Allowance(s.now, s.BytesMax)
+		bytesMax, s.throttledFor = min(bytesMax, allowedBytes-s.throttledBytes), wait
+		if wait > 0 {
+			return nil
+		}
+	}
+	// The first batch of a response is sent whatever its size, or its reader would be stuck for good.
+	if atLeastOne := s.bytes == 0; atLeastOne || bytesMax > 0 {
+		c.result.Records, err = p.log.Read(c.position.Offset, end, max(bytesMax, 0), atLeastOne)
+	}
+	if c.throttled {
+		s.throttledBytes += c.result.Records.Length
+	}
+	return err
+}
+
+// serve checks the cursor's position, learns from it if it is a follower's, and returns how far it may read.
+func (p *Partition) serve(c *cursor, s *sweep) (meta.Offset, error) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if err := p.checkLeads(c.position.Epoch); err != nil {
+		return 0, err
+	}
+	var f *follower
+	if c.reader.follower != meta.NoBroker {
+		if f = p.tenure.follower(c.reader.follower); f == nil {
+			return 0, kerr.UnknownLeaderEpoch // it has heard of a reassignment before this broker
+		}
+		if s.BrokerEpoch != meta.NoBrokerEpoch && s.BrokerEpoch < f.brokerEpoch {
+			return 0, kerr.NotLeaderForPartition // from a process that has been replaced
+		}
+	}
+	logEnd := p.log.EndOffset()
+	diverged, err := p.compare(c.position.Tail, logEnd)
+	if err != nil {
+		return 0, err
+	}
+	if f != nil && diverged == nil {
+		if s.first {
+			f.brokerEpoch = s.BrokerEpoch
+			f.fetched(c.position.Offset, logEnd, s.now)
+			p.considerAdmitting(f, s.now)
+			p.advanceHighWatermark(s.now)
+		}
+		f.servedEnd, f.servedAt = logEnd, s.now
+	}
+
+	committed := p.log.HighWatermark()
+	c.result.StartOffset, c.result.HighWatermark, c.result.LastStableOffset = p.log.StartOffset(), committed, committed
+	c.result.Diverged = diverged
+	switch {
+	case diverged != nil:
+		return meta.NoOffset, nil
+	case f == nil:
+		c.settled = c.position.Offset >= committed
+		return committed, nil
+	}
+	c.settled = c.position.Offset >= logEnd && f.end == logEnd && slices.Contains(p.state.ISR, f.id)
+	c.throttled = !p.mayBeInISR(f.id) && p.settings().LeaderThrottled.Contains(p.ID().Index, p.manager.Self)
+	return logEnd, nil
+}
+
+// compare reports where a reader's log parts from this one, if it does.
+func (p *Partition) compare(tail Tail, logEnd meta.Offset) (*wire.EpochEnd, error) {
+	if tail.Offset < p.log.StartOffset() {
+		return nil, kerr.OffsetOutOfRange
+	}
+	if tail.LastEpoch != meta.NoLeaderEpoch && tail.LastEpoch != p.state.LeaderEpoch {
+		epoch, end := p.log.EndOfEpoch(tail.LastEpoch)
+		if end == meta.NoOffset {
+			return nil, kerr.OffsetOutOfRange
+		}
+		if epoch < tail.LastEpoch || end < tail.Offset {
+			return &wire.EpochEnd{Epoch: epoch, End: end}, nil
+		}
+	}
+	if tail.Offset > logEnd {
+		return nil, kerr.OffsetOutOfRange
+	}
+	return nil, nil
+}

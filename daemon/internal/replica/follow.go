@@ -1,0 +1,112 @@
+package replica
+
+import (
+	"errors"
+	"slices"
+
+	"klamm/daemon/internal/meta"
+	"klamm/daemon/internal/wire"
+)
+
+// ErrStale says that the partition has moved on since a fetch was sent, and the answer was dropped.
+var ErrStale = errors.New("the partition changed while its leader was being asked")
+
+// Source is whom a follower copies.
+type Source struct {
+	Leader meta.BrokerID
+	Epoch  meta.LeaderEpoch
+	InSync bool // as the controller last said
+}
+
+// Tail is where a follower's log ends. A fetch asks from there, and its answer is applied only there.
+type Tail struct {
+	Epoch       meta.LeaderEpoch // of the leader being followed
+	Offset      meta.Offset
+	LastEpoch   meta.LeaderEpoch // of the last record, by which the leader detects divergence
+	StartOffset meta.Offset
+}
+
+// Source reports whom the partition follows, if anyone.
+func (p *Partition) Source() (Source, bool) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return Source{p.state.Leader, p.state.LeaderEpoch, slices.Contains(p.state.ISR, p.manager.Self)}, p.following
+}
+
+// Throttled reports whether the topic's settings pace this replica while it catches up.
+func (p *Partition) Throttled() bool {
+	return p.settings().FollowerThrottled.Contains(p.ID().Index, p.manager.Self)
+}
+
+// Tail returns what to ask of the leader of the given epoch.
+func (p *Partition) Tail(epoch meta.LeaderEpoch) Tail {
+	tail := Tail{Epoch: epoch, Offset: p.log.EndOffset(), LastEpoch: meta.NoLeaderEpoch, StartOffset: p.log.StartOffset()}
+	if tail.Offset > tail.StartOffset {
+		tail.LastEpoch = p.log.EpochAt(tail.Offset - 1)
+	}
+	return tail
+}
+
+// Replicate stores what the leader sent, which it does only if the logs agree up to asked.
+func (p *Partition) Replicate(asked Tail, records []byte, leaderHighWatermark, leaderStart meta.Offset) error {
+	return p.atTail(asked, func() error {
+		if len(records) > 0 {
+			if err := p.log.AppendAsFollower(records, asked.Epoch); err != nil {
+				return err
+			}
+		}
+		if leaderHighWatermark > p.log.HighWatermark() {
+			p.log.SetHighWatermark(leaderHighWatermark)
+		}
+		if start := min(leaderStart, p.log.HighWatermark()); start > p.log.StartOffset() {
+			return p.log.AdvanceStartOffset(start)
+		}
+		return nil
+	})
+}
+
+// Reconcile drops what cannot be in the leader's log, given where an epoch ends there.
+// If this log lacks that epoch the next fetch diverges again, further back, until an epoch is shared.
+func (p *Partition) Reconcile(asked Tail, leaders wire.EpochEnd) error {
+	return p.atTail(asked, func() error {
+		end := min(leaders.End, asked.Offset)
+		if _, ours := p.log.EndOfEpoch(leaders.Epoch); ours != meta.NoOffset {
+			end = min(end, ours)
+		}
+		return p.truncate(end)
+	})
+}
+
+// Realign brings a log that ends outside the leader's range back into it.
+func (p *Partition) Realign(asked Tail, leaderStart, leaderEnd meta.Offset) error {
+	return p.atTail(asked, func() error {
+		switch {
+		case asked.Offset > leaderEnd:
+			return p.truncate(leaderEnd)
+		case asked.Offset < leaderStart:
+			p.manager.Log.Info("starting the replica afresh: its leader has expired all that it holds",
+				"partition", p.ID(), "end", asked.Offset, "leader_start", leaderStart)
+			return p.log.ResetTo(leaderStart)
+		}
+		return nil
+	})
+}
+
+func (p *Partition) truncate(end meta.Offset) error {
+	if committed := p.log.HighWatermark(); end < committed {
+		p.manager.Log.Warn("dropping committed records that the leader lacks, as follows an unclean election",
+			"partition", p.ID(), "from", end, "committed", committed, "end", p.log.EndOffset())
+	} else {
+		p.manager.Log.Info("dropping uncommitted records that the leader lacks", "partition", p.ID(), "from", end, "end", p.log.EndOffset())
+	}
+	return p.log.TruncateTo(end)
+}
+
+func (p *Partition) atTail(asked Tail, change func() error) error {
+	p.appending.Lock()
+	defer p.appending.Unlock()
+	if source, following := p.Source(); !following || source.Epoch != asked.Epoch || p.log.EndOffset() != asked.Offset {
+		return ErrStale
+	}
+	return change()
+}

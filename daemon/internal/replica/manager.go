@@ -1,0 +1,115 @@
+// Package replica gives logs their roles. A leader takes writes, tracks its
+// followers and moves the high watermark; a follower copies and truncates.
+//
+// A partition has no goroutine. Locks are taken in this order: Manager.directing,
+// Partition.appending, Partition.mu; every other lock is a leaf.
+package replica
+
+import (
+	"context"
+	"log/slog"
+	"maps"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+
+	"klamm/daemon/internal/config"
+	"klamm/daemon/internal/meta"
+	"klamm/daemon/internal/storage"
+)
+
+// Options is what a Manager is made of.
+type Options struct {
+	Self       meta.BrokerID
+	Store      *storage.Store
+	Settings   *config.Live
+	View       *meta.View
+	Controller Controller
+	Log        *slog.Logger
+}
+
+// Manager holds the partitions that the controller has given this broker.
+type Manager struct {
+	Options
+
+	// FollowerThrottle paces the copying that this broker asks of others.
+	FollowerThrottle *Throttle
+	leaderThrottle   *Throttle
+	proposer         *proposer
+	brokerEpoch      atomic.Int64
+
+	directing  sync.Mutex // one of the controller's requests at a time
+	mu         sync.RWMutex
+	partitions map[meta.PartitionID]*Partition
+}
+
+// NewManager starts with no partitions: a log on disk is not served until the controller names it.
+func NewManager(options Options) *Manager {
+	m := &Manager{
+		Options:          options,
+		FollowerThrottle: newThrottle(func() int64 { return options.Settings.Broker().FollowerThrottledRate }),
+		leaderThrottle:   newThrottle(func() int64 { return options.Settings.Broker().LeaderThrottledRate }),
+		partitions:       map[meta.PartitionID]*Partition{},
+	}
+	m.proposer = newProposer(m)
+	m.SetBrokerEpoch(meta.NoBrokerEpoch)
+	return m
+}
+
+// BrokerEpoch is the epoch of this broker's latest registration.
+func (m *Manager) BrokerEpoch() meta.BrokerEpoch { return meta.BrokerEpoch(m.brokerEpoch.Load()) }
+
+// SetBrokerEpoch records a new registration.
+func (m *Manager) SetBrokerEpoch(epoch meta.BrokerEpoch) { m.brokerEpoch.Store(int64(epoch)) }
+
+// Partition finds a hosted partition, or gives the code that sends a client to look elsewhere.
+func (m *Manager) Partition(id meta.PartitionID) (*Partition, error) {
+	if partition := m.hosted(id); partition != nil {
+		return partition, nil
+	}
+	if _, exists := m.View.Cluster().Partition(id); exists {
+		return nil, kerr.NotLeaderForPartition
+	}
+	return nil, kerr.UnknownTopicOrPartition
+}
+
+func (m *Manager) hosted(id meta.PartitionID) *Partition {
+	m.mu.RLock()
+	defer m.mu.RUnlock()
+	return m.partitions[id]
+}
+
+func (m *Manager) all() []*Partition {
+	m.mu.RLock()
+	defer m.mu.RUnlock()
+	return slices.AppendSeq(make([]*Partition, 0, len(m.partitions)), maps.Values(m.partitions))
+}
+
+// Run keeps the ISRs of led partitions true until ctx ends.
+func (m *Manager) Run(ctx context.Context) {
+	var proposing sync.WaitGroup
+	defer proposing.Wait()
+	proposing.Go(func() { m.proposer.run(ctx) })
+
+	ticker := time.NewTicker(min(max(m.Settings.Broker().ReplicaLagTimeMax/4, time.Millisecond), time.Second))
+	defer ticker.Stop()
+	for {
+		select {
+		case <-ticker.C:
+			m.Review()
+		case <-ctx.Done():
+			return
+		}
+	}
+}
+
+// Review applies what changes without a request: the passing of time, settings, and who is alive.
+func (m *Manager) Review() {
+	now := time.Now()
+	for _, partition := range m.all() {
+		partition.review(now)
+	}
+}

@@ -1,0 +1,92 @@
+package replica
+
+import (
+	"github.com/twmb/franz-go/pkg/kerr"
+
+	"klamm/daemon/internal/meta"
+	"klamm/daemon/internal/storage"
+	"klamm/daemon/internal/wire"
+)
+
+// The timestamps by which ListOffsets names a place in the log rather than a time.
+const (
+	Latest        meta.Timestamp = -1
+	Earliest      meta.Timestamp = -2
+	MaxTimestamp  meta.Timestamp = -3
+	EarliestLocal meta.Timestamp = -4
+	LatestTiered  meta.Timestamp = -5
+)
+
+var notFound = storage.Found{Offset: meta.NoOffset, Timestamp: meta.NoTimestamp, LeaderEpoch: meta.NoLeaderEpoch}
+
+// Visibility is how much of a log a reader may see.
+type Visibility int8
+
+// Consumers see what is committed; followers see all.
+const (
+	Committed Visibility = iota
+	Everything
+)
+
+// OffsetFor finds the first visible record at or after a time, or one of the named places.
+func (p *Partition) OffsetFor(time meta.Timestamp, epoch meta.LeaderEpoch, visibility Visibility) (storage.Found, error) {
+	h, err := p.horizon(epoch, visibility)
+	if err != nil {
+		return notFound, err
+	}
+	found, exists := notFound, false
+	switch time {
+	case Earliest, EarliestLocal:
+		start := p.log.StartOffset()
+		return storage.Found{Offset: start, Timestamp: meta.NoTimestamp, LeaderEpoch: p.log.EpochAt(start)}, nil
+	case LatestTiered:
+		return notFound, nil
+	case Latest:
+		if !h.trailing {
+			return storage.Found{Offset: h.end, Timestamp: meta.NoTimestamp, LeaderEpoch: h.epoch}, nil
+		}
+	case MaxTimestamp:
+		found, exists, err = p.log.OffsetOfMaxTime()
+	default:
+		found, exists, err = p.log.OffsetForTime(time)
+	}
+	switch {
+	case err != nil:
+		return notFound, err
+	case exists && found.Offset < h.end:
+		return found, nil
+	case h.trailing:
+		return notFound, kerr.OffsetNotAvailable
+	}
+	return notFound, nil
+}
+
+// horizon is the end of what a reader may see.
+type horizon struct {
+	end   meta.Offset
+	epoch meta.LeaderEpoch
+	// trailing: the last leader may have shown a later end, and offsets must never seem to go back.
+	trailing bool
+}
+
+func (p *Partition) horizon(epoch meta.LeaderEpoch, visibility Visibility) (horizon, error) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if err := p.checkLeads(epoch); err != nil {
+		return horizon{}, err
+	}
+	end := p.log.HighWatermark()
+	if visibility == Everything {
+		end = p.log.EndOffset()
+	}
+	return horizon{end: end, epoch: p.state.LeaderEpoch, trailing: end < p.tenure.epochStart}, nil
+}
+
+// EndOfEpoch finds the latest epoch that is not after asked, and where it ends in the leader's log.
+func (p *Partition) EndOfEpoch(asked, current meta.LeaderEpoch) (wire.EpochEnd, error) {
+	if _, err := p.horizon(current, Everything); err != nil {
+		return wire.EpochEnd{Epoch: meta.NoLeaderEpoch, End: meta.NoOffset}, err
+	}
+	epoch, end := p.log.EndOfEpoch(asked)
+	return wire.EpochEnd{Epoch: epoch, End: end}, nil
+}

@@ -1,0 +1,194 @@
+package replica
+
+import (
+	"context"
+	"slices"
+	"sync"
+	"time"
+
+	"klamm/daemon/internal/meta"
+	"klamm/daemon/internal/wire"
+)
+
+// Target names a partition as a Fetch does: by topic name in old versions, by topic id in new ones.
+type Target struct {
+	Partition meta.PartitionID
+	TopicID   meta.TopicID
+}
+
+// Position is where a reader stands in one partition.
+type Position struct {
+	Tail
+	BytesMax int
+}
+
+// Terms is the conditions of one fetch.
+type Terms struct {
+	BytesMin, BytesMax int
+	WaitMax            time.Duration
+	BrokerEpoch        meta.BrokerEpoch // of a follower
+	Full               bool             // answer for every partition, not only those with news
+	NoZstd             bool             // the reader is too old for it
+}
+
+// Reader is a consumer's or follower's place in any number of partitions.
+// Partitions tell it when they change, so a fetch costs nothing for the idle
+// ones. One goroutine uses it at a time.
+type Reader struct {
+	manager  *Manager
+	follower meta.BrokerID // NoBroker for a consumer
+	cursors  map[Target]*cursor
+	queue    []*cursor // those that may have news, the longest unserved first
+	served   []*cursor // kept for its capacity
+
+	wake    chan struct{}
+	mu      sync.Mutex
+	stirred []*cursor
+}
+
+// NewReader returns a Reader for the given follower, or for a consumer if that is NoBroker. It must be closed.
+func (m *Manager) NewReader(follower meta.BrokerID) *Reader {
+	return &Reader{manager: m, follower: follower, cursors: map[Target]*cursor{}, wake: make(chan struct{}, 1)}
+}
+
+// Size counts the reader's partitions.
+func (r *Reader) Size() int { return len(r.cursors) }
+
+// Seek adds a partition or moves within it.
+func (r *Reader) Seek(target Target, position Position) {
+	c := r.cursors[target]
+	if c == nil {
+		c = &cursor{reader: r, target: target, reported: bounds{meta.NoOffset, meta.NoOffset}}
+		r.cursors[target] = c
+	}
+	c.position = position
+	r.enqueue(c)
+}
+
+// Forget removes a partition.
+func (r *Reader) Forget(target Target) {
+	if c := r.cursors[target]; c != nil {
+		c.detach()
+		c.forgotten = true
+		delete(r.cursors, target)
+	}
+}
+
+// Close removes every partition.
+func (r *Reader) Close() {
+	for target := range r.cursors {
+		r.Forget(target)
+	}
+}
+
+// Fetch waits until there is enough to send, or an error, or no more time.
+func (r *Reader) Fetch(ctx context.Context, terms Terms) []wire.FetchedPartition {
+	now := time.Now()
+	deadline := now.Add(terms.WaitMax)
+	var timer *time.Timer
+	for first := true; ; first = false {
+		found := r.sweep(terms, now, first)
+		if found.urgent || found.bytes >= terms.BytesMin || !now.Before(deadline) || len(r.cursors) == 0 || ctx.Err() != nil {
+			return r.answer(terms, now)
+		}
+		wait := deadline.Sub(now)
+		if found.throttledFor > 0 {
+			wait = min(wait, found.throttledFor)
+		}
+		if timer == nil {
+			timer = time.NewTimer(wait)
+			defer timer.Stop()
+		} else {
+			timer.Reset(wait)
+		}
+		select {
+		case <-r.wake:
+		case <-timer.C:
+		case <-ctx.Done():
+		}
+		now = time.Now()
+	}
+}
+
+// sweep is one look at every partition that may have news.
+type sweep struct {
+	Terms
+	now   time.Time
+	first bool // only then do positions prove what a follower holds now
+
+	bytes          int
+	throttledBytes int
+	urgent         bool
+	throttledFor   time.Duration
+}
+
+func (r *Reader) sweep(terms Terms, now time.Time, first bool) sweep {
+	r.mu.Lock()
+	for _, c := range r.stirred {
+		c.stirred = false
+		r.enqueue(c)
+	}
+	clear(r.stirred)
+	r.stirred = r.stirred[:0]
+	select {
+	case <-r.wake:
+	default:
+	}
+	r.mu.Unlock()
+
+	r.queue = slices.DeleteFunc(r.queue, func(c *cursor) bool { return c.forgotten })
+	s := sweep{Terms: terms, now: now, first: first}
+	for _, c := range r.queue {
+		c.read(&s)
+	}
+	return s
+}
+
+func (r *Reader) enqueue(c *cursor) {
+	if !c.queued {
+		c.queued = true
+		r.queue = append(r.queue, c)
+	}
+}
+
+// stir tells the reader that a cursor's partition has changed.
+func (r *Reader) stir(c *cursor, wake bool) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if !c.stirred {
+		c.stirred = true
+		r.stirred = append(r.stirred, c)
+	}
+	if wake {
+		signal(r.wake)
+	}
+}
+
+// answer reports the last sweep, and sends those it serves to the back of the queue so that none starves.
+func (r *Reader) answer(terms Terms, now time.Time) []wire.FetchedPartition {
+	news := make([]wire.FetchedPartition, 0, len(r.queue))
+	unserved := r.queue[:0]
+	for _, c := range r.queue {
+		result := &c.result
+		current := bounds{result.StartOffset, result.HighWatermark}
+		if terms.Full || result.Records.Length > 0 || result.ErrorCode != 0 || result.Diverged != nil || current != c.reported {
+			news = append(news, *result)
+			c.reported = current
+		}
+		switch {
+		case result.Records.Length > 0:
+			r.served = append(r.served, c)
+			if c.throttled {
+				r.manager.leaderThrottle.Spend(now, result.Records.Length)
+			}
+		case c.settled:
+			c.queued = false
+		default:
+			unserved = append(unserved, c)
+		}
+		*result = wire.FetchedPartition{}
+	}
+	r.queue = append(unserved, r.served...)
+	r.served = r.served[:0]
+	return news
+}

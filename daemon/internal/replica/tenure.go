@@ -1,0 +1,105 @@
+package replica
+
+import (
+	"slices"
+	"time"
+
+	"klamm/daemon/internal/meta"
+)
+
+// tenure is an unbroken spell as leader, which may span several epochs. The
+// log only grows during one, so an offset handed out in it keeps its record.
+// Partition.mu guards it.
+type tenure struct {
+	epochStart meta.Offset
+	followers  []*follower
+	proposal   *proposal // the ISR change that the controller has yet to answer
+	waiters    []commitWaiter
+}
+
+// follower is what the leader has learned of another replica in the current epoch.
+type follower struct {
+	id          meta.BrokerID
+	brokerEpoch meta.BrokerEpoch
+	end         meta.Offset // NoOffset until it fetches
+	caughtUpAt  time.Time   // when it last held everything that the leader did
+
+	// A follower of a busy leader is never level with it. One that reaches
+	// where the log ended when it was last served was caught up as of then.
+	servedEnd meta.Offset
+	servedAt  time.Time
+
+	barredUntil time.Time // the controller has just refused to admit it
+}
+
+// lead begins an epoch. Positions from earlier epochs are forgotten: a follower may have truncated since.
+func (p *Partition) lead(epochStart meta.Offset, now time.Time) {
+	if p.tenure == nil {
+		p.tenure = &tenure{}
+	}
+	p.tenure.epochStart, p.tenure.followers, p.tenure.proposal = epochStart, nil, nil
+	p.tenure.track(p.assignment.Replicas, p.manager.Self)
+	for _, f := range p.tenure.followers {
+		if slices.Contains(p.state.ISR, f.id) {
+			f.caughtUpAt = now
+		}
+	}
+	p.advanceHighWatermark(now)
+	p.tenure.releaseAll() // to recheck min ISR
+}
+
+func (p *Partition) stepDown() {
+	if p.tenure != nil {
+		p.tenure.releaseAll()
+		p.tenure = nil
+	}
+}
+
+// track makes the followers match the replicas, keeping what is known of those that stay.
+func (t *tenure) track(replicas []meta.BrokerID, self meta.BrokerID) {
+	t.followers = slices.DeleteFunc(t.followers, func(f *follower) bool { return !slices.Contains(replicas, f.id) })
+	for _, id := range replicas {
+		if id != self && t.follower(id) == nil {
+			t.followers = append(t.followers, &follower{id: id, brokerEpoch: meta.NoBrokerEpoch, end: meta.NoOffset})
+		}
+	}
+}
+
+func (t *tenure) follower(id meta.BrokerID) *follower {
+	for _, f := range t.followers {
+		if f.id == id {
+			return f
+		}
+	}
+	return nil
+}
+
+// fetched notes that the follower holds everything below offset.
+func (f *follower) fetched(offset, leaderEnd meta.Offset, now time.Time) {
+	f.end = offset
+	if offset >= leaderEnd {
+		f.caughtUpAt = now
+	} else if offset >= f.servedEnd && f.servedAt.After(f.caughtUpAt) {
+		f.caughtUpAt = f.servedAt
+	}
+}
+
+// advanceHighWatermark commits what every replica that could be elected holds.
+func (p *Partition) advanceHighWatermark(now time.Time) {
+	committed, next := p.log.HighWatermark(), p.log.EndOffset()
+	// Below min ISR nothing is committed, so a replica that left on the way down still holds all that is.
+	if next <= committed || len(p.state.ISR) < min(p.settings().MinISR, len(p.assignment.Replicas)) {
+		return
+	}
+	for _, f := range p.tenure.followers {
+		// Waiting for one that is about to join lets it reach the high watermark of a busy log.
+		if f.end < next && (p.mayBeInISR(f.id) || !p.lags(f, now) && p.admissible(f, now)) {
+			next = f.end
+		}
+	}
+	if next > committed {
+		p.log.SetHighWatermark(next)
+		p.tenure.release(next)
+		p.stirCursors(wakeConsumers)
+	}
+}

@@ -1,0 +1,136 @@
+package daemon
+
+import (
+	"context"
+	"errors"
+	"log/slog"
+	"sync/atomic"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+
+	"klamm/daemon/internal/config"
+	"klamm/daemon/internal/meta"
+	"klamm/daemon/internal/storage"
+	"klamm/daemon/internal/zkstore"
+)
+
+const (
+	rejoinBackoffMin = 50 * time.Millisecond
+	rejoinBackoffMax = 5 * time.Second
+)
+
+var errDeregistered = errors.New("this broker's registration was removed")
+
+// membership keeps a broker in its cluster, from one ZooKeeper session to the next.
+// Between sessions the broker goes on serving: epochs, not sessions, keep that safe.
+type membership struct {
+	store    *storage.Store
+	settings *config.Live
+	log      *slog.Logger
+
+	identity  storage.Identity
+	session   atomic.Pointer[zkstore.Session]
+	hasJoined bool
+}
+
+// role is what a broker does with each session.
+type role struct {
+	broker     meta.Broker
+	registered func(meta.BrokerEpoch)
+	joined     func()
+	campaign   func(context.Context, *zkstore.Session) error
+}
+
+func (m *membership) close() { m.session.Load().Close() }
+
+// keep returns when ctx ends, or with an error if the broker cannot join in the first place.
+func (m *membership) keep(ctx context.Context, role role) error {
+	defer m.close() // at once, so that the cluster need not wait for this broker's disks
+	backoff := rejoinBackoffMin
+	for {
+		began := time.Now()
+		err := m.attend(ctx, role)
+		if !m.hasJoined && ctx.Err() == nil {
+			return err
+		}
+		if time.Since(began) > rejoinBackoffMax {
+			backoff = rejoinBackoffMin
+		}
+		for m.close(); err != nil && ctx.Err() == nil; err = m.connect(ctx) {
+			m.log.Warn("out of the cluster; serving on while rejoining", "cause", err)
+			select {
+			case <-time.After(backoff):
+			case <-ctx.Done():
+			}
+			backoff = min(2*backoff, rejoinBackoffMax)
+		}
+		if ctx.Err() != nil {
+			return nil
+		}
+	}
+}
+
+// attend lasts for one session. Settings are loaded before registering invites the controller's orders.
+func (m *membership) attend(ctx context.Context, role role) error {
+	session, loaded := m.session.Load(), make(chan struct{})
+	duties, ctx := errgroup.WithContext(ctx)
+	duties.Go(func() error {
+		return session.FollowConfigs(ctx, m.identity.Broker, m.settings, func() { close(loaded) })
+	})
+	duties.Go(func() error {
+		select {
+		case <-loaded:
+		case <-ctx.Done():
+			return nil
+		}
+		if err := m.register(ctx, session, role); err != nil {
+			return err
+		}
+		duties.Go(func() error { return role.campaign(ctx, session) })
+		return m.watchRegistration(ctx, session)
+	})
+	return duties.Wait()
+}
+
+func (m *membership) register(ctx context.Context, session *zkstore.Session, role role) error {
+	// The last session may have been given up on without ZooKeeper hearing of it.
+	if last := m.store.LastSession(); m.hasJoined {
+		if err := session.EvictSession(ctx, m.identity.Broker, last); err != nil {
+			return err
+		}
+	}
+	if err := m.store.RememberSession(session.ID()); err != nil {
+		return err
+	}
+	epoch, err := session.Register(ctx, role.broker)
+	if err != nil {
+		return err
+	}
+	if m.hasJoined {
+		m.log.Info("rejoined the cluster", "broker_epoch", epoch)
+	} else if err := m.store.Claim(m.identity); err != nil {
+		return err
+	}
+	m.hasJoined = true
+	role.registered(epoch)
+	role.joined()
+	return nil
+}
+
+func (m *membership) watchRegistration(ctx context.Context, session *zkstore.Session) error {
+	watcher := session.NewWatcher()
+	defer watcher.Close()
+	for {
+		node, err := watcher.Get(ctx, zkstore.BrokerPath(m.identity.Broker))
+		if errors.Is(err, zkstore.ErrNoNode) || err == nil && node.Owner != session.ID() {
+			return errDeregistered
+		}
+		if err == nil {
+			_, err = watcher.Wait(ctx)
+		}
+		if err != nil {
+			return err
+		}
+	}
+}
