@@ -37,7 +37,6 @@ type Broker struct {
 
 	LogDirs                         []string // absolute and distinct
 	RecoveryThreadsPerDir           int
-	FlushCheckInterval              time.Duration
 	RecoveryPointCheckpointInterval time.Duration
 	StartOffsetCheckpointInterval   time.Duration
 	HighWatermarkCheckpointInterval time.Duration

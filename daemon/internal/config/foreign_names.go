@@ -11,7 +11,8 @@ var foreignLive = strings.Fields(`
 
 // foreignStatic is the rest of Kafka 2.8's to 3.9's broker settings.
 var foreignStatic = strings.Fields(`
-	allow.everyone.if.no.acl.found alter.log.dirs.replication.quota.window.num
+	allow.everyone.if.no.acl.found alter.config.policy.kraft.compatibility.enable
+	alter.log.dirs.replication.quota.window.num
 	alter.log.dirs.replication.quota.window.size.seconds auto.include.jmx.reporter broker.heartbeat.interval.ms
 	broker.session.timeout.ms client.quota.callback.class config.providers
 	connection.failed.authentication.delay.ms connections.max.reauth.ms controller.listener.names

@@ -184,11 +184,11 @@ func parseWhole[T ~int | ~int8 | ~int16 | ~int32 | ~int64](value string) (T, err
 
 // parseDuration reads a negative count as Forever, which is what it means wherever one is allowed.
 func parseDuration(value string, unit time.Duration) (time.Duration, error) {
-	count, err := parseWhole[time.Duration](value)
-	if count < 0 || count > Forever/unit {
+	count, err := parseWhole[int64](value)
+	if count < 0 || count > int64(Forever/unit) {
 		return Forever, err
 	}
-	return count * unit, err
+	return time.Duration(count) * unit, err
 }
 
 var units = map[string]time.Duration{"seconds": time.Second, "minutes": time.Minute, "hours": time.Hour}

@@ -18,7 +18,7 @@ func durabilitySettings(t *Topic) []setting {
 		{topic: "flush.messages", name: "log.flush.interval.messages", kind: long, preset: longMax, allowed: atLeast(1), change: inFileOrLive, into: &t.FlushMessages,
 			doc: "A log is synced to disk after this many records."},
 		{topic: "flush.ms", name: "log.flush.interval.ms", kind: long, allowed: atLeast(0), change: inFileOrLive, into: &t.FlushInterval,
-			doc: "A log is synced to disk once its last sync is this old. If unset, `log.flush.scheduler.interval.ms`."},
+			doc: "A record is synced to disk within this time. If unset, `log.flush.scheduler.interval.ms`."},
 		{topic: "leader.replication.throttled.replicas", kind: list, into: parsed(&t.LeaderThrottled, parseThrottledReplicas),
 			doc: "The replicas whose sending is throttled: `PARTITION:BROKER`, separated by commas, or `*`."},
 		{topic: "follower.replication.throttled.replicas", kind: list, into: parsed(&t.FollowerThrottled, parseThrottledReplicas),
