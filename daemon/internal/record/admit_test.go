@@ -29,7 +29,7 @@ func edited(edit func(Batch)) Batch {
 
 // withBody returns the sample's header before other contents.
 func withBody(codec Codec, body []byte) Batch {
-	batch := append(build(Builder{Codec: codec}, sample()...)[:HeaderSize], body...)
+	batch := slices.Concat(build(Builder{Codec: codec}, sample()...)[:HeaderSize], body)
 	batch.seal()
 	return batch
 }
@@ -83,7 +83,7 @@ func TestAdmitRefuses(t *testing.T) {
 }
 
 func TestAdmitAcceptsWhatIsJustWithinTheLimits(t *testing.T) {
-	records := append(sample()[:2], Record{Timestamp: 990, Key: []byte("k")}, Record{Timestamp: meta.NoTimestamp, Key: []byte("k")})
+	records := []Record{{Timestamp: 1010, Key: []byte{}}, {Timestamp: 990, Key: []byte("k")}, {Timestamp: meta.NoTimestamp, Key: []byte("k")}}
 	data := build(Builder{}, records...)
 	policy := Policy{SizeBytesMax: len(data), RequireKeys: true, Now: 1000, TimestampBeforeMax: 10, TimestampAfterMax: 10}
 	wantEqual(t, must(Admit(slices.Clone(data), policy)), data)
@@ -124,7 +124,7 @@ func TestAdmitReadsAClientsCompressionAndNoticesItCutShort(t *testing.T) {
 		compressed, _ := must(kgo.DefaultCompressor(theirs)).Compress(new(bytes.Buffer), body)
 		wantEqual(t, decode(must(Admit(withBody(codec, compressed), lenient()))), sample())
 		for _, whole := range [][]byte{compressed, must(codec.compress(nil, body))} {
-			for cut := range len(whole) {
+			for cut := range whole {
 				if _, err := Admit(withBody(codec, whole[:cut]), lenient()); err == nil {
 					t.Errorf("admitted %d of %d bytes of %v", cut, len(whole), codec)
 				}

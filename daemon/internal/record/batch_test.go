@@ -80,7 +80,7 @@ func TestNext(t *testing.T) {
 	wantError(t, err, nil)
 	wantEqual(t, batch, one)
 	wantEqual(t, string(rest), "rest")
-	for cut := range len(one) {
+	for cut := range one {
 		_, _, err := Next(one[:cut])
 		wantError(t, err, ErrTruncated)
 	}
