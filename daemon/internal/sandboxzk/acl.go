@@ -59,9 +59,9 @@ func (who *identity) authenticate(scheme string, credential []byte) status {
 	return statusOK
 }
 
-// may reports whether the node grants any of the wanted permissions.
-func (who *identity) may(wanted permissions, n *node) bool {
-	return slices.ContainsFunc(n.acl, func(g grant) bool { return g.permissions&wanted != 0 && who.matches(g) })
+// may reports whether the list grants any of the wanted permissions.
+func (who *identity) may(wanted permissions, acl []grant) bool {
+	return slices.ContainsFunc(acl, func(g grant) bool { return g.permissions&wanted != 0 && who.matches(g) })
 }
 
 func (who *identity) matches(g grant) bool {
@@ -109,7 +109,7 @@ func (who *identity) resolve(requested []grant) (acl []grant) {
 
 // visibleACL hides password hashes from all but the node's administrators.
 func (who *identity) visibleACL(n *node) []grant {
-	if who.may(mayAdminister, n) {
+	if who.may(mayAdminister, n.acl) {
 		return n.acl
 	}
 	masked := slices.Clone(n.acl)

@@ -118,8 +118,8 @@ func (p *processor) finish(tx *transaction) {
 		return
 	}
 	p.journal.add(tx)
-	for _, c := range tx.changes {
-		p.fireWatches(c)
+	for _, e := range tx.events {
+		p.fire(e)
 	}
 }
 

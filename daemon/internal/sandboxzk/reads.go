@@ -6,7 +6,7 @@ func (t *tree) find(nodePath string, c *client, wanted permissions) (*node, stat
 	switch {
 	case n == nil:
 		return nil, statusNoNode
-	case !c.may(wanted, n):
+	case !c.may(wanted, n.acl):
 		return nil, statusNoAuth
 	}
 	return n, statusOK

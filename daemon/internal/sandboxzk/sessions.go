@@ -13,14 +13,14 @@ import (
 
 // A client's session timeout is brought within these.
 const (
-	sessionTimeoutMin = 100 * time.Millisecond
-	sessionTimeoutMax = 10 * time.Minute
+	shortestSessionTimeout = 100 * time.Millisecond
+	longestSessionTimeout  = 10 * time.Minute
 )
 
 // connect answers a connection's first frame, which opens a session or resumes one.
 func (p *processor) connect(c *client, request *decoder) {
 	_, seenZxid := request.int32(), request.int64() // The protocol's version has always been 0.
-	timeout := min(max(request.milliseconds(), sessionTimeoutMin), sessionTimeoutMax)
+	timeout := min(max(request.milliseconds(), shortestSessionTimeout), longestSessionTimeout)
 	id, password := request.int64(), request.buffer()
 	knowsReadOnly := request.more()
 	if request.failed {
@@ -86,7 +86,7 @@ func (p *processor) endSession(s *session) {
 
 // expireSessions ends the sessions that were silent for too long, and sets the timer for the next.
 func (p *processor) expireSessions(now time.Time) {
-	next := sessionTimeoutMax
+	next := longestSessionTimeout
 	for _, s := range p.tree.sessions {
 		if left := s.timeout - now.Sub(s.lastHeard); left > 0 {
 			next = min(next, left)

@@ -30,6 +30,14 @@ func TestWatchesFireOnceAndBeforeTheReply(t *testing.T) {
 	wantEqual(t, c.events(), []string{"deleted /a"})
 }
 
+func TestWatchRevealsNothingAboutAnUnreadableNode(t *testing.T) {
+	c := openSession(t, start(t, vfs.NewMemory()), patience)
+	c.watch(opExists, "/secret")
+	c.watch(opGetChildren, "/")
+	c.do(opCreate, "/secret", "", []grant{{mayWrite, schemeWorld, anyone}}, 0)
+	wantEqual(t, c.events(), []string{"children /"})
+}
+
 func TestReconnectedClientHearsWhatItMissed(t *testing.T) {
 	server := start(t, vfs.NewMemory())
 	c := openSession(t, server, patience)
@@ -57,7 +65,7 @@ func TestEndOfASessionRemovesItsEphemeralNodes(t *testing.T) {
 		"expire": func(server *Server, c *rawClient) { server.ExpireSession(c.id) },
 		"silence": func(server *Server, c *rawClient) {
 			short := resume(c.t, server, session{id: c.id, password: c.password, timeout: time.Millisecond})
-			wantEqual(c.t, short.timeout, sessionTimeoutMin)
+			wantEqual(c.t, short.timeout, shortestSessionTimeout)
 			short.wantHangUp()
 		},
 	} {

@@ -34,6 +34,7 @@ type transaction struct {
 	tree    *tree
 	stamp   stamp
 	changes []change
+	events  []event
 	undo    []func()
 }
 
@@ -54,16 +55,21 @@ func (tx *transaction) apply(c change) {
 			data: c.data, acl: c.acl, owner: c.session,
 			created: tx.stamp, modified: tx.stamp, childrenZxid: tx.stamp.zxid,
 		})
+		tx.announce(eventCreated, c.path)
+		tx.announce(eventChildrenChanged, path.Dir(c.path))
 		tx.undo = append(tx.undo, func() { t.unlink(c.path) })
 	case deleteNode:
 		deleted := t.nodes[c.path]
 		tx.edit(path.Dir(c.path)).childrenZxid = tx.stamp.zxid
+		tx.announce(eventDeleted, c.path)
+		tx.announce(eventChildrenChanged, path.Dir(c.path))
 		t.unlink(c.path)
 		tx.undo = append(tx.undo, func() { t.link(c.path, deleted) })
 	case setData:
 		n := tx.edit(c.path)
 		n.data, n.modified = c.data, tx.stamp
 		n.version++
+		tx.announce(eventDataChanged, c.path)
 	case setACL:
 		n := tx.edit(c.path)
 		n.acl = c.acl
@@ -76,6 +82,10 @@ func (tx *transaction) apply(c change) {
 	case closeSession:
 		delete(t.sessions, c.session)
 	}
+}
+
+func (tx *transaction) announce(kind eventKind, nodePath string) {
+	tx.events = append(tx.events, event{kind: kind, path: nodePath, acl: tx.tree.nodes[nodePath].acl})
 }
 
 // edit returns a node whose fields a rollback will restore.

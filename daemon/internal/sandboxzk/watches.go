@@ -1,7 +1,5 @@
 package sandboxzk
 
-import "path"
-
 // watch is an interest in the next change to a node's data and existence, or to its children.
 // It belongs to a connection. A client that reconnects sets its watches again.
 type watch struct {
@@ -24,25 +22,25 @@ func (p *processor) removeWatch(c *client, w watch) {
 	}
 }
 
-func (p *processor) fireWatches(c change) {
-	own, parent := watch{path: c.path}, watch{path: path.Dir(c.path), children: true}
-	switch c.kind {
-	case createNode:
-		p.fire(eventCreated, own)
-		p.fire(eventChildrenChanged, parent)
-	case deleteNode:
-		p.fire(eventDeleted, own, watch{path: c.path, children: true})
-		p.fire(eventChildrenChanged, parent)
-	case setData:
-		p.fire(eventDataChanged, own)
-	}
+// event is something that happened to a node, with the node's ACL at that moment.
+type event struct {
+	kind eventKind
+	path string
+	acl  []grant
 }
 
-// fire uses up watches on one path. A client that holds several of them hears once.
-func (p *processor) fire(kind eventKind, watches ...watch) {
+// fire uses up the watches that an event concerns. A client that holds
+// two of them hears once, and one that may not read the node hears nothing.
+func (p *processor) fire(e event) {
+	watches := []watch{{path: e.path, children: e.kind == eventChildrenChanged}}
+	if e.kind == eventDeleted {
+		watches = append(watches, watch{path: e.path, children: true})
+	}
 	for _, w := range watches {
 		for c := range p.watchers[w] {
-			p.notify(c, kind, w.path)
+			if c.may(mayRead, e.acl) {
+				p.notify(c, e.kind, e.path)
+			}
 			for _, used := range watches {
 				p.removeWatch(c, used)
 			}
@@ -51,11 +49,11 @@ func (p *processor) fire(kind eventKind, watches ...watch) {
 }
 
 func (p *processor) notify(c *client, kind eventKind, nodePath string) {
-	var event encoder
-	event.int32(int32(kind))
-	event.int32(stateConnected)
-	event.string(nodePath)
-	p.hold(c).reply(notificationXID, -1, statusOK, event)
+	var body encoder
+	body.int32(int32(kind))
+	body.int32(stateConnected)
+	body.string(nodePath)
+	p.hold(c).reply(notificationXID, -1, statusOK, body)
 }
 
 // setWatches restores a reconnected client's watches, and fires those whose change it missed.
