@@ -8,6 +8,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kerr"
 
+	"klamm/daemon/internal/controller/decide"
 	"klamm/daemon/internal/meta"
 	"klamm/daemon/internal/zkstore"
 )
@@ -72,14 +73,14 @@ func (t *term) takeDirtyUnder(prefix string) []string {
 
 // adminRequests is whatever has changed under /admin.
 type adminRequests struct {
-	deletions []string
+	deletions []decide.Deletion
 	plan      *zkstore.Node // nil if unchanged
 	election  zkstore.Node
 }
 
 func (t *term) readRequests(ctx context.Context) (requests adminRequests, err error) {
 	if t.takeDirty(zkstore.DeleteTopicsPath) {
-		if requests.deletions, err = t.children(ctx, zkstore.DeleteTopicsPath); err != nil {
+		if requests.deletions, err = t.readDeletions(ctx); err != nil {
 			return requests, err
 		}
 	}

@@ -12,7 +12,7 @@ import (
 
 func (t *term) readSnapshot(ctx context.Context) (snapshot decide.Snapshot, err error) {
 	// Deletions come first, so that every topic they name is among those read.
-	if snapshot.Deletions, err = t.children(ctx, zkstore.DeleteTopicsPath); err != nil {
+	if snapshot.Deletions, err = t.readDeletions(ctx); err != nil {
 		return snapshot, err
 	}
 	names, err := t.children(ctx, zkstore.TopicsPath)
@@ -31,6 +31,21 @@ func (t *term) readSnapshot(ctx context.Context) (snapshot decide.Snapshot, err 
 func (t *term) children(ctx context.Context, path string) ([]string, error) {
 	names, err := t.watcher.Children(ctx, path)
 	return names, ignore(err, zkstore.ErrNoNode)
+}
+
+func (t *term) readDeletions(ctx context.Context) ([]decide.Deletion, error) {
+	names, err := t.children(ctx, zkstore.DeleteTopicsPath)
+	if err != nil {
+		return nil, err
+	}
+	nodes, err := t.session.GetMany(ctx, pathsOf(names, zkstore.DeleteTopicPath))
+	var deletions []decide.Deletion
+	for i, node := range nodes {
+		if node.Exists {
+			deletions = append(deletions, decide.Deletion{Name: names[i], Created: node.Created})
+		}
+	}
+	return deletions, err
 }
 
 func (t *term) readBrokers(ctx context.Context) ([]meta.Broker, error) {

@@ -7,13 +7,23 @@ import (
 	"klamm/daemon/internal/meta"
 )
 
-// DeletionsRequested takes in the names under /admin/delete_topics. A topic
+// Deletion is a request to delete a topic.
+type Deletion struct {
+	Name    string
+	Created int64 // the zxid that created its znode
+}
+
+// DeletionsRequested takes in what is under /admin/delete_topics. A topic
 // leaves the metadata at once, and ZooKeeper when every replica is confirmed gone.
-func (s *State) DeletionsRequested(names []string) {
-	for _, name := range names {
+func (s *State) DeletionsRequested(requests []Deletion) {
+	for _, request := range requests {
+		name := request.Name
 		switch t := s.topics[name]; {
 		case t == nil:
 			s.warn("dismissing the request to delete topic %s, which does not exist or is unreadable", name)
+			s.write(DismissDeletion{name})
+		case request.Created < t.created:
+			s.warn("dismissing the request to delete topic %s, which was made before this topic of that name", name)
 			s.write(DismissDeletion{name})
 		case !s.policy.DeleteTopics:
 			s.warn("dismissing the request to delete topic %s, because delete.topic.enable is false", name)

@@ -10,7 +10,7 @@ import (
 type Snapshot struct {
 	Brokers   []meta.Broker
 	Topics    []Topic
-	Deletions []string
+	Deletions []Deletion
 }
 
 // Load begins a term. Its first decision repairs whatever happened while

@@ -51,7 +51,9 @@ func (s *State) TopicVanished(name string) {
 		return
 	}
 	s.warn("the znode of topic %s was removed by hand; its replicas stop and keep their data", name)
-	if !t.deleting {
+	if t.deleting {
+		s.write(DismissDeletion{name})
+	} else {
 		s.retire(t, false)
 	}
 	s.forget(t)
