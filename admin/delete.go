@@ -66,8 +66,40 @@ func DeleteTopics(ctx context.Context, cluster *client.Cluster, selection Select
 			return err == nil && now.ID == deleted.ID
 		})
 	})
+	if err == nil && !cluster.ViaZooKeeper() {
+		err = awaitFreeNames(ctx, cluster, deletion.Topics)
+	}
 	if err != nil {
 		return deletion, fmt.Errorf("%w (is delete.topic.enable false, or a broker down?)", err)
 	}
 	return deletion, nil
+}
+
+// awaitFreeNames waits until the topics could be created again. Brokers stop showing a topic
+// when its deletion begins, but the name is taken until it ends.
+func awaitFreeNames(ctx context.Context, cluster *client.Cluster, names []string) error {
+	trial := kmsg.NewPtrCreateTopicsRequest()
+	trial.ValidateOnly = true
+	for _, name := range names {
+		trial.Topics = append(trial.Topics, CreateOptions{Partitions: 1, ReplicationFactor: 1}.topic(name))
+	}
+	err := client.Poll(ctx, func() (bool, error) {
+		trial.TimeoutMillis = client.TimeoutMillis(ctx)
+		response, err := cluster.Request(ctx, trial)
+		if err != nil {
+			return false, err
+		}
+		layout, err := cluster.Layout(ctx, names)
+		if err != nil {
+			return false, err
+		}
+		return !slices.ContainsFunc(response.(*kmsg.CreateTopicsResponse).Topics, func(topic kmsg.CreateTopicsResponseTopic) bool {
+			_, hidden := layout.Topic(topic.Topic)
+			return topic.ErrorCode == kerr.TopicAlreadyExists.Code && hidden != nil
+		}), nil
+	})
+	if err != nil {
+		return fmt.Errorf("waiting for the deletion to end: %w", err)
+	}
+	return nil
 }

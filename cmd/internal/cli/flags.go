@@ -153,6 +153,9 @@ func (u *usage) brokers(name, text, separator string) []int32 {
 		}
 		ids = append(ids, int32(id))
 	}
+	if len(ids) == 0 && strings.TrimSpace(text) != "" {
+		u.fault("--%s: %q names no broker", name, text)
+	}
 	return ids
 }
 

@@ -1,0 +1,98 @@
+package cli
+
+import (
+	"bufio"
+	"context"
+	"errors"
+	"io"
+	"os"
+	"path/filepath"
+	"strconv"
+	"strings"
+	"testing"
+
+	"github.com/rogpeppe/go-internal/testscript"
+	"github.com/twmb/franz-go/pkg/kgo"
+)
+
+// TestScripts runs each script in testdata by both routes, each time on a new sandbox.
+//
+//	klamm ARGS          runs a command, which must exit 0
+//	exits CODE ARGS     runs a command, which must exit with CODE
+//	fill TOPIC MIB      writes that much to the topic's partition 0
+//	[zookeeper]         is true on that route
+func TestScripts(t *testing.T) {
+	for route, variable := range map[string]string{"zookeeper": "KLAMM_ZOOKEEPER", "bootstrap-server": "KLAMM_BOOTSTRAP_SERVER"} {
+		t.Run(route, func(t *testing.T) {
+			t.Parallel()
+			testscript.Run(t, testscript.Params{
+				Dir: "testdata",
+				Setup: func(env *testscript.Env) error {
+					addresses, err := startSandbox(env)
+					env.Setenv(variable, addresses["--"+route])
+					env.Setenv("BROKERS", addresses["--bootstrap-server"])
+					return err
+				},
+				Condition: func(name string) (bool, error) { return name == route, nil },
+				Cmds: map[string]func(*testscript.TestScript, bool, []string){
+					"klamm": func(ts *testscript.TestScript, _ bool, args []string) { runScripted(ts, "0", args) },
+					"exits": func(ts *testscript.TestScript, _ bool, args []string) { runScripted(ts, args[0], args[1:]) },
+					"fill":  fill,
+				},
+			})
+		})
+	}
+}
+
+// startSandbox returns the flags on the sandbox's ready line, and their values.
+func startSandbox(env *testscript.Env) (map[string]string, error) {
+	ctx, stop := context.WithCancel(context.Background())
+	ready, stdout := io.Pipe()
+	dir := filepath.Join(env.WorkDir, "sandbox")
+	log, err := os.Create(dir + ".log")
+	if err != nil {
+		stop()
+		return nil, err
+	}
+	exited := make(chan int)
+	go func() {
+		code := Run(ctx, Process{Args: []string{"klamm", "sandbox", "--dir", dir, "--port", "0", "--zookeeper-port", "0"}, Stdout: stdout, Stderr: log})
+		_ = stdout.Close()
+		exited <- code
+	}()
+	env.Defer(func() {
+		stop()
+		code := <-exited
+		said, err := os.ReadFile(log.Name())
+		if err := errors.Join(err, log.Close()); err != nil || code != exitDone {
+			env.T().Fatal("the sandbox exited with ", code, ": ", err, "\n", string(said))
+		}
+	})
+	line, err := bufio.NewReader(ready).ReadString('\n')
+	words := strings.Fields(line)
+	if len(words) != 5 || words[0] != "ready" {
+		return nil, errors.Join(errors.New("the sandbox said "+line), err)
+	}
+	return map[string]string{words[1]: words[2], words[3]: words[4]}, nil
+}
+
+func runScripted(ts *testscript.TestScript, wantCode string, args []string) {
+	code := Run(context.Background(), Process{Args: append([]string{"klamm"}, args...), Stdout: ts.Stdout(), Stderr: ts.Stderr(), Getenv: ts.Getenv})
+	if strconv.Itoa(code) != wantCode {
+		ts.Fatalf("exit code %d, want %s", code, wantCode)
+	}
+}
+
+func fill(ts *testscript.TestScript, _ bool, args []string) {
+	sizeMiB, err := strconv.Atoi(args[1])
+	ts.Check(err)
+	producer, err := kgo.NewClient(kgo.SeedBrokers(strings.Split(ts.Getenv("BROKERS"), ",")...), kgo.DefaultProduceTopic(args[0]),
+		kgo.RecordPartitioner(kgo.ManualPartitioner()), kgo.ProducerBatchCompression(kgo.NoCompression()))
+	ts.Check(err)
+	defer producer.Close()
+	records := make([]*kgo.Record, sizeMiB*16)
+	for i := range records {
+		records[i] = kgo.SliceRecord(make([]byte, 64<<10))
+	}
+	ts.Check(producer.ProduceSync(context.Background(), records...).FirstErr())
+}
