@@ -80,31 +80,11 @@ func (ps producers) check(batch record.Batch) (original *written, err error) {
 }
 
 func (p *producer) checkMarker(batch record.Batch) error {
-	if marker, ok := readMarker(batch); ok && marker.coordinatorEpoch < p.coordinatorEpoch {
+	if marker, err := batch.Marker(); err == nil && marker.CoordinatorEpoch < p.coordinatorEpoch {
 		return meta.Refuse(kerr.TransactionCoordinatorFenced,
-			"Coordinator epoch %d has been replaced by %d.", marker.coordinatorEpoch, p.coordinatorEpoch)
+			"Coordinator epoch %d has been replaced by %d.", marker.CoordinatorEpoch, p.coordinatorEpoch)
 	}
 	return nil
-}
-
-// marker is the control record that ends a transaction.
-type marker struct {
-	abort            bool
-	coordinatorEpoch int32
-}
-
-// readMarker finds none in a batch that compaction has emptied, or in another kind of control batch.
-func readMarker(batch record.Batch) (marker, bool) {
-	const abortType, commitType = 0, 1
-	for control, err := range batch.Records() {
-		if err != nil || len(control.Key) < 4 || len(control.Value) < 6 {
-			break
-		}
-		if kind := binary.BigEndian.Uint16(control.Key[2:]); kind == abortType || kind == commitType {
-			return marker{abort: kind == abortType, coordinatorEpoch: int32(uint32At(control.Value, 2))}, true
-		}
-	}
-	return marker{}, false
 }
 
 // apply takes in a batch of the log. If it aborts a transaction, it returns the entry for the .txnindex.
@@ -144,14 +124,14 @@ func (ps producers) advance(batch record.Batch) *producer {
 }
 
 func (ps producers) applyMarker(batch record.Batch) (abortedEntry []byte) {
-	marker, ok := readMarker(batch)
-	if !ok {
+	marker, err := batch.Marker()
+	if err != nil { // Compaction has emptied it, or it is another kind of control batch. It ends nothing.
 		return nil
 	}
 	p := ps.advance(batch)
 	first, last := p.transactionStart, batch.BaseOffset()
-	p.coordinatorEpoch, p.transactionStart = marker.coordinatorEpoch, meta.NoOffset
-	if !marker.abort || first == meta.NoOffset {
+	p.coordinatorEpoch, p.transactionStart = marker.CoordinatorEpoch, meta.NoOffset
+	if marker.Commit || first == meta.NoOffset {
 		return nil
 	}
 	stable := last + 1

@@ -190,7 +190,8 @@ func (l *Log) removeSegments(segments []*segment) error {
 }
 
 // AdvanceStartOffset hides the records below the offset, which must not be above the high watermark.
-// The new start is durable after the next checkpoint.
+// The new start is durable after the next checkpoint. A crash may bring the old one back, so the epochs
+// below it are kept until the next start.
 func (l *Log) AdvanceStartOffset(offset meta.Offset) error {
 	if offset <= l.StartOffset() {
 		return nil
@@ -203,9 +204,6 @@ func (l *Log) AdvanceStartOffset(offset meta.Offset) error {
 	if committed := l.HighWatermark(); offset > committed {
 		return meta.Refuse(kerr.OffsetOutOfRange, "%s cannot start at %d, above its high watermark %d.", l.id, offset, committed)
 	}
-	l.mutex.Lock()
-	defer l.mutex.Unlock()
 	l.start.store(max(offset, l.StartOffset()))
-	l.epochs.dropBefore(offset)
 	return nil
 }
