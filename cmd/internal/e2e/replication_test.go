@@ -116,7 +116,7 @@ func TestConsumersSeeOnlyWhatIsReplicated(t *testing.T) {
 	c.holds(topic, sent)
 	err := c.tryProduce(topic, []string{"never acknowledged"},
 		kgo.DisableIdempotentWrite(), kgo.ProduceRequestTimeout(200*time.Millisecond), kgo.RecordRetries(0))
-	failsWith(t, err, kerr.RequestTimedOut)
+	failsWith(t, err, kgo.ErrRecordRetries) // Its one attempt timed out.
 	c.start(follower)
 	c.awaitHighWatermark(topic, 3)
 }

@@ -200,7 +200,7 @@ func TestCrashRecovery(t *testing.T) {
 	last := segments[len(segments)-1]
 	must(t, os.Truncate(last, int64(len(readFile(t, last))-10)))
 	for _, segment := range c.segments(0, unindexed) {
-		must(t, os.Remove(strings.TrimSuffix(segment, ".log")+".index"))
+		must(t, os.RemoveAll(strings.TrimSuffix(segment, ".log")+".index")) // The newest may have none yet.
 		must(t, os.WriteFile(strings.TrimSuffix(segment, ".log")+".timeindex", []byte("garbage"), 0o644))
 	}
 
