@@ -102,9 +102,9 @@ func TestAnotherBrokerStandsInForTheSeed(t *testing.T) {
 	wantFailure(t, err, true, "broker 7")
 }
 
-func createRequest(name string) *kmsg.CreateTopicsRequest {
+func createRequest() *kmsg.CreateTopicsRequest {
 	request := kmsg.NewPtrCreateTopicsRequest()
-	request.Topics = []kmsg.CreateTopicsRequestTopic{{Topic: name, NumPartitions: 2, ReplicationFactor: 1}}
+	request.Topics = []kmsg.CreateTopicsRequestTopic{{Topic: "a", NumPartitions: 2, ReplicationFactor: 1}}
 	return request
 }
 
@@ -118,7 +118,7 @@ func TestRequestFollowsTheController(t *testing.T) {
 		}
 		return response
 	})
-	equal(t, begin[*kmsg.CreateTopicsResponse](t, connect(t, fake.options()), createRequest("a"))().Topics[0].ErrorCode, 0)
+	equal(t, begin[*kmsg.CreateTopicsResponse](t, connect(t, fake.options()), createRequest())().Topics[0].ErrorCode, 0)
 }
 
 func TestWriteWithALostAnswerIsNotRepeated(t *testing.T) {
@@ -127,7 +127,7 @@ func TestWriteWithALostAnswerIsNotRepeated(t *testing.T) {
 		received.Add(1)
 		return nil
 	})
-	_, err := connect(t, fake.options()).Request(testContext(t), createRequest("a"))
+	_, err := connect(t, fake.options()).Request(testContext(t), createRequest())
 	wantFailure(t, err, true, fake.brokers[0].address())
 	equal(t, received.Load(), 1)
 }
@@ -135,7 +135,7 @@ func TestWriteWithALostAnswerIsNotRepeated(t *testing.T) {
 func TestMissingControllerIsReported(t *testing.T) {
 	fake := startCluster(t, 1, nil)
 	fake.controller.Store(-1)
-	request := createRequest("a")
+	request := createRequest()
 	request.TimeoutMillis = 50
 	_, err := connect(t, fake.options()).Request(testContext(t), request)
 	wantFailure(t, err, true, "no controller")

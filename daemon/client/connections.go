@@ -20,8 +20,8 @@ import (
 
 // The library refuses timeouts outside these bounds.
 const (
-	libraryTimeoutMin = time.Second
-	libraryTimeoutMax = 15 * time.Minute
+	shortestLibraryTimeout = time.Second
+	longestLibraryTimeout  = 15 * time.Minute
 )
 
 var errClosed = errors.New("the connection to the cluster has been closed")
@@ -66,8 +66,8 @@ func (c *connections) send(ctx context.Context, address string, request kmsg.Req
 	}
 	if c.clients[address] == nil {
 		client, err := kgo.NewClient(kgo.SeedBrokers(address), kgo.ClientID(c.clientID), kgo.DialTimeout(c.connectTimeout),
-			kgo.RequestTimeoutOverhead(min(max(c.requestTimeout, libraryTimeoutMin), libraryTimeoutMax)),
-			kgo.ConnIdleTimeout(libraryTimeoutMax), kgo.DisableClientMetrics())
+			kgo.RequestTimeoutOverhead(min(max(c.requestTimeout, shortestLibraryTimeout), longestLibraryTimeout)),
+			kgo.ConnIdleTimeout(longestLibraryTimeout), kgo.DisableClientMetrics())
 		if err != nil {
 			return nil, fmt.Errorf("broker address %q: %w", address, err)
 		}

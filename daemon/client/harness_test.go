@@ -72,7 +72,7 @@ type handler func(clientID string, request kmsg.Request) kmsg.Response
 func startBroker(t *testing.T, handle handler) *fakeBroker {
 	t.Helper()
 	return startListener(t, func(conn net.Conn) {
-		for answerOne(conn, handle) { //nolint:revive // the condition does the work
+		for answerOne(conn, handle) {
 		}
 	})
 }

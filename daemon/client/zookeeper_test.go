@@ -66,7 +66,7 @@ func TestMetadataComesFromZnodes(t *testing.T) {
 func TestTopicIsCreatedInProcess(t *testing.T) {
 	s := startStore(t)
 	s.register(startStopped(t), 0)
-	equal(t, begin[*kmsg.CreateTopicsResponse](t, s.cluster, createRequest("a"))().Topics[0].ErrorCode, 0)
+	equal(t, begin[*kmsg.CreateTopicsResponse](t, s.cluster, createRequest())().Topics[0].ErrorCode, 0)
 	topic, err := s.Topic(testContext(t), "a")
 	must(t, err)
 	equal(t, len(topic.Partitions), 2)

@@ -12,17 +12,17 @@ const defaultPort = "2181"
 
 // parseConnect splits a connect string such as "a:2181,b:2181/kafka". The chroot is empty if there is none.
 func parseConnect(connect string) (servers []string, chroot string, err error) {
-	refuse := func(fault string) ([]string, string, error) {
-		return nil, "", fmt.Errorf("the ZooKeeper address %q %s; write it as host:port,host:port/chroot", connect, fault)
+	refusal := func(fault string) error {
+		return fmt.Errorf("the ZooKeeper address %q %s; write it as host:port,host:port/chroot", connect, fault)
 	}
 	hosts, chroot, _ := strings.Cut(strings.TrimSpace(connect), "/")
 	if chroot != "" {
 		chroot = "/" + strings.TrimSuffix(chroot, "/")
 		if chroot == "/" || path.Clean(chroot) != chroot {
-			return refuse("has a chroot that is not a plain path")
+			return nil, "", refusal("has a chroot that is not a plain path")
 		}
 		if _, rest, found := strings.Cut(chroot, ","); found && strings.Contains(rest, ":") {
-			return refuse("has a chroot before its last host")
+			return nil, "", refusal("has a chroot before its last host")
 		}
 	}
 	for server := range strings.SplitSeq(hosts, ",") {
@@ -34,15 +34,15 @@ func parseConnect(connect string) (servers []string, chroot string, err error) {
 		}
 		host, port, err := net.SplitHostPort(server)
 		if err != nil || host == "" {
-			return refuse(fmt.Sprintf("holds %q, which is not a host and a port", server))
+			return nil, "", refusal(fmt.Sprintf("holds %q, which is not a host and a port", server))
 		}
 		if number, err := strconv.ParseUint(port, 10, 16); err != nil || number == 0 {
-			return refuse(fmt.Sprintf("holds %q, which is not a port", port))
+			return nil, "", refusal(fmt.Sprintf("holds %q, which is not a port", port))
 		}
 		servers = append(servers, server)
 	}
 	if len(servers) == 0 {
-		return refuse("names no host")
+		return nil, "", refusal("names no host")
 	}
 	return servers, chroot, nil
 }

@@ -16,8 +16,8 @@ import (
 )
 
 const (
-	redialPauseMin = 20 * time.Millisecond
-	redialPauseMax = time.Second
+	shortestRedialPause = 20 * time.Millisecond
+	longestRedialPause  = time.Second
 	// greetingBytesMax is far more than ZooKeeper's answer to a handshake takes.
 	greetingBytesMax = 256
 )
@@ -34,6 +34,7 @@ type link struct {
 	session          context.Context //nolint:containedctx // the library's dialer takes none
 	handshakeTimeout time.Duration
 	allRefused       chan struct{} // closed once every server has refused a connection
+	parked           chan struct{} // receives when the library asks for a server after the session has ended
 
 	mu       sync.Mutex
 	servers  []string
@@ -46,7 +47,10 @@ type link struct {
 }
 
 func newLink(session context.Context, handshakeTimeout time.Duration) *link {
-	return &link{session: session, handshakeTimeout: handshakeTimeout, allRefused: make(chan struct{}), faults: map[string]error{}}
+	return &link{
+		session: session, handshakeTimeout: handshakeTimeout,
+		allRefused: make(chan struct{}), parked: make(chan struct{}, 1), faults: map[string]error{},
+	}
 }
 
 // Init takes the servers, which the library has shuffled.
@@ -71,15 +75,19 @@ func (l *link) Next() (server string, roundOver bool) {
 
 	if rounds > 0 && startsRound {
 		select {
-		case <-time.After(min(redialPauseMin<<min(rounds-1, 10), redialPauseMax)):
+		case <-time.After(min(shortestRedialPause<<min(rounds-1, 10), longestRedialPause)):
 		case <-l.session.Done():
 		}
 	}
 	if l.session.Err() == nil {
 		return server, false
 	}
+	select {
+	case l.parked <- struct{}{}:
+	default:
+	}
 	// The library's Close waits a second unless its request is queued by the time we return.
-	time.Sleep(redialPauseMin)
+	time.Sleep(shortestRedialPause)
 	return server, true
 }
 

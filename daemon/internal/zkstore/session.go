@@ -174,12 +174,13 @@ func (s *Session) tearDownWhenEnded(events <-chan zk.Event) {
 	<-s.ended
 	if !isClosed(s.whenConnected()) {
 		s.link.hangUp()
+		<-s.link.parked // from anywhere else, the library takes a second to close
 	}
 	impatience := time.AfterFunc(farewellTimeout, s.link.hangUp)
 	s.conn.Close()
 	impatience.Stop()
 	s.link.hangUp()
-	for range events { //nolint:revive // the library closes the channel as its last act
+	for range events { // the library closes the channel as its last act
 	}
 }
 

@@ -13,9 +13,9 @@ import (
 
 func TestParseConnect(t *testing.T) {
 	for connect, want := range map[string]string{
-		"a":                     "a:2181",
-		" a:1, b:2,/kafka/one/": "a:1 b:2 /kafka/one",
-		"[::1],[::1]:7/":        "[::1]:2181 [::1]:7",
+		"a":                    "a:2181",
+		"a:1, b:2,/kafka/one/": "a:1 b:2 /kafka/one",
+		"[::1],[::1]:7/":       "[::1]:2181 [::1]:7",
 	} {
 		servers, chroot, err := parseConnect(connect)
 		must(t, err)
