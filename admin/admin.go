@@ -7,3 +7,31 @@
 // the change. If the context's deadline comes first, it returns its result along with an
 // error that matches client.ErrPending.
 package admin
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"klamm/daemon/client"
+)
+
+// refusal is an error that matches the code which a broker would have answered with.
+func refusal(kind *kerr.Error, format string, args ...any) error {
+	return client.Refusal(kind.Code, new(fmt.Sprintf(format, args...)))
+}
+
+// askAnyBroker returns the first answer that a live broker gives, or the last one's failure.
+func askAnyBroker(ctx context.Context, cluster *client.Cluster, layout *client.Layout, request func(broker int32) kmsg.Request) (kmsg.Response, error) {
+	var response kmsg.Response
+	err := errors.New("no broker is running")
+	for _, broker := range layout.Brokers {
+		if response, err = cluster.RequestBroker(ctx, broker.ID, request(broker.ID)); err == nil {
+			break
+		}
+	}
+	return response, err
+}

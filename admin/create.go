@@ -7,6 +7,7 @@ import (
 	"maps"
 	"math/rand/v2"
 	"slices"
+	"strconv"
 
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
@@ -34,6 +35,11 @@ type Creation struct {
 
 // CreateTopic creates a topic and waits for its partitions to have leaders.
 func CreateTopic(ctx context.Context, cluster *client.Cluster, name string, options CreateOptions) (Creation, error) {
+	if cluster.ViaZooKeeper() && options.Assignment == nil && (options.Partitions == 0 || options.ReplicationFactor == 0) {
+		if err := options.askForDefaults(ctx, cluster); err != nil {
+			return Creation{}, refusal(kerr.InvalidRequest, "ZooKeeper does not know the brokers' defaults, and %v; give both the number of partitions and the replication factor", err)
+		}
+	}
 	if options.IgnoreRacks && options.Assignment == nil {
 		layout, err := cluster.Layout(ctx, []string{})
 		if err != nil {
@@ -67,6 +73,40 @@ func CreateTopic(ctx context.Context, cluster *client.Cluster, name string, opti
 	return creation, cluster.AwaitLayout(ctx, []string{name}, func(layout *client.Layout) bool {
 		return serves(layout, name, 0, count)
 	})
+}
+
+// askForDefaults fills in what a broker would. Assuming Kafka's defaults instead would give
+// one replica to a topic on a cluster that is set up for three.
+func (o *CreateOptions) askForDefaults(ctx context.Context, cluster *client.Cluster) error {
+	layout, err := cluster.Layout(ctx, []string{})
+	if err != nil {
+		return err
+	}
+	response, err := askAnyBroker(ctx, cluster, layout, func(broker int32) kmsg.Request {
+		resource := kmsg.NewDescribeConfigsRequestResource()
+		resource.ResourceType, resource.ResourceName = kmsg.ConfigResourceTypeBroker, strconv.Itoa(int(broker))
+		resource.ConfigNames = []string{"num.partitions", "default.replication.factor"}
+		request := kmsg.NewPtrDescribeConfigsRequest()
+		request.Resources = append(request.Resources, resource)
+		return request
+	})
+	if err != nil {
+		return err
+	}
+	for _, resource := range response.(*kmsg.DescribeConfigsResponse).Resources {
+		for _, config := range resource.Configs {
+			switch number, err := strconv.Atoi(*cmp.Or(config.Value, new(""))); {
+			case err == nil && config.Name == "num.partitions":
+				o.Partitions = cmp.Or(o.Partitions, int32(number))
+			case err == nil && config.Name == "default.replication.factor":
+				o.ReplicationFactor = cmp.Or(o.ReplicationFactor, int16(number))
+			}
+		}
+	}
+	if o.Partitions == 0 || o.ReplicationFactor == 0 {
+		return errors.New("the broker that was asked would not tell")
+	}
+	return nil
 }
 
 func (o CreateOptions) topic(name string) kmsg.CreateTopicsRequestTopic {

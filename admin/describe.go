@@ -151,11 +151,7 @@ func topicConfigs(ctx context.Context, cluster *client.Cluster, layout *client.L
 	var response kmsg.Response
 	var err error
 	if effective && cluster.ViaZooKeeper() && len(layout.Brokers) > 0 {
-		for _, broker := range layout.Brokers {
-			if response, err = cluster.RequestBroker(ctx, broker.ID, request); err == nil {
-				break
-			}
-		}
+		response, err = askAnyBroker(ctx, cluster, layout, func(int32) kmsg.Request { return request })
 	} else {
 		response, err = cluster.Request(ctx, request)
 	}

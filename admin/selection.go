@@ -96,29 +96,10 @@ func (s Selection) resolveToChange(ctx context.Context, cluster *client.Cluster)
 	return s.resolve(ctx, cluster)
 }
 
-func refusal(kind *kerr.Error, format string, args ...any) error {
-	return client.Refusal(kind.Code, new(fmt.Sprintf(format, args...)))
-}
-
 func topicNames(layout *client.Layout) []string {
 	names := make([]string, len(layout.Topics))
 	for i, topic := range layout.Topics {
 		names[i] = topic.Name
 	}
 	return names
-}
-
-// TopicList is the result of ListTopics.
-type TopicList struct {
-	Topics []string `json:"topics"`
-}
-
-// ListTopics names the selected topics in order. Selecting none is no error.
-func ListTopics(ctx context.Context, cluster *client.Cluster, selection Selection) (TopicList, error) {
-	selection.IfExists = true
-	layout, err := selection.resolve(ctx, cluster)
-	if err != nil {
-		return TopicList{}, err
-	}
-	return TopicList{Topics: topicNames(layout)}, nil
 }

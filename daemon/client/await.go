@@ -15,7 +15,7 @@ import (
 var ErrPending = errors.New("timed out")
 
 const (
-	pollPauseMin = 2 * time.Millisecond
+	pollPauseFirst = 2 * time.Millisecond
 	pollPauseMax = 250 * time.Millisecond
 
 	// A broker that is silent this long is taken for dead, although still registered.
@@ -25,7 +25,7 @@ const (
 // Poll calls done, at once and then less and less often, until it reports true or fails.
 // If the context's deadline passes first, the error is ErrPending.
 func Poll(ctx context.Context, done func() (bool, error)) error {
-	for pause := pollPauseMin; ; pause = min(pause*3/2, pollPauseMax) {
+	for pause := pollPauseFirst; ; pause = min(pause*3/2, pollPauseMax) {
 		finished, err := done()
 		switch {
 		case finished && err == nil:

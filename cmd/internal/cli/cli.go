@@ -8,6 +8,7 @@ import (
 	"io"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -59,7 +60,7 @@ func Run(ctx context.Context, process Process) (code int) {
 	}()
 	root, args := a.root(), append([]string{}, a.Args[1:]...)
 	if command, rest, err := root.Find(args); err == nil && command != root {
-		args = append(strings.Fields(command.CommandPath())[1:], spellOut(command, rest)...)
+		args = slices.Concat(strings.Fields(command.CommandPath())[1:], spellOut(command, rest))
 	} else if root.Annotations[scriptAnnotation] != "" {
 		args = spellOut(root, args)
 	}
@@ -108,6 +109,7 @@ func (a *app) root() *cobra.Command {
 	}
 	root.SetVersionTemplate("klamm {{.Version}}\n")
 	root.AddCommand(linksCommand(links))
+	a.addCompletionCommand(root)
 	if isTerminal(a.Stdout) {
 		a.format = render.Table
 	}
@@ -159,9 +161,4 @@ func (a *app) addOutputFlag(command *cobra.Command) {
 	command.Flags().Var(&a.format, "output", "text (Kafka's lines), table or json (default: table on a terminal, else text)")
 	command.Flag("output").DefValue = ""
 	complete(command, "output", "text", "table", "json")
-}
-
-func complete(command *cobra.Command, flag string, choices ...string) {
-	// This fails only for a flag that does not exist or has its choices already.
-	_ = command.RegisterFlagCompletionFunc(flag, cobra.FixedCompletions(choices, cobra.ShellCompDirectiveNoFileComp))
 }

@@ -65,7 +65,8 @@ func TestBadUsageListsEveryFault(t *testing.T) {
 		"elect --partition -1":                                                 {"needs --topic", "at least 0"},
 		"kafka-leader-election":                                                {"preferred or unclean", "exactly one"},
 		"kafka-leader-election --election-type UNCLEAN --topic a":              {"--topic needs --partition"},
-		"daemon": {"one settings file"},
+		"completion tcsh": {"name a shell"},
+		"daemon":          {"one settings file"},
 		"daemon server.properties --override broker.id": {"key=value"},
 		"sandbox --brokers -1 --zookeeper-port 70000":   {"--brokers must be", "65535"},
 	} {

@@ -64,7 +64,7 @@ func (a *app) report(ctx context.Context, command *cobra.Command, err error) int
 	}
 	for _, fault := range faultsOf(err) {
 		for i, line := range strings.Split(strings.TrimSpace(fault.Error()), "\n") {
-			if i == 0 {
+			if i == 0 || code != exitUsage { // usage errors come with suggestions, others with more faults
 				line = prefix + line
 			}
 			a.say("%s", strings.ReplaceAll(line, "\t", "  "))
