@@ -17,9 +17,9 @@ import (
 
 const (
 	// backlogMax is how many messages may wait for a broker before one full message replaces them.
-	backlogMax     = 1024
-	sendBackoffMin = 10 * time.Millisecond
-	sendBackoffMax = 500 * time.Millisecond
+	backlogMax       = 1024
+	sendBackoffFirst = 10 * time.Millisecond
+	sendBackoffMax   = 500 * time.Millisecond
 )
 
 // keepSenders leaves one sender for each of these registrations, and no other.
@@ -109,7 +109,7 @@ func (s *sender) run(ctx context.Context) {
 // side's epoch is really stale, ZooKeeper is about to say so and this sender will be stopped.
 func (s *sender) deliver(ctx context.Context, request kmsg.Request) (kmsg.Response, bool) {
 	warned := false
-	for backoff := sendBackoffMin; ; backoff = min(2*backoff, sendBackoffMax) {
+	for backoff := sendBackoffFirst; ; backoff = min(2*backoff, sendBackoffMax) {
 		response, err := s.client.Request(ctx, request)
 		if err == nil {
 			err = kerr.ErrorForCode(errorCodeOf(response))

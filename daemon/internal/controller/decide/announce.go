@@ -48,12 +48,14 @@ func (s *State) announce() {
 	u := s.pending.unannounced
 	s.pending.unannounced = unannounced{}
 
-	metadata := slices.Grow(u.tombstones, len(u.changed))
+	// When a term begins, everyone is told everything and the changes need no list.
+	onlyNewcomers := !slices.ContainsFunc(s.registered, func(b meta.Broker) bool { return !slices.Contains(u.newcomers, b.ID) })
+	metadata := u.tombstones
 	roles := map[meta.BrokerID][]Role{}
 	for _, p := range u.changed {
 		kind := p.news
 		p.news = noNews
-		if p.topic.deleting {
+		if p.topic.deleting || onlyNewcomers {
 			continue
 		}
 		metadata = append(metadata, p.PartitionState)
@@ -73,6 +75,7 @@ func (s *State) announce() {
 	if len(u.newcomers) > 0 {
 		everything = s.allMetadata()
 	}
+	s.pending.Messages = slices.Grow(s.pending.Messages, len(s.registered))
 	for _, to := range s.registered {
 		b := s.brokers[to.ID]
 		message := Message{
