@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"context"
 	"errors"
+	"fmt"
 	"log/slog"
 	"maps"
 	"math"
@@ -45,15 +46,15 @@ type settings = map[string]string
 var smallSegments = settings{"log.segment.bytes": "600", "log.index.interval.bytes": "100"}
 
 func check(t tester, err error) {
-	t.Helper()
 	if err != nil {
+		t.Helper()
 		t.Fatalf("unexpected error: %v", err)
 	}
 }
 
 func equal[T comparable](t tester, what string, got, want T) {
-	t.Helper()
 	if got != want {
+		t.Helper()
 		t.Fatalf("%s is %v, want %v", what, got, want)
 	}
 }
@@ -83,13 +84,20 @@ type rig struct {
 	logged   bytes.Buffer
 }
 
+// parsedSettings spares the crash tests thousands of parses. No test changes a setting or runs in parallel.
+var parsedSettings = map[string]*config.Live{}
+
 func liveSettings(t tester, overrides settings) *config.Live {
 	t.Helper()
 	properties := settings{"log.dirs": "/data", "zookeeper.connect": "localhost:2181"}
 	maps.Copy(properties, overrides)
-	broker, err := config.Parse(properties)
-	check(t, err)
-	return config.NewLive(broker)
+	key := fmt.Sprint(properties)
+	if parsedSettings[key] == nil {
+		broker, err := config.Parse(properties)
+		check(t, err)
+		parsedSettings[key] = config.NewLive(broker)
+	}
+	return parsedSettings[key]
 }
 
 func newRig(t tester, overrides settings) *rig { return startRig(t, vfs.NewMemory(), overrides) }

@@ -13,7 +13,7 @@ const (
 	flushersPerDir   = 4
 	choreInterval    = time.Second // also the pause before a failed flush is tried again
 	sweepInterval    = 30 * time.Second
-	checkpointGapMin = 10 * time.Millisecond
+	shortestInterval = 10 * time.Millisecond
 )
 
 // Run does the background work until ctx ends: flushes, checkpoints, deleting folders, expiring
@@ -23,7 +23,7 @@ func (s *Store) Run(ctx context.Context) error {
 	group.Go(func() error { return s.runFlushes(ctx) })
 	every := func(interval func() time.Duration, chore func()) {
 		group.Go(func() error {
-			for pause(ctx, max(interval(), checkpointGapMin)) {
+			for pause(ctx, max(interval(), shortestInterval)) {
 				chore()
 			}
 			return nil
