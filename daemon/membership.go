@@ -16,8 +16,8 @@ import (
 )
 
 const (
-	rejoinBackoffMin = 50 * time.Millisecond
-	rejoinBackoffMax = 5 * time.Second
+	rejoinBackoffFirst = 50 * time.Millisecond
+	rejoinBackoffMax   = 5 * time.Second
 )
 
 var errDeregistered = errors.New("this broker's registration was removed")
@@ -47,7 +47,7 @@ func (m *membership) close() { m.session.Load().Close() }
 // keep returns when ctx ends, or with an error if the broker cannot join in the first place.
 func (m *membership) keep(ctx context.Context, role role) error {
 	defer m.close() // at once, so that the cluster need not wait for this broker's disks
-	backoff := rejoinBackoffMin
+	backoff := rejoinBackoffFirst
 	for {
 		began := time.Now()
 		err := m.attend(ctx, role)
@@ -55,7 +55,7 @@ func (m *membership) keep(ctx context.Context, role role) error {
 			return err
 		}
 		if time.Since(began) > rejoinBackoffMax {
-			backoff = rejoinBackoffMin
+			backoff = rejoinBackoffFirst
 		}
 		for m.close(); err != nil && ctx.Err() == nil; err = m.connect(ctx) {
 			m.log.Warn("out of the cluster; serving on while rejoining", "cause", err)

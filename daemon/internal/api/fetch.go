@@ -19,7 +19,7 @@ const (
 	fetchReplicaStateVersion = 15
 )
 
-func (h *Handler) fetch(ctx context.Context, _ *wire.Caller, request *kmsg.FetchRequest) (wire.Reply, error) {
+func (h *Handler) fetch(_ context.Context, _ *wire.Caller, request *kmsg.FetchRequest) (wire.Reply, error) {
 	follower, brokerEpoch := meta.BrokerID(request.ReplicaID), meta.NoBrokerEpoch
 	if request.Version >= fetchReplicaStateVersion {
 		follower, brokerEpoch = meta.BrokerID(request.ReplicaState.ID), meta.BrokerEpoch(request.ReplicaState.Epoch)
@@ -29,24 +29,26 @@ func (h *Handler) fetch(ctx context.Context, _ *wire.Caller, request *kmsg.Fetch
 	if err != nil {
 		return wire.Reply{Fetch: &wire.FetchResponse{ErrorCode: meta.ErrorCode(err)}}, nil
 	}
-	defer h.fetchSessions.release(session)
-
 	seek(session.reader, request)
 	bytesMax := min(max(int(request.MaxBytes), 0), h.Settings.Broker().FetchBytesMax)
-	partitions := session.reader.Fetch(ctx, replica.Terms{
+	terms := replica.Terms{
 		BytesMin:    min(int(request.MinBytes), max(bytesMax, 1)),
 		BytesMax:    bytesMax,
 		WaitMax:     millis(request.MaxWaitMillis),
 		BrokerEpoch: brokerEpoch,
 		Full:        request.SessionEpoch <= 0,
 		NoZstd:      request.Version < fetchZstdVersion,
-	})
-	for i := range partitions {
-		if partitions[i].ErrorCode == kerr.KafkaStorageError.Code && request.Version < fetchStorageErrorVersion {
-			partitions[i].ErrorCode = kerr.NotLeaderForPartition.Code
-		}
 	}
-	return wire.Reply{Fetch: &wire.FetchResponse{SessionID: session.id, Partitions: partitions}}, nil
+	response, knowsStorageError := &wire.FetchResponse{SessionID: session.id}, request.Version >= fetchStorageErrorVersion
+	return wire.Reply{Fetch: response, Await: func(ctx context.Context) {
+		defer h.fetchSessions.release(session)
+		response.Partitions = session.reader.Fetch(ctx, terms)
+		for i := range response.Partitions {
+			if code := &response.Partitions[i].ErrorCode; *code == kerr.KafkaStorageError.Code && !knowsStorageError {
+				*code = kerr.NotLeaderForPartition.Code
+			}
+		}
+	}}, nil
 }
 
 func seek(reader *replica.Reader, request *kmsg.FetchRequest) {

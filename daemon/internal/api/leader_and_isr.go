@@ -27,6 +27,9 @@ func (h *Handler) leaderAndISR(ctx context.Context, _ *wire.Caller, request *kms
 	err := h.obey(command{request.ControllerID, request.ControllerEpoch, request.BrokerEpoch, request.IsKRaftController}, func() {
 		outcomes = h.Replicas.Assume(directives)
 		h.Fetchers.Update(outcomes)
+		if request.Type == commandIsFull {
+			h.Fetchers.Update(h.Replicas.Dismiss(h.Replicas.Unnamed(directives)))
+		}
 	})
 
 	response := &kmsg.LeaderAndISRResponse{Version: request.Version, ErrorCode: meta.ErrorCode(err)}
@@ -49,6 +52,7 @@ func readDirectives(request *kmsg.LeaderAndISRRequest) []replica.Directive {
 		directives = append(directives, replica.Directive{
 			ID:      meta.PartitionID{Topic: topic, Index: state.Partition},
 			TopicID: topicID,
+			New:     state.IsNew,
 			Assignment: meta.Assignment{
 				Replicas: meta.BrokerIDs(state.Replicas),
 				Adding:   meta.BrokerIDs(state.AddingReplicas),

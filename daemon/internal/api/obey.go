@@ -6,6 +6,9 @@ import (
 	"klamm/daemon/internal/meta"
 )
 
+// commandIsFull is the Type of a request that holds the controller's whole state, not only what changed.
+const commandIsFull = 2
+
 // command is what each of the controller's requests says of its sender and its addressee.
 type command struct {
 	controller      int32

@@ -32,9 +32,9 @@ func (h *Handler) updateMetadata(_ context.Context, _ *wire.Caller, request *kms
 
 // isFullUpdate reads the Type field, which kmsg leaves among the unknown tags.
 func isFullUpdate(request *kmsg.UpdateMetadataRequest) (full bool) {
-	const typeTag, typeFull = 0, 2
+	const typeTag = 0
 	request.UnknownTags.Each(func(tag uint32, value []byte) {
-		full = full || tag == typeTag && bytes.Equal(value, []byte{typeFull})
+		full = full || tag == typeTag && bytes.Equal(value, []byte{commandIsFull})
 	})
 	return full
 }

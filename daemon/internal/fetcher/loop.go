@@ -15,9 +15,9 @@ import (
 	"klamm/daemon/internal/wire"
 )
 
-// backoffMin is the first wait after a failure. Most pass within milliseconds, as when a
+// backoffFirst is the first wait after a failure. Most pass within milliseconds, as when a
 // follower hears of an election before the winner does. Waits double up to replica.fetch.backoff.ms.
-const backoffMin = 2 * time.Millisecond
+const backoffFirst = 2 * time.Millisecond
 
 // order starts following a partition or, with no partition, stops.
 type order struct {
@@ -157,8 +157,8 @@ func (l *loop) locateLeader(ctx context.Context) bool {
 
 // backoff returns the wait after so many earlier failures, and whether it is the first at the limit.
 func backoff(failures int, limit time.Duration) (wait time.Duration, firstAtLimit bool) {
-	limit = max(limit, backoffMin)
-	wait = backoffMin << min(failures, 30)
+	limit = max(limit, backoffFirst)
+	wait = backoffFirst << min(failures, 30)
 	return min(wait, limit), wait >= limit && wait/2 < limit
 }
 

@@ -21,7 +21,7 @@ type Pool struct {
 
 	mu       sync.Mutex
 	loops    map[route]*loop
-	routes   map[meta.PartitionID]route
+	routes   map[meta.PartitionID]routing
 	draining bool
 }
 
@@ -31,6 +31,13 @@ type route struct {
 	lane   uint64
 }
 
+// routing is what a loop was last told of a partition.
+type routing struct {
+	route
+	partition *replica.Partition
+	epoch     meta.LeaderEpoch
+}
+
 // NewPool returns a pool that must be closed.
 func NewPool(replicas *replica.Manager, peers *wire.Peers) *Pool {
 	return &Pool{
@@ -38,7 +45,7 @@ func NewPool(replicas *replica.Manager, peers *wire.Peers) *Pool {
 		peers:    peers,
 		seed:     maphash.MakeSeed(),
 		loops:    map[route]*loop{},
-		routes:   map[meta.PartitionID]route{},
+		routes:   map[meta.PartitionID]routing{},
 	}
 }
 
@@ -54,19 +61,21 @@ func (p *Pool) Update(outcomes []replica.Outcome) {
 		}
 		id := outcome.Partition.ID()
 		source, following := outcome.Partition.Source()
-		following = following && !p.draining
-		next := route{source.Leader, maphash.Comparable(p.seed, id) % uint64(p.replicas.Settings.Broker().ReplicaFetchers)}
-		if last, routed := p.routes[id]; routed {
-			delete(p.routes, id)
-			p.loops[last].partitions--
-			if !following || last != next {
-				orders[last] = append(orders[last], order{id: id})
-			}
+		lane := maphash.Comparable(p.seed, id) % uint64(p.replicas.Settings.Broker().ReplicaFetchers)
+		next := routing{route{source.Leader, lane}, outcome.Partition, source.Epoch}
+		last, routed := p.routes[id]
+		if following && last == next {
+			continue
 		}
-		if following {
+		if routed {
+			delete(p.routes, id)
+			p.loops[last.route].partitions--
+			orders[last.route] = append(orders[last.route], order{id: id})
+		}
+		if following && !p.draining {
 			p.routes[id] = next
-			p.loop(next).partitions++
-			orders[next] = append(orders[next], order{id, outcome.Partition, source})
+			p.loop(next.route).partitions++
+			orders[next.route] = append(orders[next.route], order{id, outcome.Partition, source})
 		}
 	}
 	for route, orders := range orders {

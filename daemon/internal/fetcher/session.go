@@ -144,7 +144,7 @@ func (s *session) request(now time.Time) (*kmsg.FetchRequest, time.Duration) {
 		return !f.queued
 	})
 	if paused == len(s.partitions) {
-		return nil, max(wait, backoffMin)
+		return nil, max(wait, backoffFirst)
 	}
 	for _, f := range s.unlisted {
 		if !f.listed {

@@ -8,6 +8,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"klamm/daemon/internal/meta"
+	"klamm/daemon/internal/storage"
 )
 
 // diskConcurrency is how many logs are created or deleted at once.
@@ -19,6 +20,19 @@ type Directive struct {
 	TopicID    meta.TopicID
 	Assignment meta.Assignment
 	Leadership meta.Leadership
+	New        bool // the replica has just been created
+}
+
+// disowns says why a log on disk is that of an earlier topic of the same name, if it is.
+func (d Directive) disowns(log *storage.Log) (reason string, foreign bool) {
+	switch id := log.TopicID(); {
+	case id.Conflicts(d.TopicID):
+		return fmt.Sprintf("it belongs to topic id %s, and the topic of that name now has id %s", id, d.TopicID), true
+	case !id.IsZero() || d.TopicID.IsZero() || log.EndOffset() == 0:
+		return "", false
+	}
+	older := log.LatestEpoch() > d.Leadership.LeaderEpoch || d.New && d.Leadership.LeaderEpoch == 0
+	return "it has no topic id, and its records are older than the topic of that name", older
 }
 
 // Dismissal tells this broker to stop serving a partition.
@@ -34,11 +48,11 @@ type Outcome struct {
 	Err       error
 }
 
-// UnfamiliarTopics names the topics for which the directives would create a log.
+// UnfamiliarTopics names the topics that are not known to have a log here already.
 func (m *Manager) UnfamiliarTopics(directives []Directive) []string {
 	var topics []string
 	for _, directive := range directives {
-		if log := m.Store.Log(directive.ID); log == nil || log.TopicID().Conflicts(directive.TopicID) {
+		if log := m.Store.Log(directive.ID); log == nil || log.TopicID() != directive.TopicID {
 			topics = append(topics, directive.ID.Topic)
 		}
 	}
@@ -54,6 +68,22 @@ func (m *Manager) Assume(directives []Directive) []Outcome {
 // Dismiss stops serving partitions, and deletes the logs that it is told to.
 func (m *Manager) Dismiss(dismissals []Dismissal) []Outcome {
 	return direct(m, dismissals, func(d Dismissal) meta.PartitionID { return d.ID }, m.dismiss)
+}
+
+// Unnamed returns a dismissal for each hosted partition that a complete list of directives leaves out.
+// Those were taken away while this broker was not listening. Their logs stay.
+func (m *Manager) Unnamed(directives []Directive) []Dismissal {
+	named := make(map[meta.PartitionID]bool, len(directives))
+	for _, directive := range directives {
+		named[directive.ID] = true
+	}
+	var dismissals []Dismissal
+	for _, partition := range m.all() {
+		if !named[partition.ID()] {
+			dismissals = append(dismissals, Dismissal{ID: partition.ID(), LeaderEpoch: meta.NoLeaderEpoch})
+		}
+	}
+	return dismissals
 }
 
 // direct carries out orders side by side, which is safe because no two may name the same partition.
@@ -89,7 +119,7 @@ func (m *Manager) assume(directive Directive) (*Partition, error) {
 	if !slices.Contains(directive.Assignment.Replicas, m.Self) {
 		return nil, meta.Refuse(kerr.UnknownTopicOrPartition, "Broker %d is not among the replicas %v.", m.Self, directive.Assignment.Replicas)
 	}
-	partition, err := m.host(directive.ID, directive.TopicID)
+	partition, err := m.host(directive)
 	if err != nil {
 		return nil, err
 	}
@@ -97,15 +127,17 @@ func (m *Manager) assume(directive Directive) (*Partition, error) {
 }
 
 // host returns the partition, on the log that is on disk if that belongs to the same topic, else on a new one.
-func (m *Manager) host(id meta.PartitionID, topicID meta.TopicID) (*Partition, error) {
+func (m *Manager) host(directive Directive) (*Partition, error) {
+	id, topicID := directive.ID, directive.TopicID
 	log := m.Store.Log(id)
-	if log != nil && log.TopicID().Conflicts(topicID) {
-		m.evict(id)
-		reason := fmt.Sprintf("it belongs to topic id %s, and the topic of that name now has id %s", log.TopicID(), topicID)
-		if err := m.Store.SetAside(id, reason); err != nil {
-			return nil, err
+	if log != nil {
+		if reason, foreign := directive.disowns(log); foreign {
+			m.evict(id)
+			if err := m.Store.SetAside(id, reason); err != nil {
+				return nil, err
+			}
+			log = nil
 		}
-		log = nil
 	}
 	var err error
 	if log == nil {

@@ -54,6 +54,9 @@ func (p *Partition) Replicate(asked Tail, records []byte, leaderHighWatermark, l
 			if err := p.log.AppendAsFollower(records, asked.Epoch); err != nil {
 				return err
 			}
+			if p.log.EndOffset() == asked.Offset {
+				return errors.New("the leader sent no whole batch of its own epoch or an earlier one")
+			}
 		}
 		if leaderHighWatermark > p.log.HighWatermark() {
 			p.log.SetHighWatermark(leaderHighWatermark)

@@ -35,10 +35,10 @@ func (p *Partition) admissible(f *follower, now time.Time) bool {
 
 // considerAdmitting proposes a follower that holds all that is committed. A new leader's
 // high watermark may trail its predecessor's, but the start of its epoch does not.
+// It must also have caught up, since below min ISR the high watermark says nothing of lag.
 func (p *Partition) considerAdmitting(f *follower, now time.Time) {
 	holdsCommitted := f.end >= max(p.log.HighWatermark(), p.tenure.epochStart)
-	if holdsCommitted && p.tenure.proposal == nil && !slices.Contains(p.state.ISR, f.id) && p.admissible(f, now) {
-		f.caughtUpAt = now
+	if holdsCommitted && !p.lags(f, now) && p.tenure.proposal == nil && !slices.Contains(p.state.ISR, f.id) && p.admissible(f, now) {
 		p.propose(append(slices.Clone(p.state.ISR), f.id), now)
 	}
 }

@@ -79,6 +79,10 @@ func (p *Partition) amend(assignment meta.Assignment, state meta.Leadership) (se
 	if state.LeaderEpoch < p.state.LeaderEpoch {
 		return true, meta.Refuse(kerr.StaleControllerEpoch, "Leader epoch %d is older than %d.", state.LeaderEpoch, p.state.LeaderEpoch)
 	}
+	if written := p.log.LatestEpoch(); state.LeaderEpoch < written {
+		return true, meta.Refuse(kerr.StaleControllerEpoch, "Leader epoch %d is older than the log's %d. If ZooKeeper was restored from a backup, "+
+			"raise leader_epoch in the partition's state znode above that and delete /controller.", state.LeaderEpoch, written)
+	}
 	idle := p.tenure == nil && !p.following
 	if state.LeaderEpoch > p.state.LeaderEpoch || state.Leader != p.state.Leader || idle {
 		return false, nil

@@ -13,8 +13,8 @@ import (
 )
 
 const (
-	proposalBackoffMin = 10 * time.Millisecond
-	proposalBackoffMax = time.Second
+	proposalBackoffFirst = 10 * time.Millisecond
+	proposalBackoffMax   = time.Second
 	// isrChangesLoggedMax keeps a restart with thousands of partitions from flooding the log.
 	isrChangesLoggedMax = 20
 
@@ -69,7 +69,7 @@ func (s *proposer) take() map[meta.PartitionID]motion {
 }
 
 func (s *proposer) run(ctx context.Context) {
-	backoff := proposalBackoffMin
+	backoff := proposalBackoffFirst
 	for ctx.Err() == nil {
 		select {
 		case <-s.wake:
@@ -82,7 +82,7 @@ func (s *proposer) run(ctx context.Context) {
 		}
 		err := s.put(ctx, motions)
 		if err == nil {
-			backoff = proposalBackoffMin
+			backoff = proposalBackoffFirst
 			continue
 		}
 		if backoff < proposalBackoffMax && 2*backoff >= proposalBackoffMax {

@@ -188,7 +188,7 @@ func (r *Reader) answer(terms Terms, now time.Time) []wire.FetchedPartition {
 		}
 		*result = wire.FetchedPartition{}
 	}
-	r.queue = append(unserved, r.served...)
+	r.queue = append(r.queue[:len(unserved)], r.served...)
 	r.served = r.served[:0]
 	return news
 }

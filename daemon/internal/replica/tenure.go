@@ -88,7 +88,8 @@ func (f *follower) fetched(offset, leaderEnd meta.Offset, now time.Time) {
 func (p *Partition) advanceHighWatermark(now time.Time) {
 	committed, next := p.log.HighWatermark(), p.log.EndOffset()
 	// Below min ISR nothing is committed, so a replica that left on the way down still holds all that is.
-	if next <= committed || len(p.state.ISR) < min(p.settings().MinISR, len(p.assignment.Replicas)) {
+	// Replicas that are being added do not count, or a move would hide a small topic's writes while it lasts.
+	if next <= committed || len(p.state.ISR) < min(p.settings().MinISR, len(p.assignment.Replicas)-len(p.assignment.Adding)) {
 		return
 	}
 	for _, f := range p.tenure.followers {

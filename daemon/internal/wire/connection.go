@@ -23,6 +23,8 @@ const (
 	awaitingMax = 64
 	// frameTimeout is how long a peer may take over a frame that it has begun to send.
 	frameTimeout = 30 * time.Second
+	// hangUpCheckDelay is longer than most long polls, which are thus spared a second goroutine.
+	hangUpCheckDelay = time.Second
 )
 
 // connection reads and handles requests on one goroutine, which also writes
@@ -107,7 +109,10 @@ func (c *connection) serveRequest(ctx context.Context) error {
 	if err != nil || reply.Response == nil && reply.Fetch == nil {
 		return err
 	}
-	if reply.Await == nil && (c.awaiting == nil || h.key != kmsg.Produce) {
+	if h.key != kmsg.Produce && reply.Await != nil {
+		defer c.watchForHangUp()()
+	}
+	if h.key != kmsg.Produce || reply.Await == nil && c.awaiting == nil {
 		return c.send(ctx, pendingReply{h, reply})
 	}
 	if c.awaiting == nil {
@@ -117,6 +122,23 @@ func (c *connection) serveRequest(ctx context.Context) error {
 	c.unsent.Add(1)
 	c.awaiting <- pendingReply{h, reply}
 	return nil
+}
+
+// watchForHangUp ends a long wait that nobody is left to hear the end of.
+func (c *connection) watchForHangUp() (stop func()) {
+	done := make(chan struct{})
+	timer := time.AfterFunc(hangUpCheckDelay, func() {
+		defer close(done)
+		if _, err := c.reader.Peek(1); err != nil && !errors.Is(err, os.ErrDeadlineExceeded) {
+			c.abort(err)
+		}
+	})
+	return func() {
+		if !timer.Stop() {
+			_ = c.socket.SetReadDeadline(time.Now()) // fails only on a closed socket, which ends the Peek as well
+			<-done
+		}
+	}
 }
 
 func (c *connection) readPreamble() (h header, bodyBytes int, err error) {

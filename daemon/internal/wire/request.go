@@ -44,8 +44,9 @@ type Caller struct {
 type Reply struct {
 	Response kmsg.Response
 	Fetch    *FetchResponse // instead of Response
-	// Await completes Response. The connection goes on reading produce
-	// requests meanwhile, and sends their replies in order.
+	// Await, unless nil, completes the response once the request's memory is free.
+	// Its context ends if the caller hangs up. While one for a Produce waits, the
+	// connection reads further produce requests, and sends their replies in order.
 	Await func(ctx context.Context)
 }
 

@@ -1,0 +1,72 @@
+package api
+
+import (
+	"errors"
+	"testing"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+
+	"klamm/daemon/internal/config"
+	"klamm/daemon/internal/meta"
+	"klamm/daemon/internal/replica"
+)
+
+var consumerKind, followerKind = fetcherKind{follower: meta.NoBroker}, fetcherKind{follower: 1}
+
+func oneSlot(t *testing.T) func(id, epoch int32, kind fetcherKind, elapsed time.Duration) (int32, error) {
+	settings, err := config.Parse(map[string]string{"max.incremental.fetch.session.cache.slots": "1"})
+	if err != nil {
+		t.Fatal(err)
+	}
+	sessions, began := newFetchSessions(replica.NewManager(replica.Options{Settings: config.NewLive(settings)})), time.Now()
+	return func(id, epoch int32, kind fetcherKind, elapsed time.Duration) (int32, error) {
+		session, err := sessions.acquire(id, epoch, kind, began.Add(elapsed))
+		if err != nil {
+			return 0, err
+		}
+		sessions.release(session)
+		return session.id, nil
+	}
+}
+
+func TestASessionTakesOnlyItsNextEpochFromItsOwner(t *testing.T) {
+	fetch := oneSlot(t)
+	id, _ := fetch(0, epochOpensSession, consumerKind, 0)
+	for i, step := range []struct {
+		epoch int32
+		kind  fetcherKind
+		want  error
+	}{
+		{1, consumerKind, nil},
+		{1, consumerKind, kerr.InvalidFetchSessionEpoch},
+		{2, followerKind, kerr.FetchSessionIDNotFound},
+		{2, fetcherKind{follower: meta.NoBroker, byTopicID: true}, kerr.FetchSessionTopicIDError},
+		{2, consumerKind, nil},
+		{epochNoSession, consumerKind, nil},
+		{3, consumerKind, kerr.FetchSessionIDNotFound},
+	} {
+		if _, err := fetch(id, step.epoch, step.kind, 0); !errors.Is(err, step.want) {
+			t.Errorf("step %d: got %v, want %v", i, err, step.want)
+		}
+	}
+}
+
+func TestAFullCacheMakesRoomForFollowersAndByAge(t *testing.T) {
+	fetch := oneSlot(t)
+	for i, step := range []struct {
+		kind    fetcherKind
+		elapsed time.Duration
+		granted bool
+	}{
+		{consumerKind, 0, true},
+		{consumerKind, 0, false},
+		{followerKind, 0, true},
+		{followerKind, 0, false},
+		{consumerKind, sessionIdleMax + time.Second, true},
+	} {
+		if id, err := fetch(0, epochOpensSession, step.kind, step.elapsed); err != nil || (id != 0) != step.granted {
+			t.Errorf("step %d: got session %d, %v", i, id, err)
+		}
+	}
+}
