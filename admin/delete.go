@@ -20,7 +20,10 @@ type DeleteOptions struct {
 // Deletion is the result of DeleteTopics.
 type Deletion struct {
 	Topics []string `json:"topics"`
-	DryRun bool     `json:"dry_run"`
+	// Unfinished are those of Topics that have a replica on a broker that is down. They were
+	// not waited for, because the cluster may keep their names until it returns.
+	Unfinished []string `json:"unfinished"`
+	DryRun     bool     `json:"dry_run"`
 }
 
 // DeleteTopics deletes the selected topics and their data. If the cluster refuses some, the
@@ -40,7 +43,7 @@ func DeleteTopics(ctx context.Context, cluster *client.Cluster, selection Select
 		named.Topic = &topic.Name
 		request.Topics = append(request.Topics, named)
 	}
-	deletion := Deletion{Topics: topicNames(layout), DryRun: options.DryRun}
+	deletion := Deletion{Topics: topicNames(layout), Unfinished: []string{}, DryRun: options.DryRun}
 	if options.DryRun || len(deletion.Topics) == 0 {
 		return deletion, nil
 	}
@@ -59,20 +62,39 @@ func DeleteTopics(ctx context.Context, cluster *client.Cluster, selection Select
 	if faults != nil {
 		return deletion, faults
 	}
-	err = cluster.AwaitLayout(ctx, deletion.Topics, func(seen *client.Layout) bool {
-		// With no broker there is nobody to wait for; and a client may have created the topic anew.
-		return len(seen.Brokers) == 0 || !slices.ContainsFunc(layout.Topics, func(deleted client.Topic) bool {
-			now, err := seen.Topic(deleted.Name)
-			return err == nil && now.ID == deleted.ID
-		})
+	layout.Topics = slices.DeleteFunc(layout.Topics, func(topic client.Topic) bool {
+		stalls := !allReplicasLive(layout, topic)
+		if stalls {
+			deletion.Unfinished = append(deletion.Unfinished, topic.Name)
+		}
+		return stalls
 	})
-	if err == nil && !cluster.ViaZooKeeper() {
-		err = awaitFreeNames(ctx, cluster, deletion.Topics)
-	}
-	if err != nil {
-		return deletion, fmt.Errorf("%w (is delete.topic.enable false, or a broker down?)", err)
+	if err := awaitDeletion(ctx, cluster, layout); err != nil {
+		return deletion, fmt.Errorf("%w (is delete.topic.enable false, or has a broker just died?)", err)
 	}
 	return deletion, nil
+}
+
+func allReplicasLive(layout *client.Layout, topic client.Topic) bool {
+	return !slices.ContainsFunc(topic.Partitions, func(p client.Placement) bool {
+		return slices.ContainsFunc(p.Replicas, func(id int32) bool { return !layout.Live(id) })
+	})
+}
+
+func awaitDeletion(ctx context.Context, cluster *client.Cluster, deleted *client.Layout) error {
+	if len(deleted.Topics) == 0 {
+		return nil
+	}
+	err := cluster.AwaitLayout(ctx, topicNames(deleted), func(seen *client.Layout) bool {
+		return !slices.ContainsFunc(deleted.Topics, func(before client.Topic) bool {
+			now, err := seen.Topic(before.Name)
+			return err == nil && now.ID == before.ID // a client may have created it anew
+		})
+	})
+	if err != nil || cluster.ViaZooKeeper() {
+		return err
+	}
+	return awaitFreeNames(ctx, cluster, topicNames(deleted))
 }
 
 // awaitFreeNames waits until the topics could be created again. Brokers stop showing a topic

@@ -25,6 +25,12 @@ func TestThrottlesCoverNewAndRunningMoves(t *testing.T) {
 	}
 }
 
+func TestThrottleListsRememberTheirBrokers(t *testing.T) {
+	if got := namedBrokers("0:7, 12:3"); !slices.Equal(got, []int32{7, 3}) || namedBrokers("*") != nil || namedBrokers("") != nil {
+		t.Errorf("got %v", got)
+	}
+}
+
 func TestCancelNeedsAnOriginalReplicaAliveAndInSync(t *testing.T) {
 	layout := layoutOf(make([]string, 3), []int32{1, 0}, []int32{1, 7}, []int32{1, 2}, []int32{0})
 	layout.Topics[0].Partitions[2].ISR = []int32{1}

@@ -1,6 +1,7 @@
 package reassign
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -11,6 +12,7 @@ import (
 	"sync"
 
 	"github.com/hashicorp/go-multierror"
+	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"klamm/daemon/client"
 )
@@ -122,12 +124,11 @@ func clearThrottles(ctx context.Context, cluster *client.Cluster, plan Plan, dry
 	}
 	cleared := &ClearedThrottles{Brokers: []int32{}, Topics: distinct(slices.Collect(maps.Keys(changes))), UnreachedBrokers: []int32{}}
 	if len(moves) == 0 {
-		cleared.Brokers = layout.BrokerIDs()
-		for _, assignment := range plan.Partitions {
-			placement, _ := layout.Placement(assignment.Partition) // a deleted one adds no broker
-			cleared.Brokers = append(cleared.Brokers, placement.Replicas...)
+		throttled, err := throttledBrokers(ctx, cluster, cleared.Topics)
+		if err != nil {
+			return nil, err
 		}
-		cleared.Brokers = distinct(cleared.Brokers)
+		cleared.Brokers = distinct(append(throttled, layout.BrokerIDs()...))
 	}
 	if dryRun {
 		return cleared, nil
@@ -140,6 +141,41 @@ func clearThrottles(ctx context.Context, cluster *client.Cluster, plan Plan, dry
 		return nil, fmt.Errorf("clearing throttles, which --verify tries again: %w", err)
 	}
 	return cleared, nil
+}
+
+// throttledBrokers reads which brokers the topics' throttles name. After a move away from a
+// dead broker, nothing else remembers that one.
+func throttledBrokers(ctx context.Context, cluster *client.Cluster, topics []string) ([]int32, error) {
+	request := kmsg.NewPtrDescribeConfigsRequest()
+	for _, topic := range topics {
+		resource := kmsg.NewDescribeConfigsRequestResource()
+		resource.ResourceType, resource.ResourceName = kmsg.ConfigResourceTypeTopic, topic
+		resource.ConfigNames = []string{leaderReplicas, followerReplicas}
+		request.Resources = append(request.Resources, resource)
+	}
+	response, err := cluster.Request(ctx, request)
+	if err != nil {
+		return nil, err
+	}
+	var brokers []int32
+	for _, resource := range response.(*kmsg.DescribeConfigsResponse).Resources {
+		for _, config := range resource.Configs {
+			brokers = append(brokers, namedBrokers(*cmp.Or(config.Value, new("")))...)
+		}
+	}
+	return brokers, nil
+}
+
+// namedBrokers reads a list of partition:broker pairs. The wildcard names none.
+func namedBrokers(list string) []int32 {
+	var brokers []int32
+	for pair := range strings.SplitSeq(list, ",") {
+		_, broker, _ := strings.Cut(strings.TrimSpace(pair), ":")
+		if id, err := strconv.ParseInt(broker, 10, 32); err == nil {
+			brokers = append(brokers, int32(id))
+		}
+	}
+	return brokers
 }
 
 // withdrawThrottles tidies up after a plan that did not start, and returns the cause.

@@ -176,5 +176,8 @@ func (t *topics) delete(ctx context.Context, cluster *client.Cluster) error {
 	if deletion.Topics == nil {
 		return err
 	}
+	for _, name := range deletion.Unfinished {
+		t.say("WARNING: A broker that holds part of topic %s is down; the deletion may not end until it is back.", name)
+	}
 	return both(err, t.print(render.Deletion(deletion, cluster.ViaZooKeeper())))
 }
