@@ -1,7 +1,6 @@
 package e2e
 
 import (
-	"context"
 	"errors"
 	"flag"
 	"fmt"
@@ -69,7 +68,7 @@ func atSuiteEnd(closer func() error) {
 }
 
 // once turns a constructor into a fixture that is built for the first test that asks and shared with the others.
-func once[T any](build func(context.Context, *testing.T) (T, error)) func(*testing.T) T {
+func once[T any](build func(*testing.T) (T, error)) func(*testing.T) T {
 	var (
 		first sync.Once
 		value T
@@ -77,21 +76,17 @@ func once[T any](build func(context.Context, *testing.T) (T, error)) func(*testi
 	)
 	return func(t *testing.T) T {
 		t.Helper()
-		first.Do(func() {
-			ctx, cancel := context.WithTimeout(context.Background(), 5*time.Minute)
-			defer cancel()
-			value, err = build(ctx, t)
-		})
+		first.Do(func() { value, err = build(t) })
 		must(t, err)
 		return value
 	}
 }
 
 // klamm is the binary under test. It has the race detector if the tests do.
-var klamm = once(func(ctx context.Context, t *testing.T) (testbed.Klamm, error) {
+var klamm = once(func(t *testing.T) (testbed.Klamm, error) {
 	root := repositoryRoot(t)
 	binary := filepath.Join(suite.dir, "klamm")
-	build := exec.CommandContext(ctx, "go", "build", "-o", binary)
+	build := exec.CommandContext(t.Context(), "go", "build", "-o", binary)
 	if info, ok := debug.ReadBuildInfo(); ok && slices.Contains(info.Settings, debug.BuildSetting{Key: "-race", Value: "true"}) {
 		build.Args = append(build.Args, "-race")
 	}
@@ -139,7 +134,7 @@ func kafka(t *testing.T, series string) testbed.Kafka {
 	return release
 }
 
-func startZooKeeper(ctx context.Context, t *testing.T, dir string) (server *testbed.ZooKeeper, err error) {
+func startZooKeeper(t *testing.T, dir string) (server *testbed.ZooKeeper, err error) {
 	if suite.apacheZooKeeper || *oracle != "" {
 		server, err = testbed.NewApacheZooKeeper(dir)
 	} else {
@@ -148,13 +143,13 @@ func startZooKeeper(ctx context.Context, t *testing.T, dir string) (server *test
 	if err != nil {
 		return nil, err
 	}
-	return server, server.Start(ctx)
+	return server, server.Start(patiently(t))
 }
 
 // sharedZooKeeper serves every cluster but those of tests that stop ZooKeeper. The shared cluster lives at its root,
 // each of the others under a chroot.
-var sharedZooKeeper = once(func(ctx context.Context, t *testing.T) (*testbed.ZooKeeper, error) {
-	server, err := startZooKeeper(ctx, t, filepath.Join(suite.dir, "zookeeper"))
+var sharedZooKeeper = once(func(t *testing.T) (*testbed.ZooKeeper, error) {
+	server, err := startZooKeeper(t, filepath.Join(suite.dir, "zookeeper"))
 	if err == nil {
 		atSuiteEnd(func() error {
 			server.Kill()
@@ -164,7 +159,7 @@ var sharedZooKeeper = once(func(ctx context.Context, t *testing.T) (*testbed.Zoo
 	return server, err
 })
 
-var sharedBrokers = once(func(ctx context.Context, t *testing.T) (*testbed.Cluster, error) {
+var sharedBrokers = once(func(t *testing.T) (*testbed.Cluster, error) {
 	brokers := &testbed.Cluster{
 		Dir:          filepath.Join(suite.dir, "shared"),
 		ZooKeeper:    sharedZooKeeper(t).Address,
@@ -178,5 +173,5 @@ var sharedBrokers = once(func(ctx context.Context, t *testing.T) (*testbed.Clust
 		}
 		return err
 	})
-	return brokers, brokers.Grow(ctx, 3)
+	return brokers, brokers.Grow(patiently(t), 3)
 })

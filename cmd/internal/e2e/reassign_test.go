@@ -6,6 +6,8 @@ import (
 	"testing"
 	"time"
 	"unicode/utf16"
+
+	"klamm/cmd/internal/testbed"
 )
 
 func TestReassignmentMovesTheData(t *testing.T) {
@@ -103,8 +105,10 @@ func throttledMoveIsListedAndCancellable(c cluster) {
 	c.reassign(move.plan, "--cancel").exits(0)
 	c.awaitAssignment(move.topic, ids{0})
 	c.awaitNoThrottles(move.topic)
-	awaitGone(t, c.replicaDir(1, move.topic))
 	c.holds(move.topic, move.sent)
+	if release, isKafka := c.Distribution.(testbed.Kafka); !isKafka || release.Version >= "3" { // 2.8 leaves the copy behind.
+		awaitGone(t, c.replicaDir(1, move.topic))
+	}
 }
 
 // The clock gives only a lower bound here, which a slow machine cannot break.

@@ -167,7 +167,7 @@ func TestWipedFollowerCopiesEverythingAgain(t *testing.T) {
 
 func TestRecordsFlowWhileZooKeeperIsDown(t *testing.T) {
 	t.Parallel()
-	zooKeeper, err := startZooKeeper(patiently(t), t, t.TempDir())
+	zooKeeper, err := startZooKeeper(t, t.TempDir())
 	must(t, err)
 	t.Cleanup(func() {
 		zooKeeper.Kill()
