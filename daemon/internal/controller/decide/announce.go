@@ -47,22 +47,25 @@ func (s *State) stop(id meta.BrokerID, stop Stop) {
 func (s *State) announce() {
 	u := s.pending.unannounced
 	s.pending.unannounced = unannounced{}
+	defer func() {
+		for _, p := range u.changed {
+			p.news = noNews
+		}
+	}()
 
 	// When a term begins, everyone is told everything and the changes need no list.
 	onlyNewcomers := !slices.ContainsFunc(s.registered, func(b meta.Broker) bool { return !slices.Contains(u.newcomers, b.ID) })
 	metadata := u.tombstones
 	roles := map[meta.BrokerID][]Role{}
 	for _, p := range u.changed {
-		kind := p.news
-		p.news = noNews
 		if p.topic.deleting || onlyNewcomers {
 			continue
 		}
 		metadata = append(metadata, p.PartitionState)
-		if kind >= roleNews && p.born() {
+		if p.news >= roleNews && p.born() {
 			for _, id := range p.Replicas {
 				if s.brokers[id].live {
-					roles[id] = append(roles[id], p.role(id, kind == birthNews))
+					roles[id] = append(roles[id], p.role(id))
 				}
 			}
 		}
@@ -106,7 +109,7 @@ func (s *State) fullMessage(b *broker, metadata []*PartitionState) Message {
 	message.Roles = make([]Role, 0, len(b.hosted))
 	for _, p := range b.hosted {
 		if p.born() {
-			message.Roles = append(message.Roles, p.role(b.ID, false))
+			message.Roles = append(message.Roles, p.role(b.ID))
 		}
 	}
 	message.Stops = slices.SortedFunc(maps.Values(b.owed), func(x, y Stop) int { return x.Partition.Compare(y.Partition) })
@@ -147,8 +150,8 @@ func (b *broker) pauses(roles []Role) []Stop {
 	return stops
 }
 
-func (p *partition) role(id meta.BrokerID, newborn bool) Role {
-	return Role{p.PartitionState, newborn || slices.Contains(p.Adding, id) && !slices.Contains(p.ISR, id)}
+func (p *partition) role(id meta.BrokerID) Role {
+	return Role{p.PartitionState, p.news == birthNews || slices.Contains(p.Adding, id) && !slices.Contains(p.ISR, id)}
 }
 
 func (p *partition) tombstone() *PartitionState {

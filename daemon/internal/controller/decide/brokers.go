@@ -85,13 +85,18 @@ func (s *State) Shutdown(id meta.BrokerID, epoch meta.BrokerEpoch) ([]meta.Parti
 			return nil, err
 		}
 	}
-	b.leaving = true
+	if !b.leaving { // it asks again and again while partitions remain
+		b.leaving = true
+		for _, p := range slices.Clone(b.hosted) {
+			s.settle(p, nobody)
+			if p.Leader != id {
+				s.report(p, roleNews) // even where it was only catching up, so that it stops
+			}
+		}
+	}
 	var remaining []meta.PartitionID
-	for _, p := range slices.Clone(b.hosted) {
-		s.settle(p, nobody)
-		if p.Leader != id {
-			s.report(p, roleNews) // even where it was only catching up, so that it stops
-		} else if len(p.Replicas) > 1 {
+	for _, p := range b.hosted {
+		if p.Leader == id && len(p.Replicas) > 1 {
 			remaining = append(remaining, p.ID)
 		}
 	}

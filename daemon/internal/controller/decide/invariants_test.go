@@ -41,6 +41,16 @@ func (w *world) checkTransition(before decide.SavedState, write decide.SaveLeade
 	}
 }
 
+// checkCopiedFirst holds of every change: an original replica goes only when all that remain are in sync.
+func (w *world) checkCopiedFirst(write decide.SaveLeadership) {
+	before, found := w.placed[write.ID]
+	if !found {
+		before = w.topics[write.ID.Topic].Assignments[write.ID.Index]
+	}
+	w.placed[write.ID] = write.Assignment
+	w.require(within(before.Origin(), write.Replicas) || within(write.Replicas, write.ISR), "%v dropped a replica early", write.ID)
+}
+
 // checkHeard holds of whatever a broker is told: ZooKeeper has it, or something later.
 func (w *world) checkHeard(heard *decide.PartitionState) {
 	saved := w.saved(heard.ID)

@@ -30,6 +30,9 @@ type world struct {
 	plan      map[meta.PartitionID][]meta.BrokerID
 	planAt    int32 // the plan's version
 
+	placed map[meta.PartitionID]meta.Assignment // by the decision being committed, which saves topics last
+	born   map[meta.PartitionID]bool            // by the same
+
 	writes     int
 	crashAfter int // the number of the write that the controller does not survive
 	crashed    bool
@@ -125,6 +128,7 @@ func (w *world) tell(event func(*decide.State)) {
 		for _, warning := range decision.Warnings {
 			w.say("warning: %s", warning)
 		}
+		w.placed, w.born = map[meta.PartitionID]meta.Assignment{}, map[meta.PartitionID]bool{}
 		for _, write := range decision.Writes {
 			if !w.commit(write) {
 				w.say("the controller crashes")
@@ -155,6 +159,8 @@ func (w *world) commit(write decide.Write) (survived bool) {
 	case decide.SaveLeadership:
 		topic := w.topics[write.ID.Topic]
 		w.checkTransition(w.saved(write.ID), write)
+		w.checkCopiedFirst(write)
+		w.born[write.ID] = w.born[write.ID] || write.PartitionEpoch == 0
 		for len(topic.States) <= int(write.ID.Index) {
 			topic.States = append(topic.States, decide.SavedState{})
 		}
@@ -212,6 +218,7 @@ func (w *world) deliver(message decide.Message) {
 	}
 	for _, role := range message.Roles {
 		w.checkHeard(role.PartitionState)
+		w.require(role.New == w.born[role.ID] || role.New && slices.Contains(role.Adding, broker.ID), "%v: broker %d is told New=%v", role.ID, broker.ID, role.New)
 		if before := broker.roles[role.ID]; before != nil && !slices.Equal(before.Replicas, role.Replicas) {
 			w.require(role.LeaderEpoch > before.LeaderEpoch, "%v: Kafka would ignore new replicas under the same epoch", role.ID)
 		}
