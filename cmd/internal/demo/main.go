@@ -76,7 +76,6 @@ type demo struct {
 func (d demo) tour(ctx context.Context) error {
 	fmt.Println("$ export KLAMM_BOOTSTRAP_SERVER=" + d.bootstrap)
 	const describe = "kafka-topics --describe --topic " + topic
-	const reassign = "kafka-reassign-partitions --reassignment-json-file " + planFile
 	steps := []struct {
 		purpose string
 		do      func(context.Context) error
@@ -86,7 +85,7 @@ func (d demo) tour(ctx context.Context) error {
 		{"Write to it with an ordinary Kafka client, franz-go.", d.write},
 		{"Plan to move partition 0 from brokers 0 and 1 to brokers 2 and 0.", d.savePlan},
 		{"Move it. The new replica is copied before the old one is dropped.",
-			d.commands(reassign+" --execute --throttle 10000000 --wait", reassign+" --verify", describe)},
+			d.commands("kafka-reassign-partitions --execute --reassignment-json-file "+planFile+" --throttle 10000000 --wait", describe)},
 		{"Broker 0 still leads partition 0, but broker 2 now comes first. Hand over to it.",
 			d.commands("preferred-leader-election --topic "+topic, describe)},
 		{"See what each broker stores.", d.commands("kafka-log-dirs --describe")},
