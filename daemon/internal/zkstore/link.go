@@ -20,6 +20,8 @@ const (
 	longestRedialPause  = time.Second
 	// greetingBytesMax is far more than ZooKeeper's answer to a handshake takes.
 	greetingBytesMax = 256
+	// longestRewatchWait is how long replies are held for a session that turns out to have no watches to set again.
+	longestRewatchWait = 250 * time.Millisecond
 )
 
 var (
@@ -42,7 +44,8 @@ type link struct {
 	attempts int              // since the session was last connected
 	faults   map[string]error // each server's latest
 	refused  bool
-	socket   net.Conn
+	resuming bool // some server has accepted the session before
+	socket   *greetedConn
 	cutOff   *time.Timer
 }
 
@@ -98,6 +101,10 @@ func (l *link) Connected() {
 	l.cutOff.Stop()
 	l.attempts = 0
 	clear(l.faults)
+	if l.resuming && l.socket != nil {
+		l.socket.rewatchWait = min(longestRewatchWait, l.handshakeTimeout/4)
+	}
+	l.resuming = true
 }
 
 func (l *link) dial(network, server string, _ time.Duration) (net.Conn, error) {
@@ -115,9 +122,9 @@ func (l *link) dial(network, server string, _ time.Duration) (net.Conn, error) {
 	if err := l.session.Err(); err != nil {
 		return nil, errors.Join(err, socket.Close())
 	}
-	l.socket = socket
+	l.socket = &greetedConn{Conn: socket, link: l, server: server, rewatched: make(chan struct{}, 1)}
 	l.cutOff = time.AfterFunc(l.handshakeTimeout, func() { _ = socket.Close() })
-	return &greetedConn{Conn: socket, link: l, server: server}, nil
+	return l.socket, nil
 }
 
 // hangUp closes the current socket, which the library may have closed already.
@@ -181,14 +188,38 @@ func (l *link) describeFaults() string {
 }
 
 // greetedConn checks the length that a server states first, which the library allocates unseen.
+//
+// After a reconnection it also holds back replies until the library has asked for its watches again: the library
+// builds that request from the last zxid it saw, with no lock against the goroutine that reads replies.
 type greetedConn struct {
 	net.Conn
 	link    *link
 	server  string
 	greeted bool
+
+	rewatchWait time.Duration // set between the greeting and the first reply
+	rewatched   chan struct{}
+}
+
+func (c *greetedConn) Write(frame []byte) (int, error) {
+	const opcodeAt, setWatches = 8, 101 // after the length and the xid
+	if len(frame) >= opcodeAt+4 && binary.BigEndian.Uint32(frame[opcodeAt:]) == setWatches {
+		select {
+		case c.rewatched <- struct{}{}:
+		default:
+		}
+	}
+	return c.Conn.Write(frame)
 }
 
 func (c *greetedConn) Read(buffer []byte) (int, error) {
+	if c.rewatchWait > 0 {
+		select {
+		case <-c.rewatched:
+		case <-time.After(c.rewatchWait):
+		}
+		c.rewatchWait = 0
+	}
 	const lengthBytes = 4
 	if c.greeted || len(buffer) < lengthBytes {
 		return c.Conn.Read(buffer)
