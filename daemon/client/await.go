@@ -16,7 +16,7 @@ var ErrPending = errors.New("timed out")
 
 const (
 	pollPauseFirst = 2 * time.Millisecond
-	pollPauseMax = 250 * time.Millisecond
+	pollPauseMax   = 250 * time.Millisecond
 
 	// A broker that is silent this long is taken for dead, although still registered.
 	brokerSilenceMax = 3 * time.Second
