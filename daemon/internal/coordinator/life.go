@@ -1,0 +1,244 @@
+package coordinator
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+
+	"klamm/daemon/internal/meta"
+	"klamm/daemon/internal/record"
+)
+
+const (
+	// uncommittedStepsMax is how many AfterCommit calls may be waiting before writes are refused.
+	uncommittedStepsMax = 1 << 16
+	complaintInterval   = time.Minute
+)
+
+// life is one machine from its loading to its end, and is that machine's Host.
+type life[M Machine] struct {
+	*shard[M]
+	machine M
+	ended   chan struct{}
+
+	applied      meta.Offset // the machine has seen everything before it
+	broken       error       // the machine has missed an entry
+	timers       Timers
+	uncommitted  []step
+	complainedAt time.Time
+}
+
+// step waits for everything before end to be committed.
+type step struct {
+	end  meta.Offset
+	then func()
+}
+
+func newLife[M Machine](s *shard[M]) *life[M] {
+	l := &life[M]{shard: s, ended: make(chan struct{})}
+	l.machine = s.runtime.newMachine(l)
+	return l
+}
+
+func (l *life[M]) run(ctx context.Context) error {
+	defer close(l.ended)
+	if err := l.load(ctx); err != nil {
+		return err
+	}
+	l.machine.Start()
+	defer l.machine.Stop()
+	l.publish(l, nil)
+
+	committed, alarm := make(chan struct{}, 1), time.NewTimer(0)
+	defer l.term.Unwatch(committed)
+	defer alarm.Stop()
+	for l.broken == nil {
+		turn := func(*life[M]) { l.timers.Fire(time.Now()) }
+		select {
+		case turn = <-l.inbox:
+		case <-alarm.C:
+		case <-committed:
+		case <-ctx.Done():
+			return ctx.Err()
+		}
+		if err := l.catchUp(ctx); err != nil {
+			return err
+		}
+		turn(l)
+		if len(l.uncommitted) > 0 {
+			l.term.Watch(l.uncommitted[0].end, committed)
+		}
+		if due, pending := l.timers.Next(); pending {
+			alarm.Reset(time.Until(due))
+		}
+	}
+	return l.broken
+}
+
+func (l *life[M]) load(ctx context.Context) error {
+	began := time.Now()
+	start, end := l.term.Bounds()
+	l.applied = start
+	if err := l.applyUpTo(ctx, end); err != nil {
+		return err
+	}
+	patience, cancel := context.WithTimeout(ctx, complaintInterval)
+	defer cancel()
+	err := awaitCommit(patience, l.term, end)
+	if errors.Is(err, kerr.CoordinatorNotAvailable) && ctx.Err() == nil {
+		l.log.Warn("cannot coordinate until the partition's latest records are replicated; bring its replicas back in sync")
+		err = awaitCommit(ctx, l.term, end)
+	}
+	if err == nil && end > start {
+		l.log.Info("coordinating", "leader_epoch", l.term.Epoch, "loaded_offsets", end-start, "took", time.Since(began))
+	}
+	return err
+}
+
+// catchUp takes in what has happened between turns: markers that others wrote, and replication.
+func (l *life[M]) catchUp(ctx context.Context) error {
+	committed, err := l.term.HighWatermark()
+	if err != nil {
+		return err
+	}
+	_, end := l.term.Bounds()
+	if err := l.applyUpTo(ctx, end); err != nil {
+		return err
+	}
+	for len(l.uncommitted) > 0 && l.uncommitted[0].end <= committed && l.broken == nil {
+		then := l.uncommitted[0].then
+		l.uncommitted[0], l.uncommitted = step{}, l.uncommitted[1:]
+		then()
+	}
+	return l.broken
+}
+
+func (l *life[M]) applyUpTo(ctx context.Context, end meta.Offset) error {
+	for l.applied < end {
+		data, err := l.term.Read(l.applied, end, l.runtime.options.LoadBufferBytes)
+		if err = errors.Join(err, ctx.Err()); err != nil {
+			return err
+		}
+		if len(data) == 0 { // compaction has left a gap
+			l.applied = end
+		}
+		for len(data) > 0 {
+			var batch record.Batch
+			if batch, data, err = record.Next(data); err == nil {
+				err = batch.VerifyChecksum()
+			}
+			if err == nil {
+				err = l.apply(batch)
+			}
+			if err != nil {
+				return fmt.Errorf("at offset %d: %w", l.applied, err)
+			}
+		}
+	}
+	return nil
+}
+
+func (l *life[M]) apply(batch record.Batch) error {
+	entry := Entry{Producer: meta.NoProducer}
+	if batch.Transactional() {
+		entry.Producer = batch.ProducerID()
+	}
+	if batch.Control() {
+		marker, err := batch.Marker()
+		if errors.Is(err, record.ErrNoMarker) {
+			l.applied = batch.LastOffset() + 1
+			return nil
+		} else if err != nil {
+			return err
+		}
+		entry.Marker = &marker
+	}
+	for r, err := range batch.Records() {
+		if entry.Record = r; err == nil {
+			err = l.machine.Apply(entry)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	l.applied = batch.LastOffset() + 1
+	return nil
+}
+
+func (l *life[M]) Now() time.Time          { return time.Now() }
+func (l *life[M]) Partition() int32        { return l.index }
+func (l *life[M]) Epoch() meta.LeaderEpoch { return l.term.Epoch }
+
+func (l *life[M]) AfterCommit(then func()) {
+	l.uncommitted = append(l.uncommitted, step{l.applied, then})
+}
+
+func (l *life[M]) After(delay time.Duration, then func()) (cancel func()) {
+	return l.timers.Add(time.Now().Add(delay), then)
+}
+
+func (l *life[M]) Write(records ...record.Record) error {
+	return l.write(record.Builder{}, records)
+}
+
+func (l *life[M]) WriteInTransaction(producer meta.ProducerID, epoch meta.ProducerEpoch, records ...record.Record) error {
+	const noSequence = -1 // the coordinator never retries a batch
+	return l.write(record.Builder{Transactional: true, Producer: &record.Producer{ID: producer, Epoch: epoch, BaseSequence: noSequence}}, records)
+}
+
+func (l *life[M]) write(builder record.Builder, records []record.Record) error {
+	switch {
+	case l.broken != nil:
+		return kerr.NotCoordinator
+	case len(records) == 0:
+		return nil
+	case len(l.uncommitted) >= uncommittedStepsMax:
+		return kerr.CoordinatorNotAvailable
+	}
+	builder.Codec = l.runtime.options.Codec
+	now := meta.Timestamp(time.Now().UnixMilli())
+	for _, r := range records {
+		r.Timestamp = now
+		builder.Add(r)
+	}
+	batch, err := builder.Build()
+	if err != nil {
+		return err
+	}
+	if err := l.term.Append(batch); err != nil {
+		return l.explain(err)
+	}
+	// A marker may have slipped in ahead of the batch.
+	if l.broken = l.applyUpTo(context.Background(), batch.BaseOffset()); l.broken == nil {
+		l.broken = l.apply(batch)
+	}
+	if l.broken != nil {
+		return kerr.NotCoordinator
+	}
+	return nil
+}
+
+// explain turns a log's refusal into a coordinator's. Clients are told only a code, so the operator is told the cause.
+func (l *life[M]) explain(err error) error {
+	var code *kerr.Error
+	switch {
+	case errors.Is(err, kerr.NotLeaderForPartition):
+		return kerr.NotCoordinator
+	case errors.Is(err, kerr.KafkaStorageError):
+		code = kerr.NotCoordinator
+	case errors.Is(err, kerr.NotEnoughReplicas):
+		code = kerr.CoordinatorNotAvailable
+	case errors.Is(err, kerr.MessageTooLarge), errors.Is(err, kerr.RecordListTooLarge):
+		code = kerr.MessageTooLarge
+	default:
+		return err
+	}
+	if time.Since(l.complainedAt) >= complaintInterval {
+		l.complainedAt = time.Now()
+		l.log.Warn("a coordinator cannot write", "error", err)
+	}
+	return meta.Refuse(code, "%v", err)
+}

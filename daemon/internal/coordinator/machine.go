@@ -1,0 +1,52 @@
+// Package coordinator runs state machines whose state is the log of an internal topic.
+//
+// Each partition that this broker leads has one machine and one goroutine. The machine's
+// durable state changes only in Apply, and Apply sees exactly what is in the leader's log, in
+// order, whoever wrote it. So memory and log cannot disagree: a write that fails is not applied,
+// and one that is slow to replicate stays in both. Memory may be ahead of what is committed;
+// replies wait until it no longer is. When the leader epoch ends, the machine is thrown away.
+package coordinator
+
+import (
+	"time"
+
+	"klamm/daemon/internal/meta"
+	"klamm/daemon/internal/record"
+)
+
+// Machine is the state of one partition in one leader epoch. It is never entered by two goroutines at once.
+type Machine interface {
+	// Apply takes in the log's next entry, whose bytes it must not keep. It must not write.
+	// An error makes the partition unavailable until it can be loaded again.
+	Apply(Entry) error
+	// Start is called once the whole log is applied and committed, before any request.
+	Start()
+	// Stop is the last call to a machine that was started. It must not use the Host.
+	Stop()
+}
+
+// Entry is a record of the log, or the end of a transaction.
+type Entry struct {
+	record.Record
+	Producer meta.ProducerID // whose transaction it is part of, or meta.NoProducer
+	Marker   *record.Marker  // if set, the entry ends that transaction
+}
+
+// Host is all that a machine knows of the world. Only its own goroutine may use it, from Start on.
+type Host interface {
+	Now() time.Time
+	Partition() int32
+	Epoch() meta.LeaderEpoch
+
+	// Write appends one batch to the leader's log and applies it. It does not wait for replication.
+	// It fails with NOT_COORDINATOR, COORDINATOR_NOT_AVAILABLE (too few replicas in sync) or MESSAGE_TOO_LARGE.
+	Write(records ...record.Record) error
+	// WriteInTransaction is Write on behalf of a producer, whom the log may also refuse.
+	WriteInTransaction(producer meta.ProducerID, epoch meta.ProducerEpoch, records ...record.Record) error
+
+	// AfterCommit calls then, in a later turn, once all that is applied by now is committed,
+	// however long that takes. It never does if the machine stops first.
+	AfterCommit(then func())
+	// After calls then, in a later turn, unless it is cancelled or the machine stops first.
+	After(delay time.Duration, then func()) (cancel func())
+}

@@ -1,0 +1,99 @@
+package coordinator
+
+import (
+	"context"
+	"log/slog"
+	"maps"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+
+	"klamm/daemon/internal/meta"
+	"klamm/daemon/internal/record"
+	"klamm/daemon/internal/replica"
+)
+
+// Options is what a Runtime is made of.
+type Options struct {
+	Topic           string
+	Codec           record.Codec
+	LoadBufferBytes int
+	CommitTimeout   time.Duration // how long Do waits for its turn and for replication
+	View            *meta.View
+	Log             *slog.Logger
+}
+
+// Runtime keeps a machine for each partition of one topic that this broker leads.
+type Runtime[M Machine] struct {
+	options    Options
+	newMachine func(Host) M
+	running    sync.WaitGroup
+
+	mu     sync.RWMutex
+	shards map[int32]*shard[M]
+}
+
+// New returns a Runtime that must be closed.
+func New[M Machine](options Options, newMachine func(Host) M) *Runtime[M] {
+	return &Runtime[M]{options: options, newMachine: newMachine, shards: map[int32]*shard[M]{}}
+}
+
+// Update starts and stops machines after the controller's orders have changed partitions' roles. It does not block.
+func (r *Runtime[M]) Update(outcomes []replica.Outcome) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	for _, outcome := range outcomes {
+		if outcome.Partition == nil || outcome.Partition.ID().Topic != r.options.Topic {
+			continue
+		}
+		index := outcome.Partition.ID().Index
+		term, leads := outcome.Partition.Term()
+		if current := r.shards[index]; current != nil {
+			if leads && current.term == term {
+				continue
+			}
+			current.stop()
+			delete(r.shards, index)
+		}
+		if leads {
+			ctx, stop := context.WithCancel(context.Background())
+			s := newShard(r, index, term, stop)
+			r.shards[index] = s
+			r.running.Go(func() { s.run(ctx) })
+		}
+	}
+}
+
+// Close stops every machine, once there can be no further Update.
+func (r *Runtime[M]) Close() {
+	for _, s := range r.led() {
+		s.stop()
+	}
+	r.running.Wait()
+}
+
+// PartitionOf finds the partition that holds a key. While the topic is unknown it
+// returns -1, for which every request fails with NOT_COORDINATOR.
+func (r *Runtime[M]) PartitionOf(key string) int32 {
+	if partition, found := Locate(r.options.View.Cluster(), r.options.Topic, key); found {
+		return partition.Index
+	}
+	return -1
+}
+
+func (r *Runtime[M]) shard(partition int32) (*shard[M], error) {
+	r.mu.RLock()
+	defer r.mu.RUnlock()
+	if s := r.shards[partition]; s != nil {
+		return s, nil
+	}
+	return nil, kerr.NotCoordinator
+}
+
+func (r *Runtime[M]) led() []*shard[M] {
+	r.mu.RLock()
+	defer r.mu.RUnlock()
+	return slices.SortedFunc(maps.Values(r.shards), func(a, b *shard[M]) int { return int(a.index - b.index) })
+}

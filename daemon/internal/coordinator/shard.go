@@ -1,0 +1,109 @@
+package coordinator
+
+import (
+	"context"
+	"log/slog"
+	"sync"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+
+	"klamm/daemon/internal/meta"
+	"klamm/daemon/internal/replica"
+)
+
+const (
+	inboxSize = 256
+
+	reloadBackoffMin = 100 * time.Millisecond
+	reloadBackoffMax = time.Minute
+)
+
+// shard serves one partition for one leader epoch.
+type shard[M Machine] struct {
+	runtime *Runtime[M]
+	index   int32
+	term    replica.Term
+	log     *slog.Logger
+	inbox   chan func(*life[M])
+	stop    context.CancelFunc
+	stopped chan struct{}
+
+	mu      sync.Mutex
+	current *life[M]
+	refusal error // why there is no current life
+}
+
+func newShard[M Machine](r *Runtime[M], index int32, term replica.Term, stop context.CancelFunc) *shard[M] {
+	return &shard[M]{
+		runtime: r, index: index, term: term, stop: stop,
+		log:     r.options.Log.With("partition", meta.PartitionID{Topic: r.options.Topic, Index: index}),
+		inbox:   make(chan func(*life[M]), inboxSize),
+		stopped: make(chan struct{}),
+		refusal: kerr.CoordinatorLoadInProgress,
+	}
+}
+
+// run loads and serves until the epoch ends, and starts afresh if the log cannot be read.
+func (s *shard[M]) run(ctx context.Context) {
+	defer close(s.stopped)
+	defer s.publish(nil, kerr.NotCoordinator)
+	for backoff := reloadBackoffMin; ; backoff = min(2*backoff, reloadBackoffMax) {
+		err := newLife(s).run(ctx)
+		if _, over := s.term.HighWatermark(); over != nil || ctx.Err() != nil {
+			return
+		}
+		s.publish(nil, kerr.CoordinatorNotAvailable)
+		s.log.Error("cannot coordinate from this partition; if that lasts, move its leadership to another replica", "error", err, "retry_in", backoff)
+		select {
+		case <-time.After(backoff):
+		case <-ctx.Done():
+			return
+		}
+	}
+}
+
+func (s *shard[M]) publish(current *life[M], refusal error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.current, s.refusal = current, refusal
+}
+
+func (s *shard[M]) serving() (*life[M], error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.current, s.refusal
+}
+
+func (s *shard[M]) enqueue(ctx context.Context, turn func(*life[M])) error {
+	select {
+	case s.inbox <- turn:
+		return nil
+	case <-s.stopped:
+		return kerr.NotCoordinator
+	case <-ctx.Done():
+		return kerr.CoordinatorNotAvailable
+	}
+}
+
+// awaitCommit returns nil once everything before end is committed within the term.
+func awaitCommit(ctx context.Context, term replica.Term, end meta.Offset) error {
+	var wake chan struct{}
+	for {
+		switch committed, err := term.HighWatermark(); {
+		case err != nil:
+			return kerr.NotCoordinator
+		case committed >= end:
+			return nil
+		case wake == nil:
+			wake = make(chan struct{}, 1)
+		}
+		term.Watch(end, wake)
+		select {
+		case <-wake:
+		case <-ctx.Done():
+			term.Unwatch(wake)
+			return kerr.CoordinatorNotAvailable
+		}
+	}
+}
