@@ -19,6 +19,9 @@ const (
 	fetchReplicaStateVersion = 15
 )
 
+// readCommitted is that value of isolation.level on the wire.
+const readCommitted = 1
+
 func (h *Handler) fetch(_ context.Context, _ *wire.Caller, request *kmsg.FetchRequest) (wire.Reply, error) {
 	follower, brokerEpoch := meta.BrokerID(request.ReplicaID), meta.NoBrokerEpoch
 	if request.Version >= fetchReplicaStateVersion {
@@ -38,6 +41,7 @@ func (h *Handler) fetch(_ context.Context, _ *wire.Caller, request *kmsg.FetchRe
 		BrokerEpoch: brokerEpoch,
 		Full:        request.SessionEpoch <= 0,
 		NoZstd:      request.Version < fetchZstdVersion,
+		StableOnly:  request.IsolationLevel == readCommitted,
 	}
 	response, knowsStorageError := &wire.FetchResponse{SessionID: session.id}, request.Version >= fetchStorageErrorVersion
 	return wire.Reply{Fetch: response, Await: func(ctx context.Context) {

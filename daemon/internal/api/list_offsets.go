@@ -49,6 +49,9 @@ func (h *Handler) listOffset(request *kmsg.ListOffsetsRequest, id meta.Partition
 	visibility := replica.Everything
 	if meta.BrokerID(request.ReplicaID) == meta.NoBroker {
 		visibility = replica.Committed
+		if request.IsolationLevel == readCommitted {
+			visibility = replica.Stable
+		}
 	}
 	found, err := partition.OffsetFor(time, max(meta.LeaderEpoch(query.CurrentLeaderEpoch), meta.NoLeaderEpoch), visibility)
 	if err != nil {

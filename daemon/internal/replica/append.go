@@ -38,8 +38,12 @@ type commitWaiter struct {
 
 // Append validates a client's batch, which it may modify, and writes it to the leader's log.
 func (p *Partition) Append(data []byte, acks Acks) (Receipt, error) {
-	now, topic := time.Now(), p.settings()
-	batch, err := record.Admit(data, record.Policy{
+	return p.AppendGuarded(data, acks, nil)
+}
+
+func (p *Partition) admit(data []byte, now time.Time) (record.Batch, error) {
+	topic := p.settings()
+	return record.Admit(data, record.Policy{
 		SizeBytesMax:       topic.MessageBytesMax,
 		RequireKeys:        topic.Compact,
 		Codec:              record.Codec(topic.Codec),
@@ -49,13 +53,16 @@ func (p *Partition) Append(data []byte, acks Acks) (Receipt, error) {
 		TimestampBeforeMax: topic.TimestampBeforeMax,
 		TimestampAfterMax:  topic.TimestampAfterMax,
 	})
-	if err != nil {
-		return Receipt{}, err
-	}
+}
 
+// write appends a sound batch as leader. The guard may be nil.
+func (p *Partition) write(batch record.Batch, acks Acks, guard *Guard, now time.Time) (Receipt, error) {
 	p.appending.Lock()
 	defer p.appending.Unlock()
 	tenure, epoch, err := p.beforeAppend(acks, now)
+	if err == nil && guard != nil {
+		err = guard.check(p, tenure, batch.ProducerEpoch())
+	}
 	if err != nil {
 		return Receipt{}, err
 	}

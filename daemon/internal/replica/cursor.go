@@ -27,7 +27,7 @@ type cursor struct {
 	stirred           bool // guarded by Reader.mu
 }
 
-type bounds struct{ start, highWatermark meta.Offset }
+type bounds struct{ start, stable, highWatermark meta.Offset }
 
 // audience is who is woken by a change. The others hear of it with their next news.
 type audience uint8
@@ -121,13 +121,19 @@ func (c *cursor) tryRead(s *sweep) error {
 	}
 	// The first batch of a response is sent whatever its size, or its reader would be stuck for good.
 	if atLeastOne := s.bytes == 0; atLeastOne || bytesMax > 0 {
-		c.result.Records, err = p.log.Read(c.position.Offset, end, max(bytesMax, 0), atLeastOne)
+		if c.stableOnly(s) {
+			c.result.Records, c.result.Aborted, err = p.log.ReadCommitted(c.position.Offset, end, max(bytesMax, 0), atLeastOne)
+		} else {
+			c.result.Records, err = p.log.Read(c.position.Offset, end, max(bytesMax, 0), atLeastOne)
+		}
 	}
 	if c.throttled {
 		s.throttledBytes += c.result.Records.Length
 	}
 	return err
 }
+
+func (c *cursor) stableOnly(s *sweep) bool { return s.StableOnly && c.reader.follower == meta.NoBroker }
 
 // serve checks the cursor's position, learns from it if it is a follower's, and returns how far it may read.
 func (p *Partition) serve(c *cursor, s *sweep) (meta.Offset, error) {
@@ -160,14 +166,17 @@ func (p *Partition) serve(c *cursor, s *sweep) (meta.Offset, error) {
 		f.servedEnd, f.servedAt = logEnd, s.now
 	}
 
-	committed := p.log.HighWatermark()
-	c.result.StartOffset, c.result.HighWatermark, c.result.LastStableOffset = p.log.StartOffset(), committed, committed
+	committed, stable := p.log.HighWatermark(), p.log.LastStableOffset()
+	c.result.StartOffset, c.result.HighWatermark, c.result.LastStableOffset = p.log.StartOffset(), committed, stable
 	c.result.Diverged = diverged
 	switch {
 	case diverged != nil:
 		return meta.NoOffset, nil
 	case f == nil:
 		c.settled = c.position.Offset >= committed
+		if c.stableOnly(s) {
+			return stable, nil
+		}
 		return committed, nil
 	}
 	c.settled = c.position.Offset >= logEnd && f.end == logEnd && slices.Contains(p.state.ISR, f.id)

@@ -22,9 +22,10 @@ var notFound = storage.Found{Offset: meta.NoOffset, Timestamp: meta.NoTimestamp,
 // Visibility is how much of a log a reader may see.
 type Visibility int8
 
-// Consumers see what is committed; followers see all.
+// Followers see all. Consumers see what is committed or, with read_committed, what precedes the first undecided transaction.
 const (
 	Committed Visibility = iota
+	Stable
 	Everything
 )
 
@@ -79,7 +80,11 @@ func (p *Partition) horizon(epoch meta.LeaderEpoch, visibility Visibility) (hori
 	if visibility == Everything {
 		end = p.log.EndOffset()
 	}
-	return horizon{end: end, epoch: p.state.LeaderEpoch, trailing: end < p.tenure.epochStart}, nil
+	trailing := end < p.tenure.epochStart
+	if visibility == Stable {
+		end = p.log.LastStableOffset()
+	}
+	return horizon{end: end, epoch: p.state.LeaderEpoch, trailing: trailing}, nil
 }
 
 // EndOfEpoch finds the latest epoch that is not after asked, and where it ends in the leader's log.

@@ -29,6 +29,7 @@ type Terms struct {
 	BrokerEpoch        meta.BrokerEpoch // of a follower
 	Full               bool             // answer for every partition, not only those with news
 	NoZstd             bool             // the reader is too old for it
+	StableOnly         bool             // a consumer with isolation.level=read_committed
 }
 
 // Reader is a consumer's or follower's place in any number of partitions.
@@ -58,7 +59,7 @@ func (r *Reader) Size() int { return len(r.cursors) }
 func (r *Reader) Seek(target Target, position Position) {
 	c := r.cursors[target]
 	if c == nil {
-		c = &cursor{reader: r, target: target, reported: bounds{meta.NoOffset, meta.NoOffset}}
+		c = &cursor{reader: r, target: target, reported: bounds{meta.NoOffset, meta.NoOffset, meta.NoOffset}}
 		r.cursors[target] = c
 	}
 	c.position = position
@@ -170,7 +171,7 @@ func (r *Reader) answer(terms Terms, now time.Time) []wire.FetchedPartition {
 	unserved := r.queue[:0]
 	for _, c := range r.queue {
 		result := &c.result
-		current := bounds{result.StartOffset, result.HighWatermark}
+		current := bounds{result.StartOffset, result.LastStableOffset, result.HighWatermark}
 		if terms.Full || result.Records.Length > 0 || result.ErrorCode != 0 || result.Diverged != nil || current != c.reported {
 			news = append(news, *result)
 			c.reported = current

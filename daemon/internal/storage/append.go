@@ -177,6 +177,7 @@ func (l *Log) publish(data []byte, settings *config.Topic) {
 		batch := record.Batch(data[:record.Batch(data).Size()])
 		active.note(batch, next.position, settings)
 		l.epochs.note(batch.LeaderEpoch(), batch.BaseOffset())
+		l.unstable.note(batch, l.HighWatermark())
 		if entry := l.producers.apply(batch); entry != nil {
 			active.aborted.add(entry)
 		}

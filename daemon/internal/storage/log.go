@@ -30,6 +30,8 @@ type Log struct {
 	queued                    atomic.Bool // for a flush in the background
 	flushDue                  atomic.Bool // flush.ms has passed
 
+	unstable unstable
+
 	// The four locks are taken in this order.
 
 	// flushMutex spans syncs, which must not hold up appends.

@@ -30,8 +30,13 @@ type producer struct {
 	coordinatorEpoch int32
 	lastTimestamp    meta.Timestamp
 	transactionStart meta.Offset // NoOffset unless a transaction is open
+	lastMarker       meta.Offset // not kept in snapshots
 	recentCount      int
 	recent           [batchesRemembered]written // newest first
+}
+
+func newProducer() *producer {
+	return &producer{epoch: meta.NoProducerEpoch, coordinatorEpoch: -1, transactionStart: meta.NoOffset, lastMarker: meta.NoOffset}
 }
 
 func (p *producer) newest() written {
@@ -113,7 +118,7 @@ func (ps producers) apply(batch record.Batch) (abortedEntry []byte) {
 func (ps producers) advance(batch record.Batch) *producer {
 	p := ps[batch.ProducerID()]
 	if p == nil {
-		p = &producer{coordinatorEpoch: -1, transactionStart: meta.NoOffset}
+		p = newProducer()
 		ps[batch.ProducerID()] = p
 	}
 	if p.epoch != batch.ProducerEpoch() {
@@ -130,7 +135,7 @@ func (ps producers) applyMarker(batch record.Batch) (abortedEntry []byte) {
 	}
 	p := ps.advance(batch)
 	first, last := p.transactionStart, batch.BaseOffset()
-	p.coordinatorEpoch, p.transactionStart = marker.CoordinatorEpoch, meta.NoOffset
+	p.coordinatorEpoch, p.transactionStart, p.lastMarker = marker.CoordinatorEpoch, meta.NoOffset, last
 	if marker.Commit || first == meta.NoOffset {
 		return nil
 	}
@@ -149,6 +154,16 @@ func (ps producers) applyMarker(batch record.Batch) (abortedEntry []byte) {
 
 // abortedAt is the offset of the marker in an entry of the .txnindex.
 func abortedAt(entry []byte) meta.Offset { return meta.Offset(int64At(entry, 18)) }
+
+// anyMarked reports whether any of the producers has ended a transaction.
+func (ps producers) anyMarked() bool {
+	for _, p := range ps {
+		if p.coordinatorEpoch >= 0 || p.lastMarker != meta.NoOffset {
+			return true
+		}
+	}
+	return false
+}
 
 // expire forgets the producers that have been silent for too long, unless they have a transaction open.
 func (ps producers) expire(silenceMax time.Duration) {

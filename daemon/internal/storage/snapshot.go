@@ -64,6 +64,7 @@ func decodeProducers(data []byte) (producers, error) {
 			lastTimestamp:    meta.Timestamp(int64At(entry, 26)),
 			coordinatorEpoch: int32(uint32At(entry, 34)),
 			transactionStart: meta.Offset(int64At(entry, 38)),
+			lastMarker:       meta.NoOffset,
 		}
 		if lastOffset := meta.Offset(int64At(entry, 14)); lastOffset >= 0 {
 			p.recentCount, p.recent[0] = 1, written{
@@ -154,7 +155,11 @@ func (l *Log) restoreProducers(trusted meta.Offset) error {
 		}
 		return err
 	})
-	state.expire(l.dir.store.settings.Broker().ProducerIDExpiration)
+	if err != nil {
+		return err
+	}
 	l.producers = state
+	err = l.restoreUnstable(trusted)
+	state.expire(l.dir.store.settings.Broker().ProducerIDExpiration)
 	return err
 }

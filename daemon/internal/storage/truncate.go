@@ -154,6 +154,7 @@ func (l *Log) reset(offset meta.Offset) error {
 		return err
 	}
 	l.producers = producers{}
+	l.unstable.become(&unstable{})
 	l.setSegments([]*segment{only}, offset)
 	l.start.store(offset)
 	l.highWatermark.store(offset)

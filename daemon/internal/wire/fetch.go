@@ -25,6 +25,7 @@ type FetchedPartition struct {
 	StartOffset      meta.Offset
 	Diverged         *EpochEnd // where the reader's log parts from the leader's
 	Records          vfs.Range
+	Aborted          []meta.AbortedTransaction // among Records, for a read_committed consumer
 }
 
 // EpochEnd is the offset that follows a leader epoch's last record.
@@ -101,7 +102,12 @@ func (e *fetchEncoder) partition(p *FetchedPartition) {
 	if e.version >= 5 {
 		e.frame = kbin.AppendInt64(e.frame, int64(p.StartOffset))
 	}
-	e.length(0) // aborted transactions
+	e.length(len(p.Aborted))
+	for _, aborted := range p.Aborted {
+		e.frame = kbin.AppendInt64(e.frame, int64(aborted.Producer))
+		e.frame = kbin.AppendInt64(e.frame, int64(aborted.First))
+		e.noTags()
+	}
 	if e.version >= 11 {
 		e.frame = kbin.AppendInt32(e.frame, int32(meta.NoBroker)) // preferred read replica
 	}

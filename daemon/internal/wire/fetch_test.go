@@ -78,6 +78,10 @@ func TestFetchResponsesMatchKmsgByteForByte(t *testing.T) {
 				if size == 0 {
 					p.Diverged, q.DivergingEpoch.Epoch, q.DivergingEpoch.EndOffset = &EpochEnd{2, 5}, 2, 5
 				}
+				for n := range int64(i) {
+					p.Aborted = append(p.Aborted, meta.AbortedTransaction{Producer: meta.ProducerID(n), First: meta.Offset(n + 3)})
+					q.AbortedTransactions = append(q.AbortedTransactions, kmsg.FetchResponseTopicPartitionAbortedTransaction{ProducerID: n, FirstOffset: n + 3})
+				}
 				if i%2 == 0 {
 					theirs.Topics = append(theirs.Topics, kmsg.FetchResponseTopic{Topic: p.Partition.Topic, TopicID: p.TopicID})
 				}

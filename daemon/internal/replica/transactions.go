@@ -1,0 +1,84 @@
+package replica
+
+import (
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+
+	"klamm/daemon/internal/meta"
+	"klamm/daemon/internal/record"
+	"klamm/daemon/internal/storage"
+)
+
+// Guard is where a producer stood in a partition before its coordinator was asked about it.
+// A marker written meanwhile voids the answer: records after it would open a transaction that nobody ends.
+type Guard struct {
+	Known bool // the log has seen this epoch of the producer, and so checks its sequence numbers
+	Open  bool // it has a transaction open here, so the coordinator need not be asked
+
+	tenure     *tenure
+	producer   meta.ProducerID
+	lastMarker meta.Offset
+}
+
+// Guard prepares for AppendGuarded.
+func (p *Partition) Guard(id meta.ProducerID, epoch meta.ProducerEpoch) (Guard, error) {
+	p.mu.Lock()
+	tenure, err := p.tenure, p.checkLeads(meta.NoLeaderEpoch)
+	p.mu.Unlock()
+	if err != nil {
+		return Guard{}, err
+	}
+	producer := p.log.Producer(id)
+	known := producer.Epoch == epoch
+	return Guard{
+		Known: known, Open: known && producer.TransactionStart != meta.NoOffset,
+		tenure: tenure, producer: id, lastMarker: producer.LastMarker,
+	}, nil
+}
+
+// AppendGuarded is Append, unless the producer's transaction has ended since the guard was taken.
+func (p *Partition) AppendGuarded(data []byte, acks Acks, guard *Guard) (Receipt, error) {
+	now := time.Now()
+	batch, err := p.admit(data, now)
+	if err != nil {
+		return Receipt{}, err
+	}
+	return p.write(batch, acks, guard, now)
+}
+
+// check is called with the append lock held.
+func (g *Guard) check(p *Partition, current *tenure, epoch meta.ProducerEpoch) error {
+	if g.tenure != current {
+		return kerr.NotLeaderForPartition
+	}
+	// A producer that has been fenced is told so by the log.
+	if producer := p.log.Producer(g.producer); producer.LastMarker != g.lastMarker && producer.Epoch <= epoch {
+		return meta.Refuse(kerr.InvalidTxnState, "The transaction of producer %d ended before its records reached %s; begin another.", g.producer, p.ID())
+	}
+	return nil
+}
+
+// AppendMarker ends a producer's transaction, unless the producer or its coordinator has been replaced.
+func (p *Partition) AppendMarker(producer meta.ProducerID, epoch meta.ProducerEpoch, marker record.Marker) (Receipt, error) {
+	if producer < 0 || epoch < 0 {
+		return Receipt{}, meta.Refuse(kerr.InvalidRequest, "A marker cannot be for producer %d in epoch %d.", producer, epoch)
+	}
+	now, control := time.Now(), marker.Record()
+	control.Timestamp = meta.Timestamp(now.UnixMilli())
+	builder := record.Builder{Producer: &record.Producer{ID: producer, Epoch: epoch, BaseSequence: -1}, Transactional: true, Control: true}
+	builder.Add(control)
+	batch, err := builder.Build()
+	if err != nil {
+		return Receipt{}, err
+	}
+	return p.write(batch, AcksAll, nil, now)
+}
+
+// ActiveProducers lists the producers that the leader remembers.
+func (p *Partition) ActiveProducers() ([]storage.ActiveProducer, error) {
+	if _, err := p.horizon(meta.NoLeaderEpoch, Everything); err != nil {
+		return nil, err
+	}
+	return p.log.ActiveProducers(), nil
+}
