@@ -60,7 +60,7 @@ func (c *Cluster) ConfigureTopics(ctx context.Context, changes map[string]Config
 	}
 	return c.awaitBrokers(ctx, layout.BrokerIDs(), describe, func(response kmsg.Response) (bool, error) {
 		return !slices.ContainsFunc(response.(*kmsg.DescribeConfigsResponse).Resources, func(described kmsg.DescribeConfigsResponseResource) bool {
-			return !changes[described.ResourceName].shownBy(described.Configs)
+			return !changes[described.ResourceName].shownBy(kmsg.ConfigSourceDynamicTopicConfig, described.Configs)
 		}), nil
 	})
 }
@@ -99,9 +99,9 @@ func (change ConfigChange) resource(kind kmsg.ConfigResourceType, name string) k
 	return resource
 }
 
-func (change ConfigChange) shownBy(configs []kmsg.DescribeConfigsResponseResourceConfig) bool {
+func (change ConfigChange) shownBy(source kmsg.ConfigSource, configs []kmsg.DescribeConfigsResponseResourceConfig) bool {
 	for _, config := range configs {
-		overridden := config.Source == kmsg.ConfigSourceDynamicTopicConfig
+		overridden := config.Source == source
 		if overridden && slices.Contains(change.Delete, config.Name) {
 			return false
 		}

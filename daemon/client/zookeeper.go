@@ -146,6 +146,10 @@ func (r *zooKeeperRoute) request(ctx context.Context, request kmsg.Request) (kms
 			return ops.AlterConfigs(ctx, request), nil
 		case *kmsg.IncrementalAlterConfigsRequest:
 			return ops.IncrementalAlterConfigs(ctx, request), nil
+		case *kmsg.DescribeUserSCRAMCredentialsRequest:
+			return ops.DescribeUserSCRAMCredentials(ctx, request), nil
+		case *kmsg.AlterUserSCRAMCredentialsRequest:
+			return ops.AlterUserSCRAMCredentials(ctx, request), nil
 		case *kmsg.ListPartitionReassignmentsRequest:
 			return listReassignments(ctx, session, request)
 		case *kmsg.AlterPartitionAssignmentsRequest:
