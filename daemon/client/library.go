@@ -1,0 +1,51 @@
+package client
+
+import (
+	"context"
+	"slices"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kgo"
+
+	"klamm/daemon/internal/meta"
+)
+
+// Commands are short-lived, so they look again much sooner than the library would.
+const (
+	libraryPauseFirst = 25 * time.Millisecond
+	libraryPauseMax   = time.Second
+	libraryRetriesMax = 1000 // the call's timeout comes first
+)
+
+// NewClient returns a franz-go client of the live brokers, on either route, for records, offsets
+// and groups. It connects as the Cluster does, and then heeds the options. The caller closes it.
+func (c *Cluster) NewClient(ctx context.Context, options ...kgo.Opt) (*kgo.Client, error) {
+	layout, err := c.Layout(ctx, []string{})
+	if err != nil {
+		return nil, err
+	}
+	var seeds []string
+	err = &unreachableError{message: "no broker is running, and only brokers know of records, offsets and groups; start one"}
+	for _, broker := range layout.Brokers {
+		addresses, failure := c.route.addresses(ctx, meta.BrokerID(broker.ID))
+		if failure != nil {
+			err = failure
+			continue
+		}
+		seeds = append(seeds, addresses[0])
+	}
+	if len(seeds) == 0 {
+		return nil, err
+	}
+	settings := c.connections.settings
+	return kgo.NewClient(slices.Concat([]kgo.Opt{kgo.ClientID(settings.clientID), kgo.DialTimeout(settings.connectTimeout), kgo.DisableClientMetrics()}, []kgo.Opt{
+		kgo.SeedBrokers(seeds...),
+		kgo.RequestTimeoutOverhead(min(max(settings.requestTimeout, shortestLibraryTimeout), longestLibraryTimeout)),
+		kgo.MetadataMinAge(4 * libraryPauseFirst),
+		kgo.RequestRetries(libraryRetriesMax),
+		kgo.RetryTimeout(settings.callTimeout),
+		kgo.RetryBackoffFn(func(failures int) time.Duration {
+			return min(libraryPauseFirst*time.Duration(failures+1), libraryPauseMax)
+		}),
+	}, options)...)
+}
