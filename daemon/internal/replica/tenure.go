@@ -21,6 +21,7 @@ type tenure struct {
 type follower struct {
 	id          meta.BrokerID
 	brokerEpoch meta.BrokerEpoch
+	start       meta.Offset // 0 until it fetches
 	end         meta.Offset // NoOffset until it fetches
 	caughtUpAt  time.Time   // when it last held everything that the leader did
 
