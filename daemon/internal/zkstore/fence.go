@@ -166,6 +166,15 @@ const ProducerIDBlockSize = 1000
 
 // AllocateProducerIDs reserves ProducerIDBlockSize ids for a broker and returns the first.
 func (s *Session) AllocateProducerIDs(ctx context.Context, fence Fence, broker meta.BrokerID) (meta.ProducerID, error) {
+	return s.reserveProducerIDs(ctx, broker, func(op Op) error { return s.CommitFenced(ctx, fence, []Op{op}) })
+}
+
+// TakeProducerIDs is AllocateProducerIDs by a broker for itself, as in a cluster of Kafka 2.8.
+func (s *Session) TakeProducerIDs(ctx context.Context, broker meta.BrokerID) (meta.ProducerID, error) {
+	return s.reserveProducerIDs(ctx, broker, func(op Op) error { return s.Commit(ctx, op) })
+}
+
+func (s *Session) reserveProducerIDs(ctx context.Context, broker meta.BrokerID, commit func(Op) error) (meta.ProducerID, error) {
 	for {
 		node, err := s.lookUp(ctx, producerIDBlockPath)
 		if err != nil {
@@ -181,7 +190,7 @@ func (s *Session) AllocateProducerIDs(ctx context.Context, fence Fence, broker m
 			return meta.NoProducer, fmt.Errorf("%s says that every producer id is used up", producerIDBlockPath)
 		}
 		block := encodeProducerIDBlock(broker, last+1, last+ProducerIDBlockSize)
-		err = s.CommitFenced(ctx, fence, []Op{Replace(producerIDBlockPath, node, block)})
+		err = commit(Replace(producerIDBlockPath, node, block))
 		if err == nil {
 			return last + 1, nil
 		}
