@@ -1,0 +1,120 @@
+package job
+
+import (
+	"bytes"
+	"encoding/json"
+	"fmt"
+	"slices"
+	"strconv"
+
+	"klamm/daemon/internal/meta"
+)
+
+// Mark says how one move stands.
+type Mark byte
+
+// A move is Waiting, then Started, and ends in one of the others.
+const (
+	Waiting    Mark = 'w'
+	Started    Mark = 's'
+	Done       Mark = 'd'
+	Cancelled  Mark = 'c'
+	Superseded Mark = 'x' // something else has moved the partition
+	Deleted    Mark = 'g' // its topic is gone
+)
+
+var everyMark = []Mark{Waiting, Started, Done, Cancelled, Superseded, Deleted}
+
+// Open reports whether the move has yet to end.
+func (m Mark) Open() bool { return m == Waiting || m == Started }
+
+// Marks has a Mark for each move of a plan. Its text gives runs their length: 120d2sw.
+type Marks []Mark
+
+// AllWaiting returns the marks of a plan that has not begun.
+func AllWaiting(count int) Marks { return slices.Repeat(Marks{Waiting}, count) }
+
+// MarshalText implements encoding.TextMarshaler.
+func (m Marks) MarshalText() ([]byte, error) {
+	var text []byte
+	for len(m) > 0 {
+		run := 1
+		for run < len(m) && m[run] == m[0] {
+			run++
+		}
+		if run > 1 {
+			text = strconv.AppendInt(text, int64(run), 10)
+		}
+		text, m = append(text, byte(m[0])), m[run:]
+	}
+	return text, nil
+}
+
+// UnmarshalText implements encoding.TextUnmarshaler.
+func (m *Marks) UnmarshalText(text []byte) error {
+	*m = nil
+	for len(text) > 0 {
+		rest := bytes.TrimLeft(text, "0123456789")
+		run, err := 1, error(nil)
+		if digits := text[:len(text)-len(rest)]; len(digits) > 0 {
+			run, err = strconv.Atoi(string(digits))
+		}
+		if err != nil || run > MovesMax-len(*m) || len(rest) == 0 || !slices.Contains(everyMark, Mark(rest[0])) {
+			return fmt.Errorf("%.20q is not a run of marks", text)
+		}
+		*m, text = append(*m, slices.Repeat(Marks{Mark(rest[0])}, run)...), rest[1:]
+	}
+	return nil
+}
+
+// topicJSON names a topic once, however many of its partitions move.
+type topicJSON struct {
+	Topic string     `json:"topic"`
+	ID    string     `json:"topic_id,omitempty"`
+	Moves []moveJSON `json:"moves"`
+}
+
+type moveJSON struct {
+	Index    int32           `json:"partition"`
+	From     []meta.BrokerID `json:"from"`
+	To       []meta.BrokerID `json:"to"`
+	Replaces []meta.BrokerID `json:"replaces,omitempty"`
+}
+
+// MarshalJSON implements json.Marshaler.
+func (p Plan) MarshalJSON() ([]byte, error) {
+	var topics []topicJSON
+	for i, move := range p {
+		if i == 0 || p[i-1].Partition.Topic != move.Partition.Topic {
+			topics = append(topics, topicJSON{Topic: move.Partition.Topic})
+		}
+		topic := &topics[len(topics)-1]
+		if topic.ID == "" && !move.TopicID.IsZero() {
+			topic.ID = move.TopicID.String()
+		}
+		topic.Moves = append(topic.Moves, moveJSON{move.Partition.Index, move.From, move.To, move.Replaces})
+	}
+	return json.Marshal(topics)
+}
+
+// UnmarshalJSON implements json.Unmarshaler.
+func (p *Plan) UnmarshalJSON(data []byte) error {
+	var topics []topicJSON
+	err := json.Unmarshal(data, &topics)
+	if err != nil {
+		return err
+	}
+	*p = nil
+	for _, topic := range topics {
+		var id meta.TopicID
+		if topic.ID != "" {
+			if id, err = meta.ParseTopicID(topic.ID); err != nil {
+				return err
+			}
+		}
+		for _, move := range topic.Moves {
+			*p = append(*p, Move{meta.PartitionID{Topic: topic.Topic, Index: move.Index}, id, move.From, move.To, move.Replaces})
+		}
+	}
+	return nil
+}

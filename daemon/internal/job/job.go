@@ -1,0 +1,127 @@
+// Package job is the vocabulary of reassignment jobs, shared by the commands that store them and
+// the controller that drives them. The JSON form of its types is what ZooKeeper holds.
+//
+// A job has three parts with one writer each. Its plan never changes. Its Spec is what operators
+// want, and its Status is what the controller has made of that.
+package job
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"strconv"
+	"time"
+
+	"klamm/daemon/internal/meta"
+)
+
+// MovesMax keeps a job's marks, at a byte for each move, within one znode.
+const MovesMax = 900_000
+
+// ID numbers the jobs of a cluster from 1, in the order they were stored.
+type ID int64
+
+// ParseID reads the form that String writes.
+func ParseID(text string) (ID, bool) {
+	id, err := strconv.ParseInt(text, 10, 64)
+	return ID(id), err == nil && id > 0 && ID(id).String() == text
+}
+
+func (id ID) String() string { return strconv.FormatInt(int64(id), 10) }
+
+// Job is a job as read.
+type Job struct {
+	ID     ID     `json:"id"`
+	Spec   Spec   `json:"spec"`
+	Status Status `json:"status"`
+	Plan   Plan   `json:"plan,omitempty"`  // nil unless it was asked for
+	Fault  string `json:"fault,omitempty"` // why the job is unreadable, if it is
+}
+
+// Spec is what operators want of a job.
+type Spec struct {
+	Revision   int       `json:"revision"` // from 1; rises with every change
+	Created    time.Time `json:"created"`
+	PlanName   string    `json:"plan"` // random, so that a repeated submission is recognised
+	PlanChunks int       `json:"plan_chunks"`
+	RollbackOf ID        `json:"rollback_of,omitempty"`
+
+	BytesPerSecond    int64 `json:"throttle"`             // zero for none
+	MovesPerBrokerMax int   `json:"max_moves_per_broker"` // zero for no bound
+	Elect             bool  `json:"elect"`
+	PreserveThrottles bool  `json:"preserve_throttles"`
+	Paused            bool  `json:"paused"`
+	// Withdrawn is empty, or has a mark for each move: Cancelled for those no longer wanted.
+	Withdrawn Marks `json:"withdrawn,omitempty"`
+}
+
+// Withdraws reports whether the move at that place in the plan is no longer wanted.
+func (s Spec) Withdraws(index int) bool {
+	return index < len(s.Withdrawn) && s.Withdrawn[index] == Cancelled
+}
+
+// Status is how far the controller has taken a job.
+type Status struct {
+	Revision int       `json:"revision"` // of the Spec that is in force; zero until a controller takes the job up
+	Marks    Marks     `json:"moves"`    // one for each move of the plan
+	Ended    bool      `json:"ended"`    // every move has, and the throttles are gone
+	Updated  time.Time `json:"updated"`
+}
+
+// Plan is a job's moves, in the order they start.
+type Plan []Move
+
+// Move takes one partition from one list of replicas to another.
+type Move struct {
+	Partition meta.PartitionID
+	TopicID   meta.TopicID // zero if the topic had none
+	From, To  []meta.BrokerID
+	// Replaces is the target of a move that was under way when this one was planned.
+	Replaces []meta.BrokerID
+}
+
+// Adding lists the brokers that the move copies the partition to.
+func (m Move) Adding() []meta.BrokerID { return meta.Without(m.To, m.From...) }
+
+// Check refuses a plan that no cluster could follow.
+func (p Plan) Check() error {
+	if len(p) == 0 || len(p) > MovesMax {
+		return fmt.Errorf("a job takes 1 to %d moves, not %d", MovesMax, len(p))
+	}
+	for i, move := range p {
+		if i > 0 && p[i-1].Partition.Compare(move.Partition) >= 0 {
+			return fmt.Errorf("%v is repeated or out of order", move.Partition)
+		}
+		if err := errors.Join(meta.CheckTopicName(move.Partition.Topic), checkReplicas(move.From), checkReplicas(move.To)); err != nil {
+			return fmt.Errorf("%v: %w", move.Partition, err)
+		}
+	}
+	return nil
+}
+
+// Find returns the place of a partition's move in a plan that has passed Check.
+func (p Plan) Find(id meta.PartitionID) (index int, found bool) {
+	return slices.BinarySearchFunc(p, id, func(m Move, id meta.PartitionID) int { return m.Partition.Compare(id) })
+}
+
+func checkReplicas(ids []meta.BrokerID) error {
+	if sorted := slices.Compact(slices.Sorted(slices.Values(ids))); len(ids) == 0 || len(sorted) < len(ids) || sorted[0] < 0 {
+		return errors.New("a replica list must name at least one broker, and none twice")
+	}
+	return nil
+}
+
+// Hold is something that jobs have throttled: a topic, or else a broker.
+type Hold struct {
+	Topic   string
+	TopicID meta.TopicID
+	Broker  meta.BrokerID
+}
+
+// String is a name that no other Hold has, even after a topic's name is used again.
+func (h Hold) String() string {
+	if h.Topic != "" {
+		return "topic-" + h.TopicID.String()
+	}
+	return "broker-" + strconv.Itoa(int(h.Broker))
+}

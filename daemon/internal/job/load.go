@@ -1,0 +1,48 @@
+package job
+
+import (
+	"slices"
+
+	"klamm/daemon/internal/meta"
+)
+
+// Load counts the moves into or out of each broker. It is the scheduling rule, for the controller
+// and for a command that feeds Apache Kafka's: count what is under way, whoever started it, then
+// go through the waiting moves in order and start each one that fits.
+type Load map[meta.BrokerID]int
+
+// Involved lists the brokers that a move keeps busy: those that gain a replica, those that lose
+// one, and the leader, which does the sending. A move that copies nothing involves nobody.
+func Involved(from, to []meta.BrokerID, leader meta.BrokerID) []meta.BrokerID {
+	adding := meta.Without(to, from...)
+	if len(adding) == 0 {
+		return nil
+	}
+	involved := append(adding, meta.Without(from, to...)...)
+	if leader != meta.NoBroker && !slices.Contains(involved, leader) {
+		involved = append(involved, leader)
+	}
+	return involved
+}
+
+// Add counts a move, or with a negative count takes it out again.
+func (l Load) Add(involved []meta.BrokerID, count int) {
+	for _, id := range involved {
+		l[id] += count
+	}
+}
+
+// Admits reports whether a move may start: it could make headway, and takes no broker beyond
+// the bound. A bound of zero is none.
+func (l Load) Admits(from, to []meta.BrokerID, leader meta.BrokerID, bound int, available func(meta.BrokerID) bool) bool {
+	copies := false
+	for _, id := range to {
+		if slices.Contains(from, id) {
+			continue
+		}
+		if copies = true; leader == meta.NoBroker || !available(id) || bound > 0 && l[id] >= bound {
+			return false
+		}
+	}
+	return !copies || bound == 0 || !slices.ContainsFunc(Involved(from, to, leader), func(id meta.BrokerID) bool { return l[id] >= bound })
+}

@@ -1,0 +1,271 @@
+package zkstore
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"regexp"
+	"slices"
+	"strconv"
+	"time"
+
+	"klamm/daemon/internal/job"
+	"klamm/daemon/internal/meta"
+)
+
+// Where jobs are kept.
+const (
+	JobsPath      = "/klamm/jobs"
+	PlansPath     = "/klamm/plans"
+	ThrottlesPath = "/klamm/throttles"
+	driversPath   = "/klamm/drivers"
+)
+
+const (
+	jobFormat      = 1
+	planChunkBytes = 400 << 10
+	planChunksMax  = 400 // so that one commit can check them all
+)
+
+var planNamePattern = regexp.MustCompile(`^[A-Za-z0-9]{1,64}$`)
+
+// JobPath holds a job's Spec.
+func JobPath(id job.ID) string { return JobsPath + "/" + id.String() }
+
+// PlanPath is the empty parent of a plan's chunks.
+func PlanPath(name string) string { return PlansPath + "/" + name }
+
+func statusPath(id job.ID) string { return JobPath(id) + "/status" }
+
+func chunkPaths(spec job.Spec) []string {
+	paths := make([]string, spec.PlanChunks)
+	for i := range paths {
+		paths[i] = PlanPath(spec.PlanName) + "/" + strconv.Itoa(i)
+	}
+	return paths
+}
+
+func driverPath(session int64) string { return fmt.Sprintf("%s/%x", driversPath, uint64(session)) }
+
+type (
+	versionJSON struct {
+		Version int `json:"version"`
+	}
+	specJSON struct {
+		versionJSON
+		job.Spec
+	}
+	statusJSON struct {
+		versionJSON
+		job.Status
+	}
+	planJSON struct {
+		versionJSON
+		Topics job.Plan `json:"topics"`
+	}
+)
+
+var currentJobFormat = versionJSON{jobFormat}
+
+func decodeJobDocument(what string, data []byte, document any) error {
+	var header versionJSON
+	if err := decode(what, data, &header); err != nil {
+		return err
+	}
+	if header.Version != jobFormat {
+		return malformed(what, "its format is version %d, and this release reads version %d", header.Version, jobFormat)
+	}
+	return decode(what, data, document)
+}
+
+// OfferToDriveJobs marks this session as one whose controller drives jobs. A broker calls it
+// before it stands for election, so that whoever sees it in /controller sees the mark too.
+func (s *Session) OfferToDriveJobs(ctx context.Context) error {
+	for _, folder := range []string{JobsPath, PlansPath, ThrottlesPath, driversPath} {
+		if err := s.createAbsolute(ctx, s.absolute(folder)); err != nil {
+			return err
+		}
+	}
+	return ignore(s.Commit(ctx, createEphemeral(driverPath(s.id), encode(currentJobFormat))), ErrExists)
+}
+
+// JobDriver reads who the controller is, if anyone, and whether it drives jobs.
+func (s *Session) JobDriver(ctx context.Context) (controller meta.BrokerID, drives bool, err error) {
+	for {
+		seat, err := s.lookUp(ctx, ControllerPath)
+		if err != nil || !seat.Exists {
+			return meta.NoBroker, false, err
+		}
+		if controller, err = DecodeController(seat.Data); err != nil {
+			return meta.NoBroker, false, ignore(err, ErrMalformed)
+		}
+		mark, err := s.lookUp(ctx, driverPath(seat.Owner))
+		if err != nil || mark.Exists {
+			return controller, mark.Exists, err
+		}
+		// The mark is also missing if that session has just ended.
+		if again, err := s.lookUp(ctx, ControllerPath); err != nil || again.Created == seat.Created {
+			return controller, false, err
+		}
+	}
+}
+
+// JobIDs picks the ids out of the names under JobsPath, in order.
+func JobIDs(names []string) []job.ID {
+	var ids []job.ID
+	for _, name := range names {
+		if id, ok := job.ParseID(name); ok {
+			ids = append(ids, id)
+		}
+	}
+	slices.Sort(ids)
+	return ids
+}
+
+// Jobs reads those of the jobs that exist, without their plans. One that is unreadable has a Fault.
+func (s *Session) Jobs(ctx context.Context, ids []job.ID) ([]job.Job, error) {
+	// A status is read first, so that it never answers a later Spec than the one beside it.
+	statuses, err := s.GetMany(ctx, pathsOf(ids, statusPath))
+	if err != nil {
+		return nil, err
+	}
+	specs, err := s.GetMany(ctx, pathsOf(ids, JobPath))
+	if err != nil {
+		return nil, err
+	}
+	var jobs []job.Job
+	for i, id := range ids {
+		if !specs[i].Exists {
+			continue
+		}
+		if !statuses[i].Exists { // the job was stored between the two reads
+			if statuses[i], err = s.lookUp(ctx, statusPath(id)); err != nil {
+				return nil, err
+			}
+		}
+		var status statusJSON
+		spec, err := decodeSpec(specs[i].Data)
+		if err == nil {
+			err = decodeJobDocument("job status", statuses[i].Data, &status)
+		}
+		if err != nil {
+			jobs = append(jobs, job.Job{ID: id, Fault: err.Error()})
+		} else {
+			jobs = append(jobs, job.Job{ID: id, Spec: spec, Status: status.Status})
+		}
+	}
+	return jobs, nil
+}
+
+func decodeSpec(data []byte) (job.Spec, error) {
+	var spec specJSON
+	if err := decodeJobDocument("job", data, &spec); err != nil {
+		return job.Spec{}, err
+	}
+	if !planNamePattern.MatchString(spec.PlanName) || spec.PlanChunks < 1 || spec.PlanChunks > planChunksMax {
+		return job.Spec{}, malformed("job", "it names no plan")
+	}
+	if spec.BytesPerSecond < 0 || spec.MovesPerBrokerMax < 0 {
+		return job.Spec{}, malformed("job", "it has a negative limit")
+	}
+	return spec.Spec, nil
+}
+
+// ReadPlan gives a job its Plan, or else a Fault.
+func (s *Session) ReadPlan(ctx context.Context, j *job.Job) error {
+	if j.Fault != "" {
+		return nil
+	}
+	chunks, err := s.GetMany(ctx, chunkPaths(j.Spec))
+	if err != nil {
+		return err
+	}
+	if j.Plan, err = decodePlan(chunks, len(j.Status.Marks)); err != nil {
+		j.Fault = err.Error()
+	}
+	return nil
+}
+
+func decodePlan(chunks []Node, moves int) (job.Plan, error) {
+	const what = "job plan"
+	var data []byte
+	for i, chunk := range chunks {
+		if !chunk.Exists {
+			return nil, malformed(what, "chunk %d is missing", i)
+		}
+		data = append(data, chunk.Data...)
+	}
+	var plan planJSON
+	if err := decodeJobDocument(what, data, &plan); err != nil {
+		return nil, err
+	}
+	if err := plan.Topics.Check(); err != nil {
+		return nil, malformed(what, "%v", err)
+	}
+	if len(plan.Topics) != moves {
+		return nil, malformed(what, "it has %d moves, and its status %d", len(plan.Topics), moves)
+	}
+	return plan.Topics, nil
+}
+
+// StoreJob writes the plan and then, in one step, the job, so that no reader sees half of it.
+// It returns ErrExists if another job has the id.
+func (s *Session) StoreJob(ctx context.Context, id job.ID, spec job.Spec, plan job.Plan) error {
+	chunks := slices.Collect(slices.Chunk(encode(planJSON{currentJobFormat, plan}), planChunkBytes))
+	if spec.PlanChunks = len(chunks); len(chunks) > planChunksMax {
+		return fmt.Errorf("the plan takes more than %d MB; split it", planChunksMax*planChunkBytes/1_000_000)
+	}
+	if !planNamePattern.MatchString(spec.PlanName) {
+		return errors.New("a plan's name must be 1 to 64 letters and digits")
+	}
+	// A repeated submission finds some of its znodes there already.
+	if err := s.Commit(ctx, Create(PlanPath(spec.PlanName), nil)); ignore(err, ErrExists) != nil {
+		return err
+	}
+	var checks []Op
+	for i, path := range chunkPaths(spec) {
+		if err := s.Commit(ctx, Create(path, chunks[i])); ignore(err, ErrExists) != nil {
+			return err
+		}
+		checks = append(checks, Check(path, 0))
+	}
+	status := job.Status{Marks: job.AllWaiting(len(plan)), Updated: spec.Created}
+	err := s.Commit(ctx, append(checks,
+		Create(JobPath(id), encode(specJSON{currentJobFormat, spec})),
+		Create(statusPath(id), encode(statusJSON{currentJobFormat, status})))...)
+	if !lostRace(err) {
+		return err
+	}
+	found, err := s.Jobs(ctx, []job.ID{id})
+	if err == nil && (len(found) == 0 || found[0].Spec.PlanName != spec.PlanName) {
+		return &PathError{Path: JobPath(id), Err: ErrExists}
+	}
+	return err
+}
+
+// UpdateJob replaces a job's Spec with what change makes of it. If another writer comes between,
+// change is called again.
+func (s *Session) UpdateJob(ctx context.Context, id job.ID, change func(job.Spec) (job.Spec, error)) error {
+	for {
+		node, err := s.Get(ctx, JobPath(id))
+		if err != nil {
+			return err
+		}
+		spec, err := decodeSpec(node.Data)
+		if err != nil {
+			return heldAt(JobPath(id), err)
+		}
+		if spec, err = change(spec); err != nil {
+			return err
+		}
+		if err := s.Commit(ctx, Set(JobPath(id), encode(specJSON{currentJobFormat, spec}), node.Version)); !lostRace(err) {
+			return err
+		}
+	}
+}
+
+// SaveJobStatus is the write of a job's Status, which only the controller makes.
+func SaveJobStatus(id job.ID, status job.Status) Op {
+	status.Updated = time.Now().UTC().Truncate(time.Second)
+	return Set(statusPath(id), encode(statusJSON{currentJobFormat, status}), AnyVersion)
+}
