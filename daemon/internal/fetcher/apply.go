@@ -17,6 +17,7 @@ import (
 func (l *loop) apply(ctx context.Context, response *kmsg.FetchResponse) error {
 	now := time.Now()
 	var outOfRange []*followed
+	var trimmed []*replica.Partition
 	for t := range response.Topics {
 		topic := &response.Topics[t]
 		for p := range topic.Partitions {
@@ -27,8 +28,16 @@ func (l *loop) apply(ctx context.Context, response *kmsg.FetchResponse) error {
 				outOfRange = append(outOfRange, f)
 			default:
 				l.conclude(f, l.applyPartition(f, answer, now), now)
+				if f.partition.StartOffset() > f.asked.StartOffset {
+					trimmed = append(trimmed, f.partition)
+					l.session.touch(f)
+				}
 			}
 		}
+	}
+	// The next request tells the leader of the new start offsets, and it may then promise that they hold.
+	if err := errors.Join(l.replicas.SyncStartOffsets(trimmed)...); err != nil {
+		l.log.Warn("cannot save the start offsets of replicas", "error", err)
 	}
 	if len(outOfRange) == 0 {
 		return nil

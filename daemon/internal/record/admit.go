@@ -109,7 +109,7 @@ func (p *Policy) admitRecords(batch Batch, body []byte) (Batch, error) {
 	if err != nil {
 		return nil, err
 	}
-	attributes := batch.attributes() &^ logAppendTimeFlag
+	attributes := batch.attributes() &^ (logAppendTimeFlag | deleteHorizonFlag)
 	if p.LogAppendTime {
 		attributes, maxTimestamp = attributes|logAppendTimeFlag, p.Now
 	}

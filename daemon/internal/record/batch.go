@@ -38,6 +38,7 @@ const (
 	logAppendTimeFlag = 1 << 3
 	transactionalFlag = 1 << 4
 	controlFlag       = 1 << 5
+	deleteHorizonFlag = 1 << 6
 )
 
 const (

@@ -35,19 +35,8 @@ func (b Batch) Records() iter.Seq2[Record, error] {
 				return
 			}
 		}
-		var entry entry
-		for index := range b.Count() {
-			var ok bool
-			if body, ok = entry.parse(body); !ok {
-				yield(Record{}, fmt.Errorf("%w: record %d of %d is malformed", ErrCorrupt, index, b.Count()))
-				return
-			}
-			if !yield(entry.record(b), nil) {
-				return
-			}
-		}
-		if b.Count() < 0 || (b.Count() > 0 && len(body) > 0) {
-			yield(Record{}, fmt.Errorf("%w: it does not hold the %d records that it claims", ErrCorrupt, b.Count()))
+		if err := b.walk(body, func(e *entry, _ []byte) bool { return yield(e.record(b), nil) }); err != nil {
+			yield(Record{}, err)
 		}
 	}
 }

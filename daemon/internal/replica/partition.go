@@ -52,6 +52,7 @@ func (p *Partition) assume(assignment meta.Assignment, state meta.Leadership) er
 		return err
 	}
 
+	p.log.AllowUpkeep(true)
 	leads := state.Leader == p.manager.Self
 	var epochStart meta.Offset
 	var err error
@@ -118,6 +119,7 @@ func (p *Partition) retire() {
 }
 
 func (p *Partition) idle() {
+	p.log.AllowUpkeep(false)
 	p.following = false
 	p.stepDown()
 	p.stirCursors(wakeAll)

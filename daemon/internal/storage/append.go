@@ -2,6 +2,7 @@ package storage
 
 import (
 	"errors"
+	"math"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kerr"
@@ -188,13 +189,17 @@ func (l *Log) publish(data []byte, settings *config.Topic) {
 	l.end.store(next.offset)
 }
 
-// roll starts a new segment for the batch, and leaves the old one to be synced in the background.
+// roll starts a new segment for the batch.
 func (l *Log) roll(batch record.Batch) error {
-	end := l.EndOffset()
-	next := newSegment(l.folder, end)
-	if !next.reaches(batch.LastOffset()) {
-		next = newSegment(l.folder, batch.BaseOffset())
+	if end := l.EndOffset(); batch.LastOffset()-end <= math.MaxInt32 {
+		return l.rollAt(end)
 	}
+	return l.rollAt(batch.BaseOffset())
+}
+
+// rollAt leaves the old segment to be synced in the background.
+func (l *Log) rollAt(base meta.Offset) error {
+	next := newSegment(l.folder, base)
 	if err := next.data.create(); err != nil {
 		return err
 	}

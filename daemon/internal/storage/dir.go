@@ -42,8 +42,8 @@ type logDir struct {
 
 	syncMutex sync.Mutex
 
-	checkpointMutex                        sync.Mutex
-	recoveryPoints, highWatermarks, starts checkpoint
+	checkpointMutex                                     sync.Mutex
+	recoveryPoints, highWatermarks, starts, cleanedEnds checkpoint
 
 	// Guarded by the store's mutex.
 	held     map[meta.PartitionID]*Log
@@ -59,6 +59,7 @@ func openDir(store *Store, fsys vfs.FS, path string) (*logDir, error) {
 		recoveryPoints: checkpoint{name: "recovery-point-offset-checkpoint", offsetOf: func(l *Log) meta.Offset { return l.recoveryPoint.load() }},
 		highWatermarks: checkpoint{name: "replication-offset-checkpoint", offsetOf: (*Log).HighWatermark},
 		starts:         checkpoint{name: "log-start-offset-checkpoint", offsetOf: hiddenBelow},
+		cleanedEnds:    checkpoint{name: "cleaner-offset-checkpoint", offsetOf: cleanedBelow},
 	}
 	err := vfs.MkdirAllSynced(fsys, path)
 	if err == nil {
@@ -77,7 +78,7 @@ func openDir(store *Store, fsys vfs.FS, path string) (*logDir, error) {
 }
 
 func (d *logDir) checkpoints() []*checkpoint {
-	return []*checkpoint{&d.recoveryPoints, &d.highWatermarks, &d.starts}
+	return []*checkpoint{&d.recoveryPoints, &d.highWatermarks, &d.starts, &d.cleanedEnds}
 }
 
 func (d *logDir) logs() []*Log {
@@ -132,7 +133,7 @@ func isMarked(name, suffix string) bool {
 func (d *logDir) saved(id meta.PartitionID) saved {
 	return saved{
 		cleanStop: d.cleanStop, recoveryPoint: d.recoveryPoints.stored[id],
-		highWatermark: d.highWatermarks.stored[id], start: d.starts.stored[id],
+		highWatermark: d.highWatermarks.stored[id], start: d.starts.stored[id], cleanedEnd: d.cleanedEnds.stored[id],
 	}
 }
 

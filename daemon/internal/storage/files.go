@@ -3,8 +3,8 @@ package storage
 import (
 	"errors"
 	"fmt"
-	"io/fs"
 	"log/slog"
+	"path/filepath"
 	"sync"
 	"sync/atomic"
 	"syscall"
@@ -70,7 +70,7 @@ func (c *fileCache) close(handle vfs.File) {
 // file is a file of a log that is open only while it is in use. It is a vfs.Source.
 type file struct {
 	folder *folder
-	name   string
+	name   string      // changed under the folder's mutex
 	dirty  atomic.Bool // written since the last sync
 
 	// Guarded by the cache's mutex.
@@ -85,7 +85,7 @@ func (f *file) Borrow() (vfs.File, error) {
 	if handle, err := f.lend(nil); handle != nil || err != nil {
 		return handle, err
 	}
-	opened, err := f.folder.openExisting(f.name)
+	opened, err := f.openExisting()
 	if err != nil {
 		return nil, err
 	}
@@ -108,7 +108,7 @@ func (f *file) lend(opened vfs.File) (vfs.File, error) {
 	defer cache.mutex.Unlock()
 	switch {
 	case f.retired:
-		return nil, &fs.PathError{Op: "open", Path: f.name, Err: errRetired}
+		return nil, errRetired
 	case f.handle == nil && opened == nil:
 		return nil, nil //nolint:nilnil // Not being open is no error.
 	case f.handle == nil:
@@ -174,7 +174,41 @@ func (f *file) retire() {
 	f.release()
 }
 
-func (f *file) path() string { return f.folder.join(f.name) }
+func (f *file) path() string {
+	f.folder.mutex.RLock()
+	defer f.folder.mutex.RUnlock()
+	return filepath.Join(f.folder.path, f.name)
+}
+
+// openExisting does not create: writing on into a file that has vanished would leave a hole.
+func (f *file) openExisting() (vfs.File, error) {
+	f.folder.mutex.RLock()
+	defer f.folder.mutex.RUnlock()
+	path := filepath.Join(f.folder.path, f.name)
+	if _, err := f.folder.fs.Stat(path); err != nil {
+		return nil, err
+	}
+	return f.folder.fs.OpenWritable(path)
+}
+
+// rename keeps the file usable throughout.
+func (f *file) rename(name string) error {
+	f.folder.mutex.Lock()
+	defer f.folder.mutex.Unlock()
+	defer f.folder.dirty.Store(true)
+	err := f.folder.fs.Rename(filepath.Join(f.folder.path, f.name), filepath.Join(f.folder.path, name))
+	if err == nil {
+		f.name = name
+	}
+	return err
+}
+
+// relabel is rename for a file that has not been created.
+func (f *file) relabel(name string) {
+	f.folder.mutex.Lock()
+	defer f.folder.mutex.Unlock()
+	f.name = name
+}
 
 // create makes the file if it is absent, and leaves it closed.
 func (f *file) create() error {

@@ -25,7 +25,7 @@ func (l *Log) flushIfRequired(settings *config.Topic) error {
 
 func (l *Log) flushIntervalPassed() {
 	l.flushDue.Store(true)
-	l.dir.store.flushSoon(l)
+	l.store.flushSoon(l)
 }
 
 func (l *Log) stopFlushTimer() {

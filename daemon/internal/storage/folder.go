@@ -64,17 +64,6 @@ func (f *folder) join(name string) string {
 
 func (f *folder) file(name string) *file { return &file{folder: f, name: name} }
 
-// openExisting does not create: writing on into a file that has vanished would leave a hole.
-func (f *folder) openExisting(name string) (vfs.File, error) {
-	f.mutex.RLock()
-	defer f.mutex.RUnlock()
-	path := filepath.Join(f.path, name)
-	if _, err := f.fs.Stat(path); err != nil {
-		return nil, err
-	}
-	return f.fs.OpenWritable(path)
-}
-
 func (f *folder) moveTo(path string) error {
 	f.mutex.Lock()
 	defer f.mutex.Unlock()

@@ -10,7 +10,7 @@ import (
 	"klamm/daemon/internal/record"
 )
 
-// Kafka's cleaner writes a segment as .cleaned, renames it to .swap once it is complete, renames
+// Compaction, Kafka's or Klamm's, writes a segment as .cleaned, renames it to .swap once it is complete, renames
 // the segments that it replaces to .deleted, and then drops the .swap.
 const (
 	cleanedSuffix = ".cleaned"
@@ -18,7 +18,7 @@ const (
 	deletedSuffix = ".deleted"
 )
 
-// listSegments finds the segments and snapshots in the folder, after settling what Kafka left half done.
+// listSegments finds the segments and snapshots in the folder, after settling what was left half done.
 func (l *Log) listSegments() ([]*segment, error) {
 	entries, err := l.listFiles()
 	if err != nil {
@@ -146,7 +146,7 @@ func (l *Log) completeSwap(swap entry, entries []entry) error {
 	if err != nil {
 		return err
 	}
-	l.dir.store.logger.Info("completing a compaction that Kafka began", "file", data.path())
+	l.dir.store.logger.Info("completing an interrupted compaction", "file", data.path())
 	return l.folder.rename(swap.Name(), fileName(swap.offset, logSuffix))
 }
 

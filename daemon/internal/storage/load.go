@@ -13,8 +13,8 @@ import (
 
 // saved is what a log directory remembers about one log.
 type saved struct {
-	cleanStop                           bool
-	recoveryPoint, highWatermark, start meta.Offset
+	cleanStop                                       bool
+	recoveryPoint, highWatermark, start, cleanedEnd meta.Offset
 }
 
 // load opens the log in its folder. After a clean stop it reads only the ends of each segment.
@@ -50,6 +50,9 @@ func (l *Log) load(ctx context.Context, saved saved) error {
 	l.recoveryPoint.store(trusted)
 	l.start.store(min(max(saved.start, l.segments[0].base), end))
 	l.SetHighWatermark(saved.highWatermark)
+	if saved.cleanedEnd <= end {
+		l.cleaning.end.store(saved.cleanedEnd)
+	}
 	if err := l.loadEpochs(trusted); err != nil {
 		return err
 	}

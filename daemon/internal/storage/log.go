@@ -18,9 +18,12 @@ import (
 // It owns no goroutine, and while idle no open file or buffer.
 type Log struct {
 	id       meta.PartitionID
-	dir      *logDir
-	folder   *folder
+	store    *Store
 	settings func() *config.Topic
+
+	// A move changes these under all of the locks, so any one of them is enough to read them.
+	dir    *logDir
+	folder *folder
 
 	start, end, highWatermark atomicOffset
 	recoveryPoint             atomicOffset // everything below is durable, with its indexes and epochs
@@ -29,10 +32,13 @@ type Log struct {
 	closed                    atomic.Bool
 	queued                    atomic.Bool // for a flush in the background
 	flushDue                  atomic.Bool // flush.ms has passed
+	unstable                  unstable
 
-	unstable unstable
+	cleaning cleaning
 
-	// The four locks are taken in this order.
+	// The five locks are taken in this order.
+
+	upkeep upkeep
 
 	// flushMutex spans syncs, which must not hold up appends.
 	flushMutex sync.Mutex
@@ -74,7 +80,7 @@ func (a *atomicOffset) lower(limit meta.Offset) {
 
 func newLog(dir *logDir, id meta.PartitionID) *Log {
 	return &Log{
-		id: id, dir: dir, settings: dir.store.settings.TopicHandle(id.Topic), producers: producers{},
+		id: id, store: dir.store, dir: dir, settings: dir.store.settings.TopicHandle(id.Topic), producers: producers{},
 		folder: &folder{fs: dir.root.fs, cache: dir.store.files, path: dir.root.join(id.String())},
 	}
 }
@@ -148,6 +154,13 @@ func decodeTopicID(data []byte) (meta.TopicID, error) {
 	return meta.ParseTopicID(words[3])
 }
 
+// home is dir, for those who hold no lock.
+func (l *Log) home() *logDir {
+	l.mutex.Lock()
+	defer l.mutex.Unlock()
+	return l.dir
+}
+
 func (l *Log) active() *segment { return l.segments[len(l.segments)-1] }
 
 // segmentsFrom returns the segment that would hold the offset, or else the first, and those after it.
@@ -188,6 +201,7 @@ func (l *Log) writable() error {
 
 // exclusively runs action while nothing else uses the log's files.
 func (l *Log) exclusively(action func() error) error {
+	defer l.upkeep.seize()()
 	l.flushMutex.Lock()
 	defer l.flushMutex.Unlock()
 	l.writeMutex.Lock()

@@ -16,11 +16,17 @@ const (
 	shortestInterval = 10 * time.Millisecond
 )
 
-// Run does the background work until ctx ends: flushes, checkpoints, deleting folders, expiring
-// producers and closing idle files. If a log directory fails it returns why, and the broker should stop.
+// Run does the background work until ctx ends: flushes, checkpoints, retention, compaction, deleting
+// files, expiring producers and closing idle files. If a log directory fails it returns why, and the broker should stop.
 func (s *Store) Run(ctx context.Context) error {
 	group, ctx := errgroup.WithContext(ctx)
 	group.Go(func() error { return s.runFlushes(ctx) })
+	for _, duty := range []func(context.Context){s.runRetention, s.runCleaner} {
+		group.Go(func() error {
+			duty(ctx)
+			return nil
+		})
+	}
 	every := func(interval func() time.Duration, chore func()) {
 		group.Go(func() error {
 			for pause(ctx, max(interval(), shortestInterval)) {
@@ -54,12 +60,20 @@ func pause(ctx context.Context, duration time.Duration) bool {
 
 // attempt runs a write that nobody waits for and that will be tried again.
 func (d *logDir) attempt(write func() error) {
-	if d.err() != nil {
-		return
+	if err := d.writeNow(write); err != nil {
+		d.reportDelay(err)
+	}
+}
+
+// writeNow runs a write, unless the directory has failed.
+func (d *logDir) writeNow(write func() error) error {
+	if err := d.err(); err != nil {
+		return err
 	}
 	if err := write(); err != nil {
-		d.reportDelay(d.writeFailed(err))
+		return d.writeFailed(err)
 	}
+	return nil
 }
 
 // reportDelay logs an error, unless it is the directory's failure, which has been logged.
@@ -135,11 +149,11 @@ func (l *Log) flushInBackground() error {
 	if err == nil || l.closed.Load() {
 		return nil
 	}
-	l.dir.reportDelay(err)
+	l.home().reportDelay(err)
 	if scope == everything {
 		l.flushDue.Store(true)
 	}
-	l.dir.store.flushSoon(l)
+	l.store.flushSoon(l)
 	return err
 }
 
@@ -154,15 +168,30 @@ func (s *Store) sweep() {
 	s.files.closeUnused()
 }
 
-// discarded is the folder of a deleted log.
+// discarded is the folder of a deleted log, or the file of a deleted segment.
 type discarded struct {
 	dir  *logDir
 	path string
-	log  *Log // nil if it was found at the start
+	log  *Log  // nil if it was found at the start
+	file *file // nil for a folder
 	due  time.Time
 }
 
+func (d discarded) remove() error {
+	if d.file != nil {
+		return d.file.remove()
+	}
+	// The new name is durable first, or a crash could bring back the old one with half its files.
+	if err := d.dir.syncEntries(); err != nil {
+		return err
+	}
+	return d.dir.root.fs.RemoveAll(d.path)
+}
+
 func (d discarded) retire() {
+	if d.file != nil {
+		d.file.retire()
+	}
 	if d.log != nil {
 		d.log.eachFile((*file).retire)
 	}
@@ -194,13 +223,8 @@ func (s *Store) deleteDue(ctx context.Context) {
 		if ctx.Err() != nil {
 			continue
 		}
-		// The new name is durable first, or a crash could bring back the old one with half its files.
-		err := trash.dir.syncEntries()
-		if err == nil {
-			err = trash.dir.root.fs.RemoveAll(trash.path)
-		}
-		if err != nil {
-			s.logger.Error("could not delete the folder of a deleted log; the next start will try again", "folder", trash.path, "error", err)
+		if err := trash.remove(); err != nil {
+			s.logger.Error("could not remove deleted data; the next start will try again", "path", trash.path, "error", err)
 		}
 	}
 }

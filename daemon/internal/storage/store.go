@@ -39,6 +39,8 @@ type Store struct {
 	files    *fileCache
 	dirs     []*logDir
 
+	cleanerPace pacer
+
 	identityMutex sync.Mutex
 	session       int64
 
@@ -61,6 +63,7 @@ func Open(options Options) (*Store, error) {
 		return nil, err
 	}
 	s := &Store{settings: options.Settings, logger: options.Log, files: newFileCache(capacity, options.Log), woken: make(chan struct{}, 1)}
+	s.cleanerPace.bytesPerSecond = func() float64 { return s.settings.Broker().Cleaner.BytesPerSecondMax }
 	for _, path := range s.settings.Broker().LogDirs {
 		d, err := openDir(s, options.FS, path)
 		if err == nil {

@@ -1,6 +1,7 @@
 package storage
 
 import (
+	"cmp"
 	"math"
 	"slices"
 
@@ -14,7 +15,7 @@ import (
 // state and its aborted transactions. The log may then end before the offset.
 func (l *Log) TruncateTo(offset meta.Offset) error {
 	if offset >= l.EndOffset() && l.dropEmptyEpoch(offset) {
-		return l.writable()
+		return cmp.Or(l.readable(), l.home().err())
 	}
 	return l.cut(offset, func() error {
 		if offset < l.segments[0].base {
@@ -168,6 +169,7 @@ func (l *Log) retreatTo(end, trusted meta.Offset) error {
 	l.tail = nil
 	l.epochs.dropFrom(trusted)
 	l.recoveryPoint.lower(trusted)
+	l.cleaning.end.lower(trusted)
 	l.start.lower(end)
 	l.end.lower(end)
 	l.highWatermark.lower(end)

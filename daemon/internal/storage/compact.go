@@ -1,0 +1,262 @@
+package storage
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"math"
+	"slices"
+	"sort"
+
+	"klamm/daemon/internal/config"
+	"klamm/daemon/internal/meta"
+	"klamm/daemon/internal/record"
+)
+
+// compaction is one pass over a log. It maps the keys of the part that is new, as far as memory
+// allows, and then copies the log up to there without the records that are no longer needed.
+type compaction struct {
+	log      *Log
+	settings *config.Topic
+	now      meta.Timestamp
+
+	keys      *keyMap
+	end       meta.Offset // of what is mapped; batches from here on are copied as they are
+	aborted   map[meta.ProducerID][]meta.AbortedTransaction
+	producers map[meta.ProducerID]ActiveProducer
+
+	unmarked   map[meta.ProducerID]bool // has a batch in the copy that awaits its marker
+	horizonMax meta.Timestamp
+}
+
+// run compacts all of the segments but the last, which only says where they end.
+func (c *compaction) run(ctx context.Context, segments []*segment, keyBytesMax int64) error {
+	if err := c.learnTransactions(segments[0].base, segments[len(segments)-1].base); err != nil {
+		return err
+	}
+	if err := c.mapKeys(ctx, segments, keyBytesMax); err != nil {
+		return err
+	}
+	// Oldest first: wherever this stops, no record has outlived the tombstone or marker that cancels it.
+	for segments[0].base < c.end {
+		count := c.groupSize(segments)
+		if err := c.rewrite(ctx, segments[:count], segments[count].base); err != nil {
+			return err
+		}
+		segments = segments[count:]
+	}
+	return nil
+}
+
+func (c *compaction) learnTransactions(from, before meta.Offset) error {
+	c.aborted, c.producers, c.unmarked = map[meta.ProducerID][]meta.AbortedTransaction{}, map[meta.ProducerID]ActiveProducer{}, map[meta.ProducerID]bool{}
+	for _, p := range c.log.ActiveProducers() {
+		c.producers[p.ID] = p
+	}
+	aborted, err := c.log.AbortedTransactions(from, before)
+	for _, transaction := range aborted {
+		c.aborted[transaction.Producer] = append(c.aborted[transaction.Producer], transaction)
+	}
+	return err
+}
+
+func (c *compaction) isAborted(batch record.Batch) bool {
+	if !batch.Transactional() {
+		return false
+	}
+	aborted := c.aborted[batch.ProducerID()]
+	at := sort.Search(len(aborted), func(i int) bool { return aborted[i].Marker > batch.LastOffset() })
+	return at < len(aborted) && aborted[at].First <= batch.LastOffset()
+}
+
+// errMapFull ends the mapping of keys.
+var errMapFull = errors.New("no room for another key")
+
+func (c *compaction) mapKeys(ctx context.Context, segments []*segment, keyBytesMax int64) error {
+	c.end = segments[len(segments)-1].base
+	from := min(max(c.log.cleaning.end.load(), segments[0].base), c.end)
+	c.keys = newKeyMap(keyBytesMax, c.log.store.settings.Broker().Cleaner.LoadFactor, int64(c.end-from))
+	for i, s := range segments[:len(segments)-1] {
+		if segments[i+1].base <= from {
+			continue
+		}
+		err := c.read(ctx, s, from, func(batch record.Batch, _ bool) error {
+			if batch.Control() || c.isAborted(batch) {
+				return nil
+			}
+			var full error
+			err := batch.EachEntry(func(e record.Entry) bool {
+				if e.Key != nil && e.Offset >= from && !c.keys.put(e.Key, e.Offset) {
+					c.end, full = e.Offset, errMapFull
+				}
+				return full == nil
+			})
+			return errors.Join(err, full)
+		})
+		if errors.Is(err, errMapFull) {
+			return nil
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// read visits a segment's batches from the offset on, verified and at the cleaner's pace.
+func (c *compaction) read(ctx context.Context, s *segment, from meta.Offset, visit func(batch record.Batch, last bool) error) error {
+	first, err := s.seek(from, math.MaxInt64)
+	if err != nil {
+		return err
+	}
+	sizeBytes := s.sizeBytes.Load()
+	var visitErr error
+	position, err := s.data.scan(first.position, sizeBytes, verified, func(batch record.Batch, position int64) bool {
+		if visitErr = c.log.store.cleanerPace.spend(ctx, len(batch)); visitErr == nil {
+			visitErr = visit(batch, position+int64(len(batch)) == sizeBytes)
+		}
+		return visitErr == nil
+	})
+	if visitErr != nil {
+		return fmt.Errorf("%s at byte %d: %w", s.data.path(), position, visitErr)
+	}
+	return err
+}
+
+// groupSize counts the leading segments that are sure to fit into one.
+func (c *compaction) groupSize(segments []*segment) int {
+	var sizeBytes int64
+	var offsetEntries, timeEntries int
+	for i, s := range segments[:len(segments)-1] {
+		sizeBytes, offsetEntries, timeEntries = sizeBytes+s.sizeBytes.Load(), offsetEntries+s.offsets.count(), timeEntries+s.times.count()
+		fits := sizeBytes <= c.settings.SegmentBytes && segments[0].reaches(segments[i+1].base-1) &&
+			max(offsetEntries*offsetEntryBytes, timeEntries*timeEntryBytes) <= c.settings.SegmentIndexBytes
+		if i > 0 && (!fits || s.base >= c.end) {
+			return i
+		}
+	}
+	return len(segments) - 1
+}
+
+// rewrite puts one compacted segment in the place of a group that ends at the offset.
+func (c *compaction) rewrite(ctx context.Context, group []*segment, end meta.Offset) error {
+	draft := newDraft(c.log, group[0].base)
+	changed, err := c.copyInto(ctx, draft, group, end)
+	if err == nil && changed {
+		if err = draft.finish(); err == nil {
+			return c.log.swapIn(draft.segment, group, end)
+		}
+	}
+	if removeErr := draft.remove(); removeErr != nil {
+		return c.log.dir.fail(removeErr)
+	}
+	return err
+}
+
+func (c *compaction) copyInto(ctx context.Context, draft *draft, group []*segment, end meta.Offset) (changed bool, err error) {
+	if err := draft.begin(); err != nil {
+		return false, err
+	}
+	changed = len(group) > 1
+	for i, s := range group {
+		endsPass := i == len(group)-1 && end >= c.end
+		stillAborted := map[meta.Offset]bool{}
+		err := c.read(ctx, s, s.base, func(batch record.Batch, last bool) error {
+			if batch.Control() && c.unmarked[batch.ProducerID()] {
+				stillAborted[batch.BaseOffset()] = true
+			}
+			// The pass's last batch stays, if only as a header: nothing else may lead a reader across the gap.
+			kept, err := c.sift(batch, endsPass && last)
+			changed = changed || len(kept) != len(batch) || kept.CRC() != batch.CRC()
+			if err != nil || kept == nil {
+				return err
+			}
+			return errors.Join(draft.add(kept), c.log.store.cleanerPace.spend(ctx, len(kept)))
+		})
+		if err != nil {
+			return false, err
+		}
+		err = s.aborted.visitFrom(0, func(entry []byte) bool {
+			if stillAborted[abortedAt(entry)] {
+				draft.aborted.add(slices.Clone(entry))
+			}
+			return true
+		})
+		if err != nil {
+			return false, err
+		}
+	}
+	return changed, nil
+}
+
+// sift returns what stays of a batch, or nil. A pinned batch stays even if none of its records do.
+func (c *compaction) sift(batch record.Batch, pinned bool) (kept record.Batch, err error) {
+	producer, active := c.producers[batch.ProducerID()]
+	switch {
+	case batch.Control():
+		// Until a producer writes in a new epoch, only the marker says that the old one is fenced.
+		fences := active && producer.LastOffset == meta.NoOffset && producer.Epoch == batch.ProducerEpoch()
+		return c.siftMarker(batch, pinned || fences)
+	case batch.BaseOffset() >= c.end:
+		kept = batch
+	default:
+		if kept, err = c.siftRecords(batch); err != nil {
+			return nil, err
+		}
+		// A producer's last batch holds its sequence number.
+		if kept.Count() == 0 && !pinned && (!active || producer.LastOffset != batch.LastOffset()) {
+			return nil, nil
+		}
+	}
+	if kept.Transactional() {
+		c.unmarked[kept.ProducerID()] = true
+	}
+	return kept, nil
+}
+
+// siftRecords gives tombstones a horizon in the pass that removes what they delete, and drops them in a pass after it.
+func (c *compaction) siftRecords(batch record.Batch) (record.Batch, error) {
+	horizon, decided := batch.DeleteHorizon()
+	aborted, expired, hasTombstone := c.isAborted(batch), decided && horizon <= c.now, false
+	keep := func(e record.Entry) bool {
+		if aborted || e.Offset < c.end && (e.Key == nil || c.keys.supersedes(e.Key, e.Offset) || e.Tombstone && expired) {
+			return false
+		}
+		hasTombstone = hasTombstone || e.Tombstone
+		return true
+	}
+	return batch.Filter(keep, func() meta.Timestamp {
+		if !hasTombstone || batch.LastOffset() >= c.end {
+			return meta.NoTimestamp
+		}
+		if decided {
+			c.horizonMax = max(c.horizonMax, horizon)
+			return meta.NoTimestamp
+		}
+		c.horizonMax = max(c.horizonMax, c.newHorizon())
+		return c.newHorizon()
+	})
+}
+
+// siftMarker treats a marker like a tombstone, once nothing is left of its transaction.
+func (c *compaction) siftMarker(batch record.Batch, pinned bool) (record.Batch, error) {
+	if _, err := batch.Marker(); err != nil { // It was emptied, or is of a kind that ends no transaction.
+		if batch.Count() == 0 && !pinned {
+			return nil, nil
+		}
+		return batch, nil
+	}
+	needed := c.unmarked[batch.ProducerID()] || batch.BaseOffset() >= c.end
+	delete(c.unmarked, batch.ProducerID())
+	switch horizon, decided := batch.DeleteHorizon(); {
+	case needed || decided && (pinned || horizon > c.now):
+		return batch, nil
+	case decided:
+		return nil, nil
+	}
+	return batch.Filter(func(record.Entry) bool { return true }, c.newHorizon)
+}
+
+func (c *compaction) newHorizon() meta.Timestamp {
+	return c.now + meta.Timestamp(c.settings.TombstoneRetention.Milliseconds())
+}

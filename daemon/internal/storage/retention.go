@@ -1,0 +1,157 @@
+package storage
+
+import (
+	"context"
+	"time"
+
+	"klamm/daemon/internal/config"
+	"klamm/daemon/internal/meta"
+)
+
+// firstRetentionDelayMax frees a full disk soon after a restart, yet leaves the controller time to name the logs.
+const firstRetentionDelayMax = 30 * time.Second
+
+func (s *Store) runRetention(ctx context.Context) {
+	interval := max(s.settings.Broker().RetentionCheckInterval, shortestInterval)
+	for wait := min(interval, firstRetentionDelayMax); pause(ctx, wait); wait = interval {
+		s.enforceRetention(ctx, time.Now())
+	}
+}
+
+// enforceRetention deletes what has expired. A log with nothing to delete costs no I/O.
+func (s *Store) enforceRetention(ctx context.Context, now time.Time) {
+	report := func(l *Log, err error) {
+		if err != nil && l.home().err() == nil {
+			s.logger.Warn("could not apply retention; it will be tried again", "partition", l.id, "error", err)
+		}
+	}
+	due := s.keptLogs(func(l *Log) bool {
+		due, err := l.prepareRetention(now)
+		report(l, err)
+		return due
+	})
+	s.secure(ctx, due)
+	for _, l := range due {
+		if ctx.Err() != nil {
+			return
+		}
+		report(l, l.upkeep.whenFree(ctx, func(context.Context) error { return l.unlessClosed(l.deleteExpired(now)) }))
+	}
+}
+
+// prepareRetention reports whether anything has expired. If everything has, it rolls the active segment.
+func (l *Log) prepareRetention(now time.Time) (bool, error) {
+	l.cutMutex.RLock()
+	segments := l.segmentsFrom(0)
+	last := segments[len(segments)-1]
+	end := l.EndOffset()
+	count, err := l.countExpired(segments, end, now)
+	l.cutMutex.RUnlock()
+	if err == nil && count == len(segments) {
+		err = l.rollIf(func(active *segment) bool { return active == last && l.EndOffset() == end })
+	}
+	return err == nil && count > 0, l.unlessClosed(err)
+}
+
+// countExpired counts the leading segments that may go, of a run that ends at the offset.
+func (l *Log) countExpired(segments []*segment, end meta.Offset, now time.Time) (int, error) {
+	settings, start, committed := l.settings(), l.StartOffset(), l.HighWatermark()
+	remainingBytes := l.SizeBytes()
+	for i, s := range segments {
+		next, sizeBytes := end, s.sizeBytes.Load()
+		if i+1 < len(segments) {
+			next = segments[i+1].base
+		}
+		if next > committed || next == s.base {
+			return i, nil
+		}
+		remainingBytes -= sizeBytes
+		if next <= start {
+			continue
+		}
+		if expired, err := s.expired(settings, remainingBytes, now); !expired {
+			return i, err
+		}
+	}
+	return len(segments), nil
+}
+
+// expired judges the oldest segment, without which remainingBytes would be left.
+func (s *segment) expired(settings *config.Topic, remainingBytes int64, now time.Time) (bool, error) {
+	switch {
+	case !settings.Delete:
+		return false, nil
+	case settings.RetentionBytes >= 0 && remainingBytes >= settings.RetentionBytes:
+		return true, nil
+	case settings.Retention == config.Forever:
+		return false, nil
+	case s.sizeBytes.Load() == 0: // Compaction has emptied it.
+		return true, nil
+	}
+	newest, err := s.newestTime()
+	return err == nil && elapsed(newest, settings.Retention, now), err
+}
+
+// deleteExpired goes from the oldest segment, so that a crash leaves a log with no hole.
+func (l *Log) deleteExpired(now time.Time) error {
+	l.flushMutex.Lock()
+	defer l.flushMutex.Unlock()
+	if err := l.writable(); err != nil {
+		return err
+	}
+	segments := l.securedSegments()
+	last := len(segments) - 1
+	count, err := l.countExpired(segments[:last], segments[last].base, now)
+	if err != nil || count == 0 {
+		return err
+	}
+	doomed, start, sizeBytes := segments[:count], segments[count].base, l.SizeBytes()
+	if err := l.AdvanceStartOffset(start); err != nil {
+		return err
+	}
+	if err := l.deleteOldest(doomed, start); err != nil {
+		return l.dir.fail(err)
+	}
+	l.store.logger.Info("deleted expired segments", "partition", l.id, "segments", count, "bytes", sizeBytes-l.SizeBytes(), "start", l.StartOffset())
+	return nil
+}
+
+func (l *Log) deleteOldest(doomed []*segment, end meta.Offset) error {
+	if err := l.dropSnapshotsBelow(end); err != nil {
+		return err
+	}
+	for _, s := range doomed {
+		if err := l.markDeleted(s); err != nil {
+			return err
+		}
+	}
+	// Only once the files are gone for good may the checkpoint stop hiding their records.
+	if err := l.folder.sync(); err != nil {
+		return err
+	}
+	l.replaceSegments(doomed)
+	return l.dispose(doomed)
+}
+
+// SyncStartOffsets makes the logs' start offsets durable, with one checkpoint for each directory.
+// It returns an error, or nil, for each log.
+func (s *Store) SyncStartOffsets(logs []*Log) []error {
+	errs := make([]error, len(logs))
+	for i, l := range logs {
+		// A log that came back shorter than its start would hand out offsets a second time.
+		if l.recoveryPoint.load() < l.StartOffset() {
+			errs[i] = l.flush(everything)
+		}
+	}
+	written := map[*logDir]error{}
+	for i, l := range logs {
+		d := l.home()
+		if _, done := written[d]; !done {
+			written[d] = d.writeNow(func() error { return d.checkpointOne(&d.starts) })
+		}
+		if errs[i] == nil {
+			errs[i] = written[d]
+		}
+	}
+	return errs
+}

@@ -1,0 +1,110 @@
+package storage
+
+import (
+	"errors"
+	"math"
+	"strings"
+
+	"klamm/daemon/internal/config"
+	"klamm/daemon/internal/meta"
+	"klamm/daemon/internal/record"
+)
+
+var errOverflow = errors.New("the compacted segment would exceed 2 GiB")
+
+// draft is a compacted segment while it is written, under names that a restart deletes.
+type draft struct {
+	*segment
+	settings       *config.Topic
+	buffer         []byte
+	bufferBytesMax int
+}
+
+func newDraft(l *Log, base meta.Offset) *draft {
+	cleaner := l.store.settings.Broker().Cleaner
+	d := &draft{segment: newSegment(l.folder, base), settings: l.settings(), bufferBytesMax: cleaner.IOBufferBytes / max(cleaner.Threads, 1)}
+	for _, f := range d.files() {
+		f.name += cleanedSuffix
+	}
+	return d
+}
+
+func (d *draft) begin() error {
+	if err := d.data.create(); err != nil {
+		return err
+	}
+	return d.storeIndexes()
+}
+
+func (d *draft) add(batch record.Batch) error {
+	position := d.sizeBytes.Load()
+	if position+int64(len(batch)) > math.MaxInt32 {
+		return errOverflow
+	}
+	d.note(batch, position, d.settings)
+	d.sizeBytes.Add(int64(len(batch)))
+	if d.buffer = append(d.buffer, batch...); len(d.buffer) < d.bufferBytesMax {
+		return nil
+	}
+	return d.drain()
+}
+
+func (d *draft) drain() error {
+	if err := d.data.writeAt(d.buffer, d.sizeBytes.Load()-int64(len(d.buffer))); err != nil {
+		return err
+	}
+	d.buffer = d.buffer[:0]
+	return d.spillIndexes()
+}
+
+// finish makes the draft's contents durable.
+func (d *draft) finish() error {
+	d.indexMaxTimestamp()
+	if err := errors.Join(d.drain(), d.storeIndexes()); err != nil {
+		return err
+	}
+	for _, x := range d.indexes() {
+		x.shrink()
+	}
+	d.settled = true
+	return d.sync()
+}
+
+// swapIn puts a finished draft in the place of the segments that end at the offset, by the steps that
+// settleLeftovers and Kafka's own recovery can complete or undo. Appends and reads go on meanwhile.
+func (l *Log) swapIn(cleaned *segment, outgoing []*segment, end meta.Offset) error {
+	l.flushMutex.Lock()
+	defer l.flushMutex.Unlock()
+	retireOutgoing := func() error {
+		l.replaceSegments(outgoing, cleaned)
+		for _, s := range outgoing {
+			if err := l.markDeleted(s); err != nil {
+				return err
+			}
+		}
+		return l.dispose(outgoing)
+	}
+	for _, step := range []func() error{
+		func() error { return l.dropSnapshotsBelow(end) },
+		func() error { return cleaned.changeSuffix(cleanedSuffix, swapSuffix) },
+		retireOutgoing,
+		func() error { return cleaned.changeSuffix(swapSuffix, "") },
+	} {
+		if err := errors.Join(step(), l.folder.sync()); err != nil {
+			return l.dir.fail(err)
+		}
+	}
+	return nil
+}
+
+// changeSuffix renames the data first, as Kafka does.
+func (s *segment) changeSuffix(from, to string) error {
+	for _, f := range s.files() {
+		if f == &s.aborted.file && !s.aborted.exists {
+			f.relabel(strings.TrimSuffix(f.name, from) + to)
+		} else if err := f.rename(strings.TrimSuffix(f.name, from) + to); err != nil {
+			return err
+		}
+	}
+	return nil
+}

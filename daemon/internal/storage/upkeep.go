@@ -1,0 +1,202 @@
+package storage
+
+import (
+	"context"
+	"errors"
+	"io/fs"
+	"strconv"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+
+	"klamm/daemon/internal/meta"
+)
+
+// upkeep is the right to delete or rewrite a log's rolled segments, which stay as they are for its holder.
+// Retention and compaction hold it for long, so they give way to whoever else wants it.
+type upkeep struct {
+	allowed   atomic.Bool
+	mutex     sync.Mutex
+	claimants atomic.Int32
+	interrupt atomic.Pointer[context.CancelFunc]
+}
+
+// AllowUpkeep lets retention and compaction work on the log, or stops them. At first they may not: until
+// the controller has named the partition, the settings under its name may be another topic's, or none's.
+func (l *Log) AllowUpkeep(allowed bool) { l.upkeep.allowed.Store(allowed) }
+
+// seize interrupts the holder and takes its place.
+func (u *upkeep) seize() (release func()) {
+	u.claimants.Add(1)
+	defer u.claimants.Add(-1)
+	if interrupt := u.interrupt.Load(); interrupt != nil {
+		(*interrupt)()
+	}
+	u.mutex.Lock()
+	return u.mutex.Unlock
+}
+
+// whenFree runs work unless the right is taken. Being interrupted is no error.
+func (u *upkeep) whenFree(ctx context.Context, work func(context.Context) error) error {
+	if !u.mutex.TryLock() {
+		return nil
+	}
+	defer u.mutex.Unlock()
+	ctx, interrupt := context.WithCancel(ctx)
+	defer interrupt()
+	u.interrupt.Store(&interrupt)
+	defer u.interrupt.Store(nil)
+	if u.claimants.Load() > 0 {
+		return nil
+	}
+	if err := work(ctx); !errors.Is(err, context.Canceled) {
+		return err
+	}
+	return nil
+}
+
+// keptLogs lists, in no order, the logs that are open to upkeep and wanted.
+func (s *Store) keptLogs(wanted func(*Log) bool) (logs []*Log) {
+	for _, d := range s.dirs {
+		if d.err() != nil {
+			continue
+		}
+		for _, l := range d.logs() {
+			if l.upkeep.allowed.Load() && wanted(l) {
+				logs = append(logs, l)
+			}
+		}
+	}
+	return logs
+}
+
+// secure makes the logs' rolled segments eligible for upkeep, with one checkpoint for each directory.
+func (s *Store) secure(ctx context.Context, logs []*Log) {
+	var group errgroup.Group
+	group.SetLimit(flushersPerDir * len(s.dirs))
+	homes := map[*logDir]bool{}
+	for _, l := range logs {
+		if ctx.Err() != nil {
+			break
+		}
+		homes[l.home()] = true
+		group.Go(func() error { return l.unlessClosed(l.flush(rolledSegments)) })
+	}
+	if err := group.Wait(); err != nil {
+		s.logger.Warn("putting off the upkeep of logs that could not be synced", "first", err)
+	}
+	for d := range homes {
+		d.attempt(d.checkpointAll)
+	}
+}
+
+// unlessClosed drops an error that only says that the log was deleted meanwhile.
+func (l *Log) unlessClosed(err error) error {
+	if l.closed.Load() {
+		return nil
+	}
+	return err
+}
+
+// securedSegments returns the leading segments that recovery will never read again, and one more, whose
+// base is where they end. Producer state comes from replay above the checkpoint, so that part must stay whole.
+func (l *Log) securedSegments() []*segment {
+	l.dir.checkpointMutex.Lock()
+	trusted := l.dir.recoveryPoints.stored[l.id]
+	l.dir.checkpointMutex.Unlock()
+	l.writeMutex.Lock()
+	defer l.writeMutex.Unlock()
+	count := 0
+	for count+1 < len(l.segments) && l.segments[count].settled && l.segments[count+1].base <= trusted {
+		count++
+	}
+	return l.segments[:count+1]
+}
+
+// rollIf starts a new segment without waiting for an append, if the active one has records and is due.
+func (l *Log) rollIf(due func(active *segment) bool) error {
+	l.writeMutex.Lock()
+	defer l.writeMutex.Unlock()
+	if active := l.active(); l.closed.Load() || active.sizeBytes.Load() == 0 || !due(active) {
+		return nil
+	}
+	if err := l.dir.err(); err != nil {
+		return err
+	}
+	if err := l.rollAt(l.EndOffset()); err != nil {
+		return l.dir.writeFailed(err)
+	}
+	return nil
+}
+
+// replaceSegments publishes the log with others in the place of a run of rolled segments.
+func (l *Log) replaceSegments(outgoing []*segment, incoming ...*segment) {
+	l.writeMutex.Lock()
+	defer l.writeMutex.Unlock()
+	l.cutMutex.Lock()
+	defer l.cutMutex.Unlock()
+	from := len(l.segments) - len(l.segmentsFrom(outgoing[0].base))
+	segments := append(append(l.segments[:from:from], incoming...), l.segments[from+len(outgoing):]...)
+	l.setSegments(segments, l.EndOffset())
+}
+
+// dropSnapshotsBelow deletes the snapshots from which a replay would miss batches, such as the marker
+// that ends a transaction which they have as open. The caller holds flushMutex.
+func (l *Log) dropSnapshotsBelow(offset meta.Offset) error {
+	for len(l.snapshots) > 0 && l.snapshots[0] < offset {
+		if err := l.folder.remove(fileName(l.snapshots[0], snapshotSuffix)); err != nil {
+			return err
+		}
+		l.snapshots = l.snapshots[1:]
+	}
+	return l.folder.sync()
+}
+
+// markDeleted renames a segment's data, which stays readable for the responses that are on their way out.
+func (l *Log) markDeleted(s *segment) error {
+	name := s.data.name + deletedSuffix
+	// A compacted segment has its predecessor's name, which may still be taken.
+	for attempt := 1; ; attempt++ {
+		_, err := l.folder.fs.Stat(l.folder.join(name))
+		if errors.Is(err, fs.ErrNotExist) {
+			return s.data.rename(name)
+		}
+		if err != nil {
+			return err
+		}
+		name = s.data.name + "." + strconv.Itoa(attempt) + deletedSuffix
+	}
+}
+
+// dispose removes the indexes of segments that are marked and no longer published, and in time their data.
+func (l *Log) dispose(segments []*segment) error {
+	due := time.Now().Add(l.settings().FileDeleteDelay)
+	for _, s := range segments {
+		l.store.discard(discarded{dir: l.dir, path: s.data.path(), file: s.data, due: due})
+		for _, x := range s.indexes() {
+			if err := x.remove(); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+// elapsed reports whether more than the duration lies between a timestamp and now.
+func elapsed(since meta.Timestamp, duration time.Duration, now time.Time) bool {
+	return now.UnixMilli()-int64(since) > duration.Milliseconds()
+}
+
+// newestTime is the segment's largest timestamp or, if its records have none, when it was last written.
+func (s *segment) newestTime() (meta.Timestamp, error) {
+	if timestamp := s.maxTimestamp.Load(); timestamp >= 0 {
+		return meta.Timestamp(timestamp), nil
+	}
+	info, err := s.data.folder.fs.Stat(s.data.path())
+	if err != nil {
+		return meta.NoTimestamp, err
+	}
+	return meta.Timestamp(info.ModTime().UnixMilli()), nil
+}
