@@ -1,10 +1,22 @@
 package cli
 
 import (
+	"context"
 	"errors"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
 
 	"github.com/spf13/cobra"
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"klamm/cmd/internal/render"
+	"klamm/daemon/client"
 )
+
+// completionPatience is how long a key press may wait for a cluster.
+const completionPatience = 2 * time.Second
 
 // addCompletionCommand adds cobra's own, which left alone answers an unknown shell with its
 // help and exit code 0: an installer would save that as the script.
@@ -23,4 +35,87 @@ func (a *app) addCompletionCommand(root *cobra.Command) {
 func complete(command *cobra.Command, flag string, choices ...string) {
 	// This fails only for a flag that does not exist or has its choices already.
 	_ = command.RegisterFlagCompletionFunc(flag, cobra.FixedCompletions(choices, cobra.ShellCompDirectiveNoFileComp))
+}
+
+// lister reads the names of one kind of thing from a cluster.
+type lister func(context.Context, *client.Cluster) ([]string, error)
+
+// offerNames completes the flags that mean the same in every command that has them.
+func (t *target) offerNames(command *cobra.Command) {
+	for flag, list := range map[string]lister{
+		"topic": topicNames, "topic-list": topicNames, "broker-list": brokerNames, "drain": brokerNames, "group": groupNames,
+	} {
+		if command.Flags().Lookup(flag) != nil {
+			t.offer(command, flag, list)
+		}
+	}
+}
+
+// offer completes a flag with names from the cluster that the command line is for.
+func (t *target) offer(command *cobra.Command, flag string, list lister) {
+	_ = command.RegisterFlagCompletionFunc(flag, t.completer(list)) // as in complete
+}
+
+// completer completes the last item of a comma-separated list.
+func (t *target) completer(list lister) cobra.CompletionFunc {
+	return func(command *cobra.Command, _ []string, typed string) (choices []string, _ cobra.ShellCompDirective) {
+		cut := strings.LastIndex(typed, ",") + 1
+		earlier := split(typed[:cut], ",")
+		brief := *t
+		brief.timeout = timeout(completionPatience)
+		err := brief.run(command.Context(), func(ctx context.Context, cluster *client.Cluster) error {
+			names, err := list(ctx, cluster)
+			for _, name := range names {
+				// Any client can name a group, and a shell would print the name raw.
+				if strings.HasPrefix(name, typed[cut:]) && !slices.Contains(earlier, name) && render.Escape(name) == name {
+					choices = append(choices, typed[:cut]+name)
+				}
+			}
+			return err
+		})
+		if err != nil {
+			cobra.CompDebugln(err.Error(), false) // the prompt is no place for it
+		}
+		return choices, cobra.ShellCompDirectiveNoFileComp
+	}
+}
+
+func topicNames(ctx context.Context, cluster *client.Cluster) (names []string, err error) {
+	layout, err := cluster.Layout(ctx, nil)
+	if err != nil {
+		return nil, err
+	}
+	for _, topic := range layout.Topics {
+		names = append(names, topic.Name)
+	}
+	return names, nil
+}
+
+func brokerNames(ctx context.Context, cluster *client.Cluster) (names []string, err error) {
+	layout, err := cluster.Layout(ctx, []string{})
+	if err != nil {
+		return nil, err
+	}
+	for _, broker := range layout.Brokers {
+		names = append(names, strconv.Itoa(int(broker.ID)))
+	}
+	return names, nil
+}
+
+// groupNames returns what it could learn along with any error: each broker knows only its own.
+func groupNames(ctx context.Context, cluster *client.Cluster) (names []string, err error) {
+	layout, err := cluster.Layout(ctx, []string{})
+	if err != nil {
+		return nil, err
+	}
+	for _, broker := range layout.Brokers {
+		response, failure := cluster.RequestBroker(ctx, broker.ID, kmsg.NewPtrListGroupsRequest())
+		if err = both(err, failure); failure == nil {
+			for _, group := range response.(*kmsg.ListGroupsResponse).Groups {
+				names = append(names, group.Group)
+			}
+		}
+	}
+	slices.Sort(names)
+	return names, err
 }

@@ -40,6 +40,7 @@ func (t *target) addFlags(command *cobra.Command) {
 	flags.StringVar(&t.commandConfig, "command-config", "", "`file` of client properties")
 	flags.Var(&t.timeout, "timeout", "how long to wait, as 30s or in milliseconds (default: 30s, or no limit with --wait)")
 	t.addOutputFlag(command)
+	t.offerNames(command)
 }
 
 func (t *target) check(u *usage) { u.exclusive("bootstrap-server", "zookeeper") }

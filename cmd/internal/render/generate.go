@@ -1,0 +1,104 @@
+package render
+
+import (
+	"fmt"
+	"strings"
+
+	"github.com/dustin/go-humanize"
+
+	"klamm/reassign"
+)
+
+const (
+	loadBarWidth = 20
+	// changesListedMax keeps a long plan from scrolling its summary off the screen.
+	changesListedMax = 40
+)
+
+// Generated shows a proposed plan. Kafka's two documents are meant to be copied, so the table
+// keeps them, unless the plan was saved.
+func Generated(proposal reassign.Proposal, bySize, saved bool) View {
+	text := func(page *Page) {
+		page.Line("Current partition replica assignment")
+		page.document(proposal.Current)
+		page.Line("")
+		page.Line("Proposed partition reassignment configuration")
+		page.document(proposal.Proposed)
+	}
+	return View{Value: proposal, Text: text, Table: func(page *Page) {
+		if !saved {
+			text(page)
+			page.Line("")
+		}
+		if changes := proposal.Changes.Partitions; len(changes) > 0 && len(changes) <= changesListedMax {
+			changeTable(page, proposal.Current.Partitions, changes)
+		}
+		BeforeAndAfter(proposal, bySize).Text(page)
+	}}
+}
+
+// BeforeAndAfter shows what a plan does to each broker, and what it costs.
+func BeforeAndAfter(proposal reassign.Proposal, bySize bool) View {
+	weight := func(load reassign.Load) float64 {
+		if bySize {
+			return float64(*load.Bytes)
+		}
+		return float64(load.Replicas)
+	}
+	return View{Text: func(page *Page) {
+		header := []string{"BROKER", "RACK", "REPLICAS", "LEADERS", "BYTES"}
+		if page.terminal {
+			header = append(header, "BEFORE", "AFTER")
+		}
+		heaviest := 1.0
+		for _, b := range proposal.Brokers {
+			heaviest = max(heaviest, weight(b.Before), weight(b.After))
+		}
+		var rows [][]string
+		for _, b := range proposal.Brokers {
+			row := []string{
+				number(b.Broker), b.Rack,
+				fromTo(number(b.Before.Replicas), number(b.After.Replicas)),
+				fromTo(number(b.Before.Leaders), number(b.After.Leaders)),
+				fromTo(sizeIfKnown(b.Before.Bytes), sizeIfKnown(b.After.Bytes)),
+			}
+			if !b.Live {
+				row[0] += " (down)"
+			}
+			if page.terminal {
+				row = append(row, loadBar(weight(b.Before)/heaviest), loadBar(weight(b.After)/heaviest))
+			}
+			rows = append(rows, row)
+		}
+		page.Table(header, rows)
+		page.Line("\n%s", planCost(proposal))
+	}}
+}
+
+func planCost(proposal reassign.Proposal) string {
+	changed := len(proposal.Changes.Partitions)
+	if changed == 0 {
+		return "The plan changes nothing."
+	}
+	return fmt.Sprintf("The plan changes %d partition%s and copies %d replica%s. Bytes to copy: %s.",
+		changed, plural(changed), proposal.ReplicasToCopy, plural(proposal.ReplicasToCopy), sizeIfKnown(proposal.BytesToCopy))
+}
+
+func fromTo(before, after string) string {
+	if before == after {
+		return before
+	}
+	return before + " -> " + after
+}
+
+func sizeIfKnown(bytes *int64) string {
+	if bytes == nil {
+		return "unknown"
+	}
+	return humanize.Bytes(uint64(*bytes))
+}
+
+func loadBar(fraction float64) string {
+	filled := int(fraction*loadBarWidth + 0.5)
+	return strings.Repeat("█", filled) + strings.Repeat("░", loadBarWidth-filled)
+}
