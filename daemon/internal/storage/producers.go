@@ -64,6 +64,9 @@ func (ps producers) check(batch record.Batch) (original *written, err error) {
 	if batch.Control() {
 		return nil, p.checkMarker(batch)
 	}
+	if batch.Transactional() && batch.BaseSequence() == noSequence {
+		return nil, nil //nolint:nilnil // A group coordinator's, which never retries. Clients may not send such a batch.
+	}
 	expected := int32(0)
 	if epoch == p.epoch {
 		delta := int32(batch.LastOffset() - batch.BaseOffset())
