@@ -22,6 +22,7 @@ func (h *Handler) leaderAndISR(ctx context.Context, _ *wire.Caller, request *kms
 			return wire.Reply{}, fmt.Errorf("reading the settings of new topics: %w", err)
 		}
 	}
+	h.loadThrottles(ctx, directives)
 
 	var outcomes []replica.Outcome
 	err := h.obey(command{request.ControllerID, request.ControllerEpoch, request.BrokerEpoch, request.IsKRaftController}, func() {

@@ -62,6 +62,8 @@ func table() []route {
 		{kmsg.AlterPartition, 0, 3, lists, fromBrokers, byController((*controller.Controller).AlterPartition)},
 		{kmsg.DescribeCluster, 0, 1, small, fromClients, answering((*Handler).describeCluster)},
 		{kmsg.AllocateProducerIDs, 0, 0, small, fromBrokers, byController((*controller.Controller).AllocateProducerIDs)},
+		{wire.DescribeJobs, 0, 0, small, fromClients, byMetaops(metaops.Ops.Jobs)},
+		{wire.AlterJobs, 0, 0, bulk, fromClients, byMetaops(metaops.Ops.Jobs)},
 	}
 }
 
