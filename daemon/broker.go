@@ -13,6 +13,7 @@ import (
 	"klamm/daemon/internal/meta"
 	"klamm/daemon/internal/replica"
 	"klamm/daemon/internal/storage"
+	"klamm/daemon/internal/txn"
 	"klamm/daemon/internal/vfs"
 	"klamm/daemon/internal/wire"
 )
@@ -81,9 +82,13 @@ func (b *broker) serve(ctx context.Context, listeners *listeners) error {
 	b.fetchers = fetcher.NewPool(b.replicas, b.peers)
 	defer b.fetchers.Close()
 	candidate := controller.New(controller.Options{Self: self, Settings: b.settings, Peers: b.peers, Log: b.log})
+	transactions := txn.New(txn.Options{
+		Self: self, BrokerEpoch: b.replicas.BrokerEpoch, Settings: b.settings, View: b.view, Peers: b.peers, Session: b.membership.session.Load, Log: b.log,
+	})
+	defer transactions.Close()
 	handler := api.NewHandler(api.Options{
 		Self: self, ClusterID: b.membership.identity.Cluster, Settings: b.settings, View: b.view, Store: b.store,
-		Replicas: b.replicas, Fetchers: b.fetchers, Controller: candidate, Peers: b.peers, Session: b.membership.session.Load, Log: b.log,
+		Replicas: b.replicas, Fetchers: b.fetchers, Controller: candidate, Transactions: transactions, Peers: b.peers, Session: b.membership.session.Load, Log: b.log,
 	})
 	defer handler.Close()
 

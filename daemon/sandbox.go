@@ -89,7 +89,9 @@ func (o SandboxOptions) brokerProperties(id int, zooKeeper string) map[string]st
 		"log.dirs":                   filepath.Join(o.Dir, fmt.Sprintf("broker-%d", id)),
 		"zookeeper.connect":          zooKeeper,
 		"default.replication.factor": strconv.Itoa(replicas),
-		"controlled.shutdown.enable": "false", // all stop together, so there is no one to hand over to
+		"transaction.state.log.replication.factor": strconv.Itoa(replicas),
+		"transaction.state.log.min.isr":            strconv.Itoa(replicas/2 + 1),
+		"controlled.shutdown.enable":               "false", // all stop together, so there is no one to hand over to
 	}
 }
 

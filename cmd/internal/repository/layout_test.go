@@ -32,6 +32,7 @@ var layers = []string{
 	"daemon",
 	"daemon/client",
 	"daemon/internal/api",
+	"daemon/internal/txn",
 	"daemon/internal/controller",
 	"daemon/internal/controller/decide",
 	"daemon/internal/fetcher",

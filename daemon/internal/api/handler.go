@@ -17,23 +17,25 @@ import (
 	"klamm/daemon/internal/meta"
 	"klamm/daemon/internal/replica"
 	"klamm/daemon/internal/storage"
+	"klamm/daemon/internal/txn"
 	"klamm/daemon/internal/wire"
 	"klamm/daemon/internal/zkstore"
 )
 
 // Options is the parts of a broker that requests act on.
 type Options struct {
-	Self       meta.BrokerID
-	ClusterID  string
-	Settings   *config.Live
-	View       *meta.View
-	Store      *storage.Store
-	Replicas   *replica.Manager
-	Fetchers   *fetcher.Pool
-	Controller *controller.Controller
-	Peers      *wire.Peers
-	Session    func() *zkstore.Session // the latest, which may have expired
-	Log        *slog.Logger
+	Self         meta.BrokerID
+	ClusterID    string
+	Settings     *config.Live
+	View         *meta.View
+	Store        *storage.Store
+	Replicas     *replica.Manager
+	Fetchers     *fetcher.Pool
+	Controller   *controller.Controller
+	Transactions *txn.Coordinator
+	Peers        *wire.Peers
+	Session      func() *zkstore.Session // the latest, which may have expired
+	Log          *slog.Logger
 }
 
 // Handler is a broker's wire.Handler.
