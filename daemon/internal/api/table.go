@@ -49,6 +49,7 @@ func table() []route {
 		{kmsg.ApiVersions, 0, 4, small, fromClients, answering((*Handler).apiVersions)},
 		{kmsg.CreateTopics, 0, 7, lists, fromClients, answering((*Handler).createTopics)},
 		{kmsg.DeleteTopics, 0, 6, lists, fromClients, answering((*Handler).deleteTopics)},
+		{kmsg.DeleteRecords, 0, 2, lists, fromClients, answering((*Handler).deleteRecords)},
 		{kmsg.InitProducerID, 0, 5, small, fromClients, answering((*Handler).initProducerID)},
 		{kmsg.OffsetForLeaderEpoch, 0, 4, lists, fromBrokers, answering((*Handler).offsetForLeaderEpoch)},
 		{kmsg.DescribeConfigs, 0, 4, lists, fromClients, byMetaops(metaops.Ops.DescribeConfigs)},

@@ -41,6 +41,7 @@ type Broker struct {
 	StartOffsetCheckpointInterval   time.Duration
 	HighWatermarkCheckpointInterval time.Duration
 	RetentionCheckInterval          time.Duration
+	DiskMoveRate                    int64 // bytes a second, or Unthrottled
 	ProducerIDExpiration            time.Duration
 
 	DefaultPartitions        int32

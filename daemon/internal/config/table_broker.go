@@ -87,7 +87,7 @@ func directorySettings(b *Broker) []setting {
 			doc: "How often each log's start offset is saved."},
 		{name: "replica.high.watermark.checkpoint.interval.ms", kind: long, preset: "5000", allowed: atLeast(1), into: &b.HighWatermarkCheckpointInterval,
 			doc: "How often high watermarks are saved."},
-		{name: "log.retention.check.interval.ms", kind: long, preset: "300000", allowed: atLeast(1), inert: true, into: &b.RetentionCheckInterval,
+		{name: "log.retention.check.interval.ms", kind: long, preset: "300000", allowed: atLeast(1), into: &b.RetentionCheckInterval,
 			doc: "How often logs are checked for segments past their retention."},
 		{name: "producer.id.expiration.ms", kind: integer, preset: "86400000", allowed: atLeast(1), change: inFileOrLive, into: &b.ProducerIDExpiration,
 			doc: "How long a partition remembers a silent idempotent producer, and so recognises its retries."},
@@ -144,6 +144,8 @@ func replicationSettings(b *Broker) []setting {
 			doc: "How long a follower waits for its leader's answer."},
 		{name: "leader.replication.throttled.rate", kind: long, preset: longMax, allowed: atLeast(0), change: liveOnly, into: &b.LeaderThrottledRate,
 			doc: "Bytes a second that this broker sends to throttled replicas that are catching up."},
+		{name: "replica.alter.log.dirs.io.max.bytes.per.second", kind: long, preset: longMax, allowed: atLeast(0), change: liveOnly, into: &b.DiskMoveRate,
+			doc: "Bytes a second that this broker copies between its own log directories."},
 		{name: "follower.replication.throttled.rate", kind: long, preset: longMax, allowed: atLeast(0), change: liveOnly, into: &b.FollowerThrottledRate,
 			doc: "Bytes a second that this broker copies into throttled replicas that are catching up."},
 	}
@@ -151,19 +153,19 @@ func replicationSettings(b *Broker) []setting {
 
 func cleanerSettings(c *Cleaner) []setting {
 	return []setting{
-		{name: "log.cleaner.enable", kind: boolean, preset: "true", inert: true, into: &c.Enabled,
+		{name: "log.cleaner.enable", kind: boolean, preset: "true", into: &c.Enabled,
 			doc: "Whether compacted topics are compacted."},
-		{name: "log.cleaner.threads", kind: integer, preset: "1", allowed: atLeast(0), change: inFileOrLive, inert: true, into: &c.Threads,
+		{name: "log.cleaner.threads", kind: integer, preset: "1", allowed: atLeast(0), change: inFileOrLive, into: &c.Threads,
 			doc: "How many logs are compacted at once."},
-		{name: "log.cleaner.backoff.ms", kind: long, preset: "15000", allowed: atLeast(0), change: inFileOrLive, inert: true, into: &c.Backoff,
+		{name: "log.cleaner.backoff.ms", kind: long, preset: "15000", allowed: atLeast(0), change: inFileOrLive, into: &c.Backoff,
 			doc: "The pause when no log needs compacting."},
-		{name: "log.cleaner.dedupe.buffer.size", kind: long, preset: "134217728", allowed: atLeast(1), change: inFileOrLive, inert: true, into: &c.DedupeBufferBytes,
+		{name: "log.cleaner.dedupe.buffer.size", kind: long, preset: "134217728", allowed: atLeast(1), change: inFileOrLive, into: &c.DedupeBufferBytes,
 			doc: "Bytes of memory for remembering each key's latest offset."},
-		{name: "log.cleaner.io.buffer.load.factor", kind: double, preset: "0.9", allowed: between(0, 1), change: inFileOrLive, inert: true, into: &c.LoadFactor,
+		{name: "log.cleaner.io.buffer.load.factor", kind: double, preset: "0.9", allowed: between(0, 1), change: inFileOrLive, into: &c.LoadFactor,
 			doc: "How full that memory may get."},
-		{name: "log.cleaner.io.buffer.size", kind: integer, preset: "524288", allowed: atLeast(0), change: inFileOrLive, inert: true, into: &c.IOBufferBytes,
+		{name: "log.cleaner.io.buffer.size", kind: integer, preset: "524288", allowed: atLeast(0), change: inFileOrLive, into: &c.IOBufferBytes,
 			doc: "Bytes of memory for compaction's reads and writes."},
-		{name: "log.cleaner.io.max.bytes.per.second", kind: double, preset: "1.7976931348623157E308", allowed: atLeast(0), change: inFileOrLive, inert: true, into: &c.BytesPerSecondMax,
+		{name: "log.cleaner.io.max.bytes.per.second", kind: double, preset: "1.7976931348623157E308", allowed: atLeast(0), change: inFileOrLive, into: &c.BytesPerSecondMax,
 			doc: "The limit on compaction's reads and writes together."},
 	}
 }

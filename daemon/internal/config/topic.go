@@ -32,6 +32,9 @@ type Topic struct {
 	MessageBytesMax    int
 	KeepCodec          bool // compression.type is "producer"
 	Codec              int8 // as numbered in a batch, so record.Codec(Codec); meaningless if KeepCodec
+	GzipLevel          int
+	LZ4Level           int
+	ZstdLevel          int
 	LogAppendTime      bool
 	TimestampBeforeMax int64 // milliseconds
 	TimestampAfterMax  int64 // milliseconds
