@@ -1,0 +1,146 @@
+package group
+
+import (
+	"context"
+	"crypto/rand"
+	"fmt"
+	"log/slog"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"klamm/daemon/internal/config"
+	"klamm/daemon/internal/coordinator"
+	"klamm/daemon/internal/meta"
+	"klamm/daemon/internal/record"
+)
+
+// Coordinator serves the groups whose partitions of the offsets topic this broker leads.
+// It keeps what it is passed, and what it returns must not be modified in depth.
+type Coordinator struct {
+	*coordinator.Runtime[*machine]
+	env environment
+}
+
+// NewCoordinator returns a Coordinator that must be closed.
+func NewCoordinator(settings *config.Live, view *meta.View, log *slog.Logger) *Coordinator {
+	offsets, env := settings.Broker().Offsets, environment{settings: settings.Broker, uniqueID: randomUUID, log: log}
+	options := coordinator.Options{
+		Topic: meta.OffsetsTopic, Codec: record.Codec(offsets.Codec), LoadBufferBytes: offsets.LoadBufferBytes,
+		CommitTimeout: offsets.CommitTimeout, View: view, Log: log,
+	}
+	return &Coordinator{coordinator.New(options, func(host coordinator.Host) *machine { return newMachine(env, host) }), env}
+}
+
+func randomUUID() string {
+	var id [16]byte
+	rand.Read(id[:])
+	id[6], id[8] = id[6]&0x0f|0x40, id[8]&0x3f|0x80 // version 4
+	return fmt.Sprintf("%x-%x-%x-%x-%x", id[:4], id[4:6], id[6:8], id[8:10], id[10:])
+}
+
+// stored runs an operation on what the log holds, and returns once that is replicated.
+func stored[R any](ctx context.Context, c *Coordinator, id string, operation func(*machine) (R, error)) (none R, err error) {
+	if len(id) > stringBytesMax {
+		return none, kerr.InvalidGroupID
+	}
+	return coordinator.Do(ctx, c.Runtime, c.PartitionOf(id), operation)
+}
+
+// live runs an operation of the membership protocol, which others' writes must not hold up.
+// The empty id is good only for storing offsets.
+func live[R any](ctx context.Context, c *Coordinator, id string, operation func(*machine, func(R, error))) (none R, err error) {
+	if id == "" || len(id) > stringBytesMax {
+		return none, kerr.InvalidGroupID
+	}
+	return coordinator.Call(ctx, c.Runtime, c.PartitionOf(id), operation)
+}
+
+// Join waits for the member's next generation. The only error to come with a response is MEMBER_ID_REQUIRED.
+func (c *Coordinator) Join(ctx context.Context, client Client, request *kmsg.JoinGroupRequest) (*kmsg.JoinGroupResponse, error) {
+	return live(ctx, c, request.Group, func(m *machine, reply func(*kmsg.JoinGroupResponse, error)) { m.join(client, request, reply) })
+}
+
+// Sync waits for the member's assignment.
+func (c *Coordinator) Sync(ctx context.Context, request *kmsg.SyncGroupRequest) (*kmsg.SyncGroupResponse, error) {
+	return live(ctx, c, request.Group, func(m *machine, reply func(*kmsg.SyncGroupResponse, error)) { m.sync(request, reply) })
+}
+
+// Heartbeat renews a member's session, or says why the member must join again.
+func (c *Coordinator) Heartbeat(ctx context.Context, id string, who Identity) error {
+	_, err := live(ctx, c, id, func(m *machine, reply func(struct{}, error)) { reply(struct{}{}, m.heartbeat(id, who)) })
+	return err
+}
+
+// Leave removes members, and returns the outcome for each.
+func (c *Coordinator) Leave(ctx context.Context, id string, members []kmsg.LeaveGroupRequestMember) ([]error, error) {
+	return live(ctx, c, id, func(m *machine, reply func([]error, error)) {
+		outcomes := make([]error, len(members))
+		for i, who := range members {
+			outcomes[i] = m.leave(id, who)
+		}
+		reply(outcomes, nil)
+	})
+}
+
+// CheckMetadata refuses a note that is too long to accompany an offset.
+func (c *Coordinator) CheckMetadata(metadata string) error {
+	if len(metadata) > min(c.env.settings().Offsets.MetadataBytesMax, stringBytesMax) {
+		return kerr.OffsetMetadataTooLarge
+	}
+	return nil
+}
+
+// Commit returns nil once the offsets are replicated. Their metadata has passed CheckMetadata.
+func (c *Coordinator) Commit(ctx context.Context, commit Commit) error {
+	_, err := stored(ctx, c, commit.Group, func(m *machine) (struct{}, error) { return struct{}{}, m.commit(commit) })
+	return err
+}
+
+// Fetch looks up offsets; with nil partitions, all of them. With requireStable it refuses those that an open transaction may replace.
+func (c *Coordinator) Fetch(ctx context.Context, id string, partitions []meta.PartitionID, requireStable bool) ([]Fetched, error) {
+	return stored(ctx, c, id, func(m *machine) ([]Fetched, error) { return m.fetch(id, partitions, requireStable), nil })
+}
+
+// DeleteOffsets removes offsets, and returns the partitions that it spared because members read them.
+func (c *Coordinator) DeleteOffsets(ctx context.Context, id string, partitions []meta.PartitionID) (map[meta.PartitionID]bool, error) {
+	if id == "" {
+		return nil, kerr.InvalidGroupID
+	}
+	return stored(ctx, c, id, func(m *machine) (map[meta.PartitionID]bool, error) { return m.deleteOffsets(id, partitions) })
+}
+
+// Delete removes a group that has no members, and its offsets.
+func (c *Coordinator) Delete(ctx context.Context, id string) error {
+	_, err := stored(ctx, c, id, func(m *machine) (struct{}, error) { return struct{}{}, m.deleteGroup(id) })
+	return err
+}
+
+// Describe gives a group's state and members. One that does not exist is Dead.
+func (c *Coordinator) Describe(ctx context.Context, id string) (kmsg.DescribeGroupsResponseGroup, error) {
+	return stored(ctx, c, id, func(m *machine) (kmsg.DescribeGroupsResponseGroup, error) { return m.describe(id), nil })
+}
+
+// List gives this broker's groups. With an error, some may be missing.
+func (c *Coordinator) List(ctx context.Context) ([]kmsg.ListGroupsResponseGroup, error) {
+	return coordinator.Gather(ctx, c.Runtime, func(m *machine) ([]kmsg.ListGroupsResponseGroup, error) { return m.list(), nil })
+}
+
+// TopicsChanged removes the offsets of the topics that an update of the view has deleted or replaced.
+// It is called before the update is published, so that no commit to a successor can come first.
+func (c *Coordinator) TopicsChanged(ctx context.Context, before, after *meta.Cluster, changes []meta.Topic) {
+	deleted := map[string]bool{}
+	for _, change := range changes {
+		if old, current := before.Topic(change.Name), after.Topic(change.Name); old != nil && (current == nil || current.ID.Conflicts(old.ID)) {
+			deleted[change.Name] = true
+		}
+	}
+	if len(deleted) == 0 {
+		return
+	}
+	ctx, cancel := context.WithTimeout(ctx, c.env.settings().Offsets.CommitTimeout)
+	defer cancel()
+	if err := c.Tell(ctx, func(m *machine) { m.forgetTopics(deleted) }); err != nil {
+		c.env.log.Warn("some offsets of deleted topics stay until they expire", "error", err)
+	}
+}

@@ -1,0 +1,180 @@
+package group
+
+import (
+	"maps"
+	"math"
+	"slices"
+
+	"github.com/twmb/franz-go/pkg/kbin"
+	"github.com/twmb/franz-go/pkg/kerr"
+
+	"klamm/daemon/internal/meta"
+	"klamm/daemon/internal/record"
+)
+
+const (
+	consumerProtocolType = "consumer"
+	endOfTime            = meta.Timestamp(math.MaxInt64)
+)
+
+// topicsOf reads a consumer's subscription, sorted. Every version starts with the same two fields.
+func (g *group) topicsOf(m *member) (topics []string, known bool) {
+	if g.protocolType != consumerProtocolType {
+		return nil, false
+	}
+	name := g.protocol
+	if !m.speaks(name) { // none has been elected yet
+		name = m.protocols[0].Name
+	}
+	reader := kbin.Reader{Src: m.subscription(name)}
+	reader.Int16()
+	for count := reader.ArrayLen(); count > 0 && reader.Ok(); count-- {
+		topics = append(topics, reader.String())
+	}
+	slices.Sort(topics)
+	return topics, reader.Ok()
+}
+
+// inUse returns the test of whether some member may be reading a topic.
+func (g *group) inUse() func(topic string) bool {
+	subscribed := map[string]bool{}
+	for _, m := range g.members {
+		topics, known := g.topicsOf(m)
+		if !known {
+			return func(string) bool { return true }
+		}
+		for _, topic := range topics {
+			subscribed[topic] = true
+		}
+	}
+	return func(topic string) bool { return subscribed[topic] }
+}
+
+// tombstones covers the offsets, committed or pending, of the partitions that are doomed.
+func (g *group) tombstones(doomed func(meta.PartitionID) bool) (records []record.Record) {
+	partitions := slices.Collect(maps.Keys(g.offsets))
+	for _, pending := range g.pending {
+		partitions = slices.AppendSeq(partitions, maps.Keys(pending))
+	}
+	partitions = slices.DeleteFunc(partitions, func(p meta.PartitionID) bool { return !doomed(p) })
+	slices.SortFunc(partitions, meta.PartitionID.Compare)
+	for _, partition := range slices.Compact(partitions) {
+		records = append(records, offsetTombstone(g.id, partition))
+	}
+	return records
+}
+
+// erase writes tombstones: in one batch, and so all or none, unless no batch can hold them.
+func (m *machine) erase(tombstones []record.Record) error {
+	err := m.host.Write(tombstones...)
+	if half := len(tombstones) / 2; half > 0 && meta.ErrorCode(err) == kerr.MessageTooLarge.Code {
+		if err = m.erase(tombstones[:half]); err == nil {
+			err = m.erase(tombstones[half:])
+		}
+	}
+	return err
+}
+
+func (m *machine) deleteGroup(id string) error {
+	g := m.groups[id]
+	switch {
+	case g == nil:
+		return kerr.GroupIDNotFound
+	case g.state != empty:
+		return kerr.NonEmptyGroup
+	}
+	if err := m.erase(append(g.tombstones(func(meta.PartitionID) bool { return true }), generationTombstone(id))); err != nil {
+		return err
+	}
+	g.deadline.clear()
+	for invitation := range g.invited {
+		g.withdrawInvitation(invitation)
+	}
+	return nil
+}
+
+// deleteOffsets returns the partitions that it spared because members read them.
+func (m *machine) deleteOffsets(id string, partitions []meta.PartitionID) (spared map[meta.PartitionID]bool, err error) {
+	g := m.groups[id]
+	switch {
+	case g == nil:
+		return nil, kerr.GroupIDNotFound
+	case g.state != empty && g.protocolType != consumerProtocolType:
+		return nil, kerr.NonEmptyGroup
+	}
+	inUse, doomed, spared := g.inUse(), map[meta.PartitionID]bool{}, map[meta.PartitionID]bool{}
+	for _, partition := range partitions {
+		if inUse(partition.Topic) {
+			spared[partition] = true
+		} else {
+			doomed[partition] = true
+		}
+	}
+	return spared, m.erase(g.tombstones(func(p meta.PartitionID) bool { return doomed[p] }))
+}
+
+// forgetTopics removes the offsets of deleted topics, which would mislead the readers of a new topic of the same name.
+func (m *machine) forgetTopics(deleted map[string]bool) {
+	m.forgetOffsetsUpTo(deleted, m.applied)
+}
+
+// forgetOffsetsUpTo keeps trying, and spares what is committed in the meantime.
+func (m *machine) forgetOffsetsUpTo(deleted map[string]bool, position meta.Offset) {
+	var tombstones []record.Record
+	for _, g := range m.sortedGroups() {
+		tombstones = append(tombstones, g.tombstones(func(p meta.PartitionID) bool { return deleted[p.Topic] && g.lastPosition(p) <= position })...)
+	}
+	if m.erase(tombstones) != nil {
+		m.host.After(retryDelay, func() { m.forgetOffsetsUpTo(deleted, position) })
+	}
+}
+
+func (g *group) lastPosition(partition meta.PartitionID) meta.Offset {
+	last := g.offsets[partition].position
+	for _, pending := range g.pending {
+		last = max(last, pending[partition].position)
+	}
+	return last
+}
+
+func (m *machine) expireNowAndThen() {
+	m.host.After(m.settings().Offsets.RetentionCheckInterval, func() {
+		for _, g := range m.sortedGroups() {
+			if err := g.expire(); err != nil {
+				m.log.Warn("expired offsets stay until the next check", "group", g.id, "error", err)
+				break
+			}
+		}
+		m.expireNowAndThen()
+	})
+}
+
+// expire removes the offsets that nobody has had a use for throughout the retention, and an empty group along with its last.
+func (g *group) expire() error {
+	if g.state == joining || g.state == syncing {
+		return nil
+	}
+	now, retention := meta.Timestamp(g.host.Now().UnixMilli()), meta.Timestamp(g.settings().Offsets.Retention.Milliseconds())
+	inUse := g.inUse()
+	tombstones := g.tombstones(func(partition meta.PartitionID) bool {
+		offset := g.offsets[partition]
+		switch {
+		case inUse(partition.Topic) || g.isPending(partition):
+			return false
+		case offset.expiresAt != meta.NoTimestamp:
+			return now >= offset.expiresAt
+		case g.state == empty:
+			return now-max(offset.committedAt, g.emptiedAt) >= retention
+		}
+		return now-offset.committedAt >= retention
+	})
+	expired := len(tombstones)
+	if g.state == empty && g.stored != nil && expired == len(g.offsets) && len(g.pending)+len(g.invited) == 0 {
+		tombstones = append(tombstones, generationTombstone(g.id))
+	}
+	err := g.erase(tombstones)
+	if err == nil && expired > 0 {
+		g.log.Info("removed offsets that were unused for offsets.retention.minutes", "group", g.id, "offsets", expired)
+	}
+	return err
+}
