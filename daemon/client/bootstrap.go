@@ -1,6 +1,7 @@
 package client
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -71,7 +72,7 @@ func (r *bootstrapRoute) chooseBroker(ctx context.Context) error {
 
 	race, endRace := context.WithTimeout(ctx, r.connections.connectTimeout)
 	defer endRace()
-	faults := make([]string, len(addresses))
+	faults, rejections := make([]string, len(addresses)), make([]error, len(addresses))
 	var (
 		runners sync.WaitGroup
 		finish  sync.Once
@@ -87,12 +88,14 @@ func (r *bootstrapRoute) chooseBroker(ctx context.Context) error {
 					r.learn(address, response)
 					endRace()
 				})
+			case isRejection(err):
+				rejections[i] = err
 			case race.Err() != nil:
 				faults[i] = "no answer from the broker at " + address
 			case wasUnsent(err):
 				faults[i] = err.Error()
 			default:
-				faults[i] = fmt.Sprintf("%v (is that a broker's PLAINTEXT listener?)", err)
+				faults[i] = fmt.Sprintf("%v (is that a broker's %v listener? security.protocol chooses another kind)", err, r.connections.dialer.Protocol)
 			}
 		})
 	}
@@ -102,6 +105,8 @@ func (r *bootstrapRoute) chooseBroker(ctx context.Context) error {
 		return nil
 	case errors.Is(ctx.Err(), context.Canceled):
 		return ctx.Err()
+	case cmp.Or(rejections...) != nil:
+		return cmp.Or(rejections...)
 	}
 	return &unreachableError{message: strings.Join(faults, "; ")}
 }

@@ -26,8 +26,8 @@ type Options struct {
 	// ZooKeeper is a connect string: host:port,host:port/chroot.
 	ZooKeeper string
 	// Properties are Kafka's client settings. These are honoured: client.id,
-	// request.timeout.ms, default.api.timeout.ms, socket.connection.setup.timeout.ms
-	// and security.protocol, which must be PLAINTEXT. Others are ignored.
+	// request.timeout.ms, default.api.timeout.ms, socket.connection.setup.timeout.ms,
+	// security.protocol, and those for TLS, SASL and ZooKeeper in docs/security.md. Others are ignored.
 	Properties map[string]string
 	// ConnectTimeout is how long the cluster may stay silent before it counts
 	// as unreachable. The default is eight seconds.

@@ -15,6 +15,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"klamm/daemon/internal/auth"
 	"klamm/daemon/internal/meta"
 )
 
@@ -65,9 +66,9 @@ func (c *connections) send(ctx context.Context, address string, request kmsg.Req
 		return nil, errClosed
 	}
 	if c.clients[address] == nil {
-		client, err := kgo.NewClient(kgo.SeedBrokers(address), kgo.ClientID(c.clientID), kgo.DialTimeout(c.connectTimeout),
+		client, err := kgo.NewClient(append(c.libraryOptions(), kgo.SeedBrokers(address), withOwnRequests(),
 			kgo.RequestTimeoutOverhead(min(max(c.requestTimeout, shortestLibraryTimeout), longestLibraryTimeout)),
-			kgo.ConnIdleTimeout(longestLibraryTimeout), kgo.DisableClientMetrics())
+			kgo.ConnIdleTimeout(longestLibraryTimeout))...)
 		if err != nil {
 			return nil, fmt.Errorf("broker address %q: %w", address, err)
 		}
@@ -100,9 +101,17 @@ func (c *connections) ask(ctx context.Context, address string, request kmsg.Requ
 	return nil, fmt.Errorf("no answer to %s from the broker at %s: %w", kmsg.NameForKey(request.Key()), address, ctx.Err())
 }
 
+// isRejection reports whether the broker and this client did not accept each other's credentials.
+func isRejection(err error) bool {
+	return errors.Is(err, auth.ErrRejected) || auth.IsAlert(err) || errors.Is(err, kerr.SaslAuthenticationFailed) ||
+		errors.Is(err, kerr.UnsupportedSaslMechanism) || errors.Is(err, kerr.IllegalSaslState)
+}
+
 func describeFailure(address string, request kmsg.Request, err error) error {
 	failed, socketFailed := errors.AsType[*net.OpError](err)
 	switch {
+	case isRejection(err):
+		return fmt.Errorf("cannot log in to the broker at %s: %w", address, err)
 	case socketFailed && failed.Op == "dial":
 		return &unreachableError{message: fmt.Sprintf("cannot reach the broker at %s: %v", address, failed.Err), unsent: true}
 	case socketFailed || errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF) ||

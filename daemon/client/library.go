@@ -38,7 +38,7 @@ func (c *Cluster) NewClient(ctx context.Context, options ...kgo.Opt) (*kgo.Clien
 		return nil, err
 	}
 	settings := c.connections.settings
-	return kgo.NewClient(slices.Concat([]kgo.Opt{kgo.ClientID(settings.clientID), kgo.DialTimeout(settings.connectTimeout), kgo.DisableClientMetrics()}, []kgo.Opt{
+	return kgo.NewClient(slices.Concat(settings.libraryOptions(), []kgo.Opt{
 		kgo.SeedBrokers(seeds...),
 		kgo.RequestTimeoutOverhead(min(max(settings.requestTimeout, shortestLibraryTimeout), longestLibraryTimeout)),
 		kgo.MetadataMinAge(4 * libraryPauseFirst),

@@ -2,14 +2,18 @@ package client
 
 import (
 	"cmp"
+	"context"
 	"fmt"
+	"log/slog"
+	"net"
 	"strconv"
 	"strings"
 	"time"
 
 	"github.com/hashicorp/go-multierror"
+	"github.com/twmb/franz-go/pkg/kgo"
 
-	"klamm/daemon/internal/meta"
+	"klamm/daemon/internal/auth"
 )
 
 const (
@@ -24,6 +28,8 @@ type settings struct {
 	connectTimeout time.Duration
 	requestTimeout time.Duration // for one answer, beyond the time that the request allows for its work
 	callTimeout    time.Duration // for a request that states no timeout, retries included
+	dialer         auth.Dialer
+	zooKeeper      auth.ZooKeeper
 }
 
 func settingsOf(options Options) (settings, error) {
@@ -37,9 +43,6 @@ func settingsOf(options Options) (settings, error) {
 		}
 		return time.Duration(millis) * time.Millisecond
 	}
-	if protocol := property("security.protocol"); protocol != "" && !strings.EqualFold(protocol, meta.Plaintext.String()) {
-		faults = multierror.Append(faults, fmt.Errorf("security.protocol=%s is not supported; use a PLAINTEXT listener", protocol))
-	}
 	result := settings{
 		clientID:       cmp.Or(property("client.id"), "klamm"),
 		requestTimeout: cmp.Or(duration("request.timeout.ms"), defaultRequestTimeout),
@@ -47,5 +50,26 @@ func settingsOf(options Options) (settings, error) {
 	}
 	result.connectTimeout = cmp.Or(max(options.ConnectTimeout, 0), duration("socket.connection.setup.timeout.ms"),
 		min(defaultConnectTimeout, result.requestTimeout, result.callTimeout))
-	return result, faults.ErrorOrNil()
+	var brokersErr, zooKeeperErr error
+	result.dialer, brokersErr = auth.NewDialer(options.Properties)
+	if options.ZooKeeper != "" {
+		result.zooKeeper, zooKeeperErr = auth.NewZooKeeper(auth.PropertiesOf(options.Properties), slog.New(slog.DiscardHandler))
+	}
+	return result, multierror.Append(faults, brokersErr, zooKeeperErr).ErrorOrNil()
+}
+
+// libraryOptions is the one place where properties become the client library's options. It names no broker.
+func (s settings) libraryOptions() []kgo.Opt {
+	options := []kgo.Opt{
+		kgo.ClientID(s.clientID), kgo.DisableClientMetrics(),
+		kgo.Dialer(func(ctx context.Context, _, address string) (net.Conn, error) {
+			ctx, cancel := context.WithTimeout(ctx, s.connectTimeout)
+			defer cancel()
+			return s.dialer.Dial(ctx, address)
+		}),
+	}
+	if s.dialer.SASL != nil {
+		options = append(options, kgo.SASL(s.dialer.SASL))
+	}
+	return options
 }

@@ -16,35 +16,61 @@ type safeguard struct {
 	loss string // what ignoring it would mean
 }
 
-var safeguards = []safeguard{
+// clientSafeguards hold for the commands as well.
+var clientSafeguards = []safeguard{
+	{"ssl.engine.factory.class", "set", isOtherThan("org.apache.kafka.common.security.ssl.DefaultSslEngineFactory"), "TLS would run without that Java class's checks"},
+	{"ssl.provider", "set", isOtherThan("SunJSSE"), "TLS would run without that Java provider"},
+	{"security.providers", "set", isSet, "TLS would run without those Java providers"},
+	{"sasl.login.class", "set", isSet, "logins would bypass that Java class"},
+	{"sasl.login.callback.handler.class", "set", isSet, "logins would bypass that Java class"},
+	{"sasl.client.callback.handler.class", "set", isSet, "logins would bypass that Java class"},
+	{"zookeeper.sasl.client", "true", isTrue, "there would be no SASL login to ZooKeeper; zookeeper.digest.username is the alternative"},
+	{"zookeeper.ssl.crl.enable", "true", isTrue, "a revoked certificate of ZooKeeper's would be trusted"},
+	{"zookeeper.ssl.ocsp.enable", "true", isTrue, "a revoked certificate of ZooKeeper's would be trusted"},
+}
+
+var safeguards = append([]safeguard{
+	{"principal.builder.class", "set", isOtherThan("org.apache.kafka.common.security.authenticator.DefaultKafkaPrincipalBuilder"), "clients would go by other names than their ACLs expect"},
+	{"sasl.server.callback.handler.class", "set", isSet, "passwords would not be checked by that Java class"},
+	{"authorizer.zookeeper.url", "set", isSet, "ACLs would be read from the wrong ZooKeeper"},
 	{"authorizer.class.name", "set", isSet, "every client could do everything"},
 	{"create.topic.policy.class.name", "set", isSet, "topics would be created without the policy's consent"},
 	{"alter.config.policy.class.name", "set", isSet, "settings would be changed without the policy's consent"},
 	{"zookeeper.set.acl", "true", isTrue, "new znodes would be open to everyone"},
 	{"zookeeper.ssl.client.enable", "true", isTrue, "traffic to ZooKeeper would not be encrypted"},
-	{"zookeeper.sasl.client", "true", isTrue, "the broker would not authenticate to ZooKeeper"},
 	{"max.connections.per.ip", "0", between(0, 0).allows, "addresses that are not on the list could connect"},
 	{"max.connections.per.ip.overrides", "0 for some address", regexp.MustCompile(`:\s*0+\s*(,|$)`).MatchString, "barred addresses could connect"},
 	{"process.roles", "set", isSet, "a KRaft node's data would be run under ZooKeeper"},
 	{"zookeeper.metadata.migration.enable", "true", isTrue, "this broker would miss the cluster's migration to KRaft"},
 	{"remote.log.storage.system.enable", "true", isTrue, "records in remote storage would be out of reach"},
-}
+}, clientSafeguards...)
 
 func isSet(value string) bool  { return value != "" }
 func isTrue(value string) bool { return strings.EqualFold(value, "true") }
 
-func checkSafeguard(name, value string) error {
-	for _, guard := range safeguards {
-		if guard.name == name && guard.asks(value) {
-			return fmt.Errorf("%s is %s, which Klamm cannot honour: %s; keep this broker on Kafka, or remove the setting if that is acceptable", name, guard.when, guard.loss)
+func isOtherThan(harmless ...string) func(string) bool {
+	return func(value string) bool { return value != "" && !slices.Contains(harmless, value) }
+}
+
+func breachOf(guards []safeguard, name, value string) error {
+	for _, guard := range guards {
+		if names(name, guard.name) && guard.asks(value) {
+			return fmt.Errorf("%s is %s, which Klamm cannot honour: %s", name, guard.when, guard.loss)
 		}
+	}
+	return nil
+}
+
+func checkSafeguard(name, value string) error {
+	if err := breachOf(safeguards, name, value); err != nil {
+		return fmt.Errorf("%w; keep this broker on Kafka, or remove the setting if that is acceptable", err)
 	}
 	return nil
 }
 
 var (
 	// foreignFamilies begin settings whose names are the operator's choice.
-	foreignFamilies = []string{"listener.name.", "config.providers.", "rsm.config.", "rlmm.config.", "kafka.csv.metrics.", "authorizer.zookeeper."}
+	foreignFamilies = []string{listenerFamily, "config.providers.", "rsm.config.", "rlmm.config.", "kafka.csv.metrics.", "authorizer.zookeeper."}
 	// secretPattern errs on the side of hiding.
 	secretPattern = regexp.MustCompile(`(?i)password|secret|jaas|credential|certificate|\.key$|\.url$|^(rsm|rlmm)\.config\.|^config\.providers\.`)
 )
@@ -60,7 +86,7 @@ func foreignNames() []string {
 
 // isForeign reports whether Kafka knows the name and the table does not.
 func isForeign(name string) bool {
-	return slices.Contains(foreignNames(), name) ||
+	return slices.Contains(foreignNames(), name) || isSecurity(name) ||
 		slices.ContainsFunc(foreignFamilies, func(prefix string) bool { return strings.HasPrefix(name, prefix) })
 }
 
@@ -68,5 +94,5 @@ func unknownToBrokers(name string) Unknown {
 	if row := catalog.topic[name]; row != nil {
 		return Unknown{name, row.name}
 	}
-	return Unknown{name, nearest(name, slices.AppendSeq(foreignNames(), maps.Keys(catalog.broker)))}
+	return Unknown{name, nearest(name, slices.AppendSeq(slices.Concat(foreignNames(), brokerSecurity, listenerSecurity), maps.Keys(catalog.broker)))}
 }

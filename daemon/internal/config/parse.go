@@ -7,7 +7,6 @@ import (
 	"maps"
 	"path/filepath"
 	"slices"
-	"strings"
 
 	"github.com/mitchellh/go-homedir"
 
@@ -35,11 +34,11 @@ func parse(properties map[string]string) (*Broker, error) {
 	b := new(Broker)
 	good, err := sift(properties, func(name, value string) error {
 		row := catalog.broker[name]
-		switch {
-		case row == nil:
+		if err := checkProvider(properties, name, value); err != nil && (row != nil || isSecurity(name)) {
+			return err
+		}
+		if row == nil {
 			return checkSafeguard(name, value)
-		case properties["config.providers"] != "" && strings.Contains(value, "${"):
-			return fmt.Errorf("%s refers to a config provider, which Klamm cannot run; write the value itself", name)
 		}
 		return row.check(name, value)
 	})
@@ -112,7 +111,7 @@ func (b *Broker) Unused() []string {
 		if row := catalog.broker[name]; row != nil {
 			return !row.inert && row.change != liveOnly
 		}
-		return !isForeign(name)
+		return !isForeign(name) || b.heedsSecurity(name)
 	})
 }
 

@@ -9,6 +9,7 @@ import (
 	"io"
 	"math"
 	"net"
+	"time"
 
 	"github.com/twmb/franz-go/pkg/kbin"
 	"github.com/twmb/franz-go/pkg/kerr"
@@ -30,6 +31,7 @@ type Client struct {
 	versions      map[kmsg.Key]int16 // the newest that the peer speaks
 	correlationID int32
 	lastResponse  *buffer
+	redialAt      time.Time // shortly before the login expires; zero for never
 }
 
 // Request makes one attempt, at the newest version that both sides speak.
@@ -58,10 +60,13 @@ func (c *Client) Close() {
 		closeQuietly(c.socket)
 	}
 	c.lastResponse.release()
-	c.socket, c.lastResponse = nil, nil
+	c.socket, c.lastResponse, c.redialAt = nil, nil, time.Time{}
 }
 
 func (c *Client) attempt(ctx context.Context, request kmsg.Request, versionMax int16) (kmsg.Response, error) {
+	if !c.redialAt.IsZero() && time.Now().After(c.redialAt) {
+		c.Close()
+	}
 	if c.socket == nil {
 		if err := c.connect(ctx); err != nil {
 			return nil, err
@@ -80,8 +85,13 @@ func (c *Client) connect(ctx context.Context) error {
 	if !ok {
 		return fmt.Errorf("it advertises no listener named %s; every broker needs one", c.peers.listener)
 	}
-	dialer := net.Dialer{Timeout: c.peers.timeout}
-	socket, err := dialer.DialContext(ctx, "tcp", endpoint.Address())
+	dialer := c.peers.dialers[c.peers.listener]
+	if endpoint.Protocol != dialer.Protocol {
+		return fmt.Errorf("its listener %s is %v, and this broker's is %v; they must agree", endpoint.Listener, endpoint.Protocol, dialer.Protocol)
+	}
+	patience, cancel := context.WithTimeout(ctx, c.peers.timeout)
+	socket, err := dialer.Dial(patience, endpoint.Address())
+	cancel()
 	if err != nil {
 		return err
 	}
@@ -96,7 +106,10 @@ func (c *Client) connect(ctx context.Context) error {
 	for _, api := range offer.ApiKeys {
 		c.versions[kmsg.Key(api.ApiKey)] = api.MaxVersion
 	}
-	return kerr.ErrorForCode(offer.ErrorCode)
+	if err := kerr.ErrorForCode(offer.ErrorCode); err != nil {
+		return err
+	}
+	return c.logIn(ctx, dialer, endpoint.Address())
 }
 
 func (c *Client) exchange(ctx context.Context, request kmsg.Request) (_ kmsg.Response, err error) {

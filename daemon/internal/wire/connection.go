@@ -2,6 +2,7 @@ package wire
 
 import (
 	"bufio"
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -14,6 +15,8 @@ import (
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"klamm/daemon/internal/auth"
 )
 
 const (
@@ -32,10 +35,12 @@ const (
 // need, awaits and writes those that are not, and any that follow them.
 type connection struct {
 	server *Server
+	gate   *auth.Gate
 	socket net.Conn
 	reader *bufio.Reader
 	writer frameWriter
 	caller Caller
+	login  *login // nil on a listener without SASL
 
 	awaiting chan pendingReply
 	unsent   sync.WaitGroup // counts what is in awaiting or being written from it
@@ -51,18 +56,23 @@ type pendingReply struct {
 func newConnection(server *Server, listener string, socket net.Conn) *connection {
 	return &connection{
 		server: server,
+		gate:   cmp.Or(server.gates[listener], &auth.Gate{}),
 		socket: socket,
-		reader: bufio.NewReaderSize(socket, readAheadBytes),
-		writer: newFrameWriter(socket),
 		caller: Caller{Listener: listener, Address: socket.RemoteAddr()},
 	}
 }
 
+// attach settles what is read and written: the socket itself, or TLS on top of it.
+func (c *connection) attach(socket net.Conn) {
+	c.socket, c.reader, c.writer = socket, bufio.NewReaderSize(socket, readAheadBytes), newFrameWriter(socket)
+}
+
 func (c *connection) serve(ctx context.Context) {
 	ctx, c.abort = context.WithCancelCause(ctx)
-	context.AfterFunc(ctx, func() { closeQuietly(c.socket) })
+	bare := c.socket // closing TLS would wait for a stalled peer
+	context.AfterFunc(ctx, func() { closeQuietly(bare) })
 
-	var err error
+	err := c.guard(func() error { return c.admit(ctx) })
 	for err == nil {
 		err = c.guard(func() error { return c.serveRequest(ctx) })
 	}
@@ -104,6 +114,14 @@ func (c *connection) serveRequest(ctx context.Context) error {
 	}
 	if h.key != kmsg.Produce {
 		c.unsent.Wait() // only produce acknowledgements overlap
+	}
+	if c.login != nil {
+		if h.key == kmsg.SASLHandshake {
+			return c.logIn(ctx, h, bodyBytes)
+		}
+		if err := c.checkLogin(h, bodyBytes); err != nil {
+			return err
+		}
 	}
 	reply, err := c.handle(ctx, &h, bodyBytes)
 	if err != nil || reply.Response == nil && reply.Fetch == nil {

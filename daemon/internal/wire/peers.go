@@ -7,6 +7,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"klamm/daemon/internal/auth"
 	"klamm/daemon/internal/config"
 	"klamm/daemon/internal/meta"
 )
@@ -19,6 +20,7 @@ type Peers struct {
 	timeout         time.Duration
 	controlTimeout  time.Duration
 	release         config.Release
+	dialers         map[string]auth.Dialer
 }
 
 // NewPeers reaches brokers on the inter-broker listener.
@@ -31,6 +33,12 @@ func NewPeers(settings *config.Broker, self meta.BrokerID) *Peers {
 		controlTimeout:  settings.ControllerSocketTimeout,
 		release:         settings.InterBrokerProtocol,
 	}
+}
+
+// Secured makes the clients get through the other brokers' gates.
+func (p *Peers) Secured(security *auth.Broker) *Peers {
+	p.dialers = security.Dialers
+	return p
 }
 
 // ControlPlane returns the Peers for requests to and from the controller.

@@ -11,6 +11,8 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kbin"
 	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"klamm/daemon/internal/auth"
 )
 
 // Handler gives requests their meaning.
@@ -35,9 +37,10 @@ type Admission struct {
 
 // Caller is the far end of a connection.
 type Caller struct {
-	Listener string
-	Address  net.Addr
-	ClientID string // of the current request
+	Listener  string
+	Principal auth.Principal
+	Address   net.Addr
+	ClientID  string // of the current request
 }
 
 // Reply is the answer to one request. The zero Reply sends nothing.
@@ -70,7 +73,7 @@ func parsePreamble(preamble []byte) (h header, bodyBytes int) {
 
 // decodeRequest reads what follows the preamble, and notes the client id in caller.
 func decodeRequest(h *header, body []byte, opaque bool, caller *Caller) (kmsg.Request, error) {
-	request := h.key.Request()
+	request := newRequest(h.key)
 	if request == nil {
 		return nil, fmt.Errorf("unknown request key %d", h.key)
 	}

@@ -12,6 +12,7 @@ import (
 	"golang.org/x/sync/semaphore"
 	"golang.org/x/time/rate"
 
+	"klamm/daemon/internal/auth"
 	"klamm/daemon/internal/config"
 )
 
@@ -23,6 +24,7 @@ type Server struct {
 	handler  Handler
 	settings *config.Live
 	log      *slog.Logger
+	gates    map[string]*auth.Gate
 
 	clientBudget      *semaphore.Weighted
 	replicationBudget *semaphore.Weighted
@@ -46,6 +48,12 @@ func NewServer(handler Handler, settings *config.Live, log *slog.Logger) *Server
 		replicationBudget: semaphore.NewWeighted(budgetBytes),
 		complaints:        rate.NewLimiter(1, 20),
 	}
+}
+
+// Secured puts each listener behind its gate.
+func (s *Server) Secured(security *auth.Broker) *Server {
+	s.gates = security.Gates
+	return s
 }
 
 // Serve accepts connections until ctx ends, then closes the listener and waits for them.

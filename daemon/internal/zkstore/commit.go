@@ -18,7 +18,7 @@ const (
 	// request would cost every caller its connection.
 	requestBytesMax = 1_000_000
 	// opOverheadBytes covers an operation's header, lengths, flags and ACL.
-	opOverheadBytes = 64
+	opOverheadBytes = 80
 )
 
 var openACL = zk.WorldACL(zk.PermAll)
@@ -85,7 +85,7 @@ func (s *Session) request(op Op) any {
 	path := s.absolute(op.path)
 	switch op.kind {
 	case opCreate:
-		return &zk.CreateRequest{Path: path, Data: op.data, Acl: openACL, Flags: op.flags}
+		return &zk.CreateRequest{Path: path, Data: op.data, Acl: s.aclFor(op.path), Flags: op.flags}
 	case opSet:
 		return &zk.SetDataRequest{Path: path, Data: op.data, Version: op.version}
 	case opDelete:

@@ -13,11 +13,14 @@ import (
 	"sync"
 	"syscall"
 	"time"
+
+	"klamm/daemon/internal/auth"
 )
 
 const (
 	shortestRedialPause = 20 * time.Millisecond
 	longestRedialPause  = time.Second
+	firstPatience       = time.Second
 	// greetingBytesMax is far more than ZooKeeper's answer to a handshake takes.
 	greetingBytesMax = 256
 	// longestRewatchWait is how long replies are held for a session that turns out to have no watches to set again.
@@ -34,6 +37,7 @@ var (
 // session has ended, since the library would quietly begin another.
 type link struct {
 	session          context.Context //nolint:containedctx // the library's dialer takes none
+	dialer           auth.Dialer
 	handshakeTimeout time.Duration
 	allRefused       chan struct{} // closed once every server has refused a connection
 	parked           chan struct{} // receives when the library asks for a server after the session has ended
@@ -49,9 +53,9 @@ type link struct {
 	cutOff   *time.Timer
 }
 
-func newLink(session context.Context, handshakeTimeout time.Duration) *link {
+func newLink(session context.Context, dialer auth.Dialer, handshakeTimeout time.Duration) *link {
 	return &link{
-		session: session, handshakeTimeout: handshakeTimeout,
+		session: session, dialer: dialer, handshakeTimeout: handshakeTimeout,
 		allRefused: make(chan struct{}), parked: make(chan struct{}, 1), faults: map[string]error{},
 	}
 }
@@ -107,10 +111,20 @@ func (l *link) Connected() {
 	l.resuming = true
 }
 
-func (l *link) dial(network, server string, _ time.Duration) (net.Conn, error) {
+// patience starts short, since a server that is still starting listens and stays silent, and doubles with each fruitless round.
+func (l *link) patience() time.Duration {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	rounds := max(l.attempts-1, 0) / len(l.servers)
+	return min(firstPatience<<min(rounds, 10), l.handshakeTimeout)
+}
+
+func (l *link) dial(_, server string, _ time.Duration) (net.Conn, error) {
 	l.hangUp()
-	dialer := net.Dialer{Timeout: l.handshakeTimeout}
-	socket, err := dialer.DialContext(l.session, network, server)
+	patience := l.patience()
+	ctx, cancel := context.WithTimeout(l.session, patience)
+	defer cancel()
+	socket, err := l.dialer.Dial(ctx, server)
 	if err != nil {
 		l.noteFault(server, err)
 		return nil, err
@@ -123,7 +137,7 @@ func (l *link) dial(network, server string, _ time.Duration) (net.Conn, error) {
 		return nil, errors.Join(err, socket.Close())
 	}
 	l.socket = &greetedConn{Conn: socket, link: l, server: server, rewatched: make(chan struct{}, 1)}
-	l.cutOff = time.AfterFunc(l.handshakeTimeout, func() { _ = socket.Close() })
+	l.cutOff = time.AfterFunc(patience, func() { _ = socket.Close() })
 	return l.socket, nil
 }
 
@@ -141,7 +155,7 @@ func (l *link) hangUp() {
 func (l *link) noteFault(server string, fault error) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if failed, ok := errors.AsType[*net.OpError](fault); ok {
+	if failed, ok := errors.AsType[*net.OpError](fault); ok && failed.Op == "dial" {
 		fault = failed.Err
 	}
 	l.faults[server] = fault
@@ -159,7 +173,7 @@ func (l *link) noteFault(server string, fault error) {
 // isRefusal reports whether waiting is unlikely to help.
 func isRefusal(fault error) bool {
 	lookup, ok := errors.AsType[*net.DNSError](fault)
-	return ok && lookup.IsNotFound || errors.Is(fault, syscall.ECONNREFUSED) || errors.Is(fault, errNotZooKeeper)
+	return ok && lookup.IsNotFound || errors.Is(fault, syscall.ECONNREFUSED) || errors.Is(fault, errNotZooKeeper) || errors.Is(fault, auth.ErrRejected)
 }
 
 // turnedAway reports whether some server listens and yet does not take the session.
@@ -229,6 +243,9 @@ func (c *greetedConn) Read(buffer []byte) (int, error) {
 	if err == nil && binary.BigEndian.Uint32(buffer) > greetingBytesMax {
 		c.link.noteFault(c.server, errNotZooKeeper)
 		return 0, errNotZooKeeper
+	}
+	if auth.IsAlert(err) {
+		c.link.noteFault(c.server, fmt.Errorf("%w: %w", auth.ErrRejected, err))
 	}
 	return count, err
 }

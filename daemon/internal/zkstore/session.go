@@ -14,6 +14,8 @@ import (
 	"time"
 
 	"github.com/go-zookeeper/zk"
+
+	"klamm/daemon/internal/auth"
 )
 
 const (
@@ -31,19 +33,22 @@ type Options struct {
 	CreateChroot   bool          // otherwise a missing chroot is ErrNoChroot
 	FailFast       bool          // give up before ConnectTimeout if every server refuses the connection
 	Log            *slog.Logger  // may be nil
+	Access         auth.ZooKeeper
+	ProtectAsFound bool // protect new znodes also if the brokers protect theirs
 }
 
 // Session is exactly one ZooKeeper session. Its calls ride out a lost
 // connection, and fail with ErrExpired once it has expired or been closed.
 // A write whose context ends first may still take effect.
 type Session struct {
-	options Options
-	chroot  string
-	id      int64
-	conn    *zk.Conn
-	link    *link
-	watches watchTable
-	configs sync.Mutex // spans reading and applying overrides, so that an older read never replaces a newer one
+	options  Options
+	chroot   string
+	protects bool // new znodes get ACLs
+	id       int64
+	conn     *zk.Conn
+	link     *link
+	watches  watchTable
+	configs  sync.Mutex // spans reading and applying overrides, so that an older read never replaces a newer one
 
 	newestRead atomic.Int64 // the creation zxid of the youngest znode read so far
 
@@ -70,9 +75,11 @@ func Connect(ctx context.Context, options Options) (*Session, error) {
 	if err != nil {
 		return nil, err
 	}
-	if err := s.enterChroot(ctx); err != nil {
-		s.Close()
-		return nil, err
+	for _, step := range []func(context.Context) error{s.identify, s.enterChroot, s.imitateBrokers} {
+		if err := step(ctx); err != nil {
+			s.Close()
+			return nil, err
+		}
 	}
 	s.spawn(func() { s.giveUpIfForgotten(servers) })
 	return s, nil
@@ -83,7 +90,7 @@ func begin(ctx context.Context, servers []string, chroot string, options Options
 	// There must be time to try every server, even if all but one are silent.
 	handshakeTimeout := min(options.SessionTimeout, options.ConnectTimeout) / time.Duration(len(servers)+1)
 	s := &Session{
-		options: options, chroot: chroot, link: newLink(lifetime, handshakeTimeout),
+		options: options, chroot: chroot, protects: options.Access.Protect, link: newLink(lifetime, options.Access.Dialer, handshakeTimeout),
 		ended: lifetime.Done(), end: end, connected: make(chan struct{}),
 	}
 	conn, events, err := zk.Connect(servers, options.SessionTimeout, zk.WithHostProvider(s.link), zk.WithDialer(s.link.dial),

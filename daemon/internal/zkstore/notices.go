@@ -1,0 +1,118 @@
+package zkstore
+
+import (
+	"context"
+	"slices"
+	"strings"
+	"time"
+)
+
+// feed keeps a copy of some znodes current by the sequential notices that their writers post.
+type feed struct {
+	session *Session
+	parents []string
+	prefix  string
+	loadAll func(context.Context) error
+	apply   func(ctx context.Context, paths []string, notices []Node) error
+
+	watcher *Watcher
+	seen    []string // the notices at the last listing, sorted
+}
+
+// follow loads everything, calls loaded, and then applies notices. It returns
+// ErrExpired when the session ends, and nil when ctx does.
+func (f *feed) follow(ctx context.Context, loaded func()) (err error) {
+	f.watcher = f.session.NewWatcher()
+	defer f.watcher.Close()
+	// The notices are listed first: what they announce is then part of what is loaded.
+	if f.seen, err = f.listNotices(ctx); err == nil {
+		err = f.loadAll(ctx)
+	}
+	if err == nil {
+		loaded()
+		err = f.keepUp(ctx)
+	}
+	if ctx.Err() != nil {
+		return nil
+	}
+	return err
+}
+
+func (f *feed) listNotices(ctx context.Context) (paths []string, _ error) {
+	for _, parent := range f.parents {
+		names, err := f.watcher.Children(ctx, parent)
+		if ignore(err, ErrNoNode) != nil {
+			return nil, err
+		}
+		for _, name := range names {
+			if strings.HasPrefix(name, f.prefix) {
+				paths = append(paths, parent+"/"+name)
+			}
+		}
+	}
+	slices.Sort(paths)
+	return paths, nil
+}
+
+func (f *feed) keepUp(ctx context.Context) error {
+	purge := time.NewTicker(noticeAgeMax / 3)
+	defer purge.Stop()
+	for {
+		select {
+		case <-ctx.Done():
+			return ctx.Err()
+		case <-f.session.ended:
+			return ErrExpired
+		case <-f.watcher.Changed():
+			f.watcher.Take()
+			if err := f.catchUp(ctx); err != nil {
+				return err
+			}
+		case now := <-purge.C:
+			if err := f.purge(ctx, now.Add(-noticeAgeMax)); err != nil {
+				f.session.options.Log.Warn("could not remove old change notices", "error", err)
+			}
+		}
+	}
+}
+
+func (f *feed) catchUp(ctx context.Context) error {
+	listed, err := f.listNotices(ctx)
+	if err != nil {
+		return err
+	}
+	fresh := slices.DeleteFunc(slices.Clone(listed), func(path string) bool {
+		_, seen := slices.BinarySearch(f.seen, path)
+		return seen
+	})
+	f.seen = listed
+	notices, err := f.session.GetMany(ctx, fresh)
+	if err != nil {
+		return err
+	}
+	if slices.ContainsFunc(notices, func(notice Node) bool { return !notice.Exists }) {
+		return f.loadAll(ctx) // one was removed unread, so it could have been about anything
+	}
+	return f.apply(ctx, fresh, notices)
+}
+
+// purge removes the notices that were posted before cutoff.
+func (f *feed) purge(ctx context.Context, cutoff time.Time) error {
+	for paths := range slices.Chunk(f.seen, batchOpsMax) {
+		notices, err := f.session.GetMany(ctx, paths)
+		if err != nil {
+			return err
+		}
+		var deletes []Op
+		for i, notice := range notices {
+			if notice.Exists && notice.CreatedAt.Before(cutoff) {
+				deletes = append(deletes, Delete(paths[i], AnyVersion))
+			}
+		}
+		// Every broker purges. If another is at it too, leave the rest to that one.
+		if err := f.session.Commit(ctx, deletes...); err != nil {
+			return ignore(err, ErrNoNode)
+		}
+	}
+	return nil
+}

@@ -1,0 +1,29 @@
+package daemon
+
+import (
+	"context"
+
+	"golang.org/x/sync/errgroup"
+
+	"klamm/daemon/internal/auth"
+	"klamm/daemon/internal/zkstore"
+)
+
+// followSecurity returns once the users are loaded, and leaves duties to keep them current.
+func (m *membership) followSecurity(ctx context.Context, security *auth.Broker, session *zkstore.Session, duties *errgroup.Group) error {
+	if err := m.settings.Broker().CheckStoredSecurity(); err != nil && !m.hasJoined {
+		return err
+	}
+	follow := func(follower func(loaded func()) error) {
+		loaded := make(chan struct{})
+		duties.Go(func() error { return follower(func() { close(loaded) }) })
+		select {
+		case <-loaded:
+		case <-ctx.Done():
+		}
+	}
+	if users := security.Users; users != nil {
+		follow(func(loaded func()) error { return session.FollowUsers(ctx, users, loaded) })
+	}
+	return ctx.Err()
+}
