@@ -90,7 +90,6 @@ func (b *broker) serve(ctx context.Context, listeners *listeners) error {
 		Self: self, ClusterID: b.membership.identity.Cluster, Settings: b.settings, View: b.view, Store: b.store,
 		Replicas: b.replicas, Fetchers: b.fetchers, Controller: candidate, Transactions: transactions, Peers: b.peers, Session: b.membership.session.Load, Log: b.log,
 	})
-	defer handler.Close()
 
 	// The parts outlive ctx: handing over leadership needs all of them.
 	running, stop := context.WithCancel(context.WithoutCancel(ctx))

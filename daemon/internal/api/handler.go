@@ -44,28 +44,23 @@ type Handler struct {
 
 	routes        map[kmsg.Key]route
 	fetchSessions *fetchSessions
-	producerIDs   *producerIDs
 
 	obeying         sync.Mutex // one of the controller's requests at a time
 	controllerEpoch meta.ControllerEpoch
 }
 
-// NewHandler returns a Handler that must be closed.
+// NewHandler returns a Handler with every route of the table.
 func NewHandler(options Options) *Handler {
 	h := &Handler{
 		Options:       options,
 		routes:        map[kmsg.Key]route{},
 		fetchSessions: newFetchSessions(options.Replicas),
-		producerIDs:   newProducerIDs(options.Replicas, options.Peers.ControllerLink(options.View)),
 	}
 	for _, route := range table() {
 		h.routes[route.key] = route
 	}
 	return h
 }
-
-// Close frees what outlives single requests, once there are none.
-func (h *Handler) Close() { h.producerIDs.link.Close() }
 
 // Admit implements wire.Handler.
 func (h *Handler) Admit(key kmsg.Key, version int16) (wire.Admission, error) {
