@@ -7,6 +7,7 @@ import (
 	"sync"
 
 	"klamm/daemon/internal/api"
+	"klamm/daemon/internal/auth"
 	"klamm/daemon/internal/config"
 	"klamm/daemon/internal/controller"
 	"klamm/daemon/internal/fetcher"
@@ -30,6 +31,7 @@ type broker struct {
 	view     *meta.View
 	log      *slog.Logger
 
+	security   *auth.Broker
 	store      *storage.Store
 	membership *membership
 	peers      *wire.Peers
@@ -44,6 +46,9 @@ func newBroker(settings *config.Broker, log *slog.Logger) *broker {
 // run touches no data until it is sure that disk, settings and ZooKeeper are of one cluster and one broker.
 func (b *broker) run(ctx context.Context) (err error) {
 	reportIgnoredSettings(b.settings.Broker(), b.log)
+	if b.security, err = auth.Load(b.settings, b.log); err != nil {
+		return err
+	}
 	if b.store, err = storage.Open(storage.Options{FS: vfs.OS, Settings: b.settings, Log: b.log}); err != nil {
 		return err
 	}
@@ -56,11 +61,11 @@ func (b *broker) run(ctx context.Context) (err error) {
 		}
 	}()
 
-	if b.membership, err = enrol(ctx, b.store, b.settings, b.log); err != nil {
+	if b.membership, err = enrol(ctx, b.store, b.settings, b.security, b.log); err != nil {
 		return err
 	}
 	defer b.membership.close()
-	b.peers = wire.NewPeers(b.settings.Broker(), b.membership.identity.Broker)
+	b.peers = wire.NewPeers(b.settings.Broker(), b.membership.identity.Broker).Secured(b.security)
 	if err := b.membership.clearPredecessor(ctx, b.peers); err != nil {
 		return err
 	}
@@ -116,7 +121,7 @@ func (b *broker) serve(ctx context.Context, listeners *listeners) error {
 
 	parts.Go(func() { failed <- b.store.Run(running) })
 	parts.Go(func() { b.replicas.Run(running) })
-	server := wire.NewServer(handler, b.settings, b.log)
+	server := wire.NewServer(handler, b.settings, b.log).Secured(b.security)
 	for name, listener := range listeners.byName {
 		parts.Go(func() { server.Serve(running, name, listener) })
 	}

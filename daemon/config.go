@@ -8,6 +8,7 @@ import (
 	"maps"
 	"os"
 
+	"klamm/daemon/internal/auth"
 	"klamm/daemon/internal/config"
 	"klamm/daemon/textfile"
 )
@@ -24,6 +25,9 @@ func LoadConfig(path string, overrides map[string]string) (*Config, error) {
 	}
 	maps.Copy(properties, overrides)
 	broker, err := config.Parse(properties)
+	if err == nil {
+		_, err = auth.Load(config.NewLive(broker), slog.New(slog.DiscardHandler))
+	}
 	if err == nil && broker.ZooKeeperConnect == "" {
 		err = errors.New("zookeeper.connect is not set; name the ZooKeeper servers, or try Klamm without any by running `klamm sandbox`")
 	}

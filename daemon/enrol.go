@@ -9,6 +9,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"klamm/daemon/internal/auth"
 	"klamm/daemon/internal/config"
 	"klamm/daemon/internal/meta"
 	"klamm/daemon/internal/storage"
@@ -20,8 +21,8 @@ import (
 const probeTimeout = time.Second
 
 // enrol connects to ZooKeeper and settles which broker of which cluster this is.
-func enrol(ctx context.Context, store *storage.Store, settings *config.Live, log *slog.Logger) (*membership, error) {
-	m := &membership{store: store, settings: settings, log: log, identity: store.Identity()}
+func enrol(ctx context.Context, store *storage.Store, settings *config.Live, security *auth.Broker, log *slog.Logger) (*membership, error) {
+	m := &membership{store: store, settings: settings, security: security, log: log, identity: store.Identity()}
 	if err := m.connect(ctx); err != nil {
 		return nil, err
 	}
@@ -37,7 +38,7 @@ func (m *membership) connect(ctx context.Context) error {
 	settings := m.settings.Broker()
 	session, err := zkstore.Connect(ctx, zkstore.Options{
 		Connect: settings.ZooKeeperConnect, SessionTimeout: settings.ZooKeeperSessionTimeout,
-		ConnectTimeout: settings.ZooKeeperConnectTimeout, CreateChroot: m.identity.Cluster == "", Log: m.log,
+		ConnectTimeout: settings.ZooKeeperConnectTimeout, CreateChroot: m.identity.Cluster == "", Access: m.security.ZooKeeper, Log: m.log,
 	})
 	if errors.Is(err, zkstore.ErrNoChroot) {
 		return m.wrongCluster("")

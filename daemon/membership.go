@@ -9,6 +9,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
+	"klamm/daemon/internal/auth"
 	"klamm/daemon/internal/config"
 	"klamm/daemon/internal/meta"
 	"klamm/daemon/internal/storage"
@@ -27,6 +28,7 @@ var errDeregistered = errors.New("this broker's registration was removed")
 type membership struct {
 	store    *storage.Store
 	settings *config.Live
+	security *auth.Broker
 	log      *slog.Logger
 
 	identity  storage.Identity
@@ -83,6 +85,9 @@ func (m *membership) attend(ctx context.Context, role role) error {
 		case <-loaded:
 		case <-ctx.Done():
 			return nil
+		}
+		if err := m.followSecurity(ctx, m.security, session, duties); err != nil {
+			return err
 		}
 		if err := m.register(ctx, session, role); err != nil {
 			return err

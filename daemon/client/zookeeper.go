@@ -69,7 +69,9 @@ func (r *zooKeeperRoute) liveSession(ctx context.Context) (*zkstore.Session, err
 			return r.session, nil
 		}
 	}
-	session, err := zkstore.Connect(ctx, zkstore.Options{Connect: r.connect, ConnectTimeout: r.connections.connectTimeout, FailFast: true})
+	session, err := zkstore.Connect(ctx, zkstore.Options{
+		Connect: r.connect, ConnectTimeout: r.connections.connectTimeout, FailFast: true, Access: r.connections.zooKeeper, ProtectAsFound: true,
+	})
 	if errors.Is(err, zkstore.ErrUnreachable) {
 		return nil, &unreachableError{message: err.Error()}
 	}
@@ -176,12 +178,12 @@ func (r *zooKeeperRoute) addresses(ctx context.Context, id meta.BrokerID) ([]str
 		}
 		var addresses []string
 		for _, endpoint := range broker.Endpoints {
-			if endpoint.Protocol == meta.Plaintext {
+			if endpoint.Protocol == r.connections.dialer.Protocol {
 				addresses = append(addresses, endpoint.Address())
 			}
 		}
 		if len(addresses) == 0 {
-			return nil, fmt.Errorf("broker %d has no PLAINTEXT listener, only %v", id, broker.Endpoints)
+			return nil, fmt.Errorf("broker %d has no %v listener, only %v; give security.protocol in --command-config", id, r.connections.dialer.Protocol, broker.Endpoints)
 		}
 		return addresses, nil
 	})

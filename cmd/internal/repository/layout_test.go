@@ -42,6 +42,7 @@ var layers = []string{
 	"daemon/internal/sandboxzk",
 	"daemon/internal/storage",
 	"daemon/internal/wire",
+	"daemon/internal/auth",
 	"daemon/internal/record",
 	"daemon/internal/config",
 	"daemon/internal/job",
@@ -91,7 +92,7 @@ func TestImportsPointDown(t *testing.T) {
 			switch {
 			case isOwn && slices.Index(layers, own) <= layer:
 				t.Errorf("%s imports %s, which is not below it in layers", name, own)
-			case strings.HasPrefix(imported, "github.com/go-zookeeper/") && importer != "daemon/internal/zkstore":
+			case strings.HasPrefix(imported, "github.com/go-zookeeper/") && importer != "daemon/internal/zkstore" && importer != "cmd/internal/bench":
 				t.Errorf("%s imports %s; only zkstore guards against that library's pitfalls", name, imported)
 			case imported == "C":
 				t.Errorf("%s uses cgo, so the binary would not be static", name)

@@ -95,8 +95,8 @@ func (b *Broker) WithOverrides(clusterDefault, own map[string]string) *Broker {
 // are do not count against it.
 func (b *Broker) CheckBrokerChange(stored, wanted map[string]string) error {
 	_, err := sift(changed(stored, wanted), func(name, value string) error {
-		if isForeign(name) && !slices.Contains(foreignLive, name) {
-			return fmt.Errorf("%s has no effect on Klamm and cannot be changed through it", name)
+		if isForeign(name) && !slices.Contains(foreignLive, name) && !isStoreOfListener(name) {
+			return fmt.Errorf("%s cannot be changed while Klamm runs; if it has any effect, it is in the broker's file", name)
 		}
 		return checkStoredEntry(name, value)
 	})

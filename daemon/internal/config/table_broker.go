@@ -25,7 +25,7 @@ func networkSettings(b *Broker) []setting {
 		{name: "advertised.listeners", kind: text,
 			doc: "The addresses given to clients and other brokers. If unset, those of `listeners`, with this machine's host name in place of an empty or wildcard host."},
 		{name: "listener.security.protocol.map", kind: text, preset: "PLAINTEXT:PLAINTEXT,SSL:SSL,SASL_PLAINTEXT:SASL_PLAINTEXT,SASL_SSL:SASL_SSL",
-			doc: "`NAME:PROTOCOL` for each listener. Every listener in use must be `PLAINTEXT`."},
+			doc: "`NAME:PROTOCOL` for each listener. See [security](security.md)."},
 		{name: "inter.broker.listener.name", kind: text,
 			doc: "The listener on which brokers reach each other."},
 		{name: "security.inter.broker.protocol", synonymOf: "inter.broker.listener.name", kind: text, preset: "PLAINTEXT",

@@ -62,8 +62,11 @@ func TestFollowConfigs(t *testing.T) {
 func TestOnlyOldNoticesArePurged(t *testing.T) {
 	ctx, session := newCluster(t)
 	must(t, session.Commit(ctx, ConfigNotice(TopicEntity("a")), ConfigNotice(TopicEntity("b"))))
-	follower := configFollower{session: session, watcher: session.NewWatcher(), self: BrokerEntity(0), live: &recordedOverrides{}}
-	must(t, follower.loadAll(ctx))
+	follower := session.configChanges()
+	follower.watcher = session.NewWatcher()
+	seen, err := follower.listNotices(ctx)
+	must(t, err)
+	follower.seen = seen
 	for _, step := range []struct {
 		cutoff time.Duration
 		left   int

@@ -82,7 +82,7 @@ func (s *Session) EnsureLayout(ctx context.Context) error {
 func (s *Session) createAbsolute(ctx context.Context, absolutePath string) error {
 	create := func() error {
 		_, err := persist(ctx, s, absolutePath, func() (string, error) {
-			return s.conn.Create(absolutePath, nil, zk.FlagPersistent, openACL)
+			return s.conn.Create(absolutePath, nil, zk.FlagPersistent, s.aclFor("/"))
 		})
 		return ignore(err, ErrExists)
 	}
