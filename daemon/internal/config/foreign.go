@@ -36,8 +36,6 @@ var safeguards = append([]safeguard{
 	{"authorizer.class.name", "set", isSet, "every client could do everything"},
 	{"create.topic.policy.class.name", "set", isSet, "topics would be created without the policy's consent"},
 	{"alter.config.policy.class.name", "set", isSet, "settings would be changed without the policy's consent"},
-	{"zookeeper.set.acl", "true", isTrue, "new znodes would be open to everyone"},
-	{"zookeeper.ssl.client.enable", "true", isTrue, "traffic to ZooKeeper would not be encrypted"},
 	{"max.connections.per.ip", "0", between(0, 0).allows, "addresses that are not on the list could connect"},
 	{"max.connections.per.ip.overrides", "0 for some address", regexp.MustCompile(`:\s*0+\s*(,|$)`).MatchString, "barred addresses could connect"},
 	{"process.roles", "set", isSet, "a KRaft node's data would be run under ZooKeeper"},

@@ -108,9 +108,6 @@ func parseEndpoint(item string, protocols map[string]meta.SecurityProtocol) (met
 	if !mapped {
 		return meta.Endpoint{}, fmt.Errorf("%s has no protocol; add %[1]s:PLAINTEXT to listener.security.protocol.map", listener)
 	}
-	if protocol != meta.Plaintext {
-		return meta.Endpoint{}, fmt.Errorf("%s uses %v, and Klamm serves only PLAINTEXT; remove the listener, or keep this broker on Kafka", item, protocol)
-	}
 	return meta.Endpoint{Listener: listener, Host: parts[2], Port: int32(port), Protocol: protocol}, nil
 }
 

@@ -12,7 +12,7 @@ import (
 // FollowUsers loads the SCRAM credentials into users, calls loaded, and then
 // keeps them current. It returns ErrExpired when the session ends, and nil when ctx does.
 func (s *Session) FollowUsers(ctx context.Context, users *auth.Users, loaded func()) error {
-	changes := feed{session: s, parents: []string{ConfigChangesPath}, prefix: configNoticePrefix}
+	changes := s.configChanges()
 	changes.loadAll = func(ctx context.Context) error {
 		names, err := s.Users(ctx)
 		if err != nil {
