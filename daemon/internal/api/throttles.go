@@ -12,7 +12,7 @@ import (
 func (h *Handler) loadThrottles(ctx context.Context, directives []replica.Directive) {
 	var topics []string
 	for _, directive := range directives {
-		if len(directive.Adding) > 0 {
+		if len(directive.Assignment.Adding) > 0 {
 			topics = append(topics, directive.ID.Topic)
 		}
 	}

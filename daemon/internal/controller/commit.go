@@ -58,6 +58,12 @@ func (b *batch) add(ctx context.Context, write decide.Write) error {
 		b.push(zkstore.Set(zkstore.TopicPath(write.Name), zkstore.EncodeTopic(zkstore.Topic{ID: write.ID, Partitions: write.Assignments}), write.Version))
 	case decide.SavePlan:
 		return b.savePlan(ctx, write)
+	case decide.SaveJob:
+		return b.saveJob(ctx, write)
+	case decide.RemoveJob:
+		return b.removeJob(ctx, write.ID)
+	case decide.SaveThrottles:
+		return b.saveThrottles(ctx, write)
 	case decide.DismissDeletion:
 		return b.session.DeleteTree(ctx, b.fence, zkstore.DeleteTopicPath(write.Name))
 	case decide.RemoveTopic:

@@ -154,6 +154,9 @@ func isStray(seat zkstore.Node) bool {
 }
 
 func (c *Controller) stand(ctx context.Context, session *zkstore.Session) error {
+	if err := session.OfferToDriveJobs(ctx); err != nil {
+		return err
+	}
 	fence, err := session.ClaimController(ctx, c.options.Self)
 	if err != nil {
 		return ignore(err, zkstore.ErrExists)

@@ -39,6 +39,7 @@ func (t *term) observe(ctx context.Context) error {
 	if requests.plan != nil {
 		t.followPlan(*requests.plan)
 	}
+	t.followJobs(requests.jobs)
 	if requests.election.Exists {
 		return t.electListed(ctx, requests.election)
 	}
@@ -71,14 +72,18 @@ func (t *term) takeDirtyUnder(prefix string) []string {
 	return names
 }
 
-// adminRequests is whatever has changed under /admin.
+// adminRequests is whatever has changed under /admin and /klamm.
 type adminRequests struct {
 	deletions []decide.Deletion
 	plan      *zkstore.Node // nil if unchanged
 	election  zkstore.Node
+	jobs      jobNews
 }
 
 func (t *term) readRequests(ctx context.Context) (requests adminRequests, err error) {
+	if requests.jobs, err = t.readJobs(ctx); err != nil {
+		return requests, err
+	}
 	if t.takeDirty(zkstore.DeleteTopicsPath) {
 		if requests.deletions, err = t.readDeletions(ctx); err != nil {
 			return requests, err

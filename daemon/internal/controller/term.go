@@ -7,6 +7,7 @@ import (
 
 	"klamm/daemon/internal/config"
 	"klamm/daemon/internal/controller/decide"
+	"klamm/daemon/internal/job"
 	"klamm/daemon/internal/meta"
 	"klamm/daemon/internal/zkstore"
 )
@@ -37,6 +38,7 @@ type term struct {
 	watcher    *zkstore.Watcher
 	dirty      map[string]bool // paths to read again
 	topicNames map[string]bool // the topic znodes being watched, unreadable ones too
+	jobs       map[job.ID]bool // those that the state knows; nil until they are first read
 	consumed   []zkstore.Op    // removes the requests that the next commit answers
 	senders    map[meta.BrokerID]*sender
 	failures   int
@@ -169,8 +171,8 @@ func (t *term) carryOut(ctx context.Context) error {
 // load reads the whole cluster and tells every broker about it.
 func (t *term) load(ctx context.Context) error {
 	started := time.Now()
-	t.topicNames, t.consumed = map[string]bool{}, nil
-	t.dirty = map[string]bool{zkstore.ReassignPath: true, zkstore.PreferredElectionPath: true, zkstore.ISRChangesPath: true}
+	t.topicNames, t.jobs, t.consumed = map[string]bool{}, nil, nil
+	t.dirty = map[string]bool{zkstore.ReassignPath: true, zkstore.PreferredElectionPath: true, zkstore.ISRChangesPath: true, zkstore.JobsPath: true}
 	if err := t.session.EnsureFeatures(ctx, t.fence); err != nil {
 		return err
 	}
@@ -184,6 +186,7 @@ func (t *term) load(ctx context.Context) error {
 			DeleteTopics:  settings.DeleteTopics,
 			TrackRecovery: settings.InterBrokerProtocol >= config.Kafka32,
 			TopicBytesMax: znodeBytesMax,
+			EndedJobsKept: endedJobsKept,
 		}, snapshot)
 	} else {
 		t.state = t.state.Reload(snapshot)

@@ -10,6 +10,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 
 	"klamm/daemon/internal/controller/decide"
+	"klamm/daemon/internal/job"
 	"klamm/daemon/internal/meta"
 )
 
@@ -90,6 +91,14 @@ func (w *world) obey(words []string) {
 		}
 		w.planAt++
 		w.tell(func(s *decide.State) { s.PlanChanged(maps.Clone(w.plan), w.planAt) })
+	case "job": // PARTITION=REPLICAS... [OPTION...]
+		w.submitJob(args)
+	case "alter-job": // ID [PARTITION=cancel...] [OPTION...]
+		w.alterJob(args)
+	case "remove-job-by-hand": // ID
+		id, _ := job.ParseID(args[0])
+		delete(w.jobs, id)
+		w.tell(func(s *decide.State) { s.JobVanished(id) })
 	case "list":
 		for _, move := range w.state.Moves() {
 			w.say("%v is moving: %s", move.ID, describeAssignments(move.Assignment))
@@ -100,7 +109,7 @@ func (w *world) obey(words []string) {
 		w.elect()
 	case "controller-reloads":
 		w.state = w.state.Reload(w.snapshot())
-		w.tell(func(*decide.State) {})
+		w.tell(w.readJobs)
 	default:
 		w.require(false, "unknown command %q", command)
 	}

@@ -3,6 +3,7 @@ package decide
 import (
 	"fmt"
 
+	"klamm/daemon/internal/job"
 	"klamm/daemon/internal/meta"
 )
 
@@ -46,6 +47,18 @@ type (
 		Targets map[meta.PartitionID][]meta.BrokerID
 		Version int32
 	}
+	// SaveJob replaces a job's status.
+	SaveJob struct {
+		ID     job.ID
+		Status job.Status
+	}
+	// RemoveJob removes a job that ended long ago.
+	RemoveJob struct{ ID job.ID }
+	// SaveThrottles changes the settings of brokers and topics. Each is an atomic change of its own.
+	SaveThrottles struct {
+		Lift []Lift
+		Set  []Throttle
+	}
 )
 
 func (SaveLeadership) isWrite()  {}
@@ -53,6 +66,9 @@ func (SaveTopic) isWrite()       {}
 func (RemoveTopic) isWrite()     {}
 func (DismissDeletion) isWrite() {}
 func (SavePlan) isWrite()        {}
+func (SaveJob) isWrite()         {}
+func (RemoveJob) isWrite()       {}
+func (SaveThrottles) isWrite()   {}
 
 // Reason says why a partition's state changed.
 type Reason string
@@ -103,6 +119,8 @@ const LeaderOfDeleted meta.BrokerID = -2
 func (s *State) Take() Decision {
 	s.saveTopics()
 	s.savePlan() // after the topics: an entry goes only once its move is saved as finished
+	s.driveJobs()
+	s.savePlan()
 	s.announce()
 	decision := s.pending.Decision
 	s.pending = pending{}

@@ -74,6 +74,7 @@ func (s *State) forget(t *topic) {
 }
 
 // idleWithout lists the brokers that took part in the retired topic's moves and take part in no other.
+// It leaves out those whose throttles are a job's to lift.
 func (s *State) idleWithout(t *topic) []meta.BrokerID {
 	idle := map[meta.BrokerID]struct{}{}
 	for _, p := range t.partitions {
@@ -83,12 +84,17 @@ func (s *State) idleWithout(t *topic) []meta.BrokerID {
 			}
 		}
 	}
-	if len(idle) == 0 {
+	if len(idle) == 0 || t.inJob {
 		return nil
 	}
 	for p := range s.moving {
 		for _, id := range p.Replicas {
 			delete(idle, id)
+		}
+	}
+	for hold := range s.jobs.held {
+		if hold.Topic == "" {
+			delete(idle, hold.Broker)
 		}
 	}
 	return slices.Sorted(maps.Keys(idle))

@@ -22,14 +22,24 @@ func (s *State) Reassign(moves []Move) []error {
 	for i, move := range moves {
 		var p *partition
 		if p, outcomes[i] = s.request(move); outcomes[i] == nil {
-			s.plan.remove(p.ID)
 			moved = append(moved, p)
 		}
 	}
-	// The plan goes first, or the next controller would follow it back to what this request replaced.
-	s.savePlan()
-	s.settleMoved(moved)
+	s.settleAimed(moved)
 	return outcomes
+}
+
+// settleAimed follows up on new targets that did not come from the plan.
+func (s *State) settleAimed(aimed []*partition) {
+	if len(aimed) == 0 {
+		return
+	}
+	for _, p := range aimed {
+		s.plan.remove(p.ID)
+	}
+	// The plan goes first, or the next controller would follow it back to what was replaced.
+	s.savePlan()
+	s.settleMoved(aimed)
 }
 
 func (s *State) request(move Move) (*partition, error) {
@@ -57,7 +67,7 @@ func (s *State) cancel(p *partition) error {
 	if !p.Moving() {
 		return meta.Refuse(kerr.NoReassignmentInProgress, "Partition %v is not being reassigned.", p.ID)
 	}
-	origin := p.Origin()
+	origin := s.orderBeforeMove(p)
 	if firstOf(origin, s.inSync(p)) == meta.NoBroker {
 		return meta.Refuse(kerr.InvalidReplicaAssignment,
 			"Cannot cancel the move of %v: none of its original replicas %v is alive and in sync. Start one and let it catch up, or let the move finish.", p.ID, origin)

@@ -47,11 +47,11 @@ func TestAnyHistory(t *testing.T) {
 		w.crashAfter = 0
 		do("controller-elected")
 		do("restart 1 2 3 4")
-		for _, id := range w.state.Partitions() {
+		for _, id := range slices.Repeat(w.state.Partitions(), len(w.jobs)+len(w.state.Partitions())) { // a bound lets one move end a round
 			do(fmt.Sprintf("isr %v %s", id, list(w.topics[id.Topic].Assignments[id.Index].Replicas)))
 			w.require(w.saved(id).Leader != meta.NoBroker, "%v has no leader in a healthy cluster", id)
 		}
-		w.require(len(w.state.Moves()) == 0 && w.plan == nil && len(w.deletions) == 0, "a healthy cluster has work left:\n%s", w.outcome())
+		w.require(len(w.activeJobs()) == 0 && len(w.throttles) == 0 && len(w.state.Moves()) == 0 && w.plan == nil && len(w.deletions) == 0, "a healthy cluster has work left:\n%s", w.outcome())
 
 		replay := newWorld(t)
 		for _, step := range history {
@@ -82,6 +82,11 @@ func drawCommand(t *rapid.T, w *world) string {
 		fmt.Sprintf("reassign %v=%s", id, replicas), fmt.Sprintf("reassign %v=cancel", id), fmt.Sprintf("plan %v=%s", id, replicas),
 		fmt.Sprint("prefer ", id), fmt.Sprint("elect-unclean ", id), "rebalance 0", "allow-unclean " + name, "delete " + name,
 		"controller-elected", "controller-dies",
+	}
+	options := rapid.SampledFrom([]string{"", "throttle:10", "throttle:20 bound:1", "bound:1 elect"}).Draw(t, "options")
+	commands = append(commands, fmt.Sprintf("job %v=%s %s", id, replicas, options), fmt.Sprintf("job %v=%s %s", id, replicas, options))
+	for _, active := range w.activeJobs() {
+		commands = append(commands, fmt.Sprintf("alter-job %v cancel", active), fmt.Sprintf("alter-job %v %s", active, options))
 	}
 	if len(topic.Assignments) < 3 && !w.doomed(name) {
 		commands = append(commands, fmt.Sprintf("grow %s %s", name, replicas))

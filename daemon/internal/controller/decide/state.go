@@ -1,4 +1,4 @@
-// Package decide is the controller's rules: elections, in-sync sets, moves and
+// Package decide is the controller's rules: elections, in-sync sets, moves, jobs and
 // deletions. It does no I/O and reads no clock, and the same events always
 // give the same decisions in the same order.
 //
@@ -24,6 +24,7 @@ type Policy struct {
 	DeleteTopics  bool
 	TrackRecovery bool // every broker understands Leadership.Recovering
 	TopicBytesMax int  // the most that ZooKeeper takes in a topic's znode
+	EndedJobsKept int
 }
 
 // State is the cluster as one controller knows it. It is not safe for concurrent use.
@@ -35,6 +36,7 @@ type State struct {
 	topicsByID map[meta.TopicID]*topic
 	moving     map[*partition]struct{}
 	plan       plan
+	jobs       jobs
 	pending    pending
 }
 
@@ -57,7 +59,8 @@ type topic struct {
 	sizeBytes  int
 	unsaved    bool
 	deleting   bool
-	undeleted  int // replicas whose deletion is unconfirmed
+	inJob      bool // a job has named it, and sees to its throttles
+	undeleted  int  // replicas whose deletion is unconfirmed
 }
 
 type partition struct {

@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"klamm/daemon/internal/controller/decide"
+	"klamm/daemon/internal/job"
 	"klamm/daemon/internal/meta"
 )
 
@@ -30,6 +31,9 @@ type world struct {
 	plan      map[meta.PartitionID][]meta.BrokerID
 	planAt    int32 // the plan's version
 
+	jobs      map[job.ID]*job.Job
+	throttles map[job.Hold]decide.Throttle
+
 	placed map[meta.PartitionID]meta.Assignment // by the decision being committed, which saves topics last
 	born   map[meta.PartitionID]bool            // by the same
 
@@ -50,7 +54,8 @@ type fakeBroker struct {
 
 func newWorld(t failer) *world {
 	w := &world{
-		t: t, policy: decide.Policy{DeleteTopics: true, TrackRecovery: true, TopicBytesMax: 200},
+		t: t, policy: decide.Policy{DeleteTopics: true, TrackRecovery: true, TopicBytesMax: 200, EndedJobsKept: 2},
+		jobs: map[job.ID]*job.Job{}, throttles: map[job.Hold]decide.Throttle{},
 		brokers: map[meta.BrokerID]*fakeBroker{}, topics: map[string]*decide.Topic{}, deletions: map[string]int64{}, unclean: map[string]bool{},
 	}
 	w.elect()
@@ -111,6 +116,7 @@ func (w *world) elect() {
 		if w.plan != nil {
 			s.PlanChanged(maps.Clone(w.plan), w.planAt)
 		}
+		w.readJobs(s)
 	})
 }
 
@@ -181,6 +187,14 @@ func (w *world) commit(write decide.Write) (survived bool) {
 		} else {
 			w.say("plan: %v", slices.SortedFunc(maps.Keys(w.plan), meta.PartitionID.Compare))
 		}
+	case decide.SaveJob:
+		w.saveJob(write)
+	case decide.RemoveJob:
+		w.require(w.jobs[write.ID].Status.Ended, "job %v is removed before its end", write.ID)
+		delete(w.jobs, write.ID)
+		w.say("job %v removed", write.ID)
+	case decide.SaveThrottles:
+		return w.saveThrottles(write)
 	case decide.DismissDeletion:
 		delete(w.deletions, write.Name)
 	case decide.RemoveTopic:
@@ -253,7 +267,7 @@ func (w *world) outcome() string {
 		}
 	}
 	fmt.Fprintf(&text, "plan %v, deletions %v", w.plan, slices.Sorted(maps.Keys(w.deletions)))
-	return text.String()
+	return text.String() + w.jobsOutcome()
 }
 
 func describeLeadership(l meta.Leadership) string {

@@ -1,0 +1,246 @@
+package decide
+
+import (
+	"cmp"
+	"slices"
+
+	"klamm/daemon/internal/job"
+	"klamm/daemon/internal/meta"
+)
+
+// jobs is what is under /klamm. A job's marks are saved after the topics that they speak of, and
+// review reads from a partition whatever a controller did and did not live to mark.
+type jobs struct {
+	active []*activeJob // oldest first
+	ended  []job.ID     // oldest first
+	due    bool         // a job has changed since they were last driven
+
+	held           map[job.Hold]string // to the digest of what is set
+	throttlesStale bool
+}
+
+type activeJob struct {
+	job.Job
+	open    []int // the places in the plan of the moves that have not ended
+	unsaved bool
+}
+
+// JobAdded takes in a job that the state does not know, with its plan unless it has ended.
+// Jobs must come oldest first, and after ThrottlesRead.
+func (s *State) JobAdded(read job.Job) {
+	s.jobs.due = true
+	if read.Status.Ended {
+		s.jobs.ended = append(s.jobs.ended, read.ID)
+		return
+	}
+	j := &activeJob{Job: read}
+	j.Status.Marks = slices.Clone(read.Status.Marks)
+	for i, mark := range j.Status.Marks {
+		if mark.Open() {
+			j.open = append(j.open, i)
+		}
+		if t := s.topics[j.Plan[i].Partition.Topic]; t != nil {
+			t.inJob = true
+		}
+	}
+	// The later job has the last word. A move that is under way stays with the earlier one, and
+	// so stays throttled, until the later one's turn comes to replace it.
+	for _, earlier := range s.jobs.active {
+		for _, i := range earlier.open {
+			move := earlier.Plan[i]
+			if _, claimed := j.Plan.Find(move.Partition); claimed && earlier.Status.Marks[i] == job.Waiting && !s.aimedAt(move) {
+				earlier.mark(i, job.Superseded)
+			}
+		}
+	}
+	s.jobs.active = append(s.jobs.active, j)
+	s.jobs.throttlesStale = true
+}
+
+// JobChanged takes in what operators now want of a job.
+func (s *State) JobChanged(id job.ID, spec job.Spec) {
+	for _, j := range s.jobs.active {
+		if j.ID == id {
+			j.Spec, s.jobs.due, s.jobs.throttlesStale = spec, true, true
+		}
+	}
+}
+
+// JobVanished forgets a job whose znode is gone. Its moves under way carry on, unthrottled.
+func (s *State) JobVanished(id job.ID) {
+	s.jobs.active = slices.DeleteFunc(s.jobs.active, func(j *activeJob) bool { return j.ID == id })
+	s.jobs.ended = slices.DeleteFunc(s.jobs.ended, func(ended job.ID) bool { return ended == id })
+	s.jobs.due, s.jobs.throttlesStale = true, true
+}
+
+func (j *activeJob) mark(index int, mark job.Mark) {
+	if j.Status.Marks[index] != mark {
+		j.Status.Marks[index], j.unsaved = mark, true
+	}
+}
+
+// driveJobs takes every job as far as it can go.
+func (s *State) driveJobs() {
+	news := len(s.pending.changed)+len(s.pending.tombstones) > 0 || s.pending.brokersChanged
+	if !s.jobs.due && (!news || len(s.jobs.active) == 0) {
+		return
+	}
+	s.jobs.due = false
+	for again := true; again; {
+		for _, j := range s.jobs.active {
+			s.reviewJob(j)
+		}
+		s.saveTopics()
+		s.saveThrottles() // after the end of a move is saved, and before the start of one is
+		again = s.startMoves()
+	}
+	s.saveJobs()
+}
+
+// subject finds the partition that a move is about, unless its topic is deleted.
+func (s *State) subject(move job.Move) *partition {
+	p := s.partition(move.Partition)
+	if p == nil || p.topic.deleting || p.TopicID.Conflicts(move.TopicID) {
+		return nil
+	}
+	return p
+}
+
+func (s *State) aimedAt(move job.Move) bool {
+	p := s.subject(move)
+	return p != nil && p.heads(move.To)
+}
+
+// heads reports whether the partition is on these replicas, or on its way to them.
+func (p *partition) heads(target []meta.BrokerID) bool {
+	if !p.Moving() {
+		return slices.Equal(p.Replicas, target)
+	}
+	return slices.Equal(p.Target(), target)
+}
+
+func (s *State) reviewJob(j *activeJob) {
+	var undone []*partition
+	j.open = slices.DeleteFunc(j.open, func(i int) bool {
+		if !j.Status.Marks[i].Open() {
+			return true
+		}
+		p := s.subject(j.Plan[i])
+		if p != nil && j.Spec.Withdraws(i) && s.undo(p, j.Plan[i], j.Status.Marks[i]) {
+			undone = append(undone, p)
+		}
+		j.mark(i, s.standing(j, i, p))
+		s.jobs.throttlesStale = s.jobs.throttlesStale || p == nil
+		return !j.Status.Marks[i].Open()
+	})
+	s.jobs.throttlesStale = s.jobs.throttlesStale || len(j.open) == 0
+	s.settleAimed(undone)
+}
+
+// undo takes back a move that is no longer wanted, unless that would leave no leader.
+func (s *State) undo(p *partition, move job.Move, mark job.Mark) bool {
+	switch {
+	case p.damaged:
+		return false
+	case p.Moving():
+		return p.heads(move.To) && s.cancel(p) == nil
+	default: // Kafka's controller has cancelled it, and knew no better than to reorder the replicas
+		reordered := mark == job.Started && sameMembers(p.Replicas, move.From) && !p.heads(move.From) && !p.heads(move.To)
+		return reordered && s.aim(p, move.From) == nil
+	}
+}
+
+// standing judges an open move by its partition, and holds the election that the job asks for.
+func (s *State) standing(j *activeJob, index int, p *partition) job.Mark {
+	move, withdrawn := j.Plan[index], j.Spec.Withdraws(index)
+	switch started := j.Status.Marks[index] == job.Started; {
+	case p == nil:
+		return job.Deleted
+	case p.heads(move.To):
+		if p.Moving() || j.Spec.Elect && !withdrawn && p.Leader != move.To[0] && s.ElectPreferred(p.ID) != nil {
+			return job.Started
+		}
+		return job.Done
+	case !started && withdrawn, started && !p.Moving() && sameMembers(p.Replicas, move.From):
+		return job.Cancelled
+	case !started && (p.heads(move.From) || p.heads(move.Replaces) || len(move.Replaces) > 0 && sameMembers(p.Replicas, move.From)):
+		return job.Waiting
+	default:
+		return job.Superseded
+	}
+}
+
+// startMoves starts the waiting moves that fit, and reports whether there were any.
+func (s *State) startMoves() bool {
+	load := job.Load{}
+	for p := range s.moving {
+		load.Add(p.involved(), 1)
+	}
+	var started []*partition
+	for _, j := range s.jobs.active {
+		for _, i := range j.open {
+			if j.Spec.Paused || j.Status.Marks[i] != job.Waiting {
+				continue
+			}
+			if p := s.subject(j.Plan[i]); s.startMove(p, j.Plan[i].To, j.Spec.MovesPerBrokerMax, load) {
+				j.mark(i, job.Started)
+				started = append(started, p)
+			}
+		}
+	}
+	s.settleAimed(started)
+	return len(started) > 0
+}
+
+func (s *State) startMove(p *partition, target []meta.BrokerID, bound int, load job.Load) bool {
+	origin := p.Replicas
+	if p.Moving() {
+		origin = p.Origin()
+	}
+	load.Add(p.involved(), -1) // a move that is replaced gives up its place
+	defer func() { load.Add(p.involved(), 1) }()
+	fits := !p.born() || load.Admits(origin, target, p.Leader, bound, func(id meta.BrokerID) bool { return s.eligible(id, p) })
+	return fits && !p.damaged && s.aim(p, target) == nil
+}
+
+func (p *partition) involved() []meta.BrokerID {
+	if !p.Moving() {
+		return nil
+	}
+	return job.Involved(p.Origin(), p.Target(), p.Leader)
+}
+
+// orderBeforeMove is the partition's original replicas: in their exact order if a job recorded it.
+func (s *State) orderBeforeMove(p *partition) []meta.BrokerID {
+	origin := p.Origin()
+	for _, j := range s.jobs.active {
+		if i, found := j.Plan.Find(p.ID); found && j.Status.Marks[i].Open() && p.heads(j.Plan[i].To) && sameMembers(origin, j.Plan[i].From) {
+			return j.Plan[i].From
+		}
+	}
+	return origin
+}
+
+// saveJobs goes oldest first, so that no job ends before those that it superseded are saved.
+func (s *State) saveJobs() {
+	s.jobs.active = slices.DeleteFunc(s.jobs.active, func(j *activeJob) bool {
+		j.Status.Ended = len(j.open) == 0
+		if j.unsaved || j.Status.Ended || j.Status.Revision != j.Spec.Revision {
+			j.unsaved, j.Status.Revision = false, j.Spec.Revision
+			status := j.Status
+			status.Marks = slices.Clone(status.Marks)
+			s.write(SaveJob{ID: j.ID, Status: status})
+		}
+		if j.Status.Ended {
+			s.jobs.ended = append(s.jobs.ended, j.ID)
+		}
+		return j.Status.Ended
+	})
+	slices.SortFunc(s.jobs.ended, cmp.Compare)
+	for len(s.jobs.ended) > s.policy.EndedJobsKept {
+		s.write(RemoveJob{s.jobs.ended[0]})
+		s.jobs.ended = s.jobs.ended[1:]
+	}
+}
+
+func sameMembers(a, b []meta.BrokerID) bool { return len(a) == len(b) && containsAll(a, b) }

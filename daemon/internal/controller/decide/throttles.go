@@ -1,0 +1,101 @@
+package decide
+
+import (
+	"crypto/sha256"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"klamm/daemon/internal/job"
+	"klamm/daemon/internal/meta"
+)
+
+// Throttle is what the jobs want set on a broker or on a topic.
+type Throttle struct {
+	job.Hold
+	BytesPerSecond     int64    // of a broker
+	Leaders, Followers []string // of a topic, each as partition:broker
+}
+
+// Digest tells one throttle from another of the same Hold.
+func (t Throttle) Digest() string {
+	sum := sha256.Sum256(fmt.Append(nil, t.BytesPerSecond, t.Leaders, t.Followers))
+	return fmt.Sprintf("%x", sum[:8])
+}
+
+// Lift ends a throttle.
+type Lift struct {
+	job.Hold
+	Restore bool // put back the earlier settings; otherwise leave them as they are
+}
+
+// ThrottlesRead takes in what earlier controllers have set for jobs, by digest. Once the jobs
+// are known, whatever they no longer want is lifted.
+func (s *State) ThrottlesRead(held map[job.Hold]string) {
+	s.jobs.held, s.jobs.due, s.jobs.throttlesStale = maps.Clone(held), true, true
+}
+
+// saveThrottles writes only what the jobs want differently, so a setting changed by hand lasts until then.
+func (s *State) saveThrottles() {
+	if !s.jobs.throttlesStale {
+		return
+	}
+	s.jobs.throttlesStale = false
+	wanted, preserved := map[job.Hold]Throttle{}, map[job.Hold]Throttle{}
+	for _, j := range s.jobs.active {
+		if len(j.open) > 0 {
+			s.addThrottles(wanted, j)
+		} else if j.Spec.PreserveThrottles {
+			s.addThrottles(preserved, j)
+		}
+	}
+	var write SaveThrottles
+	for _, hold := range sortedHolds(s.jobs.held) {
+		if _, stays := wanted[hold]; !stays {
+			_, preserve := preserved[hold]
+			gone := hold.Topic != "" && s.topicsByID[hold.TopicID] == nil // its name may be another topic's by now
+			write.Lift = append(write.Lift, Lift{Hold: hold, Restore: !preserve && !gone})
+		}
+	}
+	held := make(map[job.Hold]string, len(wanted))
+	for _, hold := range sortedHolds(wanted) {
+		if held[hold] = wanted[hold].Digest(); held[hold] != s.jobs.held[hold] {
+			write.Set = append(write.Set, wanted[hold])
+		}
+	}
+	if s.jobs.held = held; len(write.Set)+len(write.Lift) > 0 {
+		s.write(write)
+	}
+}
+
+// addThrottles covers the whole plan for as long as the job runs, so that settings change seldom.
+// A broker has one rate for all its moves; the lowest keeps the promise of every job.
+func (s *State) addThrottles(throttles map[job.Hold]Throttle, j *activeJob) {
+	rate := j.Spec.BytesPerSecond
+	for _, move := range j.Plan {
+		p, adding := s.subject(move), move.Adding()
+		if rate == 0 || p == nil || len(adding) == 0 {
+			continue
+		}
+		for _, id := range slices.Concat(move.From, adding) {
+			if hold := (job.Hold{Broker: id}); throttles[hold].BytesPerSecond == 0 || rate < throttles[hold].BytesPerSecond {
+				throttles[hold] = Throttle{Hold: hold, BytesPerSecond: rate}
+			}
+		}
+		hold := job.Hold{Topic: p.ID.Topic, TopicID: p.TopicID}
+		before := throttles[hold]
+		throttles[hold] = Throttle{Hold: hold, Leaders: appendReplicas(before.Leaders, p, move.From), Followers: appendReplicas(before.Followers, p, adding)}
+	}
+}
+
+func appendReplicas(list []string, p *partition, ids []meta.BrokerID) []string {
+	for _, id := range slices.Sorted(slices.Values(ids)) {
+		list = append(list, fmt.Sprintf("%d:%d", p.ID.Index, id))
+	}
+	return list
+}
+
+func sortedHolds[T any](holds map[job.Hold]T) []job.Hold {
+	return slices.SortedFunc(maps.Keys(holds), func(a, b job.Hold) int { return strings.Compare(a.String(), b.String()) })
+}

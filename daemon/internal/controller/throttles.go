@@ -1,0 +1,152 @@
+package controller
+
+import (
+	"context"
+	"maps"
+	"slices"
+	"strconv"
+	"strings"
+
+	"klamm/daemon/internal/config"
+	"klamm/daemon/internal/controller/decide"
+	"klamm/daemon/internal/job"
+	"klamm/daemon/internal/zkstore"
+)
+
+// throttledListBytesMax leaves room for two lists, and the two that they replace, in one commit.
+const throttledListBytesMax = 200 << 10
+
+// readHolds reads what earlier controllers have throttled for jobs.
+func (t *term) readHolds(ctx context.Context) (map[job.Hold]string, error) {
+	names, err := t.session.Children(ctx, zkstore.ThrottlesPath)
+	if ignore(err, zkstore.ErrNoNode) != nil {
+		return nil, err
+	}
+	paths := pathsOf(names, func(name string) string { return zkstore.ThrottlesPath + "/" + name })
+	nodes, err := t.session.GetMany(ctx, paths)
+	held := map[job.Hold]string{}
+	for i, node := range nodes {
+		if receipt, err := zkstore.DecodeReceipt(node.Data); err == nil {
+			held[receipt.Hold] = receipt.Digest
+		} else {
+			t.Log.Warn("leaving a throttle in place", "path", paths[i], "error", err)
+		}
+	}
+	return held, err
+}
+
+// heldZnodes is a broker's or a topic's settings, and the receipt for what jobs have done to them.
+type heldZnodes struct {
+	hold              job.Hold
+	settings, receipt zkstore.Node
+}
+
+// saveThrottles commits what went before, because it builds on what it reads.
+func (b *batch) saveThrottles(ctx context.Context, write decide.SaveThrottles) error {
+	if err := b.flush(ctx); err != nil {
+		return err
+	}
+	var holds []job.Hold
+	for _, lift := range write.Lift {
+		holds = append(holds, lift.Hold)
+	}
+	for _, throttle := range write.Set {
+		holds = append(holds, throttle.Hold)
+	}
+	settings, err := b.session.GetMany(ctx, pathsOf(holds, func(hold job.Hold) string { return zkstore.HeldEntity(hold).Path() }))
+	if err != nil {
+		return err
+	}
+	receipts, err := b.session.GetMany(ctx, pathsOf(holds, zkstore.ReceiptPath))
+	if err != nil {
+		return err
+	}
+	for i, hold := range holds {
+		var ops []zkstore.Op
+		if znodes := (heldZnodes{hold, settings[i], receipts[i]}); i < len(write.Lift) {
+			ops, err = znodes.lift(write.Lift[i].Restore)
+		} else {
+			ops, err = znodes.set(write.Set[i-len(write.Lift)])
+		}
+		if err != nil {
+			b.Log.Error("cannot change a job's throttle", "path", zkstore.HeldEntity(hold).Path(), "error", err)
+		}
+		b.push(ops...)
+	}
+	return nil
+}
+
+func (z heldZnodes) names() []string {
+	if z.hold.Topic != "" {
+		return throttledReplicaSettings
+	}
+	return throttledRateSettings
+}
+
+// read returns the overrides, and the throttle's settings as they were before any job.
+func (z heldZnodes) read() (overrides, earlier map[string]string, err error) {
+	if overrides, err = zkstore.DecodeConfig(z.settings.Data); err != nil {
+		return nil, nil, err
+	}
+	if z.receipt.Exists {
+		receipt, err := zkstore.DecodeReceipt(z.receipt.Data)
+		return overrides, receipt.Earlier, err
+	}
+	earlier = maps.Clone(overrides)
+	maps.DeleteFunc(earlier, func(name, _ string) bool { return !slices.Contains(z.names(), name) })
+	return overrides, earlier, nil
+}
+
+func (z heldZnodes) write(overrides map[string]string, receipt zkstore.Op) []zkstore.Op {
+	entity := zkstore.HeldEntity(z.hold)
+	return []zkstore.Op{zkstore.Replace(entity.Path(), z.settings, zkstore.EncodeConfig(overrides)), zkstore.ConfigNotice(entity), receipt}
+}
+
+func (z heldZnodes) set(throttle decide.Throttle) ([]zkstore.Op, error) {
+	overrides, earlier, err := z.read()
+	if err != nil {
+		return nil, err
+	}
+	lists := [][]string{throttle.Leaders, throttle.Followers}
+	for i, name := range z.names() {
+		if z.hold.Topic != "" {
+			overrides[name] = joinThrottled(earlier[name], lists[i])
+		} else {
+			overrides[name] = strconv.FormatInt(throttle.BytesPerSecond, 10)
+		}
+	}
+	receipt := zkstore.EncodeReceipt(zkstore.Receipt{Hold: z.hold, Digest: throttle.Digest(), Earlier: earlier})
+	return z.write(overrides, zkstore.Replace(zkstore.ReceiptPath(z.hold), z.receipt, receipt)), nil
+}
+
+func (z heldZnodes) lift(restore bool) ([]zkstore.Op, error) {
+	if !z.receipt.Exists {
+		return nil, nil
+	}
+	discard := zkstore.Delete(zkstore.ReceiptPath(z.hold), z.receipt.Version)
+	if !restore || !z.settings.Exists {
+		return []zkstore.Op{discard}, nil
+	}
+	overrides, earlier, err := z.read()
+	if err != nil {
+		return nil, err
+	}
+	maps.DeleteFunc(overrides, func(name, _ string) bool { return slices.Contains(z.names(), name) })
+	maps.Copy(overrides, earlier)
+	return z.write(overrides, discard), nil
+}
+
+// joinThrottled adds replicas to those that were throttled already. A list too long to store
+// becomes the wildcard, which spares replicas that are in sync all the same.
+func joinThrottled(earlier string, replicas []string) string {
+	listed := map[string]bool{}
+	list := strings.Join(slices.DeleteFunc(slices.Concat(config.SplitList(earlier), replicas), func(replica string) bool {
+		repeated := listed[replica]
+		listed[replica] = true
+		return repeated
+	}), ",")
+	if listed["*"] || len(list) > throttledListBytesMax {
+		return "*"
+	}
+	return list
+}
