@@ -10,6 +10,7 @@ import (
 
 	"klamm/daemon/internal/meta"
 	"klamm/daemon/internal/record"
+	"klamm/daemon/internal/replica"
 )
 
 const (
@@ -181,15 +182,16 @@ func (l *life[M]) After(delay time.Duration, then func()) (cancel func()) {
 }
 
 func (l *life[M]) Write(records ...record.Record) error {
-	return l.write(record.Builder{}, records)
+	return l.write(record.Builder{}, nil, records)
 }
 
-func (l *life[M]) WriteInTransaction(producer meta.ProducerID, epoch meta.ProducerEpoch, records ...record.Record) error {
+func (l *life[M]) WriteInTransaction(transaction Transaction, records ...record.Record) error {
 	const noSequence = -1 // the coordinator never retries a batch
-	return l.write(record.Builder{Transactional: true, Producer: &record.Producer{ID: producer, Epoch: epoch, BaseSequence: noSequence}}, records)
+	producer := record.Producer{ID: transaction.Producer, Epoch: transaction.Epoch, BaseSequence: noSequence}
+	return l.write(record.Builder{Transactional: true, Producer: &producer}, transaction.Guard, records)
 }
 
-func (l *life[M]) write(builder record.Builder, records []record.Record) error {
+func (l *life[M]) write(builder record.Builder, guard *replica.Guard, records []record.Record) error {
 	switch {
 	case l.broken != nil:
 		return kerr.NotCoordinator
@@ -208,7 +210,7 @@ func (l *life[M]) write(builder record.Builder, records []record.Record) error {
 	if err != nil {
 		return err
 	}
-	if err := l.term.Append(batch); err != nil {
+	if err := l.term.Append(batch, guard); err != nil {
 		return l.explain(err)
 	}
 	// A marker may have slipped in ahead of the batch.

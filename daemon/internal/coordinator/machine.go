@@ -12,6 +12,7 @@ import (
 
 	"klamm/daemon/internal/meta"
 	"klamm/daemon/internal/record"
+	"klamm/daemon/internal/replica"
 )
 
 // Machine is the state of one partition in one leader epoch. It is never entered by two goroutines at once.
@@ -32,6 +33,13 @@ type Entry struct {
 	Marker   *record.Marker  // if set, the entry ends that transaction
 }
 
+// Transaction names the producer whose marker decides whether records count.
+type Transaction struct {
+	Producer meta.ProducerID
+	Epoch    meta.ProducerEpoch
+	Guard    *replica.Guard // unless nil, refuses records that come after the marker
+}
+
 // Host is all that a machine knows of the world. Only its own goroutine may use it, from Start on.
 type Host interface {
 	Now() time.Time
@@ -42,7 +50,7 @@ type Host interface {
 	// It fails with NOT_COORDINATOR, COORDINATOR_NOT_AVAILABLE (too few replicas in sync) or MESSAGE_TOO_LARGE.
 	Write(records ...record.Record) error
 	// WriteInTransaction is Write on behalf of a producer, whom the log may also refuse.
-	WriteInTransaction(producer meta.ProducerID, epoch meta.ProducerEpoch, records ...record.Record) error
+	WriteInTransaction(transaction Transaction, records ...record.Record) error
 
 	// AfterCommit calls then, in a later turn, once all that is applied by now is committed,
 	// however long that takes. It never does if the machine stops first.

@@ -7,6 +7,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kerr"
 
+	"klamm/daemon/internal/coordinator"
 	"klamm/daemon/internal/meta"
 	"klamm/daemon/internal/record"
 )
@@ -30,8 +31,8 @@ type Commit struct {
 	Group           string
 	From            Identity // a negative generation is a client that is not a member
 	Offsets         []Committed
-	RetentionMillis int64        // negative: the broker's
-	Transaction     *Transaction // nil: the offsets count at once
+	RetentionMillis int64                    // negative: the broker's
+	Transaction     *coordinator.Transaction // nil: the offsets count at once
 }
 
 // Committed is one offset of a Commit.
@@ -39,12 +40,6 @@ type Committed struct {
 	Partition meta.PartitionID
 	Offset
 	Time meta.Timestamp // negative: now
-}
-
-// Transaction names the producer whose marker decides whether offsets count.
-type Transaction struct {
-	Producer meta.ProducerID
-	Epoch    meta.ProducerEpoch
 }
 
 // Fetched is the answer about one partition.
@@ -77,7 +72,7 @@ func (m *machine) commit(c Commit) error {
 	if c.Transaction == nil {
 		err = m.host.Write(records...)
 	} else {
-		err = m.host.WriteInTransaction(c.Transaction.Producer, c.Transaction.Epoch, records...)
+		err = m.host.WriteInTransaction(*c.Transaction, records...)
 	}
 	if errors.Is(err, kerr.MessageTooLarge) {
 		return kerr.InvalidCommitOffsetSize

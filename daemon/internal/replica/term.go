@@ -47,7 +47,8 @@ func (t Term) Read(from, before meta.Offset, bytesMax int) ([]byte, error) {
 }
 
 // Append stamps a batch of the broker's own making with its offset, and writes it if enough replicas are in sync.
-func (t Term) Append(batch record.Batch) error {
+// The guard may be nil.
+func (t Term) Append(batch record.Batch, guard *Guard) error {
 	p, now := t.partition, time.Now()
 	if limit := p.settings().MessageBytesMax; len(batch) > limit {
 		return meta.Refuse(kerr.MessageTooLarge, "A batch of %d bytes exceeds max.message.bytes (%d) of %s; raise it.", len(batch), limit, p.ID().Topic)
@@ -59,6 +60,11 @@ func (t Term) Append(batch record.Batch) error {
 	}
 	if _, _, err := p.beforeAppend(AcksAll, now); err != nil {
 		return err
+	}
+	if guard != nil {
+		if err := guard.check(p, t.tenure, batch.ProducerEpoch()); err != nil {
+			return err
+		}
 	}
 	if _, err := p.log.AppendAsLeader(batch, t.Epoch); err != nil {
 		return err
