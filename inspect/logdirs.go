@@ -1,5 +1,6 @@
-// Package inspect reports on the log directories of brokers. It returns values and never
-// prints; their JSON form is what the commands print with --output json.
+// Package inspect reports on log directories, by asking running brokers or by reading the files, and
+// repairs them. It returns values and never prints; their JSON form is what the commands print with
+// --output json.
 package inspect
 
 import (
@@ -21,12 +22,18 @@ import (
 type LogDirsOptions struct {
 	Brokers []int32  // empty: every live broker
 	Topics  []string // empty: every topic
+
+	BySize   bool   // largest first, rather than by name
+	Top      int    // keep only this many of the largest replicas and totals; 0 keeps all
+	TotalsBy string // "topic", "broker", or "" for no totals
 }
 
-// LogDirsReport is the document that Kafka's kafka-log-dirs prints, so its keys are Kafka's.
+// LogDirsReport is the document that Kafka's kafka-log-dirs prints, so its keys are in Kafka's style.
+// The fields that are omitted when zero are additions.
 type LogDirsReport struct {
 	Version int          `json:"version"`
 	Brokers []BrokerDirs `json:"brokers"`
+	Totals  []Total      `json:"totals,omitzero"`
 }
 
 // BrokerDirs is one broker's log directories.
@@ -40,6 +47,13 @@ type LogDir struct {
 	Path     string    `json:"logDir"`
 	Error    *string   `json:"error"` // nil unless the directory has failed
 	Replicas []Replica `json:"partitions"`
+
+	// These two count the replicas that Top has cut, too.
+	ReplicaCount int   `json:"replicaCount,omitzero"`
+	SizeBytes    int64 `json:"size,omitzero"`
+	// The size of the volume and its free space. Both are 0 from brokers older than Kafka 3.3.
+	TotalBytes  int64 `json:"totalBytes,omitzero"`
+	UsableBytes int64 `json:"usableBytes,omitzero"`
 }
 
 // Replica is one broker's copy of a partition.
@@ -64,6 +78,9 @@ func (r Replica) MarshalJSON() ([]byte, error) {
 // returns the others' answers along with the error.
 func LogDirs(ctx context.Context, cluster *client.Cluster, options LogDirsOptions) (LogDirsReport, error) {
 	report := LogDirsReport{Version: 1, Brokers: []BrokerDirs{}}
+	if by := options.TotalsBy; by != "" && by != "topic" && by != "broker" {
+		return report, fmt.Errorf("cannot total by %q; use topic or broker", by)
+	}
 	layout, err := cluster.Layout(ctx, []string{})
 	if err != nil {
 		return report, err
@@ -95,6 +112,8 @@ func LogDirs(ctx context.Context, cluster *client.Cluster, options LogDirsOption
 		}
 		report.Brokers = append(report.Brokers, BrokerDirs{Broker: broker, LogDirs: dirs[i]})
 	}
+	report.total(options)
+	report.rank(options)
 	return report, faults.ErrorOrNil()
 }
 
@@ -111,7 +130,7 @@ func askBroker(ctx context.Context, cluster *client.Cluster, broker int32, topic
 	}
 	dirs := []LogDir{}
 	for _, described := range response.Dirs {
-		dir := LogDir{Path: described.Dir, Replicas: []Replica{}}
+		dir := LogDir{Path: described.Dir, Replicas: []Replica{}, TotalBytes: max(described.TotalBytes, 0), UsableBytes: max(described.UsableBytes, 0)}
 		if described.ErrorCode == kerr.KafkaStorageError.Code {
 			dir.Error = new("org.apache.kafka.common.errors.KafkaStorageException") // what scripts look for
 		} else if err := client.Refusal(described.ErrorCode, nil); err != nil {
@@ -122,6 +141,8 @@ func askBroker(ctx context.Context, cluster *client.Cluster, broker int32, topic
 				continue
 			}
 			for _, p := range topic.Partitions {
+				dir.ReplicaCount++
+				dir.SizeBytes += p.Size
 				dir.Replicas = append(dir.Replicas, Replica{
 					Partition: client.Partition{Topic: topic.Topic, Index: p.Partition}, SizeBytes: p.Size, OffsetLag: p.OffsetLag, Future: p.IsFuture,
 				})

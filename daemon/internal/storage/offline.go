@@ -30,7 +30,6 @@ const (
 	IdentityName       = identityName
 	LockName           = lockName
 	CleanStopName      = cleanStopName
-	KRaftLogName       = kraftLogName
 
 	RecoveryPointsName = "recovery-point-offset-checkpoint"
 	HighWatermarksName = "replication-offset-checkpoint"
@@ -70,9 +69,21 @@ func KindOf(name string) string {
 	return "foreign"
 }
 
-// ReadIdentity reads meta.properties. It fails for a directory of KRaft's.
+// ErrKRaft means that a log directory belongs to a KRaft cluster.
+var ErrKRaft = errors.New("the log directory belongs to a KRaft cluster")
+
+// ReadIdentity reads meta.properties.
 func ReadIdentity(fsys vfs.FS, dir string) (Identity, error) {
-	return (&logDir{root: &folder{fs: fsys, path: dir}}).readIdentity()
+	d := &logDir{root: &folder{fs: fsys, path: dir}}
+	identity, err := d.readIdentity()
+	if err == nil {
+		return identity, nil
+	}
+	properties, unreadable := d.readProperties(identityName)
+	if _, absent := fsys.Stat(d.root.join(kraftLogName)); unreadable == nil && (absent == nil || properties["version"] == "1") {
+		err = ErrKRaft
+	}
+	return identity, err
 }
 
 // DecodeTopicID reads partition.metadata.
