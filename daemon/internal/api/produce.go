@@ -19,6 +19,7 @@ const (
 	produceBatchesVersion      = 3 // earlier ones carry the record formats before v2
 	produceStorageErrorVersion = 4
 	produceZstdVersion         = 7
+	produceAbortableVersion    = 11
 )
 
 // uncommitted is a written batch whose part of the response waits for replication.
@@ -27,13 +28,13 @@ type uncommitted struct {
 	answer  *kmsg.ProduceResponseTopicPartition
 }
 
-func (h *Handler) produce(_ context.Context, caller *wire.Caller, request *kmsg.ProduceRequest) (wire.Reply, error) {
+func (h *Handler) produce(ctx context.Context, caller *wire.Caller, request *kmsg.ProduceRequest) (wire.Reply, error) {
 	if request.Version < produceBatchesVersion {
 		h.Log.Warn("refusing records in a format from before Kafka 0.11; upgrade the client, or let it ask for API versions",
 			"client", caller.Address, "client_id", caller.ClientID, "produce_version", request.Version)
 	}
 	response := &kmsg.ProduceResponse{Version: request.Version, Topics: make([]kmsg.ProduceResponseTopic, len(request.Topics))}
-	acks := replica.Acks(request.Acks)
+	acks, cleared := replica.Acks(request.Acks), h.clearTransactional(ctx, request)
 	var waiting []uncommitted
 	var refusal error
 	for t, topic := range request.Topics {
@@ -43,7 +44,7 @@ func (h *Handler) produce(_ context.Context, caller *wire.Caller, request *kmsg.
 			id, answer := meta.PartitionID{Topic: topic.Topic, Index: partition.Partition}, &answers[p]
 			answer.Default()
 			answer.Partition = id.Index
-			receipt, err := h.append(request, id, partition.Records)
+			receipt, err := h.append(request, id, partition.Records, cleared[&topic.Partitions[p]])
 			if err != nil {
 				refusal = fmt.Errorf("%s: %w", id, err)
 				refuseBatch(answer, err, request.Version)
@@ -75,7 +76,7 @@ func (h *Handler) produce(_ context.Context, caller *wire.Caller, request *kmsg.
 	}}, nil
 }
 
-func (h *Handler) append(request *kmsg.ProduceRequest, id meta.PartitionID, records []byte) (replica.Receipt, error) {
+func (h *Handler) append(request *kmsg.ProduceRequest, id meta.PartitionID, records []byte, cleared clearance) (replica.Receipt, error) {
 	if err := checkProduce(request, id, records); err != nil {
 		return replica.Receipt{}, err
 	}
@@ -83,7 +84,10 @@ func (h *Handler) append(request *kmsg.ProduceRequest, id meta.PartitionID, reco
 	if err != nil {
 		return replica.Receipt{}, err
 	}
-	receipt, err := partition.Append(records, replica.Acks(request.Acks))
+	if cleared.refusal != nil {
+		return replica.Receipt{}, cleared.refusal
+	}
+	receipt, err := partition.AppendGuarded(records, replica.Acks(request.Acks), cleared.guard)
 	if errors.Is(err, kerr.KafkaStorageError) {
 		h.Log.Error("cannot write to a log", "partition", id, "error", err)
 	}
@@ -107,8 +111,8 @@ func checkProduce(request *kmsg.ProduceRequest, id meta.PartitionID, records []b
 		return nil //nolint:nilerr // the partition's check names the fault
 	case batch.Codec() == record.Zstd && request.Version < produceZstdVersion:
 		return meta.Refuse(kerr.UnsupportedCompressionType, "zstd needs Produce v%d; upgrade the client or choose another codec.", produceZstdVersion)
-	case batch.Transactional():
-		return meta.Refuse(kerr.InvalidTxnState, "This broker has no transactions; remove the producer's transactional.id.")
+	case batch.Transactional() && request.TransactionID == nil:
+		return meta.Refuse(kerr.TransactionalIDAuthorizationFailed, "The batch is transactional, but the request names no transactional.id.")
 	}
 	return nil
 }
@@ -116,6 +120,9 @@ func checkProduce(request *kmsg.ProduceRequest, id meta.PartitionID, records []b
 func refuseBatch(answer *kmsg.ProduceResponseTopicPartition, err error, version int16) {
 	if errors.Is(err, kerr.KafkaStorageError) && version < produceStorageErrorVersion {
 		err = kerr.NotLeaderForPartition
+	}
+	if errors.Is(err, kerr.TransactionAbortable) && version < produceAbortableVersion {
+		err = meta.Refuse(kerr.InvalidTxnState, "%v", err)
 	}
 	answer.BaseOffset, answer.ErrorCode, answer.ErrorMessage = int64(meta.NoOffset), meta.ErrorCode(err), meta.ErrorMessage(err)
 }

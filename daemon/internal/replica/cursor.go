@@ -95,6 +95,8 @@ func (c *cursor) read(s *sweep) {
 	}
 	s.bytes += c.result.Records.Length
 	s.urgent = s.urgent || c.result.ErrorCode != 0 || c.result.Diverged != nil
+	// DeleteRecords waits until the followers have heard of a new start.
+	s.urgent = s.urgent || c.reader.follower != meta.NoBroker && c.reported.start != meta.NoOffset && c.result.StartOffset > c.reported.start
 }
 
 func (c *cursor) tryRead(s *sweep) error {
@@ -160,6 +162,7 @@ func (p *Partition) serve(c *cursor, s *sweep) (meta.Offset, error) {
 		if s.first {
 			f.brokerEpoch = s.BrokerEpoch
 			f.fetched(c.position.Offset, logEnd, s.now)
+			p.learnStart(f, c.position.StartOffset)
 			p.considerAdmitting(f, s.now)
 			p.advanceHighWatermark(s.now)
 		}
