@@ -29,6 +29,8 @@ var commands = []struct {
 	{preferredElectionCommand, "kafka-preferred-replica-election"},
 	{leaderElectionCommand, "kafka-leader-election"},
 	{logDirsCommand, "kafka-log-dirs"},
+	{dumpLogCommand, "kafka-dump-log"},
+	{inspectCommand, ""},
 	{versionCommand, ""},
 }
 

@@ -82,7 +82,7 @@ func TestTextIsKafkas(t *testing.T) {
 		{PreferredElections(elected, false), "Successfully completed preferred leader election for partitions m-0\nPreferred replica already elected for partitions m-1\n"},
 		{LeaderElections(elected, "unclean", false), "Successfully completed leader election (UNCLEAN) for partitions m-0\n"},
 		{
-			LogDirs(logDirs),
+			LogDirs(logDirs, inspect.LogDirsOptions{}),
 			"Querying brokers for log directories information\nReceived log directory information from brokers 1\n" +
 				`{"version":1,"brokers":[{"broker":1,"logDirs":[{"logDir":"data-1","error":null,"partitions":[{"partition":"m-0","size":20199997,"offsetLag":0,"isFuture":false}]}]}]}` + "\n",
 		},

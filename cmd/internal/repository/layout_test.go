@@ -31,6 +31,7 @@ var layers = []string{
 	"inspect",
 	"daemon",
 	"daemon/client",
+	"daemon/logdir",
 	"daemon/internal/api",
 	"daemon/internal/txn",
 	"daemon/internal/controller",
