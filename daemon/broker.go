@@ -11,6 +11,7 @@ import (
 	"klamm/daemon/internal/config"
 	"klamm/daemon/internal/controller"
 	"klamm/daemon/internal/fetcher"
+	"klamm/daemon/internal/group"
 	"klamm/daemon/internal/meta"
 	"klamm/daemon/internal/replica"
 	"klamm/daemon/internal/storage"
@@ -86,6 +87,8 @@ func (b *broker) serve(ctx context.Context, listeners *listeners) error {
 	b.replicas = replica.NewManager(replica.Options{Self: self, Store: b.store, Settings: b.settings, View: b.view, Controller: link, Log: b.log})
 	b.fetchers = fetcher.NewPool(b.replicas, b.peers)
 	defer b.fetchers.Close()
+	groups := group.NewCoordinator(b.settings, b.view, b.log)
+	defer groups.Close()
 	candidate := controller.New(controller.Options{Self: self, Settings: b.settings, Peers: b.peers, Log: b.log})
 	transactions := txn.New(txn.Options{
 		Self: self, BrokerEpoch: b.replicas.BrokerEpoch, Settings: b.settings, View: b.view, Peers: b.peers, Session: b.membership.session.Load, Log: b.log,
@@ -93,7 +96,7 @@ func (b *broker) serve(ctx context.Context, listeners *listeners) error {
 	defer transactions.Close()
 	handler := api.NewHandler(api.Options{
 		Self: self, ClusterID: b.membership.identity.Cluster, Settings: b.settings, View: b.view, Store: b.store,
-		Replicas: b.replicas, Fetchers: b.fetchers, Controller: candidate, Transactions: transactions, Peers: b.peers, Session: b.membership.session.Load, Log: b.log,
+		Replicas: b.replicas, Fetchers: b.fetchers, Groups: groups, Controller: candidate, Transactions: transactions, Peers: b.peers, Session: b.membership.session.Load, Log: b.log,
 	})
 
 	// The parts outlive ctx: handing over leadership needs all of them.

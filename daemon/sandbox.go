@@ -91,6 +91,7 @@ func (o SandboxOptions) brokerProperties(id int, zooKeeper string) map[string]st
 		"default.replication.factor": strconv.Itoa(replicas),
 		"transaction.state.log.replication.factor": strconv.Itoa(replicas),
 		"transaction.state.log.min.isr":            strconv.Itoa(replicas/2 + 1),
+		"offsets.topic.replication.factor":         strconv.Itoa(replicas),
 		"controlled.shutdown.enable":               "false", // all stop together, so there is no one to hand over to
 	}
 }

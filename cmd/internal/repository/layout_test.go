@@ -36,6 +36,8 @@ var layers = []string{
 	"daemon/internal/txn",
 	"daemon/internal/controller",
 	"daemon/internal/controller/decide",
+	"daemon/internal/group",
+	"daemon/internal/coordinator",
 	"daemon/internal/fetcher",
 	"daemon/internal/replica",
 	"daemon/internal/metaops",

@@ -14,6 +14,7 @@ import (
 	"klamm/daemon/internal/config"
 	"klamm/daemon/internal/controller"
 	"klamm/daemon/internal/fetcher"
+	"klamm/daemon/internal/group"
 	"klamm/daemon/internal/meta"
 	"klamm/daemon/internal/replica"
 	"klamm/daemon/internal/storage"
@@ -32,6 +33,7 @@ type Options struct {
 	Replicas     *replica.Manager
 	Fetchers     *fetcher.Pool
 	Controller   *controller.Controller
+	Groups       *group.Coordinator
 	Transactions *txn.Coordinator
 	Peers        *wire.Peers
 	Session      func() *zkstore.Session // the latest, which may have expired
@@ -44,6 +46,8 @@ type Handler struct {
 
 	routes        map[kmsg.Key]route
 	fetchSessions *fetchSessions
+
+	internalTopics internalTopics
 
 	obeying         sync.Mutex // one of the controller's requests at a time
 	controllerEpoch meta.ControllerEpoch

@@ -27,9 +27,9 @@ func (h *Handler) leaderAndISR(ctx context.Context, _ *wire.Caller, request *kms
 	var outcomes []replica.Outcome
 	err := h.obey(command{request.ControllerID, request.ControllerEpoch, request.BrokerEpoch, request.IsKRaftController}, func() {
 		outcomes = h.Replicas.Assume(directives)
-		h.Fetchers.Update(outcomes)
+		h.rolesChanged(outcomes)
 		if request.Type == commandIsFull {
-			h.Fetchers.Update(h.Replicas.Dismiss(h.Replicas.Unnamed(directives)))
+			h.rolesChanged(h.Replicas.Dismiss(h.Replicas.Unnamed(directives)))
 		}
 	})
 

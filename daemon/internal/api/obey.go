@@ -4,6 +4,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 
 	"klamm/daemon/internal/meta"
+	"klamm/daemon/internal/replica"
 )
 
 // commandIsFull is the Type of a request that holds the controller's whole state, not only what changed.
@@ -37,4 +38,11 @@ func (h *Handler) obey(c command, carryOut func()) error {
 	h.controllerEpoch = meta.ControllerEpoch(c.controllerEpoch)
 	carryOut()
 	return nil
+}
+
+// rolesChanged tells the parts whose work depends on which partitions this broker leads and follows.
+func (h *Handler) rolesChanged(outcomes []replica.Outcome) {
+	h.Fetchers.Update(outcomes)
+	h.Groups.Update(outcomes)
+	h.Transactions.Update(outcomes)
 }

@@ -15,7 +15,7 @@ func (h *Handler) stopReplica(_ context.Context, _ *wire.Caller, request *kmsg.S
 	var outcomes []replica.Outcome
 	err := h.obey(command{request.ControllerID, request.ControllerEpoch, request.BrokerEpoch, request.IsKRaftController}, func() {
 		outcomes = h.Replicas.Dismiss(dismissals)
-		h.Fetchers.Update(outcomes)
+		h.rolesChanged(outcomes)
 	})
 	response := &kmsg.StopReplicaResponse{ErrorCode: meta.ErrorCode(err)}
 	for i, outcome := range outcomes {

@@ -33,8 +33,8 @@ type route struct {
 
 type handleFunc func(*Handler, context.Context, *wire.Caller, kmsg.Request) (wire.Reply, error)
 
-// table lists what works, at the versions of Kafka 3.9. The two exceptions are
-// for older librdkafka, which stops compressing unless it sees Produce v0 and FindCoordinator.
+// table lists what works, at the versions of Kafka 3.9. The exception is Produce
+// before v3, which older librdkafka must see or it stops compressing.
 func table() []route {
 	return []route{
 		{kmsg.Produce, 0, 11, bulk, fromClients, replying((*Handler).produce)},
@@ -45,8 +45,16 @@ func table() []route {
 		{kmsg.StopReplica, 0, 4, bulk, fromBrokers, answering((*Handler).stopReplica)},
 		{kmsg.UpdateMetadata, 0, 8, bulk, fromBrokers, answering((*Handler).updateMetadata)},
 		{kmsg.ControlledShutdown, 0, 3, small, fromBrokers, byController((*controller.Controller).ControlledShutdown)},
+		{kmsg.OffsetCommit, 1, 9, lists, fromClients, answering((*Handler).offsetCommit)},
+		{kmsg.OffsetFetch, 1, 9, lists, fromClients, answering((*Handler).offsetFetch)},
 		{kmsg.FindCoordinator, 0, 6, lists, fromClients, answering((*Handler).findCoordinator)},
 		{kmsg.SASLHandshake, 0, 1, small, fromClients, answering((*Handler).saslHandshake)},
+		{kmsg.JoinGroup, 0, 9, lists, fromClients, lingering((*Handler).joinGroup)},
+		{kmsg.Heartbeat, 0, 4, small, fromClients, answering((*Handler).heartbeat)},
+		{kmsg.LeaveGroup, 0, 5, lists, fromClients, answering((*Handler).leaveGroup)},
+		{kmsg.SyncGroup, 0, 5, lists, fromClients, lingering((*Handler).syncGroup)},
+		{kmsg.DescribeGroups, 0, 5, lists, fromClients, answering((*Handler).describeGroups)},
+		{kmsg.ListGroups, 0, 5, small, fromClients, answering((*Handler).listGroups)},
 		{kmsg.ApiVersions, 0, 4, small, fromClients, answering((*Handler).apiVersions)},
 		{kmsg.CreateTopics, 0, 7, lists, fromClients, answering((*Handler).createTopics)},
 		{kmsg.DeleteTopics, 0, 6, lists, fromClients, answering((*Handler).deleteTopics)},
@@ -57,17 +65,20 @@ func table() []route {
 		{kmsg.AddOffsetsToTxn, 0, 4, small, fromClients, answering((*Handler).addOffsetsToTxn)},
 		{kmsg.EndTxn, 0, 4, small, fromClients, answering((*Handler).endTxn)},
 		{kmsg.WriteTxnMarkers, 0, 1, lists, fromBrokers, answering((*Handler).writeTxnMarkers)},
+		{kmsg.TxnOffsetCommit, 0, 4, lists, fromClients, answering((*Handler).txnOffsetCommit)},
 		{kmsg.DescribeConfigs, 0, 4, lists, fromClients, byMetaops(metaops.Ops.DescribeConfigs)},
 		{kmsg.AlterConfigs, 0, 2, lists, fromClients, byMetaops(metaops.Ops.AlterConfigs)},
 		{kmsg.DescribeLogDirs, 0, 4, lists, fromClients, answering((*Handler).describeLogDirs)},
 		{kmsg.SASLAuthenticate, 0, 2, small, fromClients, answering((*Handler).saslAuthenticate)},
 		{kmsg.CreatePartitions, 0, 3, lists, fromClients, answering((*Handler).createPartitions)},
+		{kmsg.DeleteGroups, 0, 2, lists, fromClients, answering((*Handler).deleteGroups)},
 		{kmsg.ElectLeaders, 0, 2, lists, fromClients, byController((*controller.Controller).ElectLeaders)},
 		{kmsg.IncrementalAlterConfigs, 0, 1, lists, fromClients, byMetaops(metaops.Ops.IncrementalAlterConfigs)},
 		{kmsg.AlterPartitionAssignments, 0, 0, lists, fromClients, byController((*controller.Controller).AlterPartitionAssignments)},
 		{kmsg.ListPartitionReassignments, 0, 0, lists, fromClients, byController((*controller.Controller).ListPartitionReassignments)},
 		{kmsg.DescribeUserSCRAMCredentials, 0, 0, lists, fromClients, byMetaops(metaops.Ops.DescribeUserSCRAMCredentials)},
 		{kmsg.AlterUserSCRAMCredentials, 0, 0, lists, fromClients, byMetaops(metaops.Ops.AlterUserSCRAMCredentials)},
+		{kmsg.OffsetDelete, 0, 0, lists, fromClients, answering((*Handler).offsetDelete)},
 		{kmsg.AlterPartition, 0, 3, lists, fromBrokers, byController((*controller.Controller).AlterPartition)},
 		{kmsg.DescribeCluster, 0, 1, small, fromClients, answering((*Handler).describeCluster)},
 		{kmsg.DescribeProducers, 0, 0, lists, fromClients, answering((*Handler).describeProducers)},

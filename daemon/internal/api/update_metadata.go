@@ -13,7 +13,7 @@ import (
 	"klamm/daemon/internal/wire"
 )
 
-func (h *Handler) updateMetadata(_ context.Context, _ *wire.Caller, request *kmsg.UpdateMetadataRequest) *kmsg.UpdateMetadataResponse {
+func (h *Handler) updateMetadata(ctx context.Context, _ *wire.Caller, request *kmsg.UpdateMetadataRequest) *kmsg.UpdateMetadataResponse {
 	brokers, changes := readLiveBrokers(request), readTopicChanges(request)
 	err := h.obey(command{request.ControllerID, request.ControllerEpoch, request.BrokerEpoch, request.IsKRaftController}, func() {
 		before := h.View.Cluster()
@@ -22,6 +22,7 @@ func (h *Handler) updateMetadata(_ context.Context, _ *wire.Caller, request *kms
 			base = &meta.Cluster{}
 		}
 		after := base.With(meta.BrokerID(request.ControllerID), brokers, changes)
+		h.Groups.TopicsChanged(ctx, before, after, changes)
 		h.View.Publish(after)
 		if !slices.EqualFunc(before.Brokers, after.Brokers, meta.Broker.SameAddresses) {
 			h.Replicas.Review() // no high watermark should wait for the dead

@@ -2,36 +2,36 @@ package config
 
 func groupSettings(g *Groups) []setting {
 	return []setting{
-		{name: "group.min.session.timeout.ms", kind: integer, preset: "6000", allowed: atLeast(0), inert: true, into: &g.SessionTimeoutMin,
+		{name: "group.min.session.timeout.ms", kind: integer, preset: "6000", allowed: atLeast(0), into: &g.SessionTimeoutMin,
 			doc: "The shortest session timeout a member may ask for."},
-		{name: "group.max.session.timeout.ms", kind: integer, preset: "1800000", allowed: atLeast(0), inert: true, into: &g.SessionTimeoutMax,
+		{name: "group.max.session.timeout.ms", kind: integer, preset: "1800000", allowed: atLeast(0), into: &g.SessionTimeoutMax,
 			doc: "The longest session timeout a member may ask for."},
-		{name: "group.initial.rebalance.delay.ms", kind: integer, preset: "3000", allowed: atLeast(0), inert: true, into: &g.InitialRebalanceDelay,
+		{name: "group.initial.rebalance.delay.ms", kind: integer, preset: "3000", allowed: atLeast(0), into: &g.InitialRebalanceDelay,
 			doc: "How long an empty group waits for more members before its first assignment."},
-		{name: "group.max.size", kind: integer, preset: intMax, allowed: atLeast(1), inert: true, into: &g.MembersMax,
+		{name: "group.max.size", kind: integer, preset: intMax, allowed: atLeast(1), into: &g.MembersMax,
 			doc: "The most members in one group."},
 	}
 }
 
 func offsetSettings(o *Offsets) []setting {
 	return []setting{
-		{name: "offsets.topic.num.partitions", kind: integer, preset: "50", allowed: atLeast(1), inert: true, into: &o.Partitions,
+		{name: "offsets.topic.num.partitions", kind: integer, preset: "50", allowed: atLeast(1), into: &o.Partitions,
 			doc: "The partitions of `__consumer_offsets` when it is created."},
-		{name: "offsets.topic.replication.factor", kind: short, preset: "3", allowed: atLeast(1), inert: true, into: &o.ReplicationFactor,
+		{name: "offsets.topic.replication.factor", kind: short, preset: "3", allowed: atLeast(1), into: &o.ReplicationFactor,
 			doc: "Its replicas."},
-		{name: "offsets.topic.segment.bytes", kind: integer, preset: "104857600", allowed: atLeast(1), inert: true, into: &o.SegmentBytes,
+		{name: "offsets.topic.segment.bytes", kind: integer, preset: "104857600", allowed: atLeast(1), into: &o.SegmentBytes,
 			doc: "Its `segment.bytes`."},
-		{name: "offsets.topic.compression.codec", kind: integer, preset: "0", allowed: between(0, 4), inert: true, into: &o.Codec,
+		{name: "offsets.topic.compression.codec", kind: integer, preset: "0", allowed: between(0, 4), into: &o.Codec,
 			doc: "How its batches are compressed: 0 not at all, 1 gzip, 2 snappy, 3 lz4, 4 zstd."},
-		{name: "offsets.load.buffer.size", kind: integer, preset: "5242880", allowed: atLeast(1), inert: true, into: &o.LoadBufferBytes,
+		{name: "offsets.load.buffer.size", kind: integer, preset: "5242880", allowed: atLeast(1), into: &o.LoadBufferBytes,
 			doc: "Bytes read at a time while a new coordinator loads it."},
-		{name: "offset.metadata.max.bytes", kind: integer, preset: "4096", allowed: atLeast(0), inert: true, into: &o.MetadataBytesMax,
+		{name: "offset.metadata.max.bytes", kind: integer, preset: "4096", allowed: atLeast(0), into: &o.MetadataBytesMax,
 			doc: "The longest note that may accompany a committed offset."},
-		{name: "offsets.commit.timeout.ms", kind: integer, preset: "5000", allowed: atLeast(1), inert: true, into: &o.CommitTimeout,
+		{name: "offsets.commit.timeout.ms", kind: integer, preset: "5000", allowed: atLeast(1), into: &o.CommitTimeout,
 			doc: "How long a commit may wait to be replicated."},
-		{name: "offsets.retention.minutes", kind: integer, preset: "10080", allowed: atLeast(1), inert: true, into: &o.Retention,
+		{name: "offsets.retention.minutes", kind: integer, preset: "10080", allowed: atLeast(1), into: &o.Retention,
 			doc: "How long the offsets of a group with no members are kept."},
-		{name: "offsets.retention.check.interval.ms", kind: long, preset: "600000", allowed: atLeast(1), inert: true, into: &o.RetentionCheckInterval,
+		{name: "offsets.retention.check.interval.ms", kind: long, preset: "600000", allowed: atLeast(1), into: &o.RetentionCheckInterval,
 			doc: "How often such offsets are looked for."},
 	}
 }
