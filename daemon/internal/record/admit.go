@@ -17,6 +17,7 @@ type Policy struct {
 	// Codec is how batches are stored, unless KeepCodec leaves that to the producer.
 	Codec     Codec
 	KeepCodec bool
+	Level     int // as Kafka numbers Codec's levels; 0 is its default
 	// LogAppendTime stamps each batch with Now. Otherwise each record's own timestamp
 	// may lie at most so many milliseconds before and after Now.
 	LogAppendTime                         bool
@@ -123,7 +124,7 @@ func (p *Policy) admitRecords(batch Batch, body []byte) (Batch, error) {
 		return batch, nil
 	}
 
-	converted, err := assemble(batch, p.Codec, body)
+	converted, err := assemble(batch, p.Codec, p.Level, body)
 	if err != nil {
 		return nil, err
 	}

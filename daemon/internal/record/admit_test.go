@@ -37,7 +37,7 @@ func withBody(codec Codec, body []byte) Batch {
 func TestAdmitRefuses(t *testing.T) {
 	good := build(Builder{}, sample()...)
 	body := good[HeaderSize:]
-	linkedBlocks := must(LZ4.compress(nil, body))
+	linkedBlocks := must(LZ4.compress(nil, body, defaultLevel))
 	linkedBlocks[len(lz4Magic)] &^= lz4IndependentBlocksFlag
 	for name, test := range map[string]struct {
 		data   []byte
@@ -123,7 +123,7 @@ func TestAdmitReadsAClientsCompressionAndNoticesItCutShort(t *testing.T) {
 	} {
 		compressed, _ := must(kgo.DefaultCompressor(theirs)).Compress(new(bytes.Buffer), body)
 		wantEqual(t, decode(must(Admit(withBody(codec, compressed), lenient()))), sample())
-		for _, whole := range [][]byte{compressed, must(codec.compress(nil, body))} {
+		for _, whole := range [][]byte{compressed, must(codec.compress(nil, body, defaultLevel))} {
 			for cut := range whole {
 				if _, err := Admit(withBody(codec, whole[:cut]), lenient()); err == nil {
 					t.Errorf("admitted %d of %d bytes of %v", cut, len(whole), codec)

@@ -89,12 +89,12 @@ func (b *Builder) Build() (Batch, error) {
 	binary.BigEndian.PutUint16(header[producerEpochAt:], uint16(producer.Epoch))
 	header.putInt32(baseSequenceAt, producer.BaseSequence)
 	header.putInt32(countAt, b.count)
-	return assemble(header, b.Codec, b.body)
+	return assemble(header, b.Codec, defaultLevel, b.body)
 }
 
 // assemble returns a new, sealed batch: a copy of header, then body compressed with codec.
-func assemble(header Batch, codec Codec, body []byte) (Batch, error) {
-	encoded, err := codec.compress(header[:HeaderSize:HeaderSize], body)
+func assemble(header Batch, codec Codec, level int, body []byte) (Batch, error) {
+	encoded, err := codec.compress(header[:HeaderSize:HeaderSize], body, level)
 	if err != nil {
 		return nil, err
 	}

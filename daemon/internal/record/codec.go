@@ -42,19 +42,21 @@ func (c Codec) String() string {
 	return codecNames[c]
 }
 
+const defaultLevel = 0
+
 // compress appends the compressed form of plain to out.
-func (c Codec) compress(out, plain []byte) ([]byte, error) {
+func (c Codec) compress(out, plain []byte, level int) ([]byte, error) {
 	switch c {
 	case None:
 		return append(out, plain...), nil
 	case Gzip:
-		return compressGzip(out, plain)
+		return compressGzip(out, plain, level)
 	case Snappy:
 		return compressSnappy(out, plain), nil
 	case LZ4:
-		return compressLZ4(out, plain)
+		return compressLZ4(out, plain, level)
 	case Zstd:
-		return compressZstd(out, plain)
+		return compressZstd(out, plain, level)
 	}
 	return nil, fmt.Errorf("cannot compress records with %v", c)
 }

@@ -2,6 +2,7 @@ package record
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/binary"
 	"errors"
 	"io"
@@ -17,21 +18,44 @@ import (
 // Coders own large tables, so they are reused. Zstandard's keep pools of their own.
 var (
 	gzipReaders = sync.Pool{New: func() any { return new(gzip.Reader) }}
-	gzipWriters = sync.Pool{New: func() any { return gzip.NewWriter(nil) }}
+	gzipWriters [gzip.BestCompression + 1]sync.Pool // by level
 	lz4Readers  = sync.Pool{New: func() any { return lz4.NewReader(nil) }}
 	lz4Writers  = sync.Pool{New: func() any { return lz4.NewWriter(nil) }}
 
 	zstdDecoder = sync.OnceValues(func() (*zstd.Decoder, error) {
 		return zstd.NewReader(nil, zstd.WithDecoderConcurrency(0), zstd.WithDecoderMaxMemory(decompressedBytesMax))
 	})
-	zstdEncoder = sync.OnceValues(func() (*zstd.Encoder, error) {
-		return zstd.NewWriter(nil, zstd.WithWindowSize(1<<20), zstd.WithEncoderCRC(false))
-	})
+	zstdEncoders = [...]func() (*zstd.Encoder, error){
+		zstd.SpeedFastest: zstdEncoder(zstd.SpeedFastest), zstd.SpeedDefault: zstdEncoder(zstd.SpeedDefault),
+		zstd.SpeedBetterCompression: zstdEncoder(zstd.SpeedBetterCompression), zstd.SpeedBestCompression: zstdEncoder(zstd.SpeedBestCompression),
+	}
 )
 
-func compressGzip(out, plain []byte) ([]byte, error) {
-	writer, sink := gzipWriters.Get().(*gzip.Writer), bytes.NewBuffer(out)
-	defer gzipWriters.Put(writer)
+func zstdEncoder(level zstd.EncoderLevel) func() (*zstd.Encoder, error) {
+	return sync.OnceValues(func() (*zstd.Encoder, error) {
+		return zstd.NewWriter(nil, zstd.WithEncoderLevel(level), zstd.WithWindowSize(1<<20), zstd.WithEncoderCRC(false))
+	})
+}
+
+// Kafka's default levels.
+const (
+	gzipLevelDefault = 6
+	lz4LevelDefault  = 9
+	zstdLevelDefault = 3
+)
+
+func compressGzip(out, plain []byte, level int) (_ []byte, err error) {
+	if level < gzip.BestSpeed || level > gzip.BestCompression {
+		level = gzipLevelDefault
+	}
+	writer, pooled := gzipWriters[level].Get().(*gzip.Writer)
+	if !pooled {
+		if writer, err = gzip.NewWriterLevel(nil, level); err != nil {
+			return nil, err
+		}
+	}
+	defer gzipWriters[level].Put(writer)
+	sink := bytes.NewBuffer(out)
 	writer.Reset(sink)
 	return writeAll(writer, sink, plain)
 }
@@ -45,11 +69,15 @@ func decompressGzip(out, compressed []byte) ([]byte, error) {
 	return readAll(out, reader)
 }
 
-func compressLZ4(out, plain []byte) ([]byte, error) {
+func compressLZ4(out, plain []byte, level int) ([]byte, error) {
+	effort := lz4.Fast
+	if level > lz4LevelDefault {
+		effort = min(lz4.Level2<<(level-lz4LevelDefault-1), lz4.Level9)
+	}
 	writer, sink := lz4Writers.Get().(*lz4.Writer), bytes.NewBuffer(out)
 	defer lz4Writers.Put(writer)
 	writer.Reset(sink)
-	if err := writer.Apply(lz4.BlockSizeOption(lz4.Block64Kb), lz4.ChecksumOption(false)); err != nil {
+	if err := writer.Apply(lz4.BlockSizeOption(lz4.Block64Kb), lz4.ChecksumOption(false), lz4.CompressionLevelOption(effort)); err != nil {
 		return nil, err
 	}
 	return writeAll(writer, sink, plain)
@@ -73,8 +101,8 @@ func decompressLZ4(out, compressed []byte) ([]byte, error) {
 	return readAll(out, reader)
 }
 
-func compressZstd(out, plain []byte) ([]byte, error) {
-	encoder, err := zstdEncoder()
+func compressZstd(out, plain []byte, level int) ([]byte, error) {
+	encoder, err := zstdEncoders[zstd.EncoderLevelFromZstd(cmp.Or(level, zstdLevelDefault))]()
 	if err != nil {
 		return nil, err
 	}

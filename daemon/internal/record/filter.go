@@ -57,7 +57,7 @@ func (b Batch) rebuild(records [][]byte, horizon meta.Timestamp) (Batch, error) 
 	if len(records) == 0 {
 		header.setAttributes(header.attributes() &^ deleteHorizonFlag)
 		header.putInt64(firstTimestampAt, int64(meta.NoTimestamp))
-		return assemble(header, None, nil)
+		return assemble(header, None, defaultLevel, nil)
 	}
 	if horizon != meta.NoTimestamp {
 		header.setAttributes(header.attributes() | deleteHorizonFlag)
@@ -77,7 +77,7 @@ func (b Batch) rebuild(records [][]byte, horizon meta.Timestamp) (Batch, error) 
 	if !b.LogAppendTime() {
 		header.putInt64(maxTimestampAt, int64(maxTimestamp))
 	}
-	return assemble(header, b.Codec(), body)
+	return assemble(header, b.Codec(), defaultLevel, body)
 }
 
 // withBody lends use the uncompressed records.
