@@ -115,14 +115,19 @@ func (h *Handler) autoCreate(ctx context.Context, cluster *meta.Cluster, asked [
 	creation.Version, creation.TimeoutMillis = h.routes[kmsg.CreateTopics].newest, int32(metadataWaitMax.Milliseconds())
 	refusals := map[string]error{}
 	for _, topic := range asked {
-		if name := topic.Topic; name != nil && cluster.Topic(*name) == nil && refusals[*name] == nil &&
-			meta.CheckTopicName(*name) == nil && !meta.IsInternalTopic(*name) {
-			refusals[*name] = kerr.LeaderNotAvailable
+		name := topic.Topic
+		if name == nil || cluster.Topic(*name) != nil || refusals[*name] != nil || meta.CheckTopicName(*name) != nil {
+			continue
+		}
+		refusals[*name] = kerr.LeaderNotAvailable
+		if !meta.IsInternalTopic(*name) {
 			creation.Topics = append(creation.Topics, kmsg.CreateTopicsRequestTopic{Topic: *name, NumPartitions: -1, ReplicationFactor: -1})
+		} else if err := h.createInternalTopic(ctx, *name); err != nil {
+			refusals[*name] = err
 		}
 	}
 	if len(creation.Topics) == 0 {
-		return cluster, nil
+		return h.View.Cluster(), refusals
 	}
 	for _, created := range h.createTopics(ctx, nil, creation).Topics {
 		switch err := kerr.ErrorForCode(created.ErrorCode); {
