@@ -17,7 +17,7 @@ import (
 
 // TestScripts runs each script in testdata by both routes, each time on a new sandbox.
 //
-//	klamm ARGS          runs a command, which must exit 0
+//	klamm ARGS          runs a command, which must exit 0; a closing "< FILE" is its input
 //	exits CODE ARGS     runs a command, which must exit with CODE
 //	fill TOPIC MIB      writes that much to the topic's partition 0
 //	[zookeeper]         is true on that route
@@ -77,7 +77,14 @@ func startSandbox(env *testscript.Env) (map[string]string, error) {
 }
 
 func runScripted(ts *testscript.TestScript, wantCode string, args []string) {
-	code := Run(context.Background(), Process{Args: append([]string{"klamm"}, args...), Stdout: ts.Stdout(), Stderr: ts.Stderr(), Getenv: ts.Getenv})
+	stdin := io.Reader(strings.NewReader(""))
+	if last := len(args) - 1; last > 0 && args[last-1] == "<" {
+		file, err := os.Open(ts.MkAbs(args[last]))
+		ts.Check(err)
+		defer file.Close()
+		stdin, args = file, args[:last-1]
+	}
+	code := Run(context.Background(), Process{Args: append([]string{"klamm"}, args...), Stdin: stdin, Stdout: ts.Stdout(), Stderr: ts.Stderr(), Getenv: ts.Getenv})
 	if strconv.Itoa(code) != wantCode {
 		ts.Fatalf("exit code %d, want %s", code, wantCode)
 	}
