@@ -1,5 +1,6 @@
-// Package admin manages a cluster's topics and leaders. It works on Klamm and on Apache
-// Kafka, through a broker or through ZooKeeper, whichever the client.Cluster was connected to.
+// Package admin manages a cluster's topics, leaders, settings, offsets and consumer groups.
+// It works on Klamm and on Apache Kafka, through a broker or through ZooKeeper, whichever the
+// client.Cluster was connected to.
 //
 // Functions return values and never print; the JSON form of those values is what the commands
 // print with --output json. Input is checked whole before anything is written, and an error

@@ -15,8 +15,8 @@ import (
 	"github.com/spf13/pflag"
 )
 
-// spellOut rewrites the short cuts that Kafka's tools allow: one dash for two, and any
-// unambiguous start of a flag's name.
+// spellOut rewrites the short cuts that Kafka's tools allow: one dash for two, any unambiguous
+// start of a flag's name, and a space before an optional value.
 func spellOut(command *cobra.Command, args []string) []string {
 	command.InitDefaultHelpFlag()
 	command.InitDefaultVersionFlag()
@@ -35,6 +35,9 @@ func spellOut(command *cobra.Command, args []string) []string {
 			args[i] += "=" + value
 		} else if flag.NoOptDefVal == "" {
 			i++ // its value, whatever that looks like
+		} else if flag.Value.Type() == "string" && i+1 < len(args) && !strings.HasPrefix(args[i+1], "-") {
+			args[i] += "=" + args[i+1] // an optional value, which pflag takes only in this form
+			args = slices.Delete(args, i+1, i+2)
 		}
 	}
 	return args
@@ -170,6 +173,26 @@ func (u *usage) settings(name string, pairs []string) map[string]string {
 		settings[key] = strings.TrimSpace(value)
 	}
 	return settings
+}
+
+// indexes reads a list of partition numbers.
+func (u *usage) indexes(name, text string) []int32 {
+	var indexes []int32
+	for word := range strings.SplitSeq(text, ",") {
+		index, err := strconv.ParseUint(strings.TrimSpace(word), 10, 31)
+		if err != nil {
+			u.fault("--%s: %q is not a partition; write numbers like 0,1", name, word)
+		}
+		indexes = append(indexes, int32(index))
+	}
+	return indexes
+}
+
+// hide keeps flags out of the help that are only there for Kafka's scripts.
+func hide(flags *pflag.FlagSet, names ...string) {
+	for _, name := range names {
+		flags.Lookup(name).Hidden = true
+	}
 }
 
 // split cuts a list into its trimmed, non-empty items.

@@ -63,7 +63,7 @@ func topicsCommand(a *app) *cobra.Command {
 	// Scripts pass these to Kafka's tool. There is no prompt to suppress and no paging to limit.
 	flags.Bool("force", false, "")
 	flags.Int("partition-size-limit-per-response", 0, "")
-	flags.Lookup("force").Hidden, flags.Lookup("partition-size-limit-per-response").Hidden = true, true
+	hide(flags, "force", "partition-size-limit-per-response")
 	return command
 }
 

@@ -1,0 +1,224 @@
+package admin
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strconv"
+
+	"github.com/hashicorp/go-multierror"
+	"github.com/twmb/franz-go/pkg/kadm"
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"klamm/daemon/client"
+)
+
+// ConfigSelection picks entities, and which of their settings to describe.
+type ConfigSelection struct {
+	Type client.EntityType
+	// Name picks one entity; for topics it may be a pattern, as in Selection. Empty picks all.
+	Name string
+	// Default picks the defaults of all brokers, in place of Name.
+	Default bool
+	// Inherited adds the settings that are not overridden.
+	Inherited bool
+}
+
+// Configs is the result of DescribeConfigs.
+type Configs struct {
+	Entities []EntityConfigs `json:"entities"`
+}
+
+// EntityConfigs is the settings of one entity, by name.
+type EntityConfigs struct {
+	client.Entity
+	Configs []Config `json:"configs"`
+}
+
+// Config is a setting. That of a user is a SCRAM mechanism, with a value like "iterations=4096".
+type Config struct {
+	Name      string  `json:"name"`
+	Value     *string `json:"value"` // nil if it is unset or sensitive
+	Source    string  `json:"source,omitempty"`
+	Sensitive bool    `json:"sensitive"`
+	// Synonyms are the places that give the setting a value, the one in force first.
+	Synonyms []Config `json:"synonyms,omitempty"`
+}
+
+// DescribeConfigs reads settings. If some entities cannot be read, it returns the others along with the error.
+func DescribeConfigs(ctx context.Context, cluster *client.Cluster, selection ConfigSelection) (Configs, error) {
+	var entities []EntityConfigs
+	var err error
+	switch {
+	case selection.Type == client.Brokers:
+		entities, err = selection.describeBrokers(ctx, cluster)
+	case selection.Default:
+		err = fmt.Errorf("only brokers have defaults, not %s", selection.Type)
+	case selection.Type == client.Topics:
+		entities, err = selection.describeTopics(ctx, cluster)
+	case selection.Type == client.Users:
+		entities, err = selection.describeUsers(ctx, cluster)
+	default:
+		err = fmt.Errorf("entities of type %q have no settings", selection.Type)
+	}
+	if err == nil && entities == nil {
+		entities = []EntityConfigs{}
+	}
+	return Configs{Entities: entities}, err
+}
+
+func (s ConfigSelection) describeTopics(ctx context.Context, cluster *client.Cluster) ([]EntityConfigs, error) {
+	layout, err := Selection{Topic: s.Name}.resolve(ctx, cluster)
+	if err != nil || len(layout.Topics) == 0 {
+		return nil, err
+	}
+	request := configsRequest(kmsg.ConfigResourceTypeTopic, topicNames(layout)...)
+	var response kmsg.Response
+	if s.Inherited && cluster.ViaZooKeeper() { // ZooKeeper does not know what the brokers' files say
+		response, err = askAnyBroker(ctx, cluster, layout, func(int32) kmsg.Request { return request })
+	} else {
+		response, err = cluster.Request(ctx, request)
+	}
+	if err != nil {
+		return nil, err
+	}
+	return s.entitiesOf(response, kmsg.ConfigSourceDynamicTopicConfig)
+}
+
+func (s ConfigSelection) describeBrokers(ctx context.Context, cluster *client.Cluster) ([]EntityConfigs, error) {
+	names := []string{s.Name}
+	if s.Default {
+		names = []string{""}
+	} else if s.Name == "" {
+		layout, err := cluster.Layout(ctx, []string{})
+		if err != nil {
+			return nil, err
+		}
+		names = nil
+		for _, broker := range layout.Brokers {
+			names = append(names, strconv.Itoa(int(broker.ID)))
+		}
+		names = append(names, "")
+	}
+	var entities []EntityConfigs
+	var faults *multierror.Error
+	for _, name := range names {
+		described, err := s.describeBroker(ctx, cluster, name)
+		entities, faults = append(entities, described...), multierror.Append(faults, err)
+	}
+	return entities, faults.ErrorOrNil()
+}
+
+func (s ConfigSelection) describeBroker(ctx context.Context, cluster *client.Cluster, name string) ([]EntityConfigs, error) {
+	request, source := configsRequest(kmsg.ConfigResourceTypeBroker, name), kmsg.ConfigSourceDynamicBrokerConfig
+	if name == "" {
+		source = kmsg.ConfigSourceDynamicDefaultBrokerConfig
+	}
+	var response kmsg.Response
+	id, err := strconv.ParseInt(name, 10, 32)
+	if err == nil && s.Inherited {
+		response, err = cluster.RequestBroker(ctx, int32(id), request)
+	} else {
+		response, err = cluster.Request(ctx, request)
+	}
+	if err != nil {
+		return nil, err
+	}
+	return s.entitiesOf(response, source)
+}
+
+func configsRequest(kind kmsg.ConfigResourceType, names ...string) *kmsg.DescribeConfigsRequest {
+	request := kmsg.NewPtrDescribeConfigsRequest()
+	request.IncludeSynonyms = true
+	for _, name := range names {
+		resource := kmsg.NewDescribeConfigsRequestResource()
+		resource.ResourceType, resource.ResourceName = kind, name
+		request.Resources = append(request.Resources, resource)
+	}
+	return request
+}
+
+func (s ConfigSelection) entitiesOf(response kmsg.Response, own kmsg.ConfigSource) ([]EntityConfigs, error) {
+	var entities []EntityConfigs
+	var faults *multierror.Error
+	for _, resource := range response.(*kmsg.DescribeConfigsResponse).Resources {
+		if err := client.Refusal(resource.ErrorCode, resource.ErrorMessage); err != nil {
+			faults = multierror.Append(faults, fmt.Errorf("%s/%s: %w", s.Type, cmp.Or(resource.ResourceName, "<default>"), err))
+			continue
+		}
+		entity := EntityConfigs{Entity: client.Entity{Type: s.Type, Name: resource.ResourceName}, Configs: []Config{}}
+		for _, described := range resource.Configs {
+			config := Config{Name: described.Name, Value: described.Value, Source: described.Source.String(), Sensitive: described.IsSensitive}
+			for _, synonym := range described.ConfigSynonyms {
+				config.Synonyms = append(config.Synonyms, Config{Name: synonym.Name, Value: synonym.Value, Source: synonym.Source.String(), Sensitive: config.Sensitive})
+			}
+			if s.Inherited || described.Source == own {
+				entity.Configs = append(entity.Configs, config)
+			}
+		}
+		slices.SortFunc(entity.Configs, func(a, b Config) int { return cmp.Compare(a.Name, b.Name) })
+		entities = append(entities, entity)
+	}
+	slices.SortFunc(entities, byEntityName)
+	return entities, faults.ErrorOrNil()
+}
+
+func byEntityName(a, b EntityConfigs) int { return cmp.Compare(a.Name, b.Name) }
+
+// describeUsers leaves out a user without credentials, as Kafka does.
+func (s ConfigSelection) describeUsers(ctx context.Context, cluster *client.Cluster) ([]EntityConfigs, error) {
+	request := kmsg.NewPtrDescribeUserSCRAMCredentialsRequest()
+	if s.Name != "" {
+		request.Users = []kmsg.DescribeUserSCRAMCredentialsRequestUser{{Name: s.Name}}
+	}
+	response, err := cluster.Request(ctx, request)
+	if err != nil {
+		return nil, err
+	}
+	described := response.(*kmsg.DescribeUserSCRAMCredentialsResponse)
+	faults := multierror.Append(nil, client.Refusal(described.ErrorCode, described.ErrorMessage))
+	var entities []EntityConfigs
+	for _, result := range described.Results {
+		if err := client.Refusal(result.ErrorCode, result.ErrorMessage); err != nil {
+			if !errors.Is(err, kerr.ResourceNotFound) {
+				faults = multierror.Append(faults, fmt.Errorf("user %s: %w", result.User, err))
+			}
+			continue
+		}
+		entity := EntityConfigs{Entity: client.Entity{Type: client.Users, Name: result.User}}
+		for _, info := range result.CredentialInfos {
+			entity.Configs = append(entity.Configs, Config{Name: kadm.ScramMechanism(info.Mechanism).String(), Value: new(fmt.Sprint("iterations=", info.Iterations))})
+		}
+		entities = append(entities, entity)
+	}
+	slices.SortFunc(entities, byEntityName)
+	return entities, faults.ErrorOrNil()
+}
+
+// Reconfiguration is the result of AlterConfigs. It holds no values, because some are secret.
+type Reconfiguration struct {
+	client.Entity
+	Set     []string `json:"set"`
+	Deleted []string `json:"deleted"`
+	NotSet  []string `json:"not_set"` // were to be deleted, but were not set
+	DryRun  bool     `json:"dry_run"`
+}
+
+// AlterConfigs changes the overrides of one entity, as client.Cluster's Configure describes.
+func AlterConfigs(ctx context.Context, cluster *client.Cluster, entity client.Entity, change client.ConfigChange, options client.ConfigureOptions) (Reconfiguration, error) {
+	notSet, err := cluster.Configure(ctx, entity, change, options)
+	if err != nil && !errors.Is(err, client.ErrPending) {
+		return Reconfiguration{}, err
+	}
+	return Reconfiguration{
+		Entity:  entity,
+		Set:     append([]string{}, slices.Sorted(maps.Keys(change.Set))...),
+		Deleted: slices.DeleteFunc(append([]string{}, change.Delete...), func(name string) bool { return slices.Contains(notSet, name) }),
+		NotSet:  append([]string{}, notSet...),
+		DryRun:  options.DryRun,
+	}, err
+}

@@ -1,0 +1,204 @@
+package admin
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+
+	"github.com/hashicorp/go-multierror"
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kgo"
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"klamm/daemon/client"
+)
+
+// Moment is a place in a log: milliseconds since 1970, or one of the constants.
+type Moment int64
+
+// The places that are not times, by Kafka's numbers.
+const (
+	Latest       Moment = -1
+	Earliest     Moment = -2
+	MaxTimestamp Moment = -3 // the record with the highest timestamp
+)
+
+// maxTimestampVersion is the first version of ListOffsets that knows MaxTimestamp.
+const maxTimestampVersion = 7
+
+// Offset is a position in a partition.
+type Offset struct {
+	client.Partition
+	Offset int64 `json:"offset"`
+}
+
+// Offsets is the result of GetOffsets.
+type Offsets struct {
+	Partitions []Offset `json:"partitions"`
+}
+
+// PartitionRange picks the partitions numbered First to Last, both included, of some topics.
+type PartitionRange struct {
+	Topics      Selection
+	First, Last int32
+}
+
+// GetOffsets finds the first offset at or after a moment in each partition that a range picks.
+// A partition with no record so late is left out. If some partitions cannot be asked, it
+// returns the others along with the error.
+func GetOffsets(ctx context.Context, cluster *client.Cluster, ranges []PartitionRange, at Moment) (Offsets, error) {
+	var partitions []client.Partition
+	for _, picked := range ranges {
+		picked.Topics.IfExists = len(ranges) > 1
+		layout, err := picked.Topics.resolve(ctx, cluster)
+		if err != nil {
+			return Offsets{}, err
+		}
+		partitions = append(partitions, slices.DeleteFunc(partitionsOf(layout.Topics...), func(p client.Partition) bool {
+			return p.Index < picked.First || p.Index > picked.Last
+		})...)
+	}
+	if len(partitions) == 0 {
+		return Offsets{}, refusal(kerr.UnknownTopicOrPartition, "Could not match any topic-partitions with the specified filters")
+	}
+	brokers, err := reach(ctx, cluster)
+	if err != nil {
+		return Offsets{}, err
+	}
+	defer brokers.Close()
+	found, err := brokers.offsetsAt(ctx, partitions, at)
+	maps.DeleteFunc(found, func(_ client.Partition, offset int64) bool { return offset < 0 })
+	if len(found) == 0 && err != nil {
+		return Offsets{}, err
+	}
+	return Offsets{Partitions: sortedOffsets(found)}, err
+}
+
+func partitionsOf(topics ...client.Topic) []client.Partition {
+	var partitions []client.Partition
+	for _, topic := range topics {
+		for _, placement := range topic.Partitions {
+			partitions = append(partitions, client.Partition{Topic: topic.Name, Index: placement.Index})
+		}
+	}
+	return partitions
+}
+
+func sortedPartitions[T any](byPartition map[client.Partition]T) []client.Partition {
+	return slices.SortedFunc(maps.Keys(byPartition), client.Partition.Compare)
+}
+
+func sortedOffsets(byPartition map[client.Partition]int64) []Offset {
+	offsets := []Offset{}
+	for _, partition := range sortedPartitions(byPartition) {
+		offsets = append(offsets, Offset{partition, byPartition[partition]})
+	}
+	return offsets
+}
+
+// liveBrokers sends requests to the leaders and coordinators that must answer them.
+type liveBrokers struct {
+	*kgo.Client
+	cluster *client.Cluster
+}
+
+func reach(ctx context.Context, cluster *client.Cluster) (liveBrokers, error) {
+	library, err := cluster.NewClient(ctx)
+	return liveBrokers{library, cluster}, err
+}
+
+func (b liveBrokers) layoutOf(ctx context.Context, partitions []client.Partition) (*client.Layout, error) {
+	topics := []string{}
+	for _, partition := range partitions {
+		topics = append(topics, partition.Topic)
+	}
+	return b.cluster.Layout(ctx, topics)
+}
+
+// offsetsAt asks the partitions' leaders. The offset is -1 where no record is so late. The error
+// names each partition that is missing from the result.
+func (b liveBrokers) offsetsAt(ctx context.Context, partitions []client.Partition, at Moment) (map[client.Partition]int64, error) {
+	found, failures := map[client.Partition]int64{}, map[client.Partition]error{}
+	err := client.Poll(ctx, func() (bool, error) {
+		layout, err := b.layoutOf(ctx, partitions)
+		if err != nil {
+			return false, err
+		}
+		var led []client.Partition
+		for _, partition := range partitions {
+			if failures[partition] = checkLed(layout, partition); failures[partition] == nil {
+				led = append(led, partition)
+			}
+		}
+		for partition, answer := range b.listOffsets(ctx, led, at) {
+			if failures[partition] = answer.err; answer.err == nil {
+				found[partition] = answer.offset
+			} else {
+				failures[partition] = fmt.Errorf("%s: %w", partition, answer.err)
+			}
+		}
+		partitions = slices.DeleteFunc(led, func(p client.Partition) bool { return !kerr.IsRetriable(failures[p]) })
+		return len(partitions) == 0, nil
+	})
+	var faults *multierror.Error
+	for _, partition := range sortedPartitions(failures) {
+		faults = multierror.Append(faults, failures[partition])
+	}
+	return found, multierror.Append(faults, err).ErrorOrNil()
+}
+
+func checkLed(layout *client.Layout, partition client.Partition) error {
+	placement, err := layout.Placement(partition)
+	if err == nil && placement.Leader < 0 {
+		return refusal(kerr.LeaderNotAvailable, "%s has no leader; start one of the brokers %v", partition, placement.Replicas)
+	}
+	return err
+}
+
+var errUnanswered = errors.New("the broker's answer leaves it out")
+
+type offsetAnswer struct {
+	offset int64
+	err    error
+}
+
+func (b liveBrokers) listOffsets(ctx context.Context, partitions []client.Partition, at Moment) map[client.Partition]offsetAnswer {
+	answers := map[client.Partition]offsetAnswer{}
+	for _, partition := range partitions {
+		answers[partition] = offsetAnswer{err: errUnanswered}
+	}
+	request := kmsg.NewPtrListOffsetsRequest()
+	for _, partition := range sortedPartitions(answers) {
+		if last := len(request.Topics) - 1; last < 0 || request.Topics[last].Topic != partition.Topic {
+			request.Topics = append(request.Topics, kmsg.ListOffsetsRequestTopic{Topic: partition.Topic})
+		}
+		wanted := kmsg.NewListOffsetsRequestTopicPartition()
+		wanted.Partition, wanted.Timestamp = partition.Index, int64(at)
+		topic := &request.Topics[len(request.Topics)-1]
+		topic.Partitions = append(topic.Partitions, wanted)
+	}
+	if len(request.Topics) == 0 {
+		return nil
+	}
+	for _, shard := range b.RequestSharded(ctx, request) {
+		if shard.Err == nil && at == MaxTimestamp && shard.Resp.GetVersion() < maxTimestampVersion {
+			shard.Err = refusal(kerr.UnsupportedVersion, "broker %d is too old to find the highest timestamp", shard.Meta.NodeID)
+		}
+		if shard.Err != nil {
+			for _, topic := range shard.Req.(*kmsg.ListOffsetsRequest).Topics {
+				for _, p := range topic.Partitions {
+					answers[client.Partition{Topic: topic.Topic, Index: p.Partition}] = offsetAnswer{err: shard.Err}
+				}
+			}
+			continue
+		}
+		for _, topic := range shard.Resp.(*kmsg.ListOffsetsResponse).Topics {
+			for _, p := range topic.Partitions {
+				answers[client.Partition{Topic: topic.Topic, Index: p.Partition}] = offsetAnswer{p.Offset, client.Refusal(p.ErrorCode, nil)}
+			}
+		}
+	}
+	return answers
+}

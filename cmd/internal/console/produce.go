@@ -1,0 +1,287 @@
+package console
+
+import (
+	"bufio"
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"math"
+	"strconv"
+	"sync"
+	"time"
+
+	"github.com/hashicorp/go-multierror"
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kgo"
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"klamm/admin"
+	"klamm/daemon/client"
+)
+
+const (
+	// Bounds that the library puts on a batch.
+	batchBytesMin = 512
+	batchBytesMax = 1 << 30
+
+	lineBytesMax  = 256 << 20
+	faultsListMax = 20
+	// topicCreationPatience is how long "unknown topic" may still mean "being created".
+	topicCreationPatience = 2 * time.Second
+)
+
+// Producer writes lines to a topic.
+type Producer struct {
+	Sync   bool   // wait for each record before the next
+	Prompt func() // if set, is called before each line is read
+
+	topic           string
+	format          lineFormat
+	options         []kgo.Opt
+	requestBytesMax int32
+	topicPatience   time.Duration
+}
+
+// Production is what a Producer did.
+type Production struct {
+	Topic   string `json:"topic"`
+	Records int    `json:"records"` // acknowledged as acks asks
+	DryRun  bool   `json:"dry_run"`
+}
+
+// NewProducer takes the Java producer's properties and those of its line reader.
+func NewProducer(topic string, clientProperties, readerProperties map[string]string, warn Warn) (*Producer, error) {
+	settings, reader := newProperties(clientProperties), newProperties(readerProperties)
+	p := &Producer{
+		topic: topic, format: lineFormatOf(reader), options: producerOptions(settings),
+		requestBytesMax: min(settings.number("max.request.size", 1<<20), batchBytesMax),
+		topicPatience:   settings.millis("max.block.ms", time.Minute),
+	}
+	reader.warnOfUnread(warn)
+	return p, multierror.Append(settings.faults, reader.faults).ErrorOrNil()
+}
+
+func producerOptions(p *properties) []kgo.Opt {
+	p.refuse("partitioner.class", "interceptor.classes", "transactional.id")
+	codecs := map[string]kgo.CompressionCodec{
+		"none": kgo.NoCompression(), "gzip": kgo.GzipCompression(), "snappy": kgo.SnappyCompression(), "lz4": kgo.Lz4Compression(), "zstd": kgo.ZstdCompression(),
+	}
+	acks := map[string]kgo.Acks{"all": kgo.AllISRAcks(), "-1": kgo.AllISRAcks(), "0": kgo.NoAck(), "1": kgo.LeaderAck()}[p.choice("acks", "all", "-1", "0", "1")]
+	options := []kgo.Opt{
+		kgo.AllowAutoTopicCreation(),
+		kgo.RequiredAcks(acks),
+		kgo.ProducerBatchCompression(codecs[p.choice("compression.type", "none", "gzip", "snappy", "lz4", "zstd")]),
+		kgo.ProducerLinger(min(p.millis("linger.ms", 5*time.Millisecond), time.Minute)),
+		kgo.RecordDeliveryTimeout(max(p.millis("delivery.timeout.ms", 30*time.Second), time.Second)),
+		kgo.RecordRetries(int(p.number("retries", math.MaxInt32))),
+		kgo.RecordPartitioner(partitioner{}),
+		kgo.StopProducerOnDataLossDetected(),
+	}
+	if p.flag("partitioner.ignore.keys", false) {
+		options = append(options, kgo.RecordPartitioner(kgo.RoundRobinPartitioner()))
+	}
+	switch idempotent := p.flag("enable.idempotence", acks == kgo.AllISRAcks()); {
+	case !idempotent:
+		return append(options, kgo.DisableIdempotentWrite())
+	case acks != kgo.AllISRAcks():
+		p.fault("enable.idempotence=true needs acks=all")
+	}
+	// Or else a record whose fate is unknown would be tried for ever.
+	return append(options, kgo.AllowIdempotentProduceCancellation())
+}
+
+// Check reads all the input, and lists the lines that cannot be records.
+func (p *Producer) Check(input io.Reader) (Production, error) {
+	production := Production{Topic: p.topic, DryRun: true}
+	faults := &multierror.Error{}
+	lines := scanLines(input)
+	for faults.Len() < faultsListMax && lines.Scan() {
+		production.Records++
+		if _, err := p.parse(lines.Bytes()); err != nil {
+			faults = multierror.Append(faults, fmt.Errorf("line %d: %w", production.Records, err))
+		}
+	}
+	if faults.Len() == faultsListMax {
+		faults = multierror.Append(faults, errors.New("the lines after that were not checked"))
+	}
+	return production, multierror.Append(faults, lines.Err()).ErrorOrNil()
+}
+
+func (p *Producer) parse(line []byte) (*kgo.Record, error) {
+	record, err := p.format.parse(line)
+	if err != nil {
+		return nil, err
+	}
+	if size := len(record.Key) + len(record.Value); size > int(p.requestBytesMax) {
+		return nil, fmt.Errorf("its %d bytes are more than max.request.size=%d allows", size, p.requestBytesMax)
+	}
+	record.Topic = p.topic
+	return record, nil
+}
+
+func scanLines(input io.Reader) *bufio.Scanner {
+	lines := bufio.NewScanner(input)
+	lines.Buffer(make([]byte, 64<<10), lineBytesMax)
+	return lines
+}
+
+// Run writes each line, until the input or the context ends or a line fails. Whichever it is, it
+// waits for the outcome of every line that it has taken.
+func (p *Producer) Run(ctx context.Context, cluster *client.Cluster, input io.Reader) (Production, error) {
+	reading, stop := context.WithCancel(ctx)
+	defer stop()
+	lines := scanLines(readUntil(reading, input))
+	tally := tally{stop: stop}
+	var library *kgo.Client
+	var taken int
+	var fault error
+	for p.prompt(); lines.Scan() && reading.Err() == nil; p.prompt() {
+		record, err := p.parse(append([]byte{}, lines.Bytes()...))
+		if err != nil {
+			fault = fmt.Errorf("line %d: %w", taken+1, err)
+			break
+		}
+		if library == nil { // not before, so that input without a sound line creates no topic
+			if library, err = p.open(ctx, cluster); err != nil {
+				return Production{}, err
+			}
+			defer library.Close()
+		}
+		taken++
+		tally.send(context.WithoutCancel(ctx), library, record, taken)
+		if p.Sync {
+			fault = library.Flush(context.WithoutCancel(ctx))
+		}
+	}
+	if library != nil {
+		fault = cmp.Or(fault, library.Flush(context.WithoutCancel(ctx)))
+	}
+	tally.pending.Wait()
+	production := Production{Topic: p.topic, Records: tally.acknowledged}
+	switch {
+	case tally.failure != nil:
+		return production, fmt.Errorf("line %d: %w\n%d of the first %d lines were acknowledged, among them all before line %[1]d; the rest of the input was not sent",
+			tally.failedLine, explainRefusal(tally.failure), tally.acknowledged, taken)
+	case ctx.Err() != nil && p.Prompt == nil:
+		fault = errors.New("interrupted")
+	case ctx.Err() == nil:
+		fault = cmp.Or(fault, lines.Err())
+	}
+	if fault != nil {
+		return production, fmt.Errorf("%w\n%d lines were written; the rest of the input was not sent", fault, taken)
+	}
+	return production, nil
+}
+
+func (p *Producer) prompt() {
+	if p.Prompt != nil {
+		p.Prompt()
+	}
+}
+
+// readUntil ends with the context, even while input is silent. Nothing can interrupt a read of
+// standard input, so the goroutine that makes it lasts until more comes or the process ends.
+func readUntil(ctx context.Context, input io.Reader) io.Reader {
+	reader, writer := io.Pipe()
+	context.AfterFunc(ctx, func() { writer.CloseWithError(ctx.Err()) })
+	go func() {
+		_, err := io.Copy(writer, input)
+		writer.CloseWithError(err)
+	}()
+	return reader
+}
+
+// tally counts outcomes, and stops the reading at the first failure.
+type tally struct {
+	stop    func()
+	pending sync.WaitGroup
+
+	mu           sync.Mutex
+	acknowledged int
+	failedLine   int // the lowest
+	failure      error
+}
+
+func (t *tally) send(ctx context.Context, library *kgo.Client, record *kgo.Record, line int) {
+	t.pending.Add(1)
+	library.Produce(ctx, record, func(_ *kgo.Record, err error) {
+		defer t.pending.Done()
+		t.mu.Lock()
+		defer t.mu.Unlock()
+		if err == nil {
+			t.acknowledged++
+		} else if t.stop(); t.failure == nil || line < t.failedLine {
+			t.failedLine, t.failure = line, err
+		}
+	})
+}
+
+func explainRefusal(err error) error {
+	switch {
+	case errors.Is(err, kerr.MessageTooLarge):
+		return fmt.Errorf("%w; see max.request.size and the topic's max.message.bytes", err)
+	case errors.Is(err, kgo.ErrRecordTimeout):
+		return fmt.Errorf("not acknowledged within delivery.timeout.ms, so it may or may not be written: %w", err)
+	}
+	return err
+}
+
+// open returns a client whose batches the topic accepts.
+func (p *Producer) open(ctx context.Context, cluster *client.Cluster) (*kgo.Client, error) {
+	if err := p.awaitTopic(ctx, cluster); err != nil {
+		return nil, err
+	}
+	limit := max(min(p.requestBytesMax, p.topicLimit(ctx, cluster)), batchBytesMin)
+	return cluster.NewClient(ctx, append(p.options, kgo.ProducerBatchMaxBytes(limit),
+		kgo.BrokerMaxWriteBytes(max(limit, 64<<20)), kgo.MaxBufferedBytes(int(max(limit, 32<<20))))...)
+}
+
+// awaitTopic has the brokers create the topic if their settings say so, as any producer does.
+func (p *Producer) awaitTopic(ctx context.Context, cluster *client.Cluster) error {
+	library, err := cluster.NewClient(ctx, kgo.AllowAutoTopicCreation())
+	if err != nil {
+		return err
+	}
+	defer library.Close()
+	ctx, cancel := context.WithTimeout(ctx, p.topicPatience)
+	defer cancel()
+	began := time.Now()
+	err = client.Poll(ctx, func() (bool, error) {
+		request := kmsg.NewPtrMetadataRequest()
+		request.Topics, request.AllowAutoTopicCreation = []kmsg.MetadataRequestTopic{{Topic: &p.topic}}, true
+		response, err := request.RequestWith(ctx, library)
+		if err != nil || len(response.Topics) == 0 {
+			return false, err
+		}
+		err = client.Refusal(response.Topics[0].ErrorCode, nil)
+		if errors.Is(err, kerr.UnknownTopicOrPartition) && time.Since(began) > topicCreationPatience {
+			return false, errors.New("it does not exist, and the brokers do not create topics on first use; create it with kafka-topics")
+		}
+		if kerr.IsRetriable(err) {
+			return false, nil
+		}
+		return true, err
+	})
+	if err != nil {
+		return fmt.Errorf("nothing was written to topic %s: %w", p.topic, err)
+	}
+	return nil
+}
+
+// topicLimit is the topic's max.message.bytes, as far as we may know: writing needs no right to
+// read settings, and a batch that is too large is refused anyway.
+func (p *Producer) topicLimit(ctx context.Context, cluster *client.Cluster) int32 {
+	described, _ := admin.DescribeConfigs(ctx, cluster, admin.ConfigSelection{Type: client.Topics, Name: p.topic, Inherited: true})
+	for _, topic := range described.Entities {
+		for _, config := range topic.Configs {
+			if config.Name == "max.message.bytes" && config.Value != nil {
+				if limit, err := strconv.ParseInt(*config.Value, 10, 32); err == nil {
+					return int32(limit)
+				}
+			}
+		}
+	}
+	return batchBytesMax
+}

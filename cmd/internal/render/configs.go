@@ -1,0 +1,94 @@
+package render
+
+import (
+	"cmp"
+	"fmt"
+	"strings"
+
+	"klamm/admin"
+	"klamm/daemon/client"
+)
+
+// Configs shows settings as kafka-configs does, which words them differently on each route.
+func Configs(configs admin.Configs, inherited, viaZooKeeper bool) View {
+	return View{
+		Value: configs,
+		Text: func(page *Page) {
+			for _, entity := range configs.Entities {
+				switch {
+				case viaZooKeeper && !inherited:
+					page.Line("Configs for %s are %s", entityTitle(entity.Entity), join(entity.Configs, ",", assignment))
+				case entity.Type == client.Users:
+					page.Line("SCRAM credential configs for %s are %s", entityTitle(entity.Entity), join(entity.Configs, ", ", assignment))
+				default:
+					configLines(page, entity, inherited)
+				}
+			}
+		},
+		Table: func(page *Page) { configTable(page, configs.Entities) },
+	}
+}
+
+func configLines(page *Page, entity admin.EntityConfigs, inherited bool) {
+	switch {
+	case entity.Name == "":
+		page.Line("Default configs for %s in the cluster are:", string(entity.Type))
+	case inherited:
+		page.Line("All configs for %s %s are:", singular(entity.Type), entity.Name)
+	default:
+		page.Line("Dynamic configs for %s %s are:", singular(entity.Type), entity.Name)
+	}
+	for _, config := range entity.Configs {
+		page.Line("  %s sensitive=%t synonyms={%s}", assignment(config), config.Sensitive,
+			join(config.Synonyms, ", ", func(synonym admin.Config) string { return synonym.Source + ":" + assignment(synonym) }))
+	}
+}
+
+func configTable(page *Page, entities []admin.EntityConfigs) {
+	var rows [][]string
+	for _, entity := range entities {
+		for _, config := range entity.Configs {
+			value := *cmp.Or(config.Value, new(missing))
+			if config.Sensitive {
+				value = "(hidden)"
+			}
+			source := strings.ReplaceAll(strings.ToLower(strings.TrimSuffix(config.Source, "_CONFIG")), "_", " ")
+			rows = append(rows, []string{cmp.Or(entity.Name, "(default)"), config.Name, value, cmp.Or(source, missing)})
+		}
+	}
+	if len(rows) == 0 {
+		page.Line("Nothing is set.")
+		return
+	}
+	page.Table([]string{strings.ToUpper(singular(entities[0].Type)), "SETTING", "VALUE", "SOURCE"}, rows)
+}
+
+func assignment(config admin.Config) string {
+	return config.Name + "=" + *cmp.Or(config.Value, new("null"))
+}
+
+func singular(kind client.EntityType) string { return strings.TrimSuffix(string(kind), "s") }
+
+func entityTitle(entity client.Entity) string {
+	kind := map[client.EntityType]string{client.Topics: "topic", client.Brokers: "brokers", client.Users: "user-principal"}[entity.Type]
+	if entity.Name == "" {
+		return "default " + kind
+	}
+	return fmt.Sprintf("%s '%s'", kind, entity.Name)
+}
+
+// Reconfiguration shows the result of kafka-configs --alter.
+func Reconfiguration(change admin.Reconfiguration, viaZooKeeper bool) View {
+	return View{Value: change, Text: func(page *Page) {
+		switch {
+		case change.DryRun:
+			page.Line("Would update config for %s: set [%s], delete [%s].", entityTitle(change.Entity), strings.Join(change.Set, ", "), strings.Join(change.Deleted, ", "))
+		case viaZooKeeper:
+			page.Line("Completed updating config for entity: %s.", entityTitle(change.Entity))
+		case change.Name == "":
+			page.Line("Completed updating default config for %s in the cluster.", string(change.Type))
+		default:
+			page.Line("Completed updating config for %s %s.", singular(change.Type), change.Name)
+		}
+	}}
+}
