@@ -60,16 +60,19 @@ var layout = []string{
 }
 
 // EnsureLayout creates whichever of the permanent znodes are missing.
-func (s *Session) EnsureLayout(ctx context.Context) error {
+func (s *Session) EnsureLayout(ctx context.Context) error { return s.ensure(ctx, layout) }
+
+// ensure creates the empty znodes that are missing. Parents must come first.
+func (s *Session) ensure(ctx context.Context, paths []string) error {
 	for {
-		nodes, err := s.GetMany(ctx, layout)
+		nodes, err := s.GetMany(ctx, paths)
 		if err != nil {
 			return err
 		}
 		var creates []Op
 		for i, node := range nodes {
 			if !node.Exists {
-				creates = append(creates, Create(layout[i], nil))
+				creates = append(creates, Create(paths[i], nil))
 			}
 		}
 		if err := s.Commit(ctx, creates...); !lostRace(err) {
