@@ -16,18 +16,14 @@ const (
 	fetchStorageErrorVersion = 6
 	fetchZstdVersion         = 10
 	fetchTopicIDVersion      = 13
-	fetchReplicaStateVersion = 15
 )
 
 // readCommitted is that value of isolation.level on the wire.
 const readCommitted = 1
 
 func (h *Handler) fetch(_ context.Context, _ *wire.Caller, request *kmsg.FetchRequest) (wire.Reply, error) {
-	follower, brokerEpoch := meta.BrokerID(request.ReplicaID), meta.NoBrokerEpoch
-	if request.Version >= fetchReplicaStateVersion {
-		follower, brokerEpoch = meta.BrokerID(request.ReplicaState.ID), meta.BrokerEpoch(request.ReplicaState.Epoch)
-	}
-	kind := fetcherKind{follower: max(follower, meta.NoBroker), byTopicID: request.Version >= fetchTopicIDVersion}
+	follower, brokerEpoch := wire.FetchingFollower(request)
+	kind := fetcherKind{follower: follower, byTopicID: request.Version >= fetchTopicIDVersion}
 	session, err := h.fetchSessions.acquire(request.SessionID, request.SessionEpoch, kind, time.Now())
 	if err != nil {
 		return wire.Reply{Fetch: &wire.FetchResponse{ErrorCode: meta.ErrorCode(err)}}, nil
