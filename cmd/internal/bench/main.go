@@ -11,7 +11,8 @@ import (
 	"os/signal"
 	"path/filepath"
 	"runtime"
-	"strconv"
+	"slices"
+	"strings"
 	"syscall"
 	"time"
 
@@ -20,10 +21,29 @@ import (
 	"klamm/cmd/internal/testbed"
 )
 
-// workloads run in this order on each contender's cluster. A new row of the table is a metric that one of them records.
-var workloads = []func(context.Context, *trial) error{
-	measureThroughput,
+// workload records some rows of the table.
+type workload struct {
+	name    string
+	measure func(context.Context, *trial) error
 }
+
+// compared run in this order on each contender's cluster. Those that restart a broker, and so cool a JVM, come last.
+var compared = []workload{
+	{"throughput", measureThroughput},
+	{"latency", measureLatency},
+	{"compression", measureCompression},
+	{"listing", measureListing},
+	{"moves", measureMoves},
+	{"partitions", measurePartitions},
+	{"failover", measureFailover},
+	{"startup", measureStartup},
+}
+
+// klammAlone is what Kafka cannot do under the same limit on open files.
+var klammAlone = []workload{{"scale", measureScale}}
+
+// toolJVM is what kafka-run-class.sh passes by default.
+var toolJVM = []string{"-Xmx256M", "-server", "-XX:+UseG1GC"}
 
 // productionJVM is what kafka-server-start.sh passes by default.
 var productionJVM = []string{
@@ -32,12 +52,15 @@ var productionJVM = []string{
 }
 
 type options struct {
-	klamm       string
-	dir         string
-	roundBytes  byteCount
-	warmupBytes byteCount
-	rounds      int
-	timeout     time.Duration
+	klamm        string
+	dir          string
+	roundBytes   byteCount
+	warmupBytes  byteCount
+	rounds       int
+	slowRounds   int
+	only         string
+	withoutKafka bool
+	timeout      time.Duration
 }
 
 // byteCount is a flag such as 500MB.
@@ -58,9 +81,12 @@ func main() {
 	flag.Var(&o.roundBytes, "size", "records written and read in each round")
 	flag.Var(&o.warmupBytes, "warmup", "traffic before the first measured round")
 	flag.IntVar(&o.rounds, "rounds", 5, "measured rounds; the median is reported")
-	flag.DurationVar(&o.timeout, "timeout", 30*time.Minute, "give up after this long")
+	flag.IntVar(&o.slowRounds, "slow-rounds", 3, "measured rounds of the work that takes Kafka tens of seconds")
+	flag.StringVar(&o.only, "only", "", "a comma-separated list of workloads (default: all)")
+	flag.BoolVar(&o.withoutKafka, "without-kafka", false, "measure only Klamm")
+	flag.DurationVar(&o.timeout, "timeout", 60*time.Minute, "give up after this long")
 	flag.Parse()
-	if o.rounds < 1 || o.roundBytes < recordSizeBytes || flag.NArg() > 0 {
+	if o.rounds < 1 || o.slowRounds < 1 || o.roundBytes < recordSizeBytes || flag.NArg() > 0 {
 		fmt.Fprintln(os.Stderr, "bench: it takes flags only, at least one round, and a size of at least 1kB")
 		os.Exit(2)
 	}
@@ -80,7 +106,6 @@ func run(o options) (err error) {
 	if err != nil {
 		return err
 	}
-	kafka.JVMFlags = productionJVM
 	dir, err := os.MkdirTemp(o.dir, "klamm-bench-")
 	if err != nil {
 		return err
@@ -96,22 +121,50 @@ func run(o options) (err error) {
 	}
 	defer zooKeeper.Kill()
 
-	var trials [2]*trial
-	for i, contender := range []testbed.Distribution{testbed.Klamm(o.klamm), kafka} {
-		name := "cluster-" + strconv.Itoa(i)
-		trials[i] = &trial{options: o, Cluster: &testbed.Cluster{
+	newTrial := func(name string, brokers, tools testbed.Distribution) *trial {
+		return &trial{options: o, tools: tools, results: &results{}, Cluster: &testbed.Cluster{
 			Dir:          filepath.Join(dir, name),
 			ZooKeeper:    zooKeeper.Address + "/" + name,
-			Distribution: contender,
+			Distribution: brokers,
 			// A deleted topic's files go at once, so that the next round reuses their page cache.
-			Settings: testbed.Settings{"log.segment.delete.delay.ms": "0", "auto.create.topics.enable": "false"},
+			Settings: testbed.Settings{"log.segment.delete.delay.ms": "0", "auto.create.topics.enable": "false", "auto.leader.rebalance.enable": "false"},
 		}}
-		if err := trials[i].run(ctx); err != nil {
-			return fmt.Errorf("%s: %w", contender, err)
-		}
 	}
+	klamm, kafkaTools := testbed.Klamm(o.klamm), kafka
+	kafka.JVMFlags, kafkaTools.JVMFlags = productionJVM, toolJVM
+	trials := []*trial{newTrial("klamm", klamm, klamm)}
+	if !o.withoutKafka {
+		trials = append(trials, newTrial("kafka", kafka, kafkaTools))
+	}
+
 	fmt.Printf("Three brokers, replication factor 3, acks=all, min ISR 2. %s/%s, %d cores, %s.\n",
 		runtime.GOOS, runtime.GOARCH, runtime.NumCPU(), runtime.Version())
-	fmt.Printf("Medians of %d rounds of %s, after %s of warm-up.\n\n", o.rounds, &o.roundBytes, &o.warmupBytes)
-	return compare(os.Stdout, trials[0], trials[1])
+	fmt.Printf("Medians and ranges; rounds of %s, after %s of warm-up.\n", &o.roundBytes, &o.warmupBytes)
+	if err := contest(ctx, o.choose(compared), trials...); err != nil {
+		return err
+	}
+	if err := printFloor(trials[0]); err != nil {
+		return err
+	}
+	return contest(ctx, o.choose(klammAlone), newTrial("large", klamm, klamm))
+}
+
+func (o options) choose(workloads []workload) []workload {
+	return slices.DeleteFunc(slices.Clone(workloads), func(w workload) bool {
+		return o.only != "" && !slices.Contains(strings.Split(o.only, ","), w.name)
+	})
+}
+
+// contest runs the trials one after the other and prints their table.
+func contest(ctx context.Context, workloads []workload, trials ...*trial) error {
+	if len(workloads) == 0 {
+		return nil
+	}
+	for _, t := range trials {
+		if err := t.run(ctx, workloads); err != nil {
+			return fmt.Errorf("%s: %w", t.Distribution, err)
+		}
+	}
+	fmt.Println()
+	return compare(os.Stdout, trials...)
 }

@@ -35,11 +35,24 @@ func (r *results) summary(m metric) string {
 	return fmt.Sprintf("%.4g %s (%.4g to %.4g)", r.median(m), m.unit, slices.Min(r.samples[m]), slices.Max(r.samples[m]))
 }
 
-func compare(w io.Writer, klamm, kafka *trial) error {
+// compare prints a column for each trial and, if there are two, the first's medians over the second's.
+func compare(w io.Writer, trials ...*trial) error {
 	table := tabwriter.NewWriter(w, 0, 0, 3, ' ', 0)
-	fmt.Fprintf(table, "\t%s\t%s\tKlamm / Kafka\n", klamm.Distribution, kafka.Distribution)
-	for _, m := range klamm.metrics {
-		fmt.Fprintf(table, "%s\t%s\t%s\t%.2f\n", m.name, klamm.summary(m), kafka.summary(m), klamm.median(m)/kafka.median(m))
+	for _, t := range trials {
+		fmt.Fprintf(table, "\t%s", t.Distribution)
 	}
+	if len(trials) == 2 {
+		fmt.Fprint(table, "\tKlamm / Kafka")
+	}
+	for _, m := range trials[0].metrics {
+		fmt.Fprintf(table, "\n%s", m.name)
+		for _, t := range trials {
+			fmt.Fprintf(table, "\t%s", t.summary(m))
+		}
+		if len(trials) == 2 {
+			fmt.Fprintf(table, "\t%.3f", trials[0].median(m)/trials[1].median(m))
+		}
+	}
+	fmt.Fprintln(table)
 	return table.Flush()
 }

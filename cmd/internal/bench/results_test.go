@@ -10,7 +10,7 @@ import (
 func TestCompareShowsMediansRangesAndTheirRatio(t *testing.T) {
 	row := metric{"Produce", "s"}
 	trialOf := func(contender testbed.Distribution, samples ...float64) *trial {
-		result := &trial{Cluster: &testbed.Cluster{Distribution: contender}}
+		result := &trial{results: &results{}, Cluster: &testbed.Cluster{Distribution: contender}}
 		for _, sample := range samples {
 			result.record(row, sample)
 		}
@@ -21,7 +21,7 @@ func TestCompareShowsMediansRangesAndTheirRatio(t *testing.T) {
 		t.Fatal(err)
 	}
 	want := "          Klamm           Kafka 3.9.2     Klamm / Kafka\n" +
-		"Produce   2 s (1 to 90)   8 s (1 to 10)   0.25\n"
+		"Produce   2 s (1 to 90)   8 s (1 to 10)   0.250\n"
 	if got.String() != want {
 		t.Errorf("got\n%swant\n%s", &got, want)
 	}

@@ -3,92 +3,108 @@ package main
 import (
 	"bytes"
 	"context"
-	"crypto/rand"
 	"fmt"
-	"path/filepath"
+	"math/rand/v2"
 
-	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kgo"
-
-	"klamm/cmd/internal/testbed"
 )
 
 const (
 	recordSizeBytes = 1000
 	batchSizeBytes  = 64 << 10
+	// compressedShare shortens the rounds in which the client's compressing takes much of the time.
+	compressedShare = 4
 )
 
-// spread gives each broker two leaderships and a copy of everything.
-var spread = [][]int32{{0, 1, 2}, {1, 2, 0}, {2, 0, 1}, {0, 2, 1}, {1, 0, 2}, {2, 1, 0}}
+var randomValues, textValues = makeValues()
+
+// makeValues returns one incompressible value, and many that look like an application's events.
+func makeValues() (random, text [][]byte) {
+	source := rand.New(rand.NewPCG(1, 2))
+	random = [][]byte{make([]byte, recordSizeBytes)}
+	for i := range random[0] {
+		random[0][i] = byte(source.Uint32())
+	}
+	for range 1009 {
+		var value []byte
+		for len(value) < recordSizeBytes {
+			value = fmt.Appendf(value, `{"customer":%d,"product":"sku-%05d","quantity":%d,"status":"accepted"}`, source.IntN(1e6), source.IntN(1e4), source.IntN(10))
+		}
+		text = append(text, value[:recordSizeBytes])
+	}
+	return random, text
+}
 
 // measureThroughput writes a topic and reads it back, round after round.
 func measureThroughput(ctx context.Context, t *trial) error {
-	recordCount := int(t.roundBytes / recordSizeBytes)
-	gigabytes := float64(recordCount) * recordSizeBytes / 1e9
-	warmupRounds := int((t.warmupBytes + t.roundBytes - 1) / t.roundBytes)
-	for round := range warmupRounds + t.rounds {
-		produced, consumed, err := throughputRound(ctx, t, fmt.Sprint("throughput-", round), recordCount)
-		if err != nil {
+	count := int(t.roundBytes / recordSizeBytes)
+	warmups := int((t.warmupBytes + t.roundBytes - 1) / t.roundBytes)
+	for round := range warmups + t.rounds {
+		topic := fmt.Sprint("throughput-", round)
+		if err := t.withTopic(ctx, topic, spread, func(producer *kgo.Client) error {
+			produced, err := t.measureProducing(ctx, producer, topic, randomValues, count)
+			if err != nil {
+				return err
+			}
+			consumed, err := t.measure(func() error { return consume(ctx, t, topic, randomValues[0], len(spread)+count) })
+			t.progress("round %d of %d (%d to warm up): produced in %.2f s, consumed in %.2f s",
+				round+1, warmups+t.rounds, warmups, produced.elapsed.Seconds(), consumed.elapsed.Seconds())
+			if err != nil || round < warmups {
+				return err
+			}
+			t.recordPerGigabyte("Produce", produced, count)
+			t.recordPerGigabyte("Consume", consumed, count)
+			return t.recordMemory("Resident memory under that load")
+		}); err != nil {
 			return err
 		}
-		t.progress("round %d of %d (%d to warm up): produced in %.2f s, consumed in %.2f s",
-			round+1, warmupRounds+t.rounds, warmupRounds, produced.elapsed.Seconds(), consumed.elapsed.Seconds())
-		if round < warmupRounds {
-			continue
-		}
-		record := func(work string, c cost) {
-			t.record(metric{work + ": rate", "MB/s"}, 1000*gigabytes/c.elapsed.Seconds())
-			t.record(metric{work + ": time per GB", "s"}, c.elapsed.Seconds()/gigabytes)
-			t.record(metric{work + ": broker CPU per GB", "s"}, c.brokerCPU.Seconds()/gigabytes)
-		}
-		record("Produce", produced)
-		record("Consume", consumed)
 	}
 	return nil
 }
 
-func throughputRound(ctx context.Context, t *trial, topic string, recordCount int) (produced, consumed cost, err error) {
-	if err = t.CreateTopic(ctx, topic, spread, testbed.Settings{"min.insync.replicas": "2"}); err != nil {
-		return produced, consumed, err
+func measureCompression(ctx context.Context, t *trial) error {
+	count := int(t.roundBytes / compressedShare / recordSizeBytes)
+	for _, codec := range []struct {
+		name string
+		kgo.CompressionCodec
+	}{{"lz4", kgo.Lz4Compression()}, {"zstd", kgo.ZstdCompression()}} {
+		for round := range 1 + t.slowRounds {
+			topic := fmt.Sprint(codec.name, "-", round)
+			if err := t.withTopic(ctx, topic, spread, func(producer *kgo.Client) error {
+				produced, err := t.measureProducing(ctx, producer, topic, textValues, count)
+				if round > 0 {
+					t.recordPerGigabyte("Produce with "+codec.name, produced, count)
+				}
+				return err
+			}, kgo.ProducerBatchCompression(codec.CompressionCodec)); err != nil {
+				return err
+			}
+		}
 	}
-	producer, err := t.Client(
-		kgo.DefaultProduceTopic(topic),
-		kgo.RecordPartitioner(kgo.ManualPartitioner()),
-		kgo.ProducerBatchCompression(kgo.NoCompression()),
-		kgo.ProducerBatchMaxBytes(batchSizeBytes))
+	return nil
+}
+
+// measureProducing refuses a figure that was reached by leaving a replica behind.
+func (t *trial) measureProducing(ctx context.Context, producer *kgo.Client, topic string, values [][]byte, count int) (cost, error) {
+	produced, err := t.measure(func() error { return produce(ctx, producer, values, len(spread), count) })
 	if err != nil {
-		return produced, consumed, err
+		return produced, err
 	}
-	defer producer.Close()
-	value := make([]byte, recordSizeBytes)
-	rand.Read(value)
-
-	// One record in each partition, outside the clock, sees to connections, the producer id and the first fetches.
-	if err = produce(ctx, producer, value, len(spread)); err != nil {
-		return produced, consumed, err
+	partitions, err := t.Brokers[0].Partitions(ctx, topic)
+	if err != nil {
+		return produced, err
 	}
-	if produced, err = t.measure(func() error { return produce(ctx, producer, value, recordCount) }); err != nil {
-		return produced, consumed, err
-	}
-	if consumed, err = t.measure(func() error { return consume(ctx, t, topic, value, len(spread)+recordCount) }); err != nil {
-		return produced, consumed, err
-	}
-	if err = requireFullISR(ctx, t, topic); err != nil {
-		return produced, consumed, err
-	}
-	return produced, consumed, deleteTopic(ctx, t, kadm.NewClient(producer), topic)
+	return produced, allInSync(partitions)
 }
 
-func produce(ctx context.Context, producer *kgo.Client, value []byte, count int) error {
-	outcome := kgo.AbortingFirstErrPromise(producer)
-	for i := range count {
-		producer.Produce(ctx, &kgo.Record{Partition: int32(i % len(spread)), Value: value}, outcome.Promise())
-	}
-	if err := producer.Flush(ctx); err != nil {
-		return err
-	}
-	return outcome.Err()
+func (t *trial) recordPerGigabyte(work string, c cost, recordCount int) {
+	gigabytes := float64(recordCount) * recordSizeBytes / 1e9
+	t.record(metric{work + ": rate", "MB/s"}, 1000*gigabytes/c.elapsed.Seconds())
+	t.record(perGigabyte(work), c.elapsed.Seconds()/gigabytes)
+	t.record(metric{work + ": broker CPU per GB", "s"}, c.brokerCPU.Seconds()/gigabytes)
 }
+
+func perGigabyte(work string) metric { return metric{work + ": time per GB", "s"} }
 
 func consume(ctx context.Context, t *trial, topic string, value []byte, count int) error {
 	consumer, err := t.Client(kgo.ConsumeTopics(topic))
@@ -108,29 +124,4 @@ func consume(ctx context.Context, t *trial, topic string, value []byte, count in
 		}
 	}
 	return nil
-}
-
-// requireFullISR refuses a figure that was reached by leaving a replica behind.
-func requireFullISR(ctx context.Context, t *trial, topic string) error {
-	partitions, err := t.Brokers[0].Partitions(ctx, topic)
-	for _, partition := range partitions {
-		if len(partition.ISR) != len(partition.Replicas) {
-			return fmt.Errorf("only brokers %v kept up with %s-%d", partition.ISR, topic, partition.Partition)
-		}
-	}
-	return err
-}
-
-// deleteTopic returns once the files are gone, so that removing them is not charged to the next round.
-func deleteTopic(ctx context.Context, t *trial, admin *kadm.Client, topic string) error {
-	if _, err := admin.DeleteTopic(ctx, topic); err != nil {
-		return err
-	}
-	return testbed.Until(ctx, func() error {
-		left, err := filepath.Glob(filepath.Join(t.Dir, "*", topic+"-*"))
-		if len(left) > 0 {
-			return fmt.Errorf("%s is still there", left[0])
-		}
-		return err
-	})
 }

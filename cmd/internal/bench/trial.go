@@ -14,18 +14,20 @@ import (
 // trial is one contender's turn: its cluster, and what was measured on it.
 type trial struct {
 	*testbed.Cluster
+	tools testbed.Distribution // the contender as its commands are run, which is not as its brokers are
 	options
-	results
+	*results
 }
 
-func (t *trial) run(ctx context.Context) error {
+func (t *trial) run(ctx context.Context, workloads []workload) error {
 	defer t.Close()
 	if err := t.Grow(ctx, 3); err != nil {
 		return err
 	}
 	for _, workload := range workloads {
-		if err := workload(ctx, t); err != nil {
-			return err
+		t.progress("measuring %s", workload.name)
+		if err := workload.measure(ctx, t); err != nil {
+			return fmt.Errorf("%s: %w", workload.name, err)
 		}
 	}
 	return nil
@@ -53,6 +55,45 @@ func (t *trial) measure(work func() error) (cost, error) {
 	elapsed := time.Since(began)
 	cpuAfter, err := t.brokerCPU()
 	return cost{elapsed, cpuAfter - cpuBefore}, err
+}
+
+// timed records how long work takes.
+func (t *trial) timed(name string, work func() error) error {
+	began := time.Now()
+	if err := work(); err != nil {
+		return fmt.Errorf("%s: %w", name, err)
+	}
+	t.record(metric{name, "s"}, time.Since(began).Seconds())
+	return nil
+}
+
+// runTool runs one of the contender's commands, and discards its output.
+func (t *trial) runTool(name string, args ...string) error {
+	var complaints bytes.Buffer
+	command := t.tools.Command(name, args...)
+	command.Stderr = &complaints
+	if err := command.Run(); err != nil {
+		return fmt.Errorf("%w: %s", err, &complaints)
+	}
+	return nil
+}
+
+// recordMemory records the resident set of the broker that has the largest.
+func (t *trial) recordMemory(name string) error {
+	largest := 0
+	for _, broker := range t.Brokers {
+		statm, err := os.ReadFile(fmt.Sprintf("/proc/%d/statm", broker.PID()))
+		if err != nil {
+			return err
+		}
+		pages, err := strconv.Atoi(string(bytes.Fields(statm)[1]))
+		if err != nil {
+			return err
+		}
+		largest = max(largest, pages*os.Getpagesize())
+	}
+	t.record(metric{name, "MiB"}, float64(largest)/(1<<20))
+	return nil
 }
 
 func (t *trial) brokerCPU() (total time.Duration, err error) {

@@ -1,0 +1,156 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"log"
+	"strings"
+	"time"
+
+	"github.com/go-zookeeper/zk"
+	"github.com/twmb/franz-go/pkg/kadm"
+	"github.com/twmb/franz-go/pkg/kerr"
+
+	"klamm/cmd/internal/testbed"
+)
+
+const (
+	manyPartitions     = 3000
+	partitionsPerTopic = 300
+)
+
+// crowd is very many partitions, in topics small enough for a znode.
+type crowd struct {
+	*trial
+	topics []string
+}
+
+// measurePartitions creates many partitions, and then operates a cluster that has them.
+func measurePartitions(ctx context.Context, t *trial) error {
+	for round := range t.slowRounds {
+		c, err := t.createCrowd(ctx, fmt.Sprint("crowd", round), manyPartitions)
+		if err != nil {
+			return err
+		}
+		if err := c.operate(ctx); err != nil {
+			return err
+		}
+		if err := c.delete(ctx); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (t *trial) createCrowd(ctx context.Context, name string, partitions int) (crowd, error) {
+	c := crowd{trial: t}
+	assignment := make([][]int32, partitionsPerTopic)
+	for i := range assignment {
+		assignment[i] = spread[i%len(spread)]
+	}
+	err := t.timed(fmt.Sprintf("Create %d partitions, until they take writes", partitions), func() error {
+		for i := range partitions / partitionsPerTopic {
+			c.topics = append(c.topics, fmt.Sprint(name, "-", i))
+			if err := t.createTopic(ctx, c.topics[i], assignment); err != nil {
+				return err
+			}
+		}
+		return c.writeToAll(ctx)
+	})
+	return c, err
+}
+
+func (c crowd) writeToAll(ctx context.Context) error {
+	for _, topic := range c.topics {
+		producer, err := c.producer(topic)
+		if err != nil {
+			return err
+		}
+		err = produce(ctx, producer, randomValues, partitionsPerTopic, partitionsPerTopic)
+		producer.Close()
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (c crowd) operate(ctx context.Context) error {
+	view, err := c.Brokers[0].Metadata(ctx)
+	if err != nil {
+		return err
+	}
+	bystander := c.Brokers[(view.ControllerID+1)%3]
+	with := fmt.Sprintf("With %d partitions: ", len(c.topics)*partitionsPerTopic)
+	for _, step := range []struct {
+		name string
+		work func() error
+	}{
+		{"controlled shutdown", func() error { return bystander.Stop(ctx) }},
+		{"restart until in sync", func() error { return errors.Join(c.Start(ctx, bystander), c.await(ctx, allInSync)) }},
+		{"preferred election of a third", func() error { return c.electPreferred(ctx) }},
+		{"controller failover", func() error { return c.replaceController(ctx) }},
+	} {
+		if err := c.timed(with+step.name, step.work); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (c crowd) await(ctx context.Context, check func([]testbed.Partition) error) error {
+	for _, topic := range c.topics {
+		if err := c.AwaitTopic(ctx, topic, check); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (c crowd) electPreferred(ctx context.Context) error {
+	client, err := c.Client()
+	if err != nil {
+		return err
+	}
+	defer client.Close()
+	if _, err := kadm.NewClient(client).ElectLeaders(ctx, kadm.ElectPreferredReplica, nil); err != nil && !errors.Is(err, kerr.RequestTimedOut) {
+		return err
+	}
+	return c.await(ctx, func(partitions []testbed.Partition) error {
+		for _, partition := range partitions {
+			if partition.Leader != partition.Replicas[0] {
+				return fmt.Errorf("partition %d is led by broker %d", partition.Partition, partition.Leader)
+			}
+		}
+		return nil
+	})
+}
+
+// replaceController forces an election, and waits until every broker has heard of a topic that only the winner can have started.
+func (c crowd) replaceController(ctx context.Context) error {
+	address, chroot, _ := strings.Cut(c.ZooKeeper, "/")
+	session, _, err := zk.Connect([]string{address}, 10*time.Second, zk.WithLogger(log.New(io.Discard, "", 0)))
+	if err != nil {
+		return err
+	}
+	defer session.Close()
+	witness := "witness-of-" + c.topics[0]
+	if _, err := session.Multi(
+		&zk.DeleteRequest{Path: "/" + chroot + "/controller", Version: -1},
+		&zk.CreateRequest{Path: "/" + chroot + "/brokers/topics/" + witness, Data: []byte(`{"version":1,"partitions":{"0":[0]}}`), Acl: zk.WorldACL(zk.PermAll)},
+	); err != nil {
+		return err
+	}
+	return c.AwaitTopic(ctx, witness, allInSync)
+}
+
+func (c crowd) delete(ctx context.Context) error {
+	client, err := c.Client()
+	if err != nil {
+		return err
+	}
+	defer client.Close()
+	return c.deleteTopics(ctx, client, c.topics...)
+}
