@@ -45,7 +45,7 @@ install: build
 	mkdir -p '$(ROOT)' && cd '$(ROOT)' && mkdir -p bin lib/systemd/system share/klamm/configs share/doc/klamm \
 		share/bash-completion/completions share/zsh/site-functions share/fish/vendor_completions.d
 	install -m 755 bin/klamm '$(ROOT)/bin/klamm'
-	install -m 644 configs/*.properties '$(ROOT)/share/klamm/configs'
+	install -m 644 configs/*.properties configs/*.yml '$(ROOT)/share/klamm/configs'
 	install -m 644 docs/*.md '$(ROOT)/share/doc/klamm'
 	sed 's|/usr/local|$(or $(PREFIX),/usr/local)|' configs/klamm.service > '$(ROOT)/lib/systemd/system/klamm.service'
 	$(KLAMM) completion bash > '$(ROOT)/share/bash-completion/completions/klamm'

@@ -13,6 +13,7 @@ import (
 	"klamm/daemon/internal/fetcher"
 	"klamm/daemon/internal/group"
 	"klamm/daemon/internal/meta"
+	"klamm/daemon/internal/observe"
 	"klamm/daemon/internal/replica"
 	"klamm/daemon/internal/storage"
 	"klamm/daemon/internal/txn"
@@ -33,6 +34,7 @@ type broker struct {
 	log      *slog.Logger
 
 	security   *auth.Broker
+	observer   *observe.Server
 	store      *storage.Store
 	membership *membership
 	peers      *wire.Peers
@@ -50,6 +52,10 @@ func (b *broker) run(ctx context.Context) (err error) {
 	if b.security, err = auth.Load(b.settings, b.log); err != nil {
 		return err
 	}
+	if b.observer, err = observe.Start(ctx, b.settings.Broker(), b.log); err != nil {
+		return err
+	}
+	defer func() { err = errors.Join(err, b.observer.Close()) }()
 	if b.store, err = storage.Open(storage.Options{FS: vfs.OS, Settings: b.settings, Log: b.log}); err != nil {
 		return err
 	}
@@ -89,6 +95,7 @@ func (b *broker) serve(ctx context.Context, listeners *listeners) error {
 	defer b.fetchers.Close()
 	groups := group.NewCoordinator(b.settings, b.view, b.log)
 	defer groups.Close()
+	tally := &controller.Tally{}
 	candidate := controller.New(controller.Options{Self: self, Settings: b.settings, Peers: b.peers, Log: b.log})
 	transactions := txn.New(txn.Options{
 		Self: self, BrokerEpoch: b.replicas.BrokerEpoch, Settings: b.settings, View: b.view, Peers: b.peers, Session: b.membership.session.Load, Log: b.log,
@@ -124,16 +131,22 @@ func (b *broker) serve(ctx context.Context, listeners *listeners) error {
 
 	parts.Go(func() { failed <- b.store.Run(running) })
 	parts.Go(func() { b.replicas.Run(running) })
-	server := wire.NewServer(handler, b.settings, b.log).Secured(b.security)
+	server := wire.NewServer(b.observer.Meter(handler), b.settings, b.log).Secured(b.security)
 	for name, listener := range listeners.byName {
 		parts.Go(func() { server.Serve(running, name, listener) })
 	}
+	b.observer.Watch(&observe.Broker{
+		Replicas: b.replicas, Controller: candidate, Tally: tally, Groups: groups, Peers: b.peers,
+		Session: b.membership.session.Load, Registered: b.membership.registered.Load,
+	})
+	defer b.observer.Watch(nil)
 	b.log.Info("serving", "id", self, "listeners", listeners.advertised, "cluster", b.membership.identity.Cluster)
 
 	select {
 	case err := <-failed:
 		return err
 	case <-ctx.Done():
+		b.observer.Watch(nil)
 		b.handOver(running)
 		return nil
 	}

@@ -31,9 +31,10 @@ type membership struct {
 	security *auth.Broker
 	log      *slog.Logger
 
-	identity  storage.Identity
-	session   atomic.Pointer[zkstore.Session]
-	hasJoined bool
+	identity   storage.Identity
+	session    atomic.Pointer[zkstore.Session]
+	registered atomic.Bool // as far as this broker knows
+	hasJoined  bool
 }
 
 // role is what a broker does with each session.
@@ -53,6 +54,7 @@ func (m *membership) keep(ctx context.Context, role role) error {
 	for {
 		began := time.Now()
 		err := m.attend(ctx, role)
+		m.registered.Store(false)
 		if !m.hasJoined && ctx.Err() == nil {
 			return err
 		}
@@ -118,6 +120,7 @@ func (m *membership) register(ctx context.Context, session *zkstore.Session, rol
 		return err
 	}
 	m.hasJoined = true
+	m.registered.Store(true)
 	role.registered(epoch)
 	role.joined()
 	return nil

@@ -19,7 +19,7 @@ import (
 func daemonCommand(a *app) *cobra.Command {
 	var overrides []string
 	var background bool
-	level := logLevel{slog.LevelInfo}
+	logs := logging{level: logLevel{slog.LevelInfo}}
 	command := &cobra.Command{
 		Use:   "daemon FILE",
 		Short: "Run a broker",
@@ -48,19 +48,19 @@ It logs to stderr. On SIGTERM or SIGINT it hands its leaderships to other broker
 				return err
 			}
 			if background {
-				return a.detach(path, overrides, level)
+				return a.detach(path, overrides, logs)
 			}
-			return daemon.Run(command.Context(), config, a.logger(level))
+			return daemon.Run(command.Context(), config, logs.to(a.Stderr))
 		},
 	}
 	command.Flags().StringArrayVar(&overrides, "override", nil, "replace a setting, as `key=value`; may be repeated")
 	command.Flags().BoolVar(&background, "daemon", false, "run in the background, logging to kafkaServer.out in $LOG_DIR or ~/.klamm/logs")
-	level.addFlag(command)
+	logs.addFlags(command)
 	return command
 }
 
 // detach starts the broker in a session of its own, as kafka-server-start.sh -daemon does.
-func (a *app) detach(path string, overrides []string, level logLevel) (err error) {
+func (a *app) detach(path string, overrides []string, logs logging) (err error) {
 	self, err := os.Executable()
 	if err != nil {
 		return err
@@ -78,7 +78,7 @@ func (a *app) detach(path string, overrides []string, level logLevel) (err error
 	}
 	defer func() { err = errors.Join(err, output.Close()) }()
 	broker := &exec.Cmd{
-		Path: self, Args: []string{"klamm", "daemon", "--log-level", level.String()},
+		Path: self, Args: []string{"klamm", "daemon", "--log-level", logs.level.String(), "--log-format", logs.format.String()},
 		Stdout: output, Stderr: output, SysProcAttr: &syscall.SysProcAttr{Setsid: true},
 	}
 	for _, override := range overrides {
@@ -90,25 +90,4 @@ func (a *app) detach(path string, overrides []string, level logLevel) (err error
 	}
 	a.say("Started the broker as process %d; it logs to %s.", broker.Process.Pid, output.Name())
 	return broker.Process.Release()
-}
-
-// logLevel is a pflag.Value.
-type logLevel struct{ slog.Level }
-
-func (l *logLevel) Type() string { return "level" }
-
-func (l *logLevel) Set(name string) error {
-	if l.UnmarshalText([]byte(name)) != nil {
-		return errors.New("use debug, info, warn or error")
-	}
-	return nil
-}
-
-func (l *logLevel) addFlag(command *cobra.Command) {
-	command.Flags().Var(l, "log-level", "debug, info, warn or error")
-	complete(command, "log-level", "debug", "info", "warn", "error")
-}
-
-func (a *app) logger(level logLevel) *slog.Logger {
-	return slog.New(slog.NewTextHandler(a.Stderr, &slog.HandlerOptions{Level: level.Level}))
 }

@@ -14,7 +14,7 @@ import (
 
 func sandboxCommand(a *app) *cobra.Command {
 	var options daemon.SandboxOptions
-	level := logLevel{slog.LevelWarn}
+	logs := logging{level: logLevel{slog.LevelWarn}}
 	command := &cobra.Command{
 		Use:   "sandbox",
 		Short: "Run a whole cluster in this process, to try things out",
@@ -39,7 +39,7 @@ and gives the flags that reach it.`,
 			if options.Dir, err = homedir.Expand(options.Dir); err != nil {
 				return err
 			}
-			options.Log, options.Ready = a.logger(level), a.announce
+			options.Log, options.Ready = logs.to(a.Stderr), a.announce
 			return daemon.RunSandbox(command.Context(), options)
 		},
 	}
@@ -48,7 +48,7 @@ and gives the flags that reach it.`,
 	flags.StringVar(&options.Dir, "dir", "~/.klamm/sandbox", "the `folder` for its data")
 	flags.IntVar(&options.Port, "port", 9092, "the first broker's `port`, which the others count up from; 0 takes free ones")
 	flags.IntVar(&options.ZooKeeperPort, "zookeeper-port", 2181, "the store's `port`; 0 takes a free one")
-	level.addFlag(command)
+	logs.addFlags(command)
 	return command
 }
 

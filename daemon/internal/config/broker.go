@@ -35,6 +35,9 @@ type Broker struct {
 	FetchBytesMax           int
 	FetchSessionsMax        int
 
+	HTTPAddress  string // empty if there is no HTTP listener
+	HTTPProfiles bool
+
 	LogDirs                         []string // absolute and distinct
 	RecoveryThreadsPerDir           int
 	RecoveryPointCheckpointInterval time.Duration

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kerr"
@@ -31,6 +32,8 @@ type Controller interface {
 type proposer struct {
 	manager *Manager
 	wake    chan struct{}
+
+	shrinks, grows atomic.Int64
 
 	mu        sync.Mutex
 	submitted map[*Partition]struct{}
@@ -124,9 +127,8 @@ func (s *proposer) put(ctx context.Context, motions map[meta.PartitionID]motion)
 				continue
 			}
 			if before := s.settle(motion, verdict); before != nil {
-				if changed++; changed <= isrChangesLoggedMax {
-					s.logChange(motion.partition.ID(), before, meta.BrokerIDs(verdict.ISR))
-				}
+				changed++
+				s.noteChange(motion.partition.ID(), before, meta.BrokerIDs(verdict.ISR), changed <= isrChangesLoggedMax)
 			}
 		}
 	}
@@ -178,11 +180,14 @@ func (s *proposer) settle(motion motion, verdict kmsg.AlterPartitionResponseTopi
 	return nil
 }
 
-func (s *proposer) logChange(id meta.PartitionID, before, after []meta.BrokerID) {
-	if dropped := meta.Without(before, after...); len(dropped) > 0 {
+func (s *proposer) noteChange(id meta.PartitionID, before, after []meta.BrokerID, logged bool) {
+	dropped := meta.Without(before, after...)
+	if len(dropped) == 0 {
+		if s.grows.Add(1); logged {
+			s.manager.Log.Info("ISR grew", "partition", id, "isr", after)
+		}
+	} else if s.shrinks.Add(1); logged {
 		s.manager.Log.Warn("ISR shrank: followers lagged for longer than replica.lag.time.max.ms", "partition", id, "isr", after, "dropped", dropped)
-	} else {
-		s.manager.Log.Info("ISR grew", "partition", id, "isr", after)
 	}
 }
 

@@ -1,0 +1,102 @@
+package observe
+
+import (
+	"context"
+	"sync"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"klamm/daemon/internal/meta"
+	"klamm/daemon/internal/wire"
+)
+
+// meter times requests and counts the records that they carry.
+type meter struct {
+	wire.Handler
+	durations *prometheus.HistogramVec
+	observers sync.Map // requestKind to prometheus.Observer
+
+	produced, consumed, replicated prometheus.Counter
+}
+
+// requestKind tells a follower's fetches from a consumer's, since they wait for different things.
+type requestKind struct {
+	key      kmsg.Key
+	follower bool
+}
+
+// Meter returns handler with its requests measured.
+func (s *Server) Meter(handler wire.Handler) wire.Handler {
+	if s == nil {
+		return handler
+	}
+	bytes := prometheus.NewCounterVec(prometheus.CounterOpts{
+		Name: "klamm_record_bytes_total", Help: "Bytes of record batches received from producers, or sent to consumers or followers.",
+	}, []string{"peer"})
+	m := &meter{
+		Handler: handler,
+		durations: prometheus.NewHistogramVec(prometheus.HistogramOpts{
+			Name: "klamm_request_duration_seconds", Help: "Time from reading a request to having its answer, long polls included.",
+			Buckets: prometheus.ExponentialBuckets(0.0001, 3, 12),
+		}, []string{"request"}),
+		produced: bytes.WithLabelValues("producer"), consumed: bytes.WithLabelValues("consumer"), replicated: bytes.WithLabelValues("follower"),
+	}
+	s.registry.MustRegister(bytes, m.durations)
+	return m
+}
+
+func (m *meter) Handle(ctx context.Context, caller *wire.Caller, request kmsg.Request) (wire.Reply, error) {
+	began, kind, sent := time.Now(), requestKind{key: kmsg.Key(request.Key())}, m.consumed
+	switch request := request.(type) {
+	case *kmsg.ProduceRequest:
+		m.produced.Add(float64(producedBytes(request)))
+	case *kmsg.FetchRequest:
+		if follower, _ := wire.FetchingFollower(request); follower != meta.NoBroker {
+			kind.follower, sent = true, m.replicated
+		}
+	}
+	reply, err := m.Handler.Handle(ctx, caller, request)
+	fetched, await := reply.Fetch, reply.Await
+	finish := func() {
+		m.observer(kind).Observe(time.Since(began).Seconds())
+		if fetched != nil {
+			sent.Add(float64(fetchedBytes(fetched)))
+		}
+	}
+	if await == nil {
+		finish()
+	} else {
+		reply.Await = func(ctx context.Context) { await(ctx); finish() }
+	}
+	return reply, err
+}
+
+func (m *meter) observer(kind requestKind) prometheus.Observer {
+	observer, known := m.observers.Load(kind)
+	if !known {
+		name := wire.NameOf(kind.key)
+		if kind.follower {
+			name = "FetchFollower"
+		}
+		observer, _ = m.observers.LoadOrStore(kind, m.durations.WithLabelValues(name))
+	}
+	return observer.(prometheus.Observer)
+}
+
+func producedBytes(request *kmsg.ProduceRequest) (total int) {
+	for _, topic := range request.Topics {
+		for _, partition := range topic.Partitions {
+			total += len(partition.Records)
+		}
+	}
+	return total
+}
+
+func fetchedBytes(response *wire.FetchResponse) (total int) {
+	for i := range response.Partitions {
+		total += response.Partitions[i].Records.Length
+	}
+	return total
+}

@@ -1,0 +1,64 @@
+package replica
+
+import (
+	"slices"
+
+	"klamm/daemon/internal/meta"
+)
+
+// Census counts this broker's partitions, and the ISR changes that it has made since it started.
+type Census struct {
+	Hosted, Led     int
+	UnderReplicated int // of those led; replicas that a move is adding are not missed
+	UnderMinISR     int // of those led
+	Shrinks, Grows  int64
+}
+
+// Census looks at every partition.
+func (m *Manager) Census() Census {
+	census := Census{Shrinks: m.proposer.shrinks.Load(), Grows: m.proposer.grows.Load()}
+	for _, partition := range m.all() {
+		partition.count(&census)
+	}
+	return census
+}
+
+func (p *Partition) count(census *Census) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	census.Hosted++
+	if p.tenure == nil {
+		return
+	}
+	census.Led++
+	if len(p.state.ISR) < len(p.assignment.Replicas)-len(p.assignment.Adding) {
+		census.UnderReplicated++
+	}
+	if len(p.state.ISR) < p.settings().MinISR {
+		census.UnderMinISR++
+	}
+}
+
+// Lagging lists the partitions whose ISR this broker has yet to rejoin. One that is
+// being moved here does not count, nor one with no leader to catch up with.
+func (m *Manager) Lagging() (lagging []meta.PartitionID) {
+	for _, topic := range m.View.Cluster().Topics() {
+		for _, state := range topic.Partitions {
+			id, self := meta.PartitionID{Topic: topic.Name, Index: state.Index}, int32(m.Self)
+			if state.Leader != meta.NoBroker && slices.Contains(state.Replicas, self) && !slices.Contains(state.ISR, self) && !m.isArriving(id) {
+				lagging = append(lagging, id)
+			}
+		}
+	}
+	return lagging
+}
+
+func (m *Manager) isArriving(id meta.PartitionID) bool {
+	p := m.hosted(id)
+	if p == nil {
+		return false
+	}
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return slices.Contains(p.assignment.Adding, m.Self)
+}
