@@ -48,6 +48,7 @@ func (p *Partition) admit(data []byte, now time.Time) (record.Batch, error) {
 		RequireKeys:        topic.Compact,
 		Codec:              record.Codec(topic.Codec),
 		KeepCodec:          topic.KeepCodec,
+		Level:              topic.CodecLevel(),
 		LogAppendTime:      topic.LogAppendTime,
 		Now:                meta.Timestamp(now.UnixMilli()),
 		TimestampBeforeMax: topic.TimestampBeforeMax,
