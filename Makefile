@@ -9,6 +9,7 @@ KAFKA_VERSIONS        := 2.8.2 3.9.2 4.4.0
 
 GOLANGCI_LINT := .cache/bin/golangci-lint
 KAFKA_JARS    := $(KAFKA_VERSIONS:%=.cache/kafka/%)
+APPLICATIONS  := .cache/applications/$(lastword $(KAFKA_VERSIONS))
 DIST          := klamm-$(VERSION)-$(shell go env GOOS)-$(shell go env GOARCH)
 
 # The race detector needs cgo, and so a C compiler.
@@ -36,7 +37,7 @@ lint: $(GOLANGCI_LINT)-$(GOLANGCI_LINT_VERSION)
 bench: build $(filter .cache/kafka/3.9.%,$(KAFKA_JARS))
 	@CGO_ENABLED=0 go run -trimpath ./cmd/internal/bench -klamm bin/klamm $(BENCHFLAGS)
 
-jars: $(KAFKA_JARS)
+jars: $(KAFKA_JARS) $(APPLICATIONS)
 
 # The lists of links and completions come from `go run`, because bin/klamm may be built for another machine.
 install: ROOT = $(DESTDIR)$(PREFIX)
@@ -72,9 +73,10 @@ $(GOLANGCI_LINT)-$(GOLANGCI_LINT_VERSION):
 	touch $@
 
 # The folder gets its name last, so an interrupted download is never taken for a whole one.
-.cache/kafka/%:
+$(APPLICATIONS): PROFILE = -Papplications
+$(KAFKA_JARS) $(APPLICATIONS):
 	rm -rf $@.part
-	mvn --batch-mode --quiet --file cmd/internal/testbed/pom.xml -Dkafka.version=$* \
+	mvn --batch-mode --quiet --file cmd/internal/testbed/pom.xml -Dkafka.version=$(@F) $(PROFILE) \
 		org.apache.maven.plugins:maven-dependency-plugin:3.8.1:copy-dependencies \
 		-DincludeScope=runtime -DexcludeArtifactIds=slf4j-log4j12,slf4j-reload4j -DoutputDirectory='$(abspath $@).part'
 	mv $@.part $@
