@@ -131,6 +131,7 @@ func (b *broker) serve(ctx context.Context, listeners *listeners) error {
 
 	parts.Go(func() { failed <- b.store.Run(running) })
 	parts.Go(func() { b.replicas.Run(running) })
+	parts.Go(func() { handler.ReportDiskFailures(running) })
 	server := wire.NewServer(b.observer.Meter(handler), b.settings, b.log).Secured(b.security)
 	for name, listener := range listeners.byName {
 		parts.Go(func() { server.Serve(running, name, listener) })

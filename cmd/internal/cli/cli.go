@@ -37,6 +37,10 @@ var commands = []struct {
 	{consumeCommand, "kafka-console-consumer"},
 	{dumpLogCommand, "kafka-dump-log"},
 	{inspectCommand, ""},
+	{healthCommand, ""},
+	{safeToStopCommand, ""},
+	{checkConfigCommand, ""},
+	{contextCommand, ""},
 	{versionCommand, ""},
 }
 

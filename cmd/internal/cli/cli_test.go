@@ -97,7 +97,7 @@ func TestTargetIsTheFlagThenTheEnvironment(t *testing.T) {
 			t.Errorf("%v %v: want exit 4 naming %s, got %+v", c.env, c.flags, c.want, got)
 		}
 	}
-	unset := &target{app: &app{Process: Process{Getenv: func(string) string { return "" }}}}
+	unset := &target{app: appAtHome(t, `{"version":1}`, nil)}
 	if options, err := unset.options(); err != nil || strings.Join(options.BootstrapServers, ",") != "localhost:9092" {
 		t.Errorf("by default: %+v, %v", options, err)
 	}

@@ -68,6 +68,7 @@ func table() []route {
 		{kmsg.TxnOffsetCommit, 0, 4, lists, fromClients, answering((*Handler).txnOffsetCommit)},
 		{kmsg.DescribeConfigs, 0, 4, lists, fromClients, byMetaops(metaops.Ops.DescribeConfigs)},
 		{kmsg.AlterConfigs, 0, 2, lists, fromClients, byMetaops(metaops.Ops.AlterConfigs)},
+		{kmsg.AlterReplicaLogDirs, 0, 2, lists, fromClients, answering((*Handler).alterReplicaLogDirs)},
 		{kmsg.DescribeLogDirs, 0, 4, lists, fromClients, answering((*Handler).describeLogDirs)},
 		{kmsg.SASLAuthenticate, 0, 2, small, fromClients, answering((*Handler).saslAuthenticate)},
 		{kmsg.CreatePartitions, 0, 3, lists, fromClients, answering((*Handler).createPartitions)},

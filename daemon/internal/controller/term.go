@@ -172,7 +172,7 @@ func (t *term) carryOut(ctx context.Context) error {
 func (t *term) load(ctx context.Context) error {
 	started := time.Now()
 	t.topicNames, t.jobs, t.consumed = map[string]bool{}, nil, nil
-	t.dirty = map[string]bool{zkstore.ReassignPath: true, zkstore.PreferredElectionPath: true, zkstore.ISRChangesPath: true, zkstore.JobsPath: true}
+	t.dirty = map[string]bool{zkstore.ReassignPath: true, zkstore.PreferredElectionPath: true, zkstore.ISRChangesPath: true, zkstore.LogDirEventsPath: true, zkstore.JobsPath: true}
 	if err := t.session.EnsureFeatures(ctx, t.fence); err != nil {
 		return err
 	}
