@@ -96,7 +96,7 @@ func (b *broker) serve(ctx context.Context, listeners *listeners) error {
 	groups := group.NewCoordinator(b.settings, b.view, b.log)
 	defer groups.Close()
 	tally := &controller.Tally{}
-	candidate := controller.New(controller.Options{Self: self, Settings: b.settings, Peers: b.peers, Log: b.log})
+	candidate := controller.New(controller.Options{Self: self, Tally: tally, Settings: b.settings, Peers: b.peers, Log: b.log})
 	transactions := txn.New(txn.Options{
 		Self: self, BrokerEpoch: b.replicas.BrokerEpoch, Settings: b.settings, View: b.view, Peers: b.peers, Session: b.membership.session.Load, Log: b.log,
 	})

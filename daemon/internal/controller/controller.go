@@ -26,6 +26,7 @@ type Options struct {
 	Settings *config.Live
 	Peers    *wire.Peers
 	Log      *slog.Logger
+	Tally    *Tally // may be nil
 }
 
 // Controller is one broker's candidacy. Its methods are safe for concurrent use.

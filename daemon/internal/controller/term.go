@@ -164,6 +164,7 @@ func (t *term) carryOut(ctx context.Context) error {
 	t.keepSenders(ctx, t.state.Brokers())
 	t.send(decision.Messages)
 	logDecision(ctx, t.Log, decision)
+	t.Tally.count(decision)
 	t.checkUnclean(decision.Stranded)
 	return nil
 }
