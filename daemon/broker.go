@@ -103,7 +103,7 @@ func (b *broker) serve(ctx context.Context, listeners *listeners) error {
 	defer transactions.Close()
 	handler := api.NewHandler(api.Options{
 		Self: self, ClusterID: b.membership.identity.Cluster, Settings: b.settings, View: b.view, Store: b.store,
-		Replicas: b.replicas, Fetchers: b.fetchers, Groups: groups, Controller: candidate, Transactions: transactions, Peers: b.peers, Session: b.membership.session.Load, Log: b.log,
+		Replicas: b.replicas, Fetchers: b.fetchers, Groups: groups, Controller: candidate, Authorizer: b.security.Authorizer, Transactions: transactions, Peers: b.peers, Session: b.membership.session.Load, Log: b.log,
 	})
 
 	// The parts outlive ctx: handing over leadership needs all of them.

@@ -152,6 +152,12 @@ func (r *zooKeeperRoute) request(ctx context.Context, request kmsg.Request) (kms
 			return ops.DescribeUserSCRAMCredentials(ctx, request), nil
 		case *kmsg.AlterUserSCRAMCredentialsRequest:
 			return ops.AlterUserSCRAMCredentials(ctx, request), nil
+		case *kmsg.DescribeACLsRequest:
+			return ops.DescribeACLs(ctx, request), nil
+		case *kmsg.CreateACLsRequest:
+			return ops.CreateACLs(ctx, request), nil
+		case *kmsg.DeleteACLsRequest:
+			return ops.DeleteACLs(ctx, request), nil
 		case *kmsg.ListPartitionReassignmentsRequest:
 			return listReassignments(ctx, session, request)
 		case *kmsg.AlterPartitionAssignmentsRequest:

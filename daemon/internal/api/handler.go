@@ -10,7 +10,9 @@ import (
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kmsg"
+	"golang.org/x/time/rate"
 
+	"klamm/daemon/internal/auth"
 	"klamm/daemon/internal/config"
 	"klamm/daemon/internal/controller"
 	"klamm/daemon/internal/fetcher"
@@ -36,6 +38,7 @@ type Options struct {
 	Groups       *group.Coordinator
 	Transactions *txn.Coordinator
 	Peers        *wire.Peers
+	Authorizer   *auth.Authorizer        // nil lets everyone do everything
 	Session      func() *zkstore.Session // the latest, which may have expired
 	Log          *slog.Logger
 }
@@ -48,6 +51,7 @@ type Handler struct {
 	fetchSessions *fetchSessions
 
 	internalTopics internalTopics
+	denials        *rate.Limiter // of what is logged about them
 
 	obeying         sync.Mutex // one of the controller's requests at a time
 	controllerEpoch meta.ControllerEpoch
@@ -57,6 +61,7 @@ type Handler struct {
 func NewHandler(options Options) *Handler {
 	h := &Handler{
 		Options:       options,
+		denials:       rate.NewLimiter(10, 100),
 		routes:        map[kmsg.Key]route{},
 		fetchSessions: newFetchSessions(options.Replicas),
 	}
