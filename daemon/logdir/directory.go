@@ -55,6 +55,7 @@ type target struct {
 }
 
 func locate(fsys vfs.FS, path string) (target, error) {
+	path = filepath.Clean(path)
 	info, err := fsys.Stat(path)
 	if err != nil {
 		return target{}, err
