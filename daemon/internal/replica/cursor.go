@@ -100,6 +100,11 @@ func (c *cursor) read(s *sweep) {
 }
 
 func (c *cursor) tryRead(s *sweep) error {
+	if s.Screen != nil {
+		if err := s.Screen(c.target); err != nil {
+			return err
+		}
+	}
 	if c.partition == nil {
 		if err := c.attach(); err != nil {
 			return err

@@ -26,10 +26,11 @@ type Position struct {
 type Terms struct {
 	BytesMin, BytesMax int
 	WaitMax            time.Duration
-	BrokerEpoch        meta.BrokerEpoch // of a follower
-	Full               bool             // answer for every partition, not only those with news
-	NoZstd             bool             // the reader is too old for it
-	StableOnly         bool             // a consumer with isolation.level=read_committed
+	BrokerEpoch        meta.BrokerEpoch   // of a follower
+	Full               bool               // answer for every partition, not only those with news
+	NoZstd             bool               // the reader is too old for it
+	StableOnly         bool               // a consumer with isolation.level=read_committed
+	Screen             func(Target) error // unless nil, refuses what the reader may not see
 }
 
 // Reader is a consumer's or follower's place in any number of partitions.

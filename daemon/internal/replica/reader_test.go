@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"klamm/daemon/internal/meta"
+	"klamm/daemon/internal/record"
 	"klamm/daemon/internal/wire"
 )
 
@@ -114,6 +115,7 @@ func BenchmarkWriteAndFetchAmongIdlePartitions(b *testing.B) {
 	partitions := c.leadAlone(10_000)
 	reader, batch := consumerOf(c.brokers[0], partitions), batchOf("a")
 	for b.Loop() {
+		record.Batch(batch).SetBaseOffset(0) // the last append stamped it
 		receipt := must(partitions[0].Append(batch, AcksAll))
 		reader.Seek(Target{Partition: orders}, Position{Tail: consumerAt(receipt.BaseOffset), BytesMax: 1 << 20})
 		reader.Fetch(b.Context(), Terms{BytesMax: 1 << 20})
