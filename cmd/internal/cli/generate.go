@@ -11,6 +11,7 @@ import (
 	"slices"
 
 	"github.com/dustin/go-humanize"
+	"github.com/dustin/go-humanize/english"
 	"github.com/mitchellh/go-homedir"
 	"github.com/spf13/cobra"
 
@@ -130,7 +131,7 @@ func (g *generation) show(a *app, proposal reassign.Proposal) error {
 		}
 	}
 	if proposal.Deferred > 0 {
-		a.say("Warning: --max-bytes leaves %d partitions that should move where they are; plan again once this plan is done.", proposal.Deferred)
+		a.say("Warning: --max-bytes leaves %s unmoved; plan again once this plan is done, or raise the limit.", english.Plural(proposal.Deferred, "partition", ""))
 	}
 	if g.saveTo == "-" {
 		return both(err, a.print(render.View{Value: proposal.Changes, Text: func(page *render.Page) { page.Line("%s", string(plan)) }}))

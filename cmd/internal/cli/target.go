@@ -28,15 +28,19 @@ const (
 type target struct {
 	*app
 	bootstrapServers, zooKeeper, commandConfig string
+	contextName                                string
 	timeout                                    timeout
-	wait                                       bool // lifts the default timeout
+	wait                                       bool         // lifts the default timeout
+	pinned                                     namedCluster // set by options
 }
 
 // addFlags adds the flags of every command that talks to a cluster.
 func (t *target) addFlags(command *cobra.Command) {
 	flags := command.Flags()
-	flags.StringVar(&t.bootstrapServers, "bootstrap-server", "", "brokers to connect to, as `host:port,...` (default: $KLAMM_BOOTSTRAP_SERVER, $KLAMM_ZOOKEEPER or "+defaultBootstrapServer+")")
+	flags.StringVar(&t.bootstrapServers, "bootstrap-server", "", "brokers to connect to, as `host:port,...` (default: $KLAMM_BOOTSTRAP_SERVER, $KLAMM_ZOOKEEPER, the current context or "+defaultBootstrapServer+")")
 	flags.StringVar(&t.zooKeeper, "zookeeper", "", "go through ZooKeeper instead, as `host:port,.../chroot`")
+	flags.StringVar(&t.contextName, "context", "", "act only on the cluster with this `name` (default: $KLAMM_CONTEXT); see klamm context")
+	_ = command.RegisterFlagCompletionFunc("context", t.completeContexts) // as in complete
 	flags.StringVar(&t.commandConfig, "command-config", "", "`file` of client properties")
 	flags.Var(&t.timeout, "timeout", "how long to wait, as 30s or in milliseconds (default: 30s, or no limit with --wait)")
 	t.addOutputFlag(command)
@@ -45,22 +49,71 @@ func (t *target) addFlags(command *cobra.Command) {
 
 func (t *target) check(u *usage) { u.exclusive("bootstrap-server", "zookeeper") }
 
-func (t *target) options() (client.Options, error) {
-	servers, zooKeeper := t.bootstrapServers, t.zooKeeper
-	if servers == "" && zooKeeper == "" {
-		servers, zooKeeper = t.Getenv("KLAMM_BOOTSTRAP_SERVER"), t.Getenv("KLAMM_ZOOKEEPER")
+// destination settles where to connect and, if a context applies, which cluster must be there.
+// A context that is named is enforced even when the address comes from elsewhere.
+func (t *target) destination() (namedCluster, error) {
+	given := namedCluster{BootstrapServers: t.bootstrapServers, ZooKeeper: t.zooKeeper, CommandConfig: t.commandConfig}
+	if given.address() == "" && t.contextName == "" {
+		given.BootstrapServers, given.ZooKeeper = t.Getenv("KLAMM_BOOTSTRAP_SERVER"), t.Getenv("KLAMM_ZOOKEEPER")
 	}
-	options := client.Options{ConnectTimeout: min(cmp.Or(time.Duration(t.timeout), connectTimeoutMax), connectTimeoutMax)}
-	if servers == "" && zooKeeper != "" {
-		options.ZooKeeper = zooKeeper
+	name := cmp.Or(t.contextName, t.Getenv("KLAMM_CONTEXT"))
+	if name == "" && given.address() != "" {
+		return given, nil
+	}
+	book, err := t.readContexts()
+	if name = cmp.Or(name, book.Current); err != nil || name == "" {
+		return given, err
+	}
+	known, err := book.find(name)
+	if given.address() != "" { // which gets none of the context's credentials
+		given.Name, given.ClusterID = known.Name, known.ClusterID
+		return given, err
+	}
+	known.CommandConfig = cmp.Or(t.commandConfig, known.CommandConfig)
+	return known, err
+}
+
+// options say how to reach the cluster. Pass them to connect, which enforces the context.
+func (t *target) options() (options client.Options, err error) {
+	if t.pinned, err = t.destination(); err != nil {
+		return options, err
+	}
+	return t.optionsFor(t.pinned)
+}
+
+func (t *target) optionsFor(to namedCluster) (options client.Options, err error) {
+	options.ConnectTimeout = min(cmp.Or(time.Duration(t.timeout), connectTimeoutMax), connectTimeoutMax)
+	if to.BootstrapServers == "" && to.ZooKeeper != "" {
+		options.ZooKeeper = to.ZooKeeper
 	} else {
-		options.BootstrapServers = split(cmp.Or(servers, defaultBootstrapServer), ",")
+		options.BootstrapServers = split(cmp.Or(to.BootstrapServers, defaultBootstrapServer), ",")
 	}
-	var err error
-	if t.commandConfig != "" {
-		options.Properties, err = readFile(t.app, t.commandConfig, readProperties)
+	if to.CommandConfig != "" {
+		options.Properties, err = readFile(t.app, to.CommandConfig, readProperties)
 	}
 	return options, err
+}
+
+func addressIn(options client.Options) string {
+	return cmp.Or(options.ZooKeeper, strings.Join(options.BootstrapServers, ","))
+}
+
+// connect refuses any cluster but the pinned one, if one is.
+func (t *target) connect(ctx context.Context, options client.Options) (*client.Cluster, error) {
+	cluster, err := client.Connect(ctx, options)
+	if err != nil || t.pinned.ClusterID == "" {
+		return cluster, err
+	}
+	id, err := clusterID(ctx, cluster, options.ConnectTimeout)
+	if err == nil && id != t.pinned.ClusterID {
+		err = fmt.Errorf("context %s is cluster %s, but %s is cluster %s; nothing was done. Check the address; if the context's "+
+			"cluster was replaced on purpose, run: klamm context add %[1]s --replace", t.pinned.Name, t.pinned.ClusterID, addressIn(options), id)
+	}
+	if err != nil {
+		cluster.Close()
+		return nil, err
+	}
+	return cluster, nil
 }
 
 // run connects, and calls work with a context that ends at the timeout.
@@ -69,7 +122,7 @@ func (t *target) run(ctx context.Context, work func(context.Context, *client.Clu
 	if err != nil {
 		return err
 	}
-	cluster, err := client.Connect(ctx, options)
+	cluster, err := t.connect(ctx, options)
 	if err != nil {
 		return err
 	}
@@ -82,8 +135,7 @@ func (t *target) run(ctx context.Context, work func(context.Context, *client.Clu
 	}
 	err = work(ctx, cluster)
 	if errors.Is(err, context.DeadlineExceeded) && exitCode(err) == exitFailed {
-		address := cmp.Or(options.ZooKeeper, strings.Join(options.BootstrapServers, ","))
-		return both(err, fmt.Errorf("%w: no answer from %s within %s; a change may still take effect, and running the command again is safe", client.ErrUnreachable, address, limit))
+		return both(err, fmt.Errorf("%w: no answer from %s within %s; a change may still take effect, and running the command again is safe", client.ErrUnreachable, addressIn(options), limit))
 	}
 	return err
 }

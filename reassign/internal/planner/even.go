@@ -51,7 +51,7 @@ func newExchange(b *board) *exchange {
 	e := &exchange{
 		board: b, ways: make([][][3]int32, brokers), held: make([][]int32, brokers), cursor: make([]int, brokers),
 		rackUse: make([]int, brokers), price: slices.Repeat([]int{priceCopy}, brokers),
-		sample: max(8, 2_000_000/(len(b.slots)+1)), // bounds the work of a plan that moves every slot
+		sample: max(4, 1_000_000/(len(b.slots)+1)), // bounds the work of a plan that moves every slot
 	}
 	for from := range e.ways {
 		e.ways[from] = make([][3]int32, brokers)
@@ -202,7 +202,7 @@ func (e *exchange) push(path []edge) bool {
 func (e *exchange) choose(step edge) (chosen int32) {
 	held, best := e.held[step.from], math.MinInt
 	wanted := min(e.sample, int(e.ways[step.from][step.to][step.copies+1]))
-	for wanted > 0 {
+	for looked := 0; wanted > 0 && (best == math.MinInt || looked < 2*e.sample); looked++ {
 		e.cursor[step.from] = (e.cursor[step.from] + 1) % len(held)
 		i := held[e.cursor[step.from]]
 		if s := &e.slots[i]; s.copies(step.to)-s.copies(step.from) == step.copies && e.canMove(s, step.from, step.to) {

@@ -1,0 +1,70 @@
+package admin
+
+import (
+	"context"
+	"fmt"
+	"slices"
+
+	"klamm/daemon/client"
+)
+
+// SafeToStopOptions are the options of SafeToStop.
+type SafeToStopOptions struct {
+	Wait bool // until it is safe, unless waiting cannot make it so
+}
+
+// Safety is the result of SafeToStop.
+type Safety struct {
+	Broker int32 `json:"broker"`
+	Safe   bool  `json:"safe"`
+	// ControllerFault says why nothing would hand the broker's leaderships over, if so.
+	ControllerFault string   `json:"controller_fault,omitempty"`
+	AtRisk          []AtRisk `json:"at_risk"`
+}
+
+// AtRisk is a partition that could not do without a broker.
+type AtRisk struct {
+	client.Partition
+	Remaining []int32 `json:"remaining"` // in sync without the broker; with none, it would be offline
+	MinISR    int     `json:"min_isr"`
+	// Never means that it has too few other replicas, so that waiting cannot help.
+	Never bool `json:"never"`
+}
+
+// SafeToStop reports whether every partition that a broker holds would, without it, have a
+// leader and at least min.insync.replicas in sync.
+func SafeToStop(ctx context.Context, cluster *client.Cluster, broker int32, options SafeToStopOptions) (Safety, error) {
+	return recheck(ctx, options.Wait, func() (Safety, bool, error) {
+		c, err := examine(ctx, cluster)
+		if err != nil {
+			return Safety{}, false, err
+		}
+		safety, err := c.without(broker)
+		return safety, safety.Safe || slices.ContainsFunc(safety.AtRisk, func(p AtRisk) bool { return p.Never }), err
+	})
+}
+
+func (c *condition) without(broker int32) (Safety, error) {
+	others := func(ids []int32) []int32 {
+		return slices.DeleteFunc(append([]int32{}, ids...), func(id int32) bool { return id == broker })
+	}
+	safety, holds := Safety{Broker: broker, AtRisk: []AtRisk{}}, false
+	for _, p := range c.partitions {
+		if !slices.Contains(p.Replicas, broker) {
+			continue
+		}
+		holds = true
+		if remaining := others(c.inSync(p)); len(remaining) < p.minISR {
+			never := len(others(p.Replicas)) < p.minISR && slices.Contains(p.eventual(), broker)
+			safety.AtRisk = append(safety.AtRisk, AtRisk{Partition: p.Partition, Remaining: remaining, MinISR: p.minISR, Never: never})
+		}
+	}
+	if !holds && !c.Live(broker) { // a mistyped id must not come out as safe
+		return Safety{}, fmt.Errorf("broker %d is not running and holds no partition; the live brokers are %v", broker, c.BrokerIDs())
+	}
+	if holds && c.noController != nil {
+		safety.ControllerFault = c.noController.Error()
+	}
+	safety.Safe = len(safety.AtRisk) == 0 && safety.ControllerFault == ""
+	return safety, nil
+}

@@ -1,0 +1,43 @@
+package config
+
+import "fmt"
+
+// Audit is Parse for someone who wants to hear of everything at once. It returns what stops a
+// start, one fault an error, and then the broker as far as its properties are sound.
+func Audit(properties map[string]string) (faults []error, b *Broker) {
+	b, err := parse(properties)
+	return leaves(err), b
+}
+
+func leaves(err error) (all []error) {
+	joined, ok := err.(interface{ Unwrap() []error })
+	if !ok {
+		if err != nil {
+			all = append(all, err)
+		}
+		return all
+	}
+	for _, part := range joined.Unwrap() {
+		all = append(all, leaves(part)...)
+	}
+	return all
+}
+
+// Contradictions lists the pairs of settings with which a broker starts, as Kafka does, and
+// then cannot serve.
+func (b *Broker) Contradictions() (found []string) {
+	require := func(holds bool, lesser, greater, outcome string) {
+		if !holds {
+			found = append(found, fmt.Sprintf("%s (%s) is above %s (%s), so %s; lower the one or raise the other",
+				lesser, b.layers.value(lesser), greater, b.layers.value(greater), outcome))
+		}
+	}
+	topic := b.TopicDefaults
+	require(int(topic.MinISR) <= int(b.Offsets.ReplicationFactor), "min.insync.replicas", "offsets.topic.replication.factor", "no consumer could commit an offset")
+	require(int(topic.MinISR) <= int(b.DefaultReplicationFactor) || !b.AutoCreateTopics, "min.insync.replicas", "default.replication.factor",
+		"topics that are created on first use would refuse writes with acks=all")
+	require(b.Transactions.MinISR <= int(b.Transactions.ReplicationFactor), "transaction.state.log.min.isr", "transaction.state.log.replication.factor", "no transaction could begin")
+	require(int64(topic.MessageBytesMax) <= int64(b.RequestBytesMax), "message.max.bytes", "socket.request.max.bytes", "the largest batches could never arrive")
+	require(int64(topic.MessageBytesMax) <= int64(topic.SegmentBytes), "message.max.bytes", "log.segment.bytes", "the largest batches would fit in no segment")
+	return found
+}
