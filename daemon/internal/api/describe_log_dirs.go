@@ -2,12 +2,10 @@ package api
 
 import (
 	"context"
-	"slices"
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"klamm/daemon/internal/meta"
-	"klamm/daemon/internal/storage"
 	"klamm/daemon/internal/wire"
 )
 
@@ -25,7 +23,6 @@ func (h *Handler) describeLogDirs(_ context.Context, _ *wire.Caller, request *km
 		if report.Err == nil {
 			dir.TotalBytes, dir.UsableBytes = report.TotalBytes, report.UsableBytes
 		}
-		slices.SortFunc(report.Logs, func(a, b *storage.Log) int { return a.ID().Compare(b.ID()) })
 		for _, log := range report.Logs {
 			id := log.ID()
 			if request.Topics != nil && !asked[id] {
@@ -35,7 +32,11 @@ func (h *Handler) describeLogDirs(_ context.Context, _ *wire.Caller, request *km
 				dir.Topics = append(dir.Topics, kmsg.DescribeLogDirsResponseDirTopic{Topic: id.Topic})
 			}
 			topic := &dir.Topics[len(dir.Topics)-1]
-			topic.Partitions = append(topic.Partitions, kmsg.DescribeLogDirsResponseDirTopicPartition{Partition: id.Index, Size: log.SizeBytes()})
+			described := kmsg.DescribeLogDirsResponseDirTopicPartition{Partition: id.Index, Size: log.SizeBytes(), IsFuture: log.IsFuture()}
+			if current := h.Store.Log(id); log.IsFuture() && current != nil {
+				described.OffsetLag = int64(max(current.EndOffset()-log.EndOffset(), 0))
+			}
+			topic.Partitions = append(topic.Partitions, described)
 		}
 		response.Dirs = append(response.Dirs, dir)
 	}

@@ -119,11 +119,39 @@ func (m *Manager) assume(directive Directive) (*Partition, error) {
 	if !slices.Contains(directive.Assignment.Replicas, m.Self) {
 		return nil, meta.Refuse(kerr.UnknownTopicOrPartition, "Broker %d is not among the replicas %v.", m.Self, directive.Assignment.Replicas)
 	}
+	if err := m.Store.CheckOnline(directive.ID, directive.New); err != nil {
+		return m.suspend(directive.ID), err
+	}
 	partition, err := m.host(directive)
 	if err != nil {
 		return nil, err
 	}
 	return partition, partition.assume(directive.Assignment, directive.Leadership)
+}
+
+// SuspendOffline stops serving the partitions whose log directory has failed.
+func (m *Manager) SuspendOffline() (outcomes []Outcome) {
+	m.directing.Lock()
+	defer m.directing.Unlock()
+	for _, partition := range m.all() {
+		if err := m.Store.CheckOnline(partition.ID(), false); err != nil {
+			outcomes = append(outcomes, Outcome{m.suspend(partition.ID()), err})
+		}
+	}
+	return outcomes
+}
+
+// suspend leaves the partition, if it is hosted, with no role.
+func (m *Manager) suspend(id meta.PartitionID) *Partition {
+	partition := m.hosted(id)
+	if partition != nil {
+		partition.appending.Lock()
+		defer partition.appending.Unlock()
+		partition.mu.Lock()
+		defer partition.mu.Unlock()
+		partition.idle()
+	}
+	return partition
 }
 
 // host returns the partition, on the log that is on disk if that belongs to the same topic, else on a new one.

@@ -154,7 +154,7 @@ func (l *Log) write(data []byte, settings *config.Topic) error {
 	}
 	l.appended = true
 	if l.epochs.changed {
-		l.dir.store.flushSoon(l)
+		l.store.flushSoon(l)
 	}
 	if l.flushTimer == nil && settings.FlushInterval != config.Forever {
 		l.flushTimer = time.AfterFunc(settings.FlushInterval, l.flushIntervalPassed)
@@ -206,6 +206,6 @@ func (l *Log) rollAt(base meta.Offset) error {
 	l.active().indexMaxTimestamp()
 	l.rolledSnapshot = &snapshot{offset: next.base, data: l.producers.encode()}
 	l.setSegments(append(l.segments, next), next.base)
-	l.dir.store.flushSoon(l)
+	l.store.flushSoon(l)
 	return nil
 }

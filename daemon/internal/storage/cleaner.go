@@ -51,7 +51,7 @@ func (s *Store) compactDue(ctx context.Context, now time.Time) bool {
 	}
 	urgency := map[*Log]float64{}
 	due := s.keptLogs(func(l *Log) bool {
-		if !l.settings().Compact || now.UnixMilli() < l.cleaning.postponedTill.Load() {
+		if !l.settings().Compact || l.future.Load() != nil || now.UnixMilli() < l.cleaning.postponedTill.Load() {
 			return false
 		}
 		ratio, due, err := l.prepareCompaction(now)
@@ -150,7 +150,7 @@ func (l *Log) cleanable(segments []*segment, now time.Time) ([]*segment, error) 
 // compact makes one pass over the log. The caller holds the right to upkeep.
 func (l *Log) compact(ctx context.Context, now time.Time, keyBytesMax int64) error {
 	settings := l.settings()
-	if err := l.writable(); err != nil || !settings.Compact {
+	if err := l.writable(); err != nil || !settings.Compact || l.future.Load() != nil {
 		return err
 	}
 	segments, err := l.cleanable(l.securedSegments(), now)

@@ -20,10 +20,12 @@ type compaction struct {
 	settings *config.Topic
 	now      meta.Timestamp
 
-	keys      *keyMap
-	end       meta.Offset // of what is mapped; batches from here on are copied as they are
-	aborted   map[meta.ProducerID][]meta.AbortedTransaction
-	producers map[meta.ProducerID]ActiveProducer
+	keys       *keyMap
+	end        meta.Offset // of what is mapped; batches from here on are copied as they are
+	aborted    map[meta.ProducerID][]meta.AbortedTransaction
+	producers  map[meta.ProducerID]ActiveProducer
+	committed  meta.Offset
+	lastMapped map[meta.ProducerID]meta.Offset // the base of each active producer's last batch among those mapped
 
 	unmarked   map[meta.ProducerID]bool // has a batch in the copy that awaits its marker
 	horizonMax meta.Timestamp
@@ -50,6 +52,7 @@ func (c *compaction) run(ctx context.Context, segments []*segment, keyBytesMax i
 
 func (c *compaction) learnTransactions(from, before meta.Offset) error {
 	c.aborted, c.producers, c.unmarked = map[meta.ProducerID][]meta.AbortedTransaction{}, map[meta.ProducerID]ActiveProducer{}, map[meta.ProducerID]bool{}
+	c.committed, c.lastMapped = c.log.HighWatermark(), map[meta.ProducerID]meta.Offset{}
 	for _, p := range c.log.ActiveProducers() {
 		c.producers[p.ID] = p
 	}
@@ -81,6 +84,9 @@ func (c *compaction) mapKeys(ctx context.Context, segments []*segment, keyBytesM
 			continue
 		}
 		err := c.read(ctx, s, from, func(batch record.Batch, _ bool) error {
+			if _, active := c.producers[batch.ProducerID()]; active && !batch.Control() {
+				c.lastMapped[batch.ProducerID()] = batch.BaseOffset()
+			}
 			if batch.Control() || c.isAborted(batch) {
 				return nil
 			}
@@ -191,20 +197,17 @@ func (c *compaction) copyInto(ctx context.Context, draft *draft, group []*segmen
 
 // sift returns what stays of a batch, or nil. A pinned batch stays even if none of its records do.
 func (c *compaction) sift(batch record.Batch, pinned bool) (kept record.Batch, err error) {
-	producer, active := c.producers[batch.ProducerID()]
+	pinned = pinned || c.holdsProducerState(batch)
 	switch {
 	case batch.Control():
-		// Until a producer writes in a new epoch, only the marker says that the old one is fenced.
-		fences := active && producer.LastOffset == meta.NoOffset && producer.Epoch == batch.ProducerEpoch()
-		return c.siftMarker(batch, pinned || fences)
+		return c.siftMarker(batch, pinned)
 	case batch.BaseOffset() >= c.end:
 		kept = batch
 	default:
 		if kept, err = c.siftRecords(batch); err != nil {
 			return nil, err
 		}
-		// A producer's last batch holds its sequence number.
-		if kept.Count() == 0 && !pinned && (!active || producer.LastOffset != batch.LastOffset()) {
+		if kept.Count() == 0 && !pinned {
 			return nil, nil
 		}
 	}
@@ -212,6 +215,20 @@ func (c *compaction) sift(batch record.Batch, pinned bool) (kept record.Batch, e
 		c.unmarked[kept.ProducerID()] = true
 	}
 	return kept, nil
+}
+
+// holdsProducerState reports whether a replica would need the batch to learn a producer's sequence or epoch.
+func (c *compaction) holdsProducerState(batch record.Batch) bool {
+	producer, active := c.producers[batch.ProducerID()]
+	switch {
+	case !active:
+		return false
+	case max(producer.LastOffset, producer.LastMarker) >= c.committed: // Its latest may yet be truncated.
+		return batch.BaseOffset() >= c.lastMapped[producer.ID]
+	case batch.Control(): // Until it writes in a new epoch, only the marker says that the old one is fenced.
+		return producer.LastOffset == meta.NoOffset && producer.Epoch == batch.ProducerEpoch()
+	}
+	return producer.LastOffset == batch.LastOffset()
 }
 
 // siftRecords gives tombstones a horizon in the pass that removes what they delete, and drops them in a pass after it.

@@ -9,7 +9,6 @@ import (
 	"strings"
 	"sync"
 	"sync/atomic"
-	"syscall"
 
 	"github.com/twmb/franz-go/pkg/kerr"
 
@@ -35,10 +34,12 @@ const (
 type logDir struct {
 	store     *Store
 	root      *folder
-	lock      io.Closer
+	lock      io.Closer // nil if it could not be taken
 	identity  Identity
 	cleanStop bool
 	failure   atomic.Pointer[error]
+	unread    bool          // it failed at the start, so any partition may be in it
+	arrivals  chan struct{} // wakes runMoves
 
 	syncMutex sync.Mutex
 
@@ -46,35 +47,41 @@ type logDir struct {
 	recoveryPoints, highWatermarks, starts, cleanedEnds checkpoint
 
 	// Guarded by the store's mutex.
-	held     map[meta.PartitionID]*Log
+	held     map[meta.PartitionID]*Log // futures too
+	incoming map[meta.PartitionID]*Log // the logs that those follow
 	creating int
 	departed map[meta.PartitionID]bool // gone, though a checkpoint or a crash could still bring up the name
 }
 
-func openDir(store *Store, fsys vfs.FS, path string) (*logDir, error) {
-	d := &logDir{
-		store: store, root: &folder{fs: fsys, cache: store.files, path: path},
-		held: map[meta.PartitionID]*Log{}, departed: map[meta.PartitionID]bool{},
+func newDir(store *Store, fsys vfs.FS, path string) *logDir {
+	return &logDir{
+		store: store, root: &folder{fs: fsys, cache: store.files, path: path}, identity: Identity{Broker: meta.NoBroker},
+		held: map[meta.PartitionID]*Log{}, incoming: map[meta.PartitionID]*Log{}, departed: map[meta.PartitionID]bool{},
+		arrivals: make(chan struct{}, 1),
 
 		recoveryPoints: checkpoint{name: "recovery-point-offset-checkpoint", offsetOf: func(l *Log) meta.Offset { return l.recoveryPoint.load() }},
 		highWatermarks: checkpoint{name: "replication-offset-checkpoint", offsetOf: (*Log).HighWatermark},
 		starts:         checkpoint{name: "log-start-offset-checkpoint", offsetOf: hiddenBelow},
 		cleanedEnds:    checkpoint{name: "cleaner-offset-checkpoint", offsetOf: cleanedBelow},
 	}
-	err := vfs.MkdirAllSynced(fsys, path)
-	if err == nil {
-		d.lock, err = fsys.Lock(d.root.join(lockName))
+}
+
+// open locks the directory and reads its identity.
+func (d *logDir) open() error {
+	fsys, path := d.root.fs, d.root.path
+	if err := vfs.MkdirAllSynced(fsys, path); err != nil {
+		return fmt.Errorf("log directory %s cannot be used; check log.dirs and its permissions: %w", path, err)
 	}
+	lock, err := fsys.Lock(d.root.join(lockName))
 	if errors.Is(err, vfs.ErrLocked) {
-		return nil, fmt.Errorf("log directory %s is in use: another broker holds its %s; stop that broker or change log.dirs", path, lockName)
+		return fmt.Errorf("log directory %s is in use: another broker holds its %s; stop that broker or change log.dirs", path, lockName)
 	}
 	if err != nil {
-		return nil, fmt.Errorf("log directory %s cannot be used; check log.dirs and its permissions: %w", path, err)
+		return fmt.Errorf("log directory %s cannot be used; check log.dirs and its permissions: %w", path, err)
 	}
-	if d.identity, err = d.readIdentity(); err != nil {
-		return nil, errors.Join(err, d.lock.Close())
-	}
-	return d, nil
+	d.lock = lock
+	d.identity, err = d.readIdentity()
+	return err
 }
 
 func (d *logDir) checkpoints() []*checkpoint {
@@ -87,13 +94,13 @@ func (d *logDir) logs() []*Log {
 	return slices.AppendSeq(make([]*Log, 0, len(d.held)), maps.Values(d.held))
 }
 
-// survey reads the checkpoints and lists the partitions.
-func (d *logDir) survey() ([]meta.PartitionID, error) {
+// survey reads the checkpoints and lists the logs and futures, which are yet to be loaded.
+func (d *logDir) survey() ([]*Log, error) {
 	entries, err := d.root.fs.ReadDir(d.root.path)
 	if err != nil {
 		return nil, err
 	}
-	var partitions []meta.PartitionID
+	var partitions []*Log
 	for _, entry := range entries {
 		name, path := entry.Name(), d.root.join(entry.Name())
 		id, ok := meta.ParsePartitionID(name)
@@ -102,10 +109,18 @@ func (d *logDir) survey() ([]meta.PartitionID, error) {
 			d.cleanStop = true
 		case entry.Type().IsRegular() || name == "lost+found" || name == asideFolderName:
 		case ok && id.String() == name && meta.CheckTopicName(id.Topic) == nil:
-			partitions = append(partitions, id)
+			l := newLog(d, id, name)
+			if l.isFuture, err = l.folder.isArriving(); err != nil {
+				return nil, err
+			}
+			partitions = append(partitions, l)
+		case isMarked(name, futureSuffix):
+			id, _ = meta.ParsePartitionID(name[:strings.LastIndexByte(name, '.')])
+			f := newLog(d, id, name)
+			f.isFuture, partitions = true, append(partitions, f)
 		case isMarked(name, deleteSuffix):
 			d.store.discard(discarded{dir: d, path: path})
-		case isMarked(name, futureSuffix) || isMarked(name, straySuffix):
+		case isMarked(name, straySuffix):
 			d.store.logger.Warn("leaving alone a copy of a partition that Kafka made; delete it if it is not needed", "folder", path)
 		default:
 			d.store.logger.Warn("ignoring a folder that is not a partition; Kafka would refuse to start with it", "folder", path)
@@ -170,32 +185,6 @@ func (d *logDir) setAsideGarbage(folder *folder, name string, damage error) erro
 		d.store.logger.Warn("set aside an unreadable file, which will be rebuilt", "file", folder.join(name), "reason", damage, "keptAs", kept)
 	}
 	return err
-}
-
-// err is why the directory takes no more writes, or nil.
-func (d *logDir) err() error {
-	if failure := d.failure.Load(); failure != nil {
-		return *failure
-	}
-	return nil
-}
-
-// fail stops all writing to the directory. After a failed write or sync, only recovery can say what is on disk.
-func (d *logDir) fail(cause error) error {
-	err := storageError(fmt.Errorf("log directory %s has failed; free or repair the disk and restart the broker: %w", d.root.path, cause))
-	if d.failure.CompareAndSwap(nil, &err) {
-		d.store.logger.Error("a log directory has failed", "directory", d.root.path, "error", cause)
-		d.store.wake()
-	}
-	return err
-}
-
-// writeFailed is fail, unless the process merely ran out of descriptors, which changes no file and passes.
-func (d *logDir) writeFailed(cause error) error {
-	if errors.Is(cause, syscall.EMFILE) || errors.Is(cause, syscall.ENFILE) {
-		return storageError(fmt.Errorf("%w; raise the limit on open files", cause))
-	}
-	return d.fail(cause)
 }
 
 // diskError matches both its cause and kerr.KafkaStorageError.

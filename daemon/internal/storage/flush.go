@@ -154,7 +154,7 @@ func (l *Log) sweep() error {
 	l.writeMutex.Lock()
 	defer l.writeMutex.Unlock()
 	if len(l.producers) > 0 {
-		l.producers.expire(l.dir.store.settings.Broker().ProducerIDExpiration)
+		l.producers.expire(l.store.settings.Broker().ProducerIDExpiration)
 	}
 	idle := !l.appended
 	l.appended = false

@@ -84,7 +84,7 @@ type rig struct {
 	logged   bytes.Buffer
 }
 
-// parsedSettings spares the crash tests thousands of parses. No test changes a setting or runs in parallel.
+// parsedSettings spares the crash tests thousands of parses. No test leaves a setting changed or runs in parallel.
 var parsedSettings = map[string]*config.Live{}
 
 func liveSettings(t tester, overrides settings) *config.Live {

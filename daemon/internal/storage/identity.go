@@ -102,12 +102,7 @@ func (s *Store) Claim(identity Identity) error {
 			return err
 		}
 	}
-	for _, d := range s.dirs {
-		if err := d.writeIdentity(identity.completedBy(d.identity)); err != nil {
-			return storageError(err)
-		}
-	}
-	return nil
+	return s.writeToEach(func(d *logDir) error { return d.writeIdentity(identity.completedBy(d.identity)) })
 }
 
 // writeIdentity keeps whatever else Kafka put in the file, such as directory.id.
@@ -136,7 +131,7 @@ func (d *logDir) writeIdentity(identity Identity) error {
 
 // readSession finds the session in the first directory that has one.
 func (s *Store) readSession() int64 {
-	for _, d := range s.dirs {
+	for _, d := range s.onlineDirs() {
 		properties, err := d.readProperties(sessionName)
 		if err == nil && len(properties) == 0 {
 			continue
@@ -162,11 +157,11 @@ func (s *Store) LastSession() int64 {
 func (s *Store) RememberSession(id int64) error {
 	s.identityMutex.Lock()
 	defer s.identityMutex.Unlock()
-	for _, d := range s.dirs {
-		if err := vfs.ReplaceFile(d.root.fs, d.root.join(sessionName), fmt.Appendf(nil, "version=1\nsession=%d\n", id)); err != nil {
-			return storageError(err)
-		}
+	err := s.writeToEach(func(d *logDir) error {
+		return vfs.ReplaceFile(d.root.fs, d.root.join(sessionName), fmt.Appendf(nil, "version=1\nsession=%d\n", id))
+	})
+	if err == nil {
+		s.session = id
 	}
-	s.session = id
-	return nil
+	return err
 }

@@ -146,7 +146,7 @@ func (l *Log) completeSwap(swap entry, entries []entry) error {
 	if err != nil {
 		return err
 	}
-	l.dir.store.logger.Info("completing an interrupted compaction", "file", data.path())
+	l.store.logger.Info("completing an interrupted compaction", "file", data.path())
 	return l.folder.rename(swap.Name(), fileName(swap.offset, logSuffix))
 }
 

@@ -26,14 +26,22 @@ func (s *Store) lockName(id meta.PartitionID) (unlock func()) {
 	return mutex.Unlock
 }
 
-// Create returns the partition's log, making an empty one in the directory with the fewest if there is none.
-// It waits for no sync, and calls for different partitions overlap. The topic id may be zero.
-func (s *Store) Create(id meta.PartitionID, topicID meta.TopicID) (*Log, error) {
+func checkName(id meta.PartitionID) error {
 	if err := meta.CheckTopicName(id.Topic); err != nil {
-		return nil, err
+		return err
 	}
 	if id.Index < 0 || len(id.String()) > fileNameBytesMax {
-		return nil, meta.Refuse(kerr.InvalidTopicException, "%s cannot be the name of a partition's folder.", id)
+		return meta.Refuse(kerr.InvalidTopicException, "%s cannot be the name of a partition's folder.", id)
+	}
+	return nil
+}
+
+// Create returns the partition's log. If there is none it makes an empty one, in the directory that Move
+// asked for or else in that with the fewest. It waits for no sync, and calls for different partitions overlap.
+// The topic id may be zero.
+func (s *Store) Create(id meta.PartitionID, topicID meta.TopicID) (*Log, error) {
+	if err := checkName(id); err != nil {
+		return nil, err
 	}
 	defer s.lockName(id)()
 	if l := s.Log(id); l != nil {
@@ -42,39 +50,61 @@ func (s *Store) Create(id meta.PartitionID, topicID meta.TopicID) (*Log, error) 
 		}
 		return l, nil
 	}
-	d, former, err := s.reserve(id)
+	if err := s.setAsideOrphans(id); err != nil {
+		return nil, err
+	}
+	d, err := s.reserve(id)
 	if err != nil {
 		return nil, err
 	}
-	l := newLog(d, id)
-	err = l.create(topicID, former)
-	s.mutex.Lock()
-	defer s.mutex.Unlock()
-	d.creating--
-	if err != nil {
+	defer func() {
+		s.mutex.Lock()
+		defer s.mutex.Unlock()
+		d.creating--
+	}()
+	l := newLog(d, id, id.String())
+	if err := s.establish(l, topicID); err != nil {
 		return nil, err
 	}
-	d.held[id] = l
-	s.flushSoon(l)
 	return l, nil
 }
 
-// reserve chooses the directory for a new log, and lists those that a log of that name has just left.
-func (s *Store) reserve(id meta.PartitionID) (chosen *logDir, former []*logDir, err error) {
+// reserve chooses the directory for a new log.
+func (s *Store) reserve(id meta.PartitionID) (*logDir, error) {
 	s.mutex.Lock()
 	defer s.mutex.Unlock()
 	if !s.loaded || s.closed {
-		return nil, nil, storageError(errors.New("the log directories are not open"))
+		return nil, storageError(errors.New("the log directories are not open"))
 	}
-	healthy := slices.DeleteFunc(slices.Clone(s.dirs), func(d *logDir) bool { return d.err() != nil })
-	if len(healthy) == 0 {
-		return nil, nil, s.dirs[0].err()
+	online := s.onlineDirs()
+	if len(online) == 0 {
+		return nil, s.dirs[0].err()
 	}
-	chosen = slices.MinFunc(healthy, func(a, b *logDir) int { return cmp.Compare(len(a.held)+a.creating, len(b.held)+b.creating) })
+	chosen := s.preferred[id]
+	if !slices.Contains(online, chosen) {
+		chosen = slices.MinFunc(online, func(a, b *logDir) int { return cmp.Compare(len(a.held)+a.creating, len(b.held)+b.creating) })
+	}
+	delete(s.preferred, id)
 	chosen.creating++
-	return chosen, slices.DeleteFunc(slices.Clone(s.dirs), func(d *logDir) bool { return !d.departed[id] }), nil
+	return chosen, nil
 }
 
+// establish gives a new log its folder, and its place in the store.
+func (s *Store) establish(l *Log, topicID meta.TopicID) error {
+	s.mutex.RLock()
+	former := slices.DeleteFunc(s.onlineDirs(), func(d *logDir) bool { return !d.departed[l.id] })
+	s.mutex.RUnlock()
+	if err := l.create(topicID, former); err != nil {
+		return err
+	}
+	s.mutex.Lock()
+	defer s.mutex.Unlock()
+	l.dir.held[l.id] = l
+	s.flushSoon(l)
+	return nil
+}
+
+// create needs to know the directories that a log of that name has just left.
 func (l *Log) create(topicID meta.TopicID, former []*logDir) error {
 	// After a crash, neither the old log's folder nor its checkpoints may be taken for this one's.
 	for _, d := range former {
@@ -111,15 +141,32 @@ func (s *Store) Delete(id meta.PartitionID) error {
 	if l == nil {
 		return nil
 	}
+	if err := l.dropFuture(); err != nil {
+		return err
+	}
+	return l.delete()
+}
+
+// markedName has Kafka's form topic-N.UNIQUE-suffix.
+func markedName(id meta.PartitionID, suffix string) string {
 	var unique [16]byte
 	rand.Read(unique[:])
-	suffix := fmt.Sprintf("-%d.%x%s", id.Index, unique, deleteSuffix)
-	path := l.dir.root.join(id.Topic[:min(len(id.Topic), fileNameBytesMax-len(suffix))] + suffix)
+	return fmt.Sprintf("%s.%x%s", id, unique, suffix)
+}
+
+// deletedName shortens the topic's name if it must, since nothing reads it again.
+func deletedName(id meta.PartitionID) string {
+	rest := markedName(id, deleteSuffix)[len(id.Topic):]
+	return id.Topic[:min(len(id.Topic), fileNameBytesMax-len(rest))] + rest
+}
+
+func (l *Log) delete() error {
+	path := l.dir.root.join(deletedName(l.id))
 	if err := l.leave(func() error { return l.folder.moveTo(path) }); err != nil {
 		return err
 	}
 	l.eachFile((*file).release)
-	s.discard(discarded{dir: l.dir, path: path, log: l, due: time.Now().Add(l.settings().FileDeleteDelay)})
+	l.store.discard(discarded{dir: l.dir, path: path, log: l, due: time.Now().Add(l.settings().FileDeleteDelay)})
 	return nil
 }
 
@@ -131,31 +178,40 @@ func (s *Store) SetAside(id meta.PartitionID, reason string) error {
 	if l == nil {
 		return nil
 	}
+	if err := l.dropFuture(); err != nil {
+		return err
+	}
+	return l.setAside(reason)
+}
+
+func (l *Log) setAside(reason string) error {
 	if err := l.flush(everything); err != nil {
 		return err
 	}
-	fsys, parent := l.folder.fs, filepath.Join(l.dir.root.join(asideFolderName), stamp())
-	path := filepath.Join(parent, id.String())
-	err := l.leave(func() error {
-		if err := vfs.MkdirAllSynced(fsys, parent); err != nil {
-			return err
-		}
-		if err := vfs.ReplaceFile(fsys, filepath.Join(parent, "reason.txt"), []byte(reason+"\n")); err != nil {
-			return err
-		}
-		if err := l.folder.moveTo(path); err != nil {
-			return err
-		}
-		if err := fsys.SyncDir(parent); err != nil {
-			return l.dir.fail(err)
-		}
-		return nil
-	})
-	if err != nil {
+	if err := l.leave(func() error { return l.moveAside(reason) }); err != nil {
 		return err
 	}
 	l.eachFile((*file).retire)
-	s.logger.Warn("set aside a log; delete it if it is not needed", "partition", id, "reason", reason, "keptAs", path)
+	return nil
+}
+
+func (l *Log) moveAside(reason string) error {
+	fsys, parent := l.folder.fs, filepath.Join(l.dir.root.join(asideFolderName), stamp())
+	path := filepath.Join(parent, filepath.Base(l.folder.path))
+	if err := vfs.MkdirAllSynced(fsys, parent); err != nil {
+		return err
+	}
+	if err := vfs.ReplaceFile(fsys, filepath.Join(parent, "reason.txt"), []byte(reason+"\n")); err != nil {
+		return err
+	}
+	if err := l.folder.moveTo(path); err != nil {
+		return err
+	}
+	l.dir.root.dirty.Store(true)
+	if err := fsys.SyncDir(parent); err != nil {
+		return l.dir.fail(err)
+	}
+	l.store.logger.Warn("set aside a log; delete it if it is not needed", "partition", l.id, "reason", reason, "keptAs", path)
 	return nil
 }
 

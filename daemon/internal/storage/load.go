@@ -44,7 +44,7 @@ func (l *Log) load(ctx context.Context, saved saved) error {
 	}
 	end := l.EndOffset()
 	if end < saved.recoveryPoint {
-		l.dir.store.logger.Error("a log ends before its recovery point, so records that were on disk are gone",
+		l.store.logger.Error("a log ends before its recovery point, so records that were on disk are gone",
 			"partition", l.id, "end", end, "recoveryPoint", saved.recoveryPoint)
 	}
 	l.recoveryPoint.store(trusted)
@@ -66,7 +66,7 @@ func (l *Log) load(ctx context.Context, saved saved) error {
 		// What a killed process wrote can be read, yet still be lost in a power cut.
 		l.folder.dirty.Store(true)
 		l.topicIDDirty = !l.topicID.IsZero() && trusted == 0
-		l.dir.store.flushSoon(l)
+		l.store.flushSoon(l)
 	}
 	return nil
 }
@@ -162,7 +162,7 @@ func (l *Log) loadRolled(s *segment, checkTail bool) error {
 	if sound {
 		return nil
 	}
-	l.dir.store.logger.Info("rebuilding a segment's indexes", "file", s.data.path())
+	l.store.logger.Info("rebuilding a segment's indexes", "file", s.data.path())
 	if _, _, err = s.reindex(l.settings()); errors.Is(err, errDamaged) {
 		l.reportDamage(err)
 	} else if err != nil {

@@ -20,8 +20,10 @@ type Log struct {
 	id       meta.PartitionID
 	store    *Store
 	settings func() *config.Topic
+	isFuture bool
+	future   atomic.Pointer[Log] // nil unless it is moving; changed under the name's lock
 
-	// A move changes these under all of the locks, so any one of them is enough to read them.
+	// A move changes these under all of the locks and the name's, so any one is enough to read them.
 	dir    *logDir
 	folder *folder
 
@@ -78,10 +80,10 @@ func (a *atomicOffset) lower(limit meta.Offset) {
 	}
 }
 
-func newLog(dir *logDir, id meta.PartitionID) *Log {
+func newLog(dir *logDir, id meta.PartitionID, folderName string) *Log {
 	return &Log{
 		id: id, store: dir.store, dir: dir, settings: dir.store.settings.TopicHandle(id.Topic), producers: producers{},
-		folder: &folder{fs: dir.root.fs, cache: dir.store.files, path: dir.root.join(id.String())},
+		folder: &folder{fs: dir.root.fs, cache: dir.store.files, path: dir.root.join(folderName)},
 	}
 }
 
@@ -129,7 +131,7 @@ func (l *Log) AssignTopicID(id meta.TopicID) error {
 	if err := l.writeTopicID(id); err != nil {
 		return l.dir.writeFailed(err)
 	}
-	l.dir.store.flushSoon(l)
+	l.store.flushSoon(l)
 	return nil
 }
 

@@ -25,12 +25,16 @@ func (l *Log) Read(from, before meta.Offset, bytesMax int, atLeastOneBatch bool)
 	if err := l.checkReadFrom(from); err != nil {
 		return vfs.Range{}, err
 	}
-	before = min(before, l.EndOffset())
+	return l.search(from, min(before, l.EndOffset()), limitBytes, atLeastOneBatch)
+}
+
+// search is Read from the files. The caller holds cutMutex.
+func (l *Log) search(from, before meta.Offset, limitBytes int64, atLeastOneBatch bool) (vfs.Range, error) {
 	for _, s := range l.segmentsFrom(from) {
 		first, err := s.seek(from, math.MaxInt64)
 		switch {
 		case err != nil:
-			return vfs.Range{}, storageError(err)
+			return vfs.Range{}, l.readFailed(err)
 		case first.sizeBytes == 0:
 			continue
 		case first.lastOffset >= before || first.sizeBytes > limitBytes && !atLeastOneBatch:
@@ -39,7 +43,7 @@ func (l *Log) Read(from, before meta.Offset, bytesMax int, atLeastOneBatch bool)
 		last, err := s.seek(before, first.position+max(limitBytes, first.sizeBytes))
 		// The batches before the damage are served. The read that starts at it gets the error.
 		if err != nil && (!errors.Is(err, errDamaged) || last.position <= first.position) {
-			return vfs.Range{}, storageError(err)
+			return vfs.Range{}, l.readFailed(err)
 		}
 		return vfs.Range{Source: s.data, Position: first.position, Length: int(last.position - first.position)}, nil
 	}
@@ -94,7 +98,7 @@ func (l *Log) replay(from meta.Offset, visit func(*segment, record.Batch) error)
 }
 
 func (l *Log) reportDamage(damage error) {
-	l.dir.store.logger.Error("part of a segment cannot be read; restore the partition from another replica", "partition", l.id, "error", damage)
+	l.store.logger.Error("part of a segment cannot be read; restore the partition from another replica", "partition", l.id, "error", damage)
 }
 
 // Found is a record that a search by time found.

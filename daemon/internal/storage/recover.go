@@ -117,7 +117,7 @@ func (l *Log) checkJoin(end meta.Offset, next *segment, recoveryPoint meta.Offse
 
 // endAt makes validBytes of s the end of the log. Only a torn tail is dropped; the rest is kept under other names.
 func (l *Log) endAt(s *segment, validBytes int64, later []*segment, flaw error, unsynced bool) error {
-	logger := l.dir.store.logger.With("partition", l.id, "reason", flaw)
+	logger := l.store.logger.With("partition", l.id, "reason", flaw)
 	for _, doomed := range slices.Backward(later) {
 		if _, err := doomed.openIndexes(); err != nil { // Old formats are refused, not set aside.
 			return err
@@ -162,7 +162,7 @@ func (l *Log) setAsideSegment(s *segment, flaw error) error {
 		if err != nil {
 			return err
 		}
-		l.dir.store.logger.Error("set aside a segment that follows lost records", "partition", l.id, "reason", flaw, "keptAs", kept)
+		l.store.logger.Error("set aside a segment that follows lost records", "partition", l.id, "reason", flaw, "keptAs", kept)
 	}
 	return s.remove()
 }

@@ -2,7 +2,6 @@ package storage
 
 import (
 	"context"
-	"errors"
 	"slices"
 	"time"
 
@@ -17,11 +16,16 @@ const (
 )
 
 // Run does the background work until ctx ends: flushes, checkpoints, retention, compaction, deleting
-// files, expiring producers and closing idle files. If a log directory fails it returns why, and the broker should stop.
+// files, expiring producers and closing idle files. It also moves logs between directories.
+// Once every directory has failed it returns why, and the broker should stop.
 func (s *Store) Run(ctx context.Context) error {
 	group, ctx := errgroup.WithContext(ctx)
 	group.Go(func() error { return s.runFlushes(ctx) })
-	for _, duty := range []func(context.Context){s.runRetention, s.runCleaner} {
+	duties := []func(context.Context){s.runRetention, s.runCleaner}
+	for _, d := range s.dirs {
+		duties = append(duties, d.runMoves)
+	}
+	for _, duty := range duties {
 		group.Go(func() error {
 			duty(ctx)
 			return nil
@@ -39,6 +43,7 @@ func (s *Store) Run(ctx context.Context) error {
 	every(func() time.Duration { return sweepInterval }, s.sweep)
 	for _, d := range s.dirs {
 		write := func(checkpoint func() error) func() { return func() { d.attempt(checkpoint) } }
+		every(func() time.Duration { return choreInterval }, write(d.probe))
 		every(func() time.Duration { return s.settings.Broker().RecoveryPointCheckpointInterval }, write(d.checkpointAll))
 		every(func() time.Duration { return s.settings.Broker().HighWatermarkCheckpointInterval },
 			write(func() error { return d.checkpointOne(&d.highWatermarks) }))
@@ -83,9 +88,11 @@ func (d *logDir) reportDelay(err error) {
 	}
 }
 
-func (s *Store) wake() {
+func (s *Store) wake() { signal(s.woken) }
+
+func signal(oneSlot chan<- struct{}) {
 	select {
-	case s.woken <- struct{}{}:
+	case oneSlot <- struct{}{}:
 	default:
 	}
 }
@@ -103,12 +110,10 @@ func (s *Store) flushSoon(l *Log) {
 func (s *Store) runFlushes(ctx context.Context) error {
 	for {
 		complete := s.flushQueued(ctx)
-		var failures []error
 		for _, d := range s.dirs {
 			d.attempt(d.syncEntries)
-			failures = append(failures, d.err())
 		}
-		if err := errors.Join(failures...); err != nil {
+		if err := s.checkAnyOnline(); err != nil {
 			return err
 		}
 		if !complete && !pause(ctx, choreInterval) {
@@ -146,7 +151,7 @@ func (l *Log) flushInBackground() error {
 		scope = everything
 	}
 	err := l.flush(scope)
-	if err == nil || l.closed.Load() {
+	if err == nil || l.closed.Load() || l.home().err() != nil {
 		return nil
 	}
 	l.home().reportDelay(err)
@@ -158,7 +163,7 @@ func (l *Log) flushInBackground() error {
 }
 
 func (s *Store) sweep() {
-	for _, d := range s.dirs {
+	for _, d := range s.onlineDirs() {
 		for _, l := range d.logs() {
 			if err := l.sweep(); err != nil {
 				d.reportDelay(err)
@@ -220,7 +225,7 @@ func (s *Store) deleteDue(ctx context.Context) {
 	now := time.Now()
 	for _, trash := range s.takeDiscarded(func(trash discarded) bool { return !trash.due.After(now) }) {
 		trash.retire()
-		if ctx.Err() != nil {
+		if ctx.Err() != nil || trash.dir.err() != nil {
 			continue
 		}
 		if err := trash.remove(); err != nil {

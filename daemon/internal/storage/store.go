@@ -39,7 +39,8 @@ type Store struct {
 	files    *fileCache
 	dirs     []*logDir
 
-	cleanerPace pacer
+	cleanerPace, movePace pacer
+	failures              chan struct{}
 
 	identityMutex sync.Mutex
 	session       int64
@@ -49,6 +50,7 @@ type Store struct {
 
 	mutex          sync.RWMutex
 	loaded, closed bool
+	preferred      map[meta.PartitionID]*logDir // for logs that are yet to be created
 
 	choresMutex sync.Mutex
 	unflushed   []*Log // each at most once
@@ -57,24 +59,31 @@ type Store struct {
 }
 
 // Open creates and locks the log directories and reads their meta.properties. It touches no data.
+// Here and in Load, a directory whose disk fails is taken offline, which is an error only if it is the last.
 func Open(options Options) (*Store, error) {
 	capacity, err := openFilesMax()
 	if err != nil {
 		return nil, err
 	}
-	s := &Store{settings: options.Settings, logger: options.Log, files: newFileCache(capacity, options.Log), woken: make(chan struct{}, 1)}
+	s := &Store{
+		settings: options.Settings, logger: options.Log, files: newFileCache(capacity, options.Log),
+		preferred: map[meta.PartitionID]*logDir{}, woken: make(chan struct{}, 1), failures: make(chan struct{}, 1),
+	}
 	s.cleanerPace.bytesPerSecond = func() float64 { return s.settings.Broker().Cleaner.BytesPerSecondMax }
+	s.movePace.bytesPerSecond = func() float64 { return float64(s.settings.Broker().DiskMoveRate) }
 	for _, path := range s.settings.Broker().LogDirs {
-		d, err := openDir(s, options.FS, path)
-		if err == nil {
-			s.dirs = append(s.dirs, d)
-			if err = d.checkIdentity(s.Identity()); err != nil {
-				err = fmt.Errorf("the directories in log.dirs do not belong together: %w", err)
-			}
-		}
-		if err != nil {
+		d := newDir(s, options.FS, path)
+		s.dirs = append(s.dirs, d)
+		if err := d.open(); blamesDisk(err) {
+			d.failUnread(err)
+		} else if err != nil {
 			return nil, errors.Join(err, s.Close())
+		} else if err := d.checkIdentity(s.Identity()); err != nil {
+			return nil, errors.Join(fmt.Errorf("the directories in log.dirs do not belong together: %w", err), s.Close())
 		}
+	}
+	if err := s.checkAnyOnline(); err != nil {
+		return nil, errors.Join(err, s.Close())
 	}
 	s.session = s.readSession()
 	return s, nil
@@ -82,19 +91,18 @@ func Open(options Options) (*Store, error) {
 
 // Load opens every log, and recovers those in directories that were not closed cleanly.
 func (s *Store) Load(ctx context.Context) error {
-	var logs []*Log
-	homes := map[meta.PartitionID]*logDir{}
-	for _, d := range s.dirs {
-		partitions, err := d.survey()
-		if err != nil {
+	var found []*Log
+	for _, d := range s.onlineDirs() {
+		logs, err := d.survey()
+		if found = append(found, logs...); blamesDisk(err) {
+			d.failUnread(err)
+		} else if err != nil {
 			return storageError(fmt.Errorf("load log directory %s: %w", d.root.path, err))
 		}
-		for _, id := range partitions {
-			if other := homes[id]; other != nil {
-				return fmt.Errorf("partition %s is in both %s and %s; move the outdated folder out of log.dirs", id, other.root.path, d.root.path)
-			}
-			homes[id], logs = d, append(logs, newLog(d, id))
-		}
+	}
+	logs, err := s.sortOut(found)
+	if err != nil {
+		return err
 	}
 	// In order of name the directories take turns, so that every disk is busy.
 	slices.SortFunc(logs, compareLogs)
@@ -102,13 +110,18 @@ func (s *Store) Load(ctx context.Context) error {
 	group.SetLimit(len(s.dirs) * max(s.settings.Broker().RecoveryThreadsPerDir, min(2*runtime.GOMAXPROCS(0), 16)))
 	for _, l := range logs {
 		group.Go(func() error {
-			if err := groupCtx.Err(); err != nil {
+			if err := groupCtx.Err(); err != nil || l.dir.err() != nil {
 				return err
 			}
-			if err := l.load(groupCtx, l.dir.saved(l.id)); err != nil {
-				return storageError(fmt.Errorf("load %s: %w", l.id, err))
+			err := l.load(groupCtx, l.dir.saved(l.id))
+			if err != nil {
+				err = storageError(fmt.Errorf("load %s: %w", l.id, err))
 			}
-			return nil
+			if blamesDisk(err) {
+				_ = l.dir.fail(err) // It is kept in the directory.
+				return nil
+			}
+			return err
 		})
 	}
 	if err := group.Wait(); err != nil {
@@ -118,20 +131,41 @@ func (s *Store) Load(ctx context.Context) error {
 }
 
 func (s *Store) begin(logs []*Log) error {
+	for _, d := range s.dirs {
+		d.unread = d.err() != nil
+	}
 	s.mutex.Lock()
 	for _, l := range logs {
-		l.dir.held[l.id] = l
+		if !l.dir.unread {
+			l.dir.held[l.id] = l
+		}
 	}
 	s.mutex.Unlock()
-	for _, d := range s.dirs {
-		if err := d.beginWriting(); err != nil {
-			return d.fail(err)
+	if err := s.writeToEach((*logDir).beginWriting); err != nil {
+		return err
+	}
+	for _, f := range logs {
+		if !f.isFuture {
+			continue
+		}
+		if err := s.resumeMove(f); err != nil && f.dir.err() == nil {
+			return err
 		}
 	}
 	s.mutex.Lock()
 	defer s.mutex.Unlock()
 	s.loaded = true
 	return nil
+}
+
+// writeToEach runs a write in every directory that is online. It may take any but the last offline.
+func (s *Store) writeToEach(write func(*logDir) error) error {
+	for _, d := range s.dirs {
+		if err := d.writeNow(func() error { return write(d) }); err != nil && d.err() == nil {
+			return err
+		}
+	}
+	return s.checkAnyOnline()
 }
 
 // Close syncs every log and unlocks the directories; Run must have returned.
@@ -149,9 +183,18 @@ func (s *Store) Close() error {
 		return nil
 	}
 	errs := make([]error, len(s.dirs))
+	anyOnline := s.checkAnyOnline() == nil
 	var group sync.WaitGroup
 	for i, d := range s.dirs {
-		group.Go(func() { errs[i] = errors.Join(d.close(loaded), d.lock.Close()) })
+		group.Go(func() {
+			reported := anyOnline && d.err() != nil // The broker has been doing without it.
+			if errs[i] = d.close(loaded); d.lock != nil {
+				errs[i] = errors.Join(errs[i], d.lock.Close())
+			}
+			if reported {
+				errs[i] = nil
+			}
+		})
 	}
 	group.Wait()
 	for _, trash := range s.takeDiscarded(func(discarded) bool { return true }) {
@@ -186,6 +229,7 @@ func (s *Store) Logs() []*Log {
 	for _, d := range s.dirs {
 		logs = append(logs, d.logs()...)
 	}
+	logs = slices.DeleteFunc(logs, (*Log).IsFuture)
 	slices.SortFunc(logs, compareLogs)
 	return logs
 }
@@ -195,7 +239,7 @@ func (s *Store) Log(id meta.PartitionID) *Log {
 	s.mutex.RLock()
 	defer s.mutex.RUnlock()
 	for _, d := range s.dirs {
-		if l := d.held[id]; l != nil {
+		if l := d.held[id]; l != nil && !l.isFuture {
 			return l
 		}
 	}
@@ -207,16 +251,16 @@ type DirReport struct {
 	Path                    string
 	Err                     error
 	TotalBytes, UsableBytes int64
-	Logs                    []*Log // in order of partition
+	Logs                    []*Log // in order of partition, futures too; none if it has failed
 }
 
 // Dirs describes the directories, in the order of log.dirs.
 func (s *Store) Dirs() []DirReport {
 	reports := make([]DirReport, len(s.dirs))
 	for i, d := range s.dirs {
-		report := DirReport{Path: d.root.path, Err: d.err(), TotalBytes: -1, UsableBytes: -1, Logs: d.logs()}
-		slices.SortFunc(report.Logs, compareLogs)
+		report := DirReport{Path: d.root.path, Err: d.err(), TotalBytes: -1, UsableBytes: -1}
 		if report.Err == nil {
+			report.Logs = slices.SortedFunc(slices.Values(d.logs()), compareLogs)
 			total, usable, err := d.root.fs.Space(d.root.path)
 			if report.Err = storageError(err); err == nil {
 				report.TotalBytes, report.UsableBytes = total, usable

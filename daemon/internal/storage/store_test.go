@@ -34,7 +34,7 @@ func TestUnfitDirectoriesAreRefused(t *testing.T) {
 		"migrating to KRaft":     {"/more/__cluster_metadata-0/quorum-state": ""},
 		"is damaged":             {"/more/meta.properties": "garbage"},
 		"do not belong together": {"/data/meta.properties": "version=0\nbroker.id=1", "/more/meta.properties": "version=0\nbroker.id=2"},
-		"cannot be used":         {"/more": "a file"},
+		"cannot be used":         {"/data": "a file", "/more": "a file"},
 	} {
 		r := &rig{t: t, disk: vfs.NewMemory(), settings: settings{"log.dirs": "/data,/more"}}
 		for path, text := range files {
@@ -169,7 +169,7 @@ func TestOnlyDeletedFoldersAreRemoved(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		r := newRig(t, nil)
 		check(t, r.Close())
-		foreign := []string{"/data/backup", "/data/lost+found", "/data/t-0.ab-future", "/data/t-1.ab-stray", "/data/to-delete"}
+		foreign := []string{"/data/backup", "/data/lost+found", "/data/t-1.ab-stray", "/data/to-delete"}
 		for _, folder := range append(foreign, "/data/t-2.ab-delete") {
 			r.write(folder+"/"+fileName(0, logSuffix), plain(t, 1))
 		}

@@ -55,7 +55,7 @@ func (l *Log) cut(offset meta.Offset, change func() error) error {
 		if err := change(); err != nil {
 			return l.dir.fail(err)
 		}
-		l.dir.store.flushSoon(l)
+		l.store.flushSoon(l)
 		return nil
 	})
 }

@@ -59,10 +59,7 @@ func (u *upkeep) whenFree(ctx context.Context, work func(context.Context) error)
 
 // keptLogs lists, in no order, the logs that are open to upkeep and wanted.
 func (s *Store) keptLogs(wanted func(*Log) bool) (logs []*Log) {
-	for _, d := range s.dirs {
-		if d.err() != nil {
-			continue
-		}
+	for _, d := range s.onlineDirs() {
 		for _, l := range d.logs() {
 			if l.upkeep.allowed.Load() && wanted(l) {
 				logs = append(logs, l)

@@ -1,0 +1,86 @@
+package storage
+
+import (
+	"fmt"
+	"slices"
+
+	"klamm/daemon/internal/meta"
+)
+
+// sortOut decides, before they are loaded, which of the folders found is each partition's log and which
+// its future. It sets aside the copies that are neither, since a disk may have been replaced under them.
+func (s *Store) sortOut(found []*Log) (logs []*Log, err error) {
+	currents, futures := map[meta.PartitionID]*Log{}, map[meta.PartitionID]bool{}
+	var copies []*Log
+	for _, l := range found {
+		if l.isFuture {
+			copies = append(copies, l)
+			continue
+		}
+		if other := currents[l.id]; other != nil {
+			return nil, fmt.Errorf("partition %s is in both %s and %s; move the outdated folder out of log.dirs", l.id, other.dir.root.path, l.dir.root.path)
+		}
+		currents[l.id], logs = l, append(logs, l)
+	}
+	// One that already has the partition's name was complete, so it comes first.
+	renamed := func(f *Log) bool { return f.folder.path == f.dir.root.join(f.id.String()) }
+	unfinished := slices.DeleteFunc(slices.Clone(copies), renamed)
+	copies = append(slices.DeleteFunc(copies, func(f *Log) bool { return !renamed(f) }), unfinished...)
+
+	allRead := !slices.ContainsFunc(s.dirs, func(d *logDir) bool { return d.unread })
+	for _, f := range copies {
+		current, d := currents[f.id], f.dir
+		var err error
+		switch {
+		case current == nil && allRead && renamed(f):
+			s.logger.Info("completing an interrupted move between directories", "partition", f.id, "to", d.root.path)
+			f.isFuture, currents[f.id], err = false, f, f.folder.unmarkArriving()
+		case current == nil && allRead, futures[f.id], current != nil && current.dir == d:
+			if err := f.moveAside("it is left from a move between log directories that cannot go on"); err != nil {
+				d.failUnread(err)
+			}
+			continue
+		case current != nil && renamed(f):
+			err = d.renameFolder(f.folder, markedName(f.id, futureSuffix))
+		}
+		if err != nil {
+			d.failUnread(err)
+		}
+		futures[f.id], logs = f.isFuture, append(logs, f)
+	}
+	return logs, nil
+}
+
+// resumeMove takes up a future that was loaded. If its log is offline, it waits for the next start.
+func (s *Store) resumeMove(f *Log) error {
+	l := s.Log(f.id)
+	if l == nil || l.dir.err() != nil || f.dir.err() != nil {
+		return nil
+	}
+	if f.TopicID().Conflicts(l.TopicID()) {
+		return f.setAside("it is left from a move of an earlier topic with the same name")
+	}
+	// Compaction may have gone on while the future's disk was offline, and removed tombstones that it needs.
+	if f.EndOffset() < l.cleaning.end.load() {
+		if err := f.ResetTo(l.StartOffset()); err != nil {
+			return err
+		}
+	}
+	l.beginMove(f)
+	return nil
+}
+
+// setAsideOrphans clears away the futures of a partition that is created anew, its log being offline.
+func (s *Store) setAsideOrphans(id meta.PartitionID) error {
+	for _, d := range s.dirs {
+		s.mutex.RLock()
+		f := d.held[id]
+		s.mutex.RUnlock()
+		if f != nil && d.err() == nil {
+			if err := f.setAside("it is left from a move out of a log directory that is offline"); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}

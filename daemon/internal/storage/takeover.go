@@ -1,0 +1,111 @@
+package storage
+
+import (
+	"errors"
+	"io/fs"
+	"time"
+)
+
+// arrivingName marks a folder that has taken no write of its own. No rename spans two disks, so for a
+// moment a partition's folder is on both. After a crash then, the one without this file is the log.
+const arrivingName = "klamm-arriving.properties"
+
+// takeOver completes the future and continues the log in its files. The caller holds all of the log's locks.
+func (l *Log) takeOver(f *Log) error {
+	if err := errors.Join(l.writable(), l.complete(f)); err != nil {
+		return err
+	}
+	return f.exclusively(func() error {
+		from, to := l.dir, f.dir
+		if err := to.renameFolder(f.folder, l.id.String()); err != nil {
+			return to.fail(err)
+		}
+		if err := from.renameFolder(l.folder, deletedName(l.id)); err != nil {
+			return from.fail(err)
+		}
+		l.store.discard(discarded{dir: from, path: l.folder.path, log: &Log{segments: l.segments}, due: time.Now().Add(l.settings().FileDeleteDelay)})
+		l.adopt(f)
+		if err := l.folder.unmarkArriving(); err != nil {
+			return to.fail(err)
+		}
+		return nil
+	})
+}
+
+// complete makes the future a durable equal of the log.
+func (l *Log) complete(f *Log) error {
+	for {
+		data, err := l.nextFor(f, moveChunkBytes)
+		if err := errors.Join(err, f.follow(l, data)); err != nil {
+			return err
+		}
+		if len(data) == 0 {
+			break
+		}
+	}
+	if err := f.AssignTopicID(l.topicID); err != nil {
+		return err
+	}
+	end := l.EndOffset()
+	err := f.exclusively(func() error {
+		return f.dir.writeNow(func() error {
+			if f.EndOffset() < end { // The log ends in a gap.
+				if err := f.rollAt(end); err != nil {
+					return err
+				}
+			}
+			f.start.store(l.StartOffset())
+			f.SetHighWatermark(l.HighWatermark())
+			// The log also knows the producers whose batches retention had deleted before the move.
+			if err := f.dropSnapshotsAbove(end - 1); err != nil {
+				return err
+			}
+			f.rolledSnapshot = &snapshot{offset: end, data: l.producers.encode()}
+			return f.folder.write(arrivingName, []byte("version=1\n"), true)
+		})
+	})
+	if err != nil {
+		return err
+	}
+	if err := f.flush(everything); err != nil {
+		return err
+	}
+	return f.dir.writeNow(f.dir.checkpointAll)
+}
+
+// adopt changes only what describes the files. Offsets, epochs and producers carry on.
+func (l *Log) adopt(f *Log) {
+	from := l.dir
+	f.shut()
+	l.mutex.Lock()
+	l.dir, l.folder, l.epochs.changed = f.dir, f.folder, true
+	l.mutex.Unlock()
+	l.snapshots, l.rolledSnapshot, l.topicIDDirty, l.appended = f.snapshots, nil, false, true
+	l.setSegments(f.segments, l.EndOffset())
+	l.recoveryPoint.store(f.recoveryPoint.load())
+	l.cleaning.end.store(0) // A future that was resumed may hold records that the log had compacted away.
+	l.endMove(f)
+	l.store.mutex.Lock()
+	defer l.store.mutex.Unlock()
+	delete(from.held, l.id)
+	from.departed[l.id], l.dir.held[l.id] = true, l
+}
+
+// renameFolder is durable.
+func (d *logDir) renameFolder(folder *folder, name string) error {
+	if err := folder.moveTo(d.root.join(name)); err != nil {
+		return err
+	}
+	d.root.dirty.Store(true)
+	return d.syncEntries()
+}
+
+func (f *folder) isArriving() (bool, error) {
+	_, err := f.fs.Stat(f.join(arrivingName))
+	if errors.Is(err, fs.ErrNotExist) {
+		return false, nil
+	}
+	return err == nil, err
+}
+
+func (f *folder) unmarkArriving() error { return errors.Join(f.remove(arrivingName), f.sync()) }
