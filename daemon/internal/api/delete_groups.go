@@ -10,6 +10,8 @@ import (
 )
 
 func (h *Handler) deleteGroups(ctx context.Context, _ *wire.Caller, request *kmsg.DeleteGroupsRequest) *kmsg.DeleteGroupsResponse {
+	ctx, cancel := h.withPatience(ctx, 0) // for all its groups together
+	defer cancel()
 	response, named := kmsg.NewPtrDeleteGroupsResponse(), map[string]bool{}
 	for _, id := range request.Groups {
 		if !named[id] {

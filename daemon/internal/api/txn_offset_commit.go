@@ -66,7 +66,7 @@ func (h *Handler) offsetsTransaction(ctx context.Context, request *kmsg.TxnOffse
 	if !h.Settings.Broker().Transactions.VerifyPartitions {
 		return transaction, nil
 	}
-	id := meta.PartitionID{Topic: meta.OffsetsTopic, Index: h.Groups.PartitionOf(request.Group)}
+	id := meta.PartitionID{Topic: meta.OffsetsTopic, Index: h.Groups.AwaitPartitionOf(ctx, request.Group)}
 	guard, err := h.guardWrite(id, producer, producer)
 	if err != nil {
 		return nil, kerr.NotCoordinator

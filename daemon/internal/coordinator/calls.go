@@ -75,7 +75,7 @@ func (r *Runtime[M]) Tell(ctx context.Context, news func(M)) (first error) {
 }
 
 func call[M Machine, R any](ctx context.Context, s *shard[M], operation func(*life[M], func(R, error))) (result R, err error) {
-	serving, err := s.serving()
+	serving, err := s.serving(ctx)
 	if err != nil {
 		return result, err
 	}

@@ -15,6 +15,8 @@ import (
 	"klamm/daemon/internal/replica"
 )
 
+const topicWaitMax = 5 * time.Second
+
 // Options is what a Runtime is made of.
 type Options struct {
 	Topic           string
@@ -81,6 +83,18 @@ func (r *Runtime[M]) PartitionOf(key string) int32 {
 		return partition.Index
 	}
 	return -1
+}
+
+// AwaitPartitionOf is PartitionOf for a client's request. The broker that sent the client here may have heard
+// of a new topic first, while this one is still creating its logs; some clients take NOT_COORDINATOR for final.
+func (r *Runtime[M]) AwaitPartitionOf(ctx context.Context, key string) int32 {
+	if partition := r.PartitionOf(key); partition >= 0 {
+		return partition
+	}
+	ctx, cancel := context.WithTimeout(ctx, topicWaitMax)
+	defer cancel()
+	r.options.View.Await(ctx, func(cluster *meta.Cluster) bool { return cluster.Topic(r.options.Topic) != nil })
+	return r.PartitionOf(key)
 }
 
 func (r *Runtime[M]) shard(partition int32) (*shard[M], error) {

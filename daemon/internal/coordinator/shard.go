@@ -2,6 +2,7 @@ package coordinator
 
 import (
 	"context"
+	"errors"
 	"log/slog"
 	"sync"
 	"time"
@@ -14,6 +15,8 @@ import (
 
 const (
 	inboxSize = 256
+	// loadWaitMax is how long a request is held for a load to end, which spares the client an error and its backoff.
+	loadWaitMax = 500 * time.Millisecond
 
 	reloadBackoffMin = 100 * time.Millisecond
 	reloadBackoffMax = time.Minute
@@ -27,6 +30,7 @@ type shard[M Machine] struct {
 	log     *slog.Logger
 	inbox   chan func(*life[M])
 	stop    context.CancelFunc
+	loaded  chan struct{} // closed when the first load has ended, well or not
 	stopped chan struct{}
 
 	mu      sync.Mutex
@@ -39,6 +43,7 @@ func newShard[M Machine](r *Runtime[M], index int32, term replica.Term, stop con
 		runtime: r, index: index, term: term, stop: stop,
 		log:     r.options.Log.With("partition", meta.PartitionID{Topic: r.options.Topic, Index: index}),
 		inbox:   make(chan func(*life[M]), inboxSize),
+		loaded:  make(chan struct{}),
 		stopped: make(chan struct{}),
 		refusal: kerr.CoordinatorLoadInProgress,
 	}
@@ -66,10 +71,22 @@ func (s *shard[M]) run(ctx context.Context) {
 func (s *shard[M]) publish(current *life[M], refusal error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
+	if errors.Is(s.refusal, kerr.CoordinatorLoadInProgress) {
+		close(s.loaded)
+	}
 	s.current, s.refusal = current, refusal
 }
 
-func (s *shard[M]) serving() (*life[M], error) {
+func (s *shard[M]) serving(ctx context.Context) (*life[M], error) {
+	select {
+	case <-s.loaded:
+	default: // only now is a timer worth its cost
+		select {
+		case <-s.loaded:
+		case <-time.After(loadWaitMax):
+		case <-ctx.Done():
+		}
+	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	return s.current, s.refusal

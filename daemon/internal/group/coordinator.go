@@ -44,7 +44,7 @@ func stored[R any](ctx context.Context, c *Coordinator, id string, operation fun
 	if len(id) > stringBytesMax {
 		return none, kerr.InvalidGroupID
 	}
-	return coordinator.Do(ctx, c.Runtime, c.PartitionOf(id), operation)
+	return coordinator.Do(ctx, c.Runtime, c.AwaitPartitionOf(ctx, id), operation)
 }
 
 // live runs an operation of the membership protocol, which others' writes must not hold up.
@@ -53,7 +53,7 @@ func live[R any](ctx context.Context, c *Coordinator, id string, operation func(
 	if id == "" || len(id) > stringBytesMax {
 		return none, kerr.InvalidGroupID
 	}
-	return coordinator.Call(ctx, c.Runtime, c.PartitionOf(id), operation)
+	return coordinator.Call(ctx, c.Runtime, c.AwaitPartitionOf(ctx, id), operation)
 }
 
 // Join waits for the member's next generation. The only error to come with a response is MEMBER_ID_REQUIRED.
