@@ -9,7 +9,7 @@ import (
 	"klamm/daemon/internal/zkstore"
 )
 
-// followSecurity returns once the users are loaded, and leaves duties to keep them current.
+// followSecurity returns once the users and the ACLs are loaded, and leaves duties to keep them current.
 func (m *membership) followSecurity(ctx context.Context, security *auth.Broker, session *zkstore.Session, duties *errgroup.Group) error {
 	if err := m.settings.Broker().CheckStoredSecurity(); err != nil && !m.hasJoined {
 		return err
@@ -24,6 +24,9 @@ func (m *membership) followSecurity(ctx context.Context, security *auth.Broker, 
 	}
 	if users := security.Users; users != nil {
 		follow(func(loaded func()) error { return session.FollowUsers(ctx, users, loaded) })
+	}
+	if authorizer := security.Authorizer; authorizer != nil {
+		follow(func(loaded func()) error { return session.FollowACLs(ctx, authorizer, loaded) })
 	}
 	return ctx.Err()
 }

@@ -21,7 +21,7 @@ const (
 // readCommitted is that value of isolation.level on the wire.
 const readCommitted = 1
 
-func (h *Handler) fetch(_ context.Context, _ *wire.Caller, request *kmsg.FetchRequest) (wire.Reply, error) {
+func (h *Handler) fetch(_ context.Context, caller *wire.Caller, request *kmsg.FetchRequest) (wire.Reply, error) {
 	follower, brokerEpoch := wire.FetchingFollower(request)
 	kind := fetcherKind{follower: follower, byTopicID: request.Version >= fetchTopicIDVersion}
 	session, err := h.fetchSessions.acquire(request.SessionID, request.SessionEpoch, kind, time.Now())
@@ -37,6 +37,7 @@ func (h *Handler) fetch(_ context.Context, _ *wire.Caller, request *kmsg.FetchRe
 		BrokerEpoch: brokerEpoch,
 		Full:        request.SessionEpoch <= 0,
 		NoZstd:      request.Version < fetchZstdVersion,
+		Screen:      h.screenFor(caller, follower),
 		StableOnly:  request.IsolationLevel == readCommitted,
 	}
 	response, knowsStorageError := &wire.FetchResponse{SessionID: session.id}, request.Version >= fetchStorageErrorVersion

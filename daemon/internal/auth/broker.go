@@ -18,6 +18,8 @@ type Broker struct {
 	ZooKeeper ZooKeeper
 	// Users is nil unless some listener takes SCRAM. The caller keeps it current.
 	Users *Users
+	// Authorizer is nil unless authorizer.class.name is set. The caller keeps it current.
+	Authorizer *Authorizer
 }
 
 // Load opens the stores and checks every setting. Its error lists the faults, one a line.
@@ -27,6 +29,8 @@ func Load(settings *config.Live, log *slog.Logger) (*Broker, error) {
 	var err error
 	b.ZooKeeper, err = NewZooKeeper(static.Security, log)
 	faults := []error{err}
+	b.Authorizer, err = newAuthorizer(static.Security)
+	faults = append(faults, err)
 	for _, listener := range static.Listeners {
 		name := listener.Listener
 		gate, err := newGate(settings, listener, users, log)

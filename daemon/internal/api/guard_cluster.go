@@ -1,0 +1,71 @@
+package api
+
+import (
+	"slices"
+
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"klamm/daemon/internal/auth"
+)
+
+// onCluster is the permission of a request that needs one operation on the cluster.
+func onCluster(operation kmsg.ACLOperation) permission {
+	return func(a access, request kmsg.Request) verdict { return refuseIf(request, a.needOnCluster(operation)) }
+}
+
+// narrowOnCluster shows no operations to a caller that may not describe the cluster.
+func (a access) narrowOnCluster(operations int32) int32 {
+	if !a.mayOnCluster(opDescribe) {
+		return min(operations, 0)
+	}
+	return a.narrow(operations, theCluster, auth.ClusterName)
+}
+
+// describeBrokers lets every client learn of the brokers, as Metadata does.
+func describeBrokers(a access, _ *kmsg.DescribeClusterRequest) verdict {
+	return thenAmend(verdict{}, func(response *kmsg.DescribeClusterResponse) {
+		response.ClusterAuthorizedOperations = a.narrowOnCluster(response.ClusterAuthorizedOperations)
+	})
+}
+
+// These need Alter on the cluster, and have no place for one error code.
+
+func alterClusterToCreateACLs(a access, request *kmsg.CreateACLsRequest) verdict {
+	err := a.needOnCluster(opAlter)
+	return sift(request, &request.Creations, "Results", func(*kmsg.CreateACLsRequestCreation) error { return err })
+}
+
+func alterClusterToDeleteACLs(a access, request *kmsg.DeleteACLsRequest) verdict {
+	err := a.needOnCluster(opAlter)
+	return sift(request, &request.Filters, "Results", func(*kmsg.DeleteACLsRequestFilter) error { return err })
+}
+
+func alterClusterForUsers(a access, request *kmsg.AlterUserSCRAMCredentialsRequest) verdict {
+	err := a.needOnCluster(opAlter)
+	if err == nil {
+		return verdict{}
+	}
+	var users []string
+	for _, deletion := range request.Deletions {
+		users = append(users, deletion.Name)
+	}
+	for _, upsertion := range request.Upsertions {
+		users = append(users, upsertion.Name)
+	}
+	slices.Sort(users)
+	response := request.ResponseKind().(*kmsg.AlterUserSCRAMCredentialsResponse)
+	response.Results = refusalsOf[kmsg.AlterUserSCRAMCredentialsResponseResult](slices.Compact(users), err)
+	return refuseWith(response)
+}
+
+func alterClusterForDisks(a access, request *kmsg.AlterReplicaLogDirsRequest) verdict {
+	err := a.needOnCluster(opAlter)
+	if err == nil {
+		return verdict{}
+	}
+	response := request.ResponseKind().(*kmsg.AlterReplicaLogDirsResponse)
+	for _, dir := range request.Dirs {
+		response.Topics = append(response.Topics, refusalsOf[kmsg.AlterReplicaLogDirsResponseTopic](dir.Topics, err)...)
+	}
+	return refuseWith(response)
+}
