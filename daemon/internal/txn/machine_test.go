@@ -192,6 +192,10 @@ func TestRecordsAreInKafkasFormat(t *testing.T) {
 
 	empty := ongoing
 	empty.State, empty.Partitions = Empty, nil
+	complete := empty
+	complete.State = CompleteCommit
+	equal(t, empty.encode().Value, bytesOf("0000"+head+"00 ffffffff"+times))
+	equal(t, complete.encode().Value, bytesOf("0000"+head+"04 00000000"+times))
 	for value, wanted := range map[string]Transaction{
 		"0000" + head + "00 ffffffff" + times:                                empty,
 		"0001" + head + "00 00" + times + "00":                               empty,

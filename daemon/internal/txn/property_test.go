@@ -2,6 +2,7 @@ package txn
 
 import (
 	"errors"
+	"math/rand/v2"
 	"slices"
 	"testing"
 	"time"
@@ -41,6 +42,8 @@ type place struct {
 
 type simulation struct {
 	*world
+	dice     *rand.Rand // even, unlike rapid's draws, so that rare events meet
+	lag      int        // steps from one replication to the next, on average
 	clients  []*client
 	attempts []*attempt
 	places   map[place]*presence
@@ -48,6 +51,8 @@ type simulation struct {
 	holders  map[Producer]*client
 	latest   map[string]*client
 }
+
+func pick[T any](dice *rand.Rand, choices []T) T { return choices[dice.IntN(len(choices))] }
 
 func (s *simulation) at(partition meta.PartitionID, producer meta.ProducerID) *presence {
 	key := place{partition, producer}
@@ -95,8 +100,8 @@ func (s *simulation) write(c *client, partition meta.PartitionID) {
 	}
 }
 
-func (s *simulation) act(t *rapid.T, c *client) {
-	choice, partition := rapid.IntRange(0, 9).Draw(t, "request"), rapid.SampledFrom(ledger).Draw(t, "partition")
+func (s *simulation) act(c *client) {
+	choice, partition := s.dice.IntN(10), pick(s.dice, ledger)
 	switch a := c.current; {
 	case c.producer == NoProducer || choice == 9:
 		s.initialise(c)
@@ -138,24 +143,26 @@ func (s *simulation) mark(v *verdict) {
 	}
 }
 
-func (s *simulation) step(t *rapid.T) {
-	switch event := rapid.IntRange(0, 19).Draw(t, "event"); {
-	case event == 19 || len(s.clients) == 0:
-		s.clients = append(s.clients, &client{id: rapid.SampledFrom([]string{teller, "clerk"}).Draw(t, "id"), producer: NoProducer})
+func (s *simulation) step() {
+	switch event := s.dice.IntN(20); {
+	case event == 19 && s.dice.IntN(3) == 0 || len(s.clients) == 0:
+		s.clients = append(s.clients, &client{id: pick(s.dice, []string{teller, "clerk"}), producer: NoProducer})
 	case event == 18:
-		s.failOver(rapid.IntRange(s.safe, len(s.log)).Draw(t, "kept"))
-	case event == 17:
-		s.pass(rapid.SampledFrom([]time.Duration{time.Second, 3 * time.Minute, 25 * time.Hour}).Draw(t, "elapsed"))
+		s.failOver(s.safe + s.dice.IntN(len(s.log)-s.safe+1))
+	case event == 17 && s.dice.IntN(3) == 0:
+		s.pass(pick(s.dice, []time.Duration{time.Second, 3 * time.Minute, 25 * time.Hour}))
 	case event == 16:
-		s.frail = !s.frail && rapid.Bool().Draw(t, "frail")
+		s.frail = !s.frail && s.dice.IntN(4) == 0
 	case event >= 12 && len(s.sent) > 0:
-		s.mark(rapid.SampledFrom(s.sent).Draw(t, "verdict"))
+		s.mark(pick(s.dice, s.sent))
 	default:
-		if c := rapid.SampledFrom(s.clients).Draw(t, "client"); c.waitsIn != s.epoch {
-			s.act(t, c)
+		if c := pick(s.dice, s.clients); c.waitsIn != s.epoch {
+			s.act(c)
 		}
 	}
-	s.replicate(max(s.safe, len(s.log)-rapid.IntRange(0, 2).Draw(t, "lag")))
+	if s.dice.IntN(s.lag) == 0 {
+		s.replicate(max(s.safe, len(s.log)-s.dice.IntN(2)))
+	}
 }
 
 // A failure prints the seed that repeats it.
@@ -163,11 +170,12 @@ func TestTransactionsAreAtomicWhateverFails(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		worn := Transaction{ID: "clerk", Producer: Producer{7, lastEpoch - 3}, UpdatedAt: 1_000_000}
 		s := &simulation{
+			dice: rand.New(rand.NewPCG(rapid.Uint64().Draw(t, "seed"), 0)), lag: rapid.IntRange(1, 8).Draw(t, "lag"),
 			world: newWorld(t, worn), places: map[place]*presence{}, marked: map[*verdict]int{},
 			holders: map[Producer]*client{}, latest: map[string]*client{},
 		}
-		for range 300 {
-			s.step(t)
+		for range 1000 {
+			s.step()
 		}
 		s.frail = false
 		s.pass(time.Hour)

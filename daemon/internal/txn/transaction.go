@@ -105,6 +105,9 @@ func (t *Transaction) encode() record.Record {
 		ProducerID: int64(t.Producer.ID), ProducerEpoch: int16(t.Producer.Epoch), TimeoutMillis: int32(t.Timeout.Milliseconds()),
 		State: kmsg.TransactionState(t.State), LastUpdateTimestamp: int64(t.UpdatedAt), StartTimestamp: int64(t.StartedAt),
 	}
+	if t.State != Empty { // in any other, Kafka fails to load a null list
+		value.Topics = []kmsg.TxnMetadataValueTopic{}
+	}
 	for _, topic := range ByTopic(t.Partitions) {
 		value.Topics = append(value.Topics, kmsg.TxnMetadataValueTopic{Topic: topic.Name, Partitions: topic.Indexes})
 	}

@@ -2,7 +2,6 @@ package txn
 
 import (
 	"log/slog"
-	"slices"
 	"testing"
 	"time"
 
@@ -110,7 +109,7 @@ func (w *world) Write(records ...record.Record) error {
 	if w.frail {
 		return kerr.CoordinatorNotAvailable
 	}
-	w.log = slices.Concat(w.log, records)
+	w.log = append(w.log, records...)
 	w.apply(records)
 	return nil
 }
