@@ -3,6 +3,7 @@ package reassign
 import (
 	"context"
 	"fmt"
+	"maps"
 	"slices"
 
 	"github.com/hashicorp/go-multierror"
@@ -24,20 +25,45 @@ type Cancellation struct {
 	DryRun      bool               `json:"dry_run"`
 }
 
-// Cancel stops those of the plan's moves that are under way, and clears the throttles that no
-// other move needs. Finished moves stay. If any partition would be left without an in-sync
-// replica, it cancels none.
+// Cancel stops those of the plan's moves that are under way or wait their turn, and clears the
+// throttles that no other move needs. Finished moves stay. If any partition would be left without
+// an in-sync replica, it cancels none.
 func Cancel(ctx context.Context, cluster *client.Cluster, plan Plan, options CancelOptions) (Cancellation, error) {
 	plan = plan.sorted()
-	moves, layout, err := survey(ctx, cluster, plan.topics())
+	now, err := look(ctx, cluster, plan)
 	if err != nil {
 		return Cancellation{}, err
 	}
-	undo, err := cancellable(plan, layout, moves)
+	return now.cancel(ctx, cluster, plan, options)
+}
+
+// CancelJob is Cancel for what is left of one job.
+func CancelJob(ctx context.Context, cluster *client.Cluster, id string, options CancelOptions) (Cancellation, error) {
+	job := client.Job{ID: id}
+	if err := readJob(ctx, cluster, &job); err != nil {
+		return Cancellation{}, err
+	}
+	if job.Ended {
+		return Cancellation{Cancelled: []client.Partition{}, LogDirMoves: []LogDirMove{}, DryRun: options.DryRun}, nil
+	}
+	// Whatever throttles there are beside an unthrottled job are someone else's.
+	options.PreserveThrottles = options.PreserveThrottles || job.BytesPerSecond == 0
+	plan := planOf(job.Moves, isOpen)
+	now, err := look(ctx, cluster, plan)
 	if err != nil {
 		return Cancellation{}, err
 	}
-	dirs, err := logDirProgress(ctx, cluster, layout, plan)
+	maps.DeleteFunc(now.moves, func(p client.Partition, move client.Move) bool { return !plan.wants(p, move.Target()) })
+	now.active = slices.DeleteFunc(now.active, func(other client.Job) bool { return other.ID != id })
+	return now.cancel(ctx, cluster, plan, options)
+}
+
+func (s situation) cancel(ctx context.Context, cluster *client.Cluster, plan Plan, options CancelOptions) (Cancellation, error) {
+	undo, err := cancellable(plan, s.layout, s.moves)
+	if err != nil {
+		return Cancellation{}, err
+	}
+	dirs, err := logDirProgress(ctx, cluster, s.layout, plan)
 	if err != nil {
 		return Cancellation{}, err
 	}
@@ -51,20 +77,83 @@ func Cancel(ctx context.Context, cluster *client.Cluster, plan Plan, options Can
 		if err := moveLogDirs(ctx, cluster, result.LogDirMoves); err != nil {
 			return Cancellation{}, err
 		}
-		if undo, err = submit(ctx, cluster, undo); err != nil && len(undo) == 0 {
-			return Cancellation{}, err
-		}
 	}
-	for _, assignment := range undo {
-		result.Cancelled = append(result.Cancelled, assignment.Partition)
+	cancelled, err := s.withdraw(ctx, cluster, plan, options)
+	if err == nil {
+		err = s.cancelDirectly(ctx, cluster, undo, cancelled, options.DryRun)
 	}
+	maps.DeleteFunc(cancelled, func(_ client.Partition, stopped bool) bool { return !stopped })
+	if err != nil && len(cancelled) == 0 {
+		return Cancellation{}, err
+	}
+	result.Cancelled = append(result.Cancelled, slices.SortedFunc(maps.Keys(cancelled), client.Partition.Compare)...)
 	if err == nil && !options.DryRun {
-		err = awaitCancelled(ctx, cluster, Plan{Partitions: undo}, moves)
+		err = awaitCancelled(ctx, cluster, result.Cancelled, s.moves)
 	}
-	if err == nil && !options.PreserveThrottles {
-		result.Cleared, err = clearThrottles(ctx, cluster, plan, options.DryRun)
+	if err != nil || options.PreserveThrottles {
+		return result, err
+	}
+	job, err := lastJobOf(ctx, cluster, plan)
+	if err == nil {
+		result.Cleared, err = releaseThrottles(ctx, cluster, plan, job, options.DryRun)
 	}
 	return result, err
+}
+
+// withdraw takes the plan's partitions out of the jobs, and tells for each whether that stopped its move.
+func (s situation) withdraw(ctx context.Context, cluster *client.Cluster, plan Plan, options CancelOptions) (map[client.Partition]bool, error) {
+	cancelled := map[client.Partition]bool{}
+	var faults *multierror.Error
+	for _, job := range s.active {
+		order := client.JobOrder{Cancel: make([]bool, len(job.Moves)), PreserveThrottles: switchOrder(options.PreserveThrottles)}
+		for i, move := range job.Moves {
+			_, planned := plan.find(move.Partition)
+			order.Cancel[i] = planned && isOpen(move)
+		}
+		if !slices.Contains(order.Cancel, true) {
+			continue
+		}
+		var err error
+		if !options.DryRun {
+			err = cluster.OrderJob(ctx, &job, order)
+		}
+		answered := !options.DryRun && !s.kafkaControls()
+		if err == nil && answered {
+			err = awaitJob(ctx, cluster, &job, inForce)
+		}
+		if err != nil {
+			return cancelled, err
+		}
+		for i, move := range job.Moves {
+			switch {
+			case !order.Cancel[i]:
+			case answered:
+				cancelled[move.Partition] = cancelled[move.Partition] || move.State == client.MoveCancelled
+				if isOpen(move) {
+					faults = multierror.Append(faults, fmt.Errorf("%s: none of the original replicas %v is alive and in sync any more; the move is cancelled once one is, unless it finishes first", move.Partition, move.From))
+				}
+			case move.State == client.MoveWaiting && !s.moving(move.Partition):
+				cancelled[move.Partition] = true
+			}
+		}
+	}
+	return cancelled, faults.ErrorOrNil()
+}
+
+// cancelDirectly asks the controller to cancel the moves that no job has seen to, and notes them in cancelled.
+func (s situation) cancelDirectly(ctx context.Context, cluster *client.Cluster, undo []Assignment, cancelled map[client.Partition]bool, dryRun bool) (err error) {
+	undo = slices.DeleteFunc(undo, func(assignment Assignment) bool {
+		_, seenTo := cancelled[assignment.Partition]
+		job, _ := s.jobMoving(assignment.Partition)
+		return seenTo && job != ""
+	})
+	if !dryRun {
+		undo, err = submit(ctx, cluster, undo)
+	}
+	for _, assignment := range undo {
+		cancelled[assignment.Partition] = true
+	}
+	return err
 }
 
 // cancellable returns a cancelling assignment for each of the plan's partitions that is moving.
@@ -85,11 +174,11 @@ func cancellable(plan Plan, layout *client.Layout, moves map[client.Partition]cl
 	return undo, faults.ErrorOrNil()
 }
 
-func awaitCancelled(ctx context.Context, cluster *client.Cluster, undone Plan, moves map[client.Partition]client.Move) error {
-	return cluster.AwaitLayout(ctx, undone.topics(), func(seen *client.Layout) bool {
-		return !slices.ContainsFunc(undone.Partitions, func(assignment Assignment) bool {
-			placement, _ := seen.Placement(assignment.Partition) // a deleted one has no replicas left to drop
-			return slices.ContainsFunc(moves[assignment.Partition].Adding, func(id int32) bool { return slices.Contains(placement.Replicas, id) })
+func awaitCancelled(ctx context.Context, cluster *client.Cluster, cancelled []client.Partition, moves map[client.Partition]client.Move) error {
+	return cluster.AwaitLayout(ctx, topicsOf(cancelled), func(seen *client.Layout) bool {
+		return !slices.ContainsFunc(cancelled, func(partition client.Partition) bool {
+			placement, _ := seen.Placement(partition) // a deleted one has no replicas left to drop
+			return slices.ContainsFunc(moves[partition].Adding, func(id int32) bool { return slices.Contains(placement.Replicas, id) })
 		})
 	})
 }

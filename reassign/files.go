@@ -23,6 +23,7 @@ var printedAroundPlans = []string{
 	"The inter-broker throttle limit was set",
 	"The replica-alter-dir throttle limit was set",
 	"Warning: ",
+	"Job ",
 }
 
 // ReadPlan reads Kafka's reassignment file. If some entries are faulty, it returns the others

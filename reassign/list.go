@@ -1,30 +1,102 @@
 package reassign
 
 import (
+	"cmp"
 	"context"
 	"maps"
 	"slices"
+	"time"
 
 	"klamm/daemon/client"
 )
 
 // MoveList is the result of List.
 type MoveList struct {
-	Moves []PartitionMove `json:"moves"`
+	Moves []PartitionMove `json:"moves"` // those under way
+	Jobs  []JobProgress   `json:"jobs"`  // all that are kept, oldest first
 }
 
 // PartitionMove is a partition and its move.
 type PartitionMove struct {
 	client.Partition
 	client.Move
+	Headway
+	Job string `json:"job,omitempty"`
 }
 
-// List returns the moves under way, in order.
+// JobProgress is a job and, until it ends, its headway.
+type JobProgress struct {
+	client.Job
+	*Headway
+}
+
+// List returns the moves under way, in order, and the jobs. If anything moves, it takes a second
+// to measure how fast.
 func List(ctx context.Context, cluster *client.Cluster) (MoveList, error) {
-	moves, err := cluster.Moves(ctx)
-	list := MoveList{Moves: []PartitionMove{}}
-	for _, partition := range slices.SortedFunc(maps.Keys(moves), client.Partition.Compare) {
-		list.Moves = append(list.Moves, PartitionMove{Partition: partition, Move: moves[partition]})
+	list := MoveList{Moves: []PartitionMove{}, Jobs: []JobProgress{}}
+	jobs, err := cluster.Jobs(ctx)
+	if err != nil {
+		return list, err
 	}
-	return list, err
+	now := situation{jobs: jobs}
+	if now.active, err = activeJobs(ctx, cluster, jobs); err != nil {
+		return list, err
+	}
+	if now.moves, err = cluster.Moves(ctx); err != nil {
+		return list, err
+	}
+	transfers := now.transfers()
+	partitions := slices.SortedFunc(maps.Keys(transfers), client.Partition.Compare)
+	if now.layout, err = cluster.Layout(ctx, topicsOf(partitions)); err != nil {
+		return list, err
+	}
+	var m meter
+	all := slices.Collect(maps.Values(transfers))
+	g := m.read(ctx, cluster, now.layout, all)
+	if deadline, bounded := ctx.Deadline(); len(now.moves) > 0 && (!bounded || time.Until(deadline) > 2*sampleInterval) && len(m.last.silent) == 0 {
+		select {
+		case <-time.After(sampleInterval):
+			g = m.read(ctx, cluster, now.layout, all)
+		case <-ctx.Done():
+			return list, ctx.Err()
+		}
+	}
+	for _, partition := range partitions {
+		if now.moving(partition) {
+			job, _ := now.jobMoving(partition)
+			list.Moves = append(list.Moves, PartitionMove{partition, now.moves[partition], g.of(transfers[partition]), job})
+		}
+	}
+	for _, job := range jobs.Jobs {
+		progress := JobProgress{Job: job}
+		if i := slices.IndexFunc(now.active, func(active client.Job) bool { return active.ID == job.ID }); i >= 0 {
+			progress = JobProgress{now.active[i], new(g.total(transfersOf(now.active[i])))}
+			progress.Stuck = cmp.Or(jobObstacle(progress.Job), progress.Stuck)
+		}
+		list.Jobs = append(list.Jobs, progress)
+	}
+	return list, nil
+}
+
+func (s situation) transfers() map[client.Partition]transfer {
+	transfers := map[client.Partition]transfer{}
+	for _, job := range s.active {
+		for _, t := range transfersOf(job) {
+			transfers[t.Partition] = t
+		}
+	}
+	for partition, move := range s.moves {
+		transfers[partition] = transfer{Partition: partition, target: move.Target(), adding: move.Adding}
+	}
+	return transfers
+}
+
+func transfersOf(job client.Job) []transfer {
+	var transfers []transfer
+	for _, move := range job.Moves {
+		if isOpen(move) || move.State == client.MoveDone {
+			transfers = append(transfers, transfer{move.Partition, move.To, except(move.To, move.From), !isOpen(move)})
+		}
+	}
+	return transfers
 }

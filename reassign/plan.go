@@ -1,5 +1,5 @@
 // Package reassign moves partitions between brokers: it reads and proposes plans, and starts,
-// follows and cancels their moves. It works on Klamm and on Apache Kafka.
+// follows, cancels and rolls back their moves. It works on Klamm and on Apache Kafka.
 //
 // Functions return values and never print; the JSON form of those values is what the commands
 // print with --output json. A plan is checked whole before anything is written, and an error
@@ -56,6 +56,16 @@ func (p Plan) topics() []string {
 		topics = append(topics, assignment.Topic)
 	}
 	return distinct(topics)
+}
+
+// wants reports whether a sorted plan has that target for the partition.
+func (p Plan) wants(partition client.Partition, target []int32) bool {
+	i, found := p.find(partition)
+	return found && slices.Equal(p.Partitions[i].Replicas, target)
+}
+
+func (p Plan) find(partition client.Partition) (index int, found bool) {
+	return slices.BinarySearchFunc(p.Partitions, partition, Assignment.Compare)
 }
 
 func distinct[T int32 | string](values []T) []T {

@@ -51,10 +51,7 @@ func copyings(execution Execution, moves map[client.Partition]client.Move) map[c
 	}
 	for i, assignment := range execution.Started {
 		sources := execution.Rollback.Partitions[i].Replicas
-		all[assignment.Partition] = copying{
-			sources:      sources,
-			destinations: slices.DeleteFunc(slices.Clone(assignment.Replicas), func(id int32) bool { return slices.Contains(sources, id) }),
-		}
+		all[assignment.Partition] = copying{sources: sources, destinations: except(assignment.Replicas, sources)}
 	}
 	return all
 }
@@ -103,12 +100,35 @@ func setThrottles(ctx context.Context, cluster *client.Cluster, layout *client.L
 	return distinct(append(unreached, down...)), cluster.ConfigureTopics(ctx, topics, client.ConfigureOptions{})
 }
 
+// releaseThrottles clears the throttles of a plan that has stopped moving, unless it ran as a
+// throttled job: that puts back the earlier values, which clearing would wipe.
+func releaseThrottles(ctx context.Context, cluster *client.Cluster, plan Plan, job *client.Job, dryRun bool) (*ClearedThrottles, error) {
+	if job == nil || job.BytesPerSecond == 0 || job.PreserveThrottles {
+		return clearThrottles(ctx, cluster, plan, dryRun)
+	}
+	layout, err := cluster.Layout(ctx, plan.topics())
+	if err != nil || !job.Ended && !dryRun {
+		return nil, err
+	}
+	cleared := &ClearedThrottles{Brokers: layout.BrokerIDs(), Topics: plan.topics(), UnreachedBrokers: []int32{}}
+	if !dryRun {
+		_, cleared.UnreachedBrokers, err = configureBrokers(ctx, cluster, layout, brokersOf(plan.logDirMoves()), client.ConfigChange{Delete: []string{logDirRate}})
+	}
+	return cleared, err
+}
+
 // clearThrottles removes what no remaining move relies on: a topic's lists once none of its
 // partitions moves, and the brokers' rates once nothing does.
 func clearThrottles(ctx context.Context, cluster *client.Cluster, plan Plan, dryRun bool) (*ClearedThrottles, error) {
-	moves, layout, err := survey(ctx, cluster, plan.topics())
+	now, err := look(ctx, cluster, plan)
 	if err != nil {
 		return nil, err
+	}
+	moves, layout := now.moves, now.layout
+	for _, job := range now.active { // its throttles stay until all of it has ended
+		for _, move := range job.Moves {
+			moves[move.Partition] = client.Move{}
+		}
 	}
 	if dryRun {
 		for _, assignment := range plan.Partitions {

@@ -2,10 +2,7 @@ package reassign
 
 import (
 	"context"
-	"fmt"
 	"slices"
-
-	"github.com/hashicorp/go-multierror"
 
 	"klamm/daemon/client"
 )
@@ -26,6 +23,8 @@ type VerifyOptions struct {
 	Wait              bool // until none of the plan's moves is in progress
 	PreserveThrottles bool
 	DryRun            bool // only say which throttles would be cleared
+	// Report, unless nil, is called about once a second during a wait.
+	Report func(Overview)
 }
 
 // Verification is the result of Verify.
@@ -45,64 +44,33 @@ type Progress struct {
 }
 
 // Verify compares the cluster with a plan. Once none of the plan's moves is in progress, it
-// clears the throttles that no other move needs. An unfinished plan is no error. A partition
-// that does not exist is one, returned along with the result.
+// clears the throttles that no job and no other move needs. An unfinished plan is no error. A
+// partition that does not exist is one, returned along with the result.
 func Verify(ctx context.Context, cluster *client.Cluster, plan Plan, options VerifyOptions) (Verification, error) {
 	plan = plan.sorted()
 	if err := plan.faults().ErrorOrNil(); err != nil {
 		return Verification{}, err
 	}
-	var result Verification
-	err := client.Poll(ctx, func() (bool, error) {
-		latest, err := verifyOnce(ctx, cluster, plan)
-		if err != nil {
-			return false, err
-		}
-		result = latest
-		return !options.Wait || !result.inProgress(), nil
-	})
-	if err != nil {
-		return result, fmt.Errorf("following the moves, which carry on: %w", err)
+	return (&follower{cluster: cluster, plan: plan, options: options}).run(ctx)
+}
+
+// Await is Verify with Wait for a plan that Execute or Rollback has just started. Where the
+// controller drives no jobs, it starts the waiting moves and holds the elections.
+func Await(ctx context.Context, cluster *client.Cluster, execution Execution, report func(Overview)) (Verification, error) {
+	f := &follower{
+		cluster: cluster, plan: Plan{Partitions: execution.Started},
+		options: VerifyOptions{Wait: true, PreserveThrottles: execution.options.PreserveThrottles, Report: report},
+		waiting: slices.Clone(execution.waiting), movesPerBrokerMax: execution.options.MovesPerBrokerMax,
+		elect: execution.NeedsAwait && execution.options.Elect,
 	}
-	if result.Complete && options.Wait {
-		if err := cluster.AwaitLayout(ctx, plan.topics(), func(seen *client.Layout) bool { return plan.shownBy(seen, slices.Equal) }); err != nil {
-			return result, err
-		}
-	}
-	if !result.inProgress() && !options.PreserveThrottles {
-		result.Cleared, err = clearThrottles(ctx, cluster, plan, options.DryRun)
-	}
-	faults := multierror.Append(nil, err)
-	for _, progress := range result.Partitions {
-		if progress.State == Missing {
-			faults = multierror.Append(faults, fmt.Errorf("%s does not exist; its topic was deleted, or the plan has a typo", progress.Partition))
-		}
-	}
-	return result, faults.ErrorOrNil()
+	// Whatever throttles there are beside an unthrottled job are someone else's.
+	f.options.PreserveThrottles = f.options.PreserveThrottles || execution.Job != "" && execution.Throttle == Throttle{}
+	return f.run(ctx)
 }
 
 func (v Verification) inProgress() bool {
 	return slices.ContainsFunc(v.Partitions, func(p Progress) bool { return p.State == InProgress }) ||
 		slices.ContainsFunc(v.LogDirMoves, func(p LogDirProgress) bool { return p.State == InProgress })
-}
-
-func verifyOnce(ctx context.Context, cluster *client.Cluster, plan Plan) (Verification, error) {
-	moves, layout, err := survey(ctx, cluster, plan.topics())
-	if err != nil {
-		return Verification{}, err
-	}
-	result := Verification{Partitions: compare(plan, layout, moves)}
-	if slices.ContainsFunc(result.Partitions, Progress.looksStale) {
-		if result.Partitions, err = compareWhenFresh(ctx, cluster, plan, result.Partitions); err != nil {
-			return Verification{}, err
-		}
-	}
-	if result.LogDirMoves, err = logDirProgress(ctx, cluster, layout, plan); err != nil {
-		return Verification{}, err
-	}
-	result.Complete = !slices.ContainsFunc(result.Partitions, func(p Progress) bool { return p.State != Complete }) &&
-		!slices.ContainsFunc(result.LogDirMoves, func(p LogDirProgress) bool { return p.State != Complete })
-	return result, nil
 }
 
 func compare(plan Plan, layout *client.Layout, moves map[client.Partition]client.Move) []Progress {

@@ -3,6 +3,7 @@ package cli
 import (
 	"context"
 	"errors"
+	"slices"
 
 	"github.com/spf13/cobra"
 
@@ -13,125 +14,129 @@ import (
 
 type reassignment struct {
 	target
-	planFile, topicsFile, brokerList string
-	generation                       reassign.GenerateOptions
-	execution                        reassign.ExecuteOptions
-	preserveThrottles                bool
-	plan                             reassign.Plan
+	planFile, job string
+	generation    generation
+	execution     reassign.ExecuteOptions
+	plan          reassign.Plan
+	awaits        bool // --wait was given
 }
 
 func reassignCommand(a *app) *cobra.Command {
 	r := &reassignment{target: target{app: a}}
 	command := &cobra.Command{
-		Use:     "kafka-reassign-partitions",
+		Use:     "kafka-reassign-partitions [JOB]",
 		Aliases: []string{"reassign"},
 		Short:   "Move partitions between brokers",
-		Example: `  klamm reassign --generate --topics-to-move-json-file topics.json --broker-list 1,2,3 | tail -1 > plan.json
-  klamm reassign --execute --reassignment-json-file plan.json --throttle 50000000 --wait
+		Example: `  klamm reassign --generate --out plan.json
+  klamm reassign --execute --reassignment-json-file plan.json --throttle 50MB/s --max-moves-per-broker 2
   klamm reassign --list
-  klamm reassign --cancel --reassignment-json-file plan.json`,
+  klamm reassign --alter 7 --throttle 200MB/s
+  klamm reassign --verify 7 --wait
+  klamm reassign --cancel 7
+  klamm reassign --rollback 7 --wait`,
+		Args: jobArgument,
 		RunE: r.execute,
 	}
 	flags := command.Flags()
 	flags.Bool("generate", false, "propose a plan; changes nothing")
-	flags.Bool("execute", false, "start a plan's moves")
-	flags.Bool("verify", false, "compare the cluster with a plan, and clear the throttles once nothing moves")
-	flags.Bool("list", false, "list the moves under way")
-	flags.Bool("cancel", false, "stop a plan's unfinished moves")
+	flags.Bool("execute", false, "start a plan's moves, as a job if the controller is Klamm's")
+	flags.Bool("verify", false, "compare the cluster with a plan or a JOB, and clear leftover throttles once nothing moves")
+	flags.Bool("list", false, "list the moves under way and the jobs, with their progress")
+	flags.Bool("cancel", false, "stop the unfinished moves of a plan or a JOB")
+	flags.StringVar(&r.job, "pause", "", "start no more of this `job`'s moves")
+	flags.StringVar(&r.job, "resume", "", "carry on with a paused `job`")
+	flags.StringVar(&r.job, "alter", "", "change the limits of a running `job`")
+	flags.StringVar(&r.job, "rollback", "", "put back what this `job` has moved")
 	flags.StringVar(&r.planFile, "reassignment-json-file", "", "the plan `file`, - for stdin: "+`{"version":1,"partitions":[{"topic":"a","partition":0,"replicas":[1,2]}]}`)
-	flags.StringVar(&r.topicsFile, "topics-to-move-json-file", "", "`file` of topics to plan for: "+`{"version":1,"topics":[{"topic":"a"}]}`)
-	flags.StringVar(&r.brokerList, "broker-list", "", "the `brokers` to place them on, as 0,1,2")
-	flags.BoolVar(&r.generation.IgnoreRacks, "disable-rack-aware", false, "plan without regard to racks")
-	flags.Int64Var(&r.execution.Throttle.BytesPerSecond, "throttle", 0, "limit each broker's copying to this many `bytes` a second")
-	flags.Int64Var(&r.execution.Throttle.LogDirBytesPerSecond, "replica-alter-log-dirs-throttle", 0, "limit copying between a broker's log dirs to this many `bytes` a second")
-	flags.BoolVar(&r.execution.Additional, "additional", false, "start although other moves are under way, or change their throttle")
-	flags.BoolVar(&r.preserveThrottles, "preserve-throttles", false, "leave the throttles in place")
-	flags.BoolVar(&r.wait, "wait", false, "return when the moves have ended; exit 0 only if the cluster matches the plan")
+	r.generation.addFlags(command)
+	flags.Var((*byteRate)(&r.execution.Throttle.BytesPerSecond), "throttle", "limit each broker's copying, as bytes a second, 50MB/s or none")
+	flags.Var((*byteRate)(&r.execution.Throttle.LogDirBytesPerSecond), "replica-alter-log-dirs-throttle", "limit copying between a broker's log dirs, likewise")
+	flags.IntVar(&r.execution.MovesPerBrokerMax, "max-moves-per-broker", 0, "bound the moves into or out of any one broker to this `many`; 0 is no bound")
+	flags.BoolVar(&r.execution.Elect, "elect", false, "end each move on its preferred leader")
+	flags.BoolVar(&r.execution.Additional, "additional", false, "start although other moves are under way, or change their limits")
+	flags.BoolVar(&r.execution.Force, "force", false, "start although a disk would be overfilled; roll back around partitions that have changed since")
+	flags.BoolVar(&r.execution.PreserveThrottles, "preserve-throttles", false, "leave the throttles in place")
+	flags.BoolVar(&r.awaits, "wait", false, "return when the moves have ended; exit 0 only if the cluster matches the plan")
 	flags.BoolVar(&r.execution.DryRun, "dry-run", false, "check and show the change, but do not make it")
 	r.addFlags(command)
+	r.offerJobs(command)
 	return command
 }
 
-func (r *reassignment) execute(command *cobra.Command, _ []string) error {
+func (r *reassignment) execute(command *cobra.Command, args []string) error {
 	u := newUsage(command)
+	limits := []string{"throttle", "max-moves-per-broker", "dry-run"}
+	starting := slices.Concat(limits, []string{"elect", "additional", "force", "preserve-throttles", "wait"})
 	action := u.action(map[string][]string{
-		"generate": {"topics-to-move-json-file", "broker-list", "disable-rack-aware"},
-		"execute":  {"reassignment-json-file", "throttle", "replica-alter-log-dirs-throttle", "additional", "preserve-throttles", "wait", "dry-run"},
+		"generate": generateFlags,
+		"execute":  slices.Concat(starting, []string{"reassignment-json-file", "replica-alter-log-dirs-throttle"}),
 		"verify":   {"reassignment-json-file", "preserve-throttles", "wait", "dry-run"},
 		"cancel":   {"reassignment-json-file", "preserve-throttles", "dry-run"},
 		"list":     nil,
+		"rollback": starting,
+		"pause":    limits,
+		"resume":   limits,
+		"alter":    limits,
 	})
-	u.needs("generate", "topics-to-move-json-file", "broker-list")
-	for _, planned := range []string{"execute", "verify", "cancel"} {
-		u.needs(planned, "reassignment-json-file")
+	u.needs("execute", "reassignment-json-file")
+	r.checkJobFlags(u, action, args)
+	if u.has("bootstrap-server") && u.has("zookeeper") && u.err() == nil { // Kafka 2.8 takes both here
+		r.say("Warning: ignoring --zookeeper, because --bootstrap-server is given.")
 	}
-	r.generation.Brokers = u.brokers("broker-list", r.brokerList, ",")
-	checkThrottle(u, "throttle", &r.execution.Throttle.BytesPerSecond)
-	checkThrottle(u, "replica-alter-log-dirs-throttle", &r.execution.Throttle.LogDirBytesPerSecond)
+	if action == "generate" {
+		return r.generation.run(command.Context(), u, &r.target)
+	}
 	if err := u.err(); err != nil {
 		return err
 	}
-	if u.has("bootstrap-server") && u.has("zookeeper") { // Kafka 2.8 takes both here
-		r.say("Warning: ignoring --zookeeper, because --bootstrap-server is given.")
-	}
-	if err := r.readFiles(command.Context(), action); err != nil {
+	// Against Apache Kafka the command itself feeds the moves, for as long as that takes.
+	r.execution.CarryOn = r.awaits || r.execution.MovesPerBrokerMax > 0 || r.execution.Elect
+	r.wait = r.awaits || action == "rollback" || action == "execute" && r.execution.CarryOn
+	if err := r.readPlan(command.Context(), action); err != nil {
 		return err
 	}
 	return r.run(command.Context(), map[string]func(context.Context, *client.Cluster) error{
-		"generate": r.generate, "execute": r.start, "verify": r.verify, "cancel": r.cancel, "list": r.list,
+		"execute": r.start, "rollback": r.start, "verify": r.verify, "cancel": r.cancel, "list": r.list,
+		"pause": r.alterJob(new(true)), "resume": r.alterJob(new(false)), "alter": r.alterJob(nil),
 	}[action])
 }
 
-func checkThrottle(u *usage, name string, bytesPerSecond *int64) {
-	if *bytesPerSecond == -1 { // Kafka's way to say "none"
-		*bytesPerSecond = 0
-	} else {
-		u.atLeast(name, *bytesPerSecond, 1)
+func (r *reassignment) readPlan(ctx context.Context, action string) (err error) {
+	if r.planFile == "" {
+		return nil
 	}
-}
-
-func (r *reassignment) readFiles(ctx context.Context, action string) (err error) {
-	if r.topicsFile != "" {
-		r.generation.Topics, err = readFile(r.app, r.topicsFile, reassign.ReadTopics)
-	} else if r.planFile != "" {
-		r.plan, err = readFile(r.app, r.planFile, reassign.ReadPlan)
-	}
-	switch {
-	case err != nil && len(r.generation.Topics) > 0:
-		return r.withClusterFaults(ctx, err, func(ctx context.Context, cluster *client.Cluster) error {
-			_, err := reassign.Generate(ctx, cluster, r.generation)
-			return err
-		})
-	case err != nil && len(r.plan.Partitions) > 0 && action == "execute":
-		return r.withClusterFaults(ctx, err, func(ctx context.Context, cluster *client.Cluster) error {
-			_, err := reassign.Execute(ctx, cluster, r.plan, reassign.ExecuteOptions{Additional: r.execution.Additional, DryRun: true})
-			return err
-		})
-	default:
+	r.plan, err = readFile(r.app, r.planFile, reassign.ReadPlan)
+	if err == nil || len(r.plan.Partitions) == 0 || action != "execute" {
 		return err
 	}
+	return r.withClusterFaults(ctx, err, func(ctx context.Context, cluster *client.Cluster) error {
+		options := r.execution
+		options.DryRun = true
+		_, err := reassign.Execute(ctx, cluster, r.plan, options)
+		return err
+	})
 }
 
-func (r *reassignment) generate(ctx context.Context, cluster *client.Cluster) error {
-	proposal, err := reassign.Generate(ctx, cluster, r.generation)
-	if err != nil {
-		return err
+// begin has the default timeout even if what follows it has none.
+func (r *reassignment) begin(ctx context.Context, cluster *client.Cluster) (reassign.Execution, error) {
+	if r.timeout == 0 && !r.awaits {
+		var cancel context.CancelFunc
+		ctx, cancel = context.WithTimeout(ctx, defaultTimeout)
+		defer cancel()
 	}
-	return r.print(render.Proposal(proposal))
+	if r.job != "" {
+		return reassign.Rollback(ctx, cluster, r.job, r.execution)
+	}
+	return reassign.Execute(ctx, cluster, r.plan, r.execution)
 }
 
 func (r *reassignment) start(ctx context.Context, cluster *client.Cluster) error {
-	execution, err := reassign.Execute(ctx, cluster, r.plan, r.execution)
+	execution, err := r.begin(ctx, cluster)
 	if execution.Started == nil {
 		return err
 	}
-	if len(execution.UnreachedBrokers) > 0 {
-		r.say("Warning: no throttle was set on brokers %s, which are down.", render.IDs(execution.UnreachedBrokers))
-	}
-	waiting := r.wait && err == nil && !execution.DryRun
-	if !waiting && !execution.DryRun && execution.Throttle != (reassign.Throttle{}) {
-		r.say("Warning: You must run --verify once the reassignment completes, or the throttle stays. --verify --wait does both.")
-	}
+	waiting := (r.awaits || execution.NeedsAwait) && err == nil && !execution.DryRun
+	r.warnOfDuties(execution, waiting)
 	// The way back is printed before the wait, unless it has to share one document with the outcome.
 	if !waiting || r.format != render.JSON {
 		err = both(err, r.print(render.Execution(execution)))
@@ -139,7 +144,12 @@ func (r *reassignment) start(ctx context.Context, cluster *client.Cluster) error
 	if !waiting || err != nil {
 		return err
 	}
-	verification, err := r.follow(ctx, cluster)
+	verification, err := r.follow(true, func(report func(reassign.Overview)) (reassign.Verification, error) {
+		return reassign.Await(ctx, cluster, execution, report)
+	})
+	if execution.NeedsAwait && errors.Is(err, context.Canceled) {
+		r.say("No more moves will start, and any throttle stays, until the same command is run again.")
+	}
 	view := render.Verification(verification, cluster.ViaZooKeeper(), false)
 	view.Value = struct {
 		reassign.Execution
@@ -148,27 +158,57 @@ func (r *reassignment) start(ctx context.Context, cluster *client.Cluster) error
 	return both(err, r.print(view))
 }
 
-func (r *reassignment) verify(ctx context.Context, cluster *client.Cluster) error {
-	verification, err := r.follow(ctx, cluster)
+// warnOfDuties says what is left to the operator where no job sees to it.
+func (r *reassignment) warnOfDuties(execution reassign.Execution, waiting bool) {
+	if len(execution.UnreachedBrokers) > 0 {
+		r.say("Warning: no throttle was set on brokers %s, which are down.", render.IDs(execution.UnreachedBrokers))
+	}
+	throttleStays := execution.Throttle.LogDirBytesPerSecond > 0 || execution.Job == "" && execution.Throttle.BytesPerSecond > 0
+	switch {
+	case execution.NeedsAwait || waiting && throttleStays && execution.Job == "":
+		r.say("Warning: the controller is not Klamm's and keeps no jobs, so this command must keep running to see the plan through. If it is stopped, run it again to carry on.")
+	case throttleStays && !waiting && !execution.DryRun:
+		r.say("Warning: You must run --verify once the reassignment completes, or the throttle stays. --verify --wait does both.")
+	}
+}
+
+func (r *reassignment) verify(ctx context.Context, cluster *client.Cluster) (err error) {
+	if r.job != "" {
+		if r.plan, err = reassign.JobPlan(ctx, cluster, r.job); err != nil {
+			return err
+		}
+	}
+	verification, err := r.follow(r.awaits, func(report func(reassign.Overview)) (reassign.Verification, error) {
+		return reassign.Verify(ctx, cluster, r.plan, reassign.VerifyOptions{
+			Wait: r.awaits, PreserveThrottles: r.execution.PreserveThrottles, DryRun: r.execution.DryRun, Report: report,
+		})
+	})
 	if verification.Partitions == nil {
 		return err
 	}
 	return both(err, r.print(render.Verification(verification, cluster.ViaZooKeeper(), r.execution.DryRun)))
 }
 
-func (r *reassignment) follow(ctx context.Context, cluster *client.Cluster) (reassign.Verification, error) {
-	verification, err := reassign.Verify(ctx, cluster, r.plan, reassign.VerifyOptions{
-		Wait: r.wait, PreserveThrottles: r.preserveThrottles, DryRun: r.execution.DryRun,
-	})
+// follow shows progress while verify runs.
+func (r *reassignment) follow(waiting bool, verify func(report func(reassign.Overview)) (reassign.Verification, error)) (reassign.Verification, error) {
+	progress := render.NewProgress(r.Stderr, isTerminal(r.Stderr))
+	verification, err := verify(progress.Show)
+	progress.Close()
 	r.warnOfLeftovers(verification.Cleared)
-	if err == nil && r.wait && !verification.Complete {
+	if err == nil && waiting && !verification.Complete {
 		err = exitError{errors.New("nothing is moving, but the cluster does not match the plan; it was cancelled, replaced or never executed"), exitNotYet}
 	}
 	return verification, err
 }
 
-func (r *reassignment) cancel(ctx context.Context, cluster *client.Cluster) error {
-	cancellation, err := reassign.Cancel(ctx, cluster, r.plan, reassign.CancelOptions{PreserveThrottles: r.preserveThrottles, DryRun: r.execution.DryRun})
+func (r *reassignment) cancel(ctx context.Context, cluster *client.Cluster) (err error) {
+	options := reassign.CancelOptions{PreserveThrottles: r.execution.PreserveThrottles, DryRun: r.execution.DryRun}
+	var cancellation reassign.Cancellation
+	if r.job != "" {
+		cancellation, err = reassign.CancelJob(ctx, cluster, r.job, options)
+	} else {
+		cancellation, err = reassign.Cancel(ctx, cluster, r.plan, options)
+	}
 	if cancellation.Cancelled == nil {
 		return err
 	}
@@ -187,5 +227,11 @@ func (r *reassignment) list(ctx context.Context, cluster *client.Cluster) error 
 	if err != nil {
 		return err
 	}
-	return r.print(render.Moves(list))
+	err = r.print(render.Moves(list))
+	if r.format == render.Text {
+		for _, line := range render.Headways(list) {
+			r.say("%s", line)
+		}
+	}
+	return err
 }

@@ -9,22 +9,6 @@ import (
 	"klamm/reassign"
 )
 
-// Proposal shows a generated plan. Its documents are meant to be copied, so the table only
-// adds a summary.
-func Proposal(proposal reassign.Proposal) View {
-	text := func(page *Page) {
-		page.Line("Current partition replica assignment")
-		page.document(proposal.Current)
-		page.Line("")
-		page.Line("Proposed partition reassignment configuration")
-		page.document(proposal.Proposed)
-	}
-	return View{Value: proposal, Text: text, Table: func(page *Page) {
-		changeTable(page, proposal.Current.Partitions, proposal.Proposed.Partitions)
-		text(page)
-	}}
-}
-
 func changeTable(page *Page, before, after []reassign.Assignment) {
 	origins := map[client.Partition][]int32{}
 	for _, assignment := range before {
@@ -59,6 +43,9 @@ func Execution(execution reassign.Execution) View {
 		}
 		if limit := execution.Throttle.LogDirBytesPerSecond; limit > 0 {
 			page.Line("The replica-alter-dir throttle limit %s to %d B/s", set, limit)
+		}
+		if execution.Job != "" {
+			page.Line("Job %s is stored, and the controller drives it. Follow it with --verify %s --wait.", execution.Job, execution.Job)
 		}
 		if moves := execution.Started; len(moves) > 0 {
 			page.Line("%s partition reassignment%s for %s", started, plural(len(moves)), join(moves, ",", reassign.Assignment.String))
@@ -145,35 +132,6 @@ func clearedLines(page *Page, cleared *reassign.ClearedThrottles, dryRun bool) {
 	}
 	if len(cleared.Topics) > 0 {
 		page.Line("%s topic-level throttles on topic%s %s", verb, plural(len(cleared.Topics)), strings.Join(cleared.Topics, ","))
-	}
-}
-
-// Moves shows the moves under way.
-func Moves(list reassign.MoveList) View {
-	if len(list.Moves) == 0 {
-		return View{Value: list, Text: func(page *Page) { page.Line("No partition reassignments found.") }}
-	}
-	clause := func(label string, ids []int32) string {
-		if len(ids) == 0 {
-			return ""
-		}
-		return " " + label + ": " + IDs(ids) + "."
-	}
-	return View{
-		Value: list,
-		Text: func(page *Page) {
-			page.Line("Current partition reassignments:")
-			for _, move := range list.Moves {
-				page.Line("%s:%s%s%s", move.Partition, clause("replicas", move.Replicas), clause("adding", move.Adding), clause("removing", move.Removing))
-			}
-		},
-		Table: func(page *Page) {
-			var rows [][]string
-			for _, move := range list.Moves {
-				rows = append(rows, []string{move.Topic, number(move.Index), IDs(move.Target()), IDs(move.Adding), IDs(move.Removing)})
-			}
-			page.Table([]string{"TOPIC", "PARTITION", "TARGET", "ADDING", "REMOVING"}, rows)
-		},
 	}
 }
 

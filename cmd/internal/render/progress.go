@@ -1,0 +1,98 @@
+package render
+
+import (
+	"fmt"
+	"io"
+	"sync/atomic"
+	"time"
+
+	"github.com/vbauerster/mpb/v8"
+	"github.com/vbauerster/mpb/v8/decor"
+
+	"klamm/reassign"
+)
+
+const (
+	moveBarsMax = 8
+	// progressLineInterval keeps the log of a long wait short.
+	progressLineInterval = 30 * time.Second
+)
+
+// Progress shows a wait for moves: as bars on a terminal, and elsewhere as a line now and then.
+type Progress struct {
+	out      io.Writer
+	terminal bool
+
+	container *mpb.Progress
+	bars      []*progressBar // the whole plan's, then those of the first few moves
+
+	said      time.Time
+	saidStuck bool
+}
+
+// progressBar has its texts read by the library's goroutines.
+type progressBar struct {
+	*mpb.Bar
+	name, note atomic.Value
+}
+
+// NewProgress returns a Progress that must be closed. It writes nothing until it is shown something.
+func NewProgress(out io.Writer, terminal bool) *Progress {
+	return &Progress{out: out, terminal: terminal}
+}
+
+// Show replaces what is shown.
+func (p *Progress) Show(overview reassign.Overview) {
+	name := fmt.Sprintf("%d of %d moves", overview.Finished, overview.Planned)
+	if !p.terminal {
+		if stuck := overview.Stuck != ""; stuck != p.saidStuck || time.Since(p.said) >= progressLineInterval {
+			p.said, p.saidStuck = time.Now(), stuck
+			fmt.Fprintf(p.out, "%s done: %s.\n", name, headwayClause(overview.Headway))
+		}
+		return
+	}
+	if p.container == nil {
+		p.container = mpb.New(mpb.WithOutput(p.out), mpb.WithAutoRefresh())
+	}
+	moves := overview.Moves[:min(len(overview.Moves), moveBarsMax)]
+	p.set(0, name, overview.Headway)
+	for i, move := range moves {
+		p.set(i+1, "  "+move.String(), move.Headway)
+	}
+	p.keep(len(moves) + 1)
+}
+
+func (p *Progress) set(row int, name string, headway reassign.Headway) {
+	const steps, width = 1000, 24
+	if row == len(p.bars) {
+		bar := &progressBar{}
+		text := func(value *atomic.Value, layout decor.WC) decor.Decorator {
+			value.Store("")
+			return decor.Any(func(decor.Statistics) string { return value.Load().(string) }, layout)
+		}
+		// With no total at first a bar never completes, so it can go back when writes add to the work.
+		bar.Bar = p.container.AddBar(0, mpb.BarWidth(width),
+			mpb.PrependDecorators(text(&bar.name, decor.WCSyncSpaceR)), mpb.AppendDecorators(text(&bar.note, decor.WC{})))
+		bar.SetTotal(steps, false)
+		p.bars = append(p.bars, bar)
+	}
+	bar := p.bars[row]
+	bar.name.Store(Escape(name))
+	bar.note.Store(Escape(headwayClause(headway)))
+	bar.SetCurrent(int64(steps * float64(headway.BytesCopied) / float64(max(headway.BytesTotal, 1))))
+}
+
+func (p *Progress) keep(count int) {
+	for _, bar := range p.bars[count:] {
+		bar.Abort(true)
+	}
+	p.bars = p.bars[:count]
+}
+
+// Close takes the bars off the screen.
+func (p *Progress) Close() {
+	if p.container != nil {
+		p.keep(0)
+		p.container.Wait()
+	}
+}

@@ -1,0 +1,247 @@
+package client
+
+import (
+	"context"
+	"crypto/rand"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+
+	"klamm/daemon/internal/job"
+	"klamm/daemon/internal/meta"
+	"klamm/daemon/internal/wire"
+)
+
+// JobList is the reassignment jobs that a cluster keeps, and who would drive them.
+type JobList struct {
+	Controller int32 // -1 during an election
+	Driven     bool  // the controller is Klamm's
+	Jobs       []Job // oldest first
+}
+
+// Job is a reassignment that is stored in ZooKeeper and driven by Klamm's controller.
+type Job struct {
+	ID string `json:"id"`
+	// State is pending, running, paused or cancelling, then completed, cancelled or incomplete.
+	// It is unreadable if the job's znodes are.
+	State      string    `json:"state"`
+	Ended      bool      `json:"ended"`
+	Waits      string    `json:"waits,omitempty"` // why nobody drives it
+	Created    time.Time `json:"created"`
+	Updated    time.Time `json:"updated"`
+	RollbackOf string    `json:"rollback_of,omitempty"`
+
+	BytesPerSecond    int64 `json:"throttle"`             // zero for none
+	MovesPerBrokerMax int   `json:"max_moves_per_broker"` // zero for no bound
+	Elect             bool  `json:"elect"`
+	PreserveThrottles bool  `json:"preserve_throttles"`
+
+	Counts map[MoveState]int `json:"move_counts"`
+	Moves  []JobMove         `json:"-"` // by partition; nil until ReadJob has read them
+	// InForce is false until the controller has acted on the last order.
+	InForce bool `json:"-"`
+}
+
+// JobMove is one partition's part in a job.
+type JobMove struct {
+	Partition
+	TopicID  string
+	From, To []int32
+	Replaces []int32 // the target of a move that was under way when this one was planned
+	State    MoveState
+}
+
+// MoveState says how a JobMove stands.
+type MoveState string
+
+// A move is waiting, then started, and ends in one of the other states.
+const (
+	MoveWaiting    MoveState = "waiting"
+	MoveStarted    MoveState = "started"
+	MoveDone       MoveState = "done"
+	MoveCancelled  MoveState = "cancelled"
+	MoveSuperseded MoveState = "superseded" // something else has moved the partition
+	MoveDeleted    MoveState = "deleted"
+)
+
+var moveStates = map[job.Mark]MoveState{
+	job.Waiting: MoveWaiting, job.Started: MoveStarted, job.Done: MoveDone,
+	job.Cancelled: MoveCancelled, job.Superseded: MoveSuperseded, job.Deleted: MoveDeleted,
+}
+
+// JobOrder stores a job, if it has Moves, or else changes one. What is nil stays as it is.
+type JobOrder struct {
+	Moves      []JobMove // by partition
+	RollbackOf string
+
+	BytesPerSecond    *int64
+	MovesPerBrokerMax *int
+	Elect             *bool
+	PreserveThrottles *bool
+	Paused            *bool
+	Cancel            []bool // for each of the job's moves
+}
+
+// Jobs lists the jobs, without their moves. A cluster of Apache Kafka alone has none.
+func (c *Cluster) Jobs(ctx context.Context) (JobList, error) {
+	listing, err := c.askAboutJobs(ctx, wire.DescribeJobs, job.Query{})
+	if err != nil {
+		return JobList{}, fmt.Errorf("listing jobs: %w", err)
+	}
+	list := JobList{Controller: int32(listing.Controller), Driven: listing.Driven}
+	for _, stored := range listing.Jobs {
+		list.Jobs = append(list.Jobs, jobOf(stored, listing, nil))
+	}
+	return list, nil
+}
+
+// ReadJob brings a job up to date by its ID. Its plan is read only if it has no Moves yet.
+func (c *Cluster) ReadJob(ctx context.Context, j *Job) error {
+	id, ok := job.ParseID(j.ID)
+	if !ok {
+		return unknownJob(j.ID)
+	}
+	listing, err := c.askAboutJobs(ctx, wire.DescribeJobs, job.Query{ID: id, Plan: j.Moves == nil})
+	return j.update(listing, err)
+}
+
+// OrderJob gives an order for a job, and brings the job up to date. It does not wait for the
+// controller. A new job needs the id after the last; if another has taken that meanwhile, the
+// error matches kerr.ReassignmentInProgress.
+func (c *Cluster) OrderJob(ctx context.Context, j *Job, order JobOrder) error {
+	id, ok := job.ParseID(j.ID)
+	if !ok {
+		return unknownJob(j.ID)
+	}
+	sent := job.Order{
+		ID: id, BytesPerSecond: order.BytesPerSecond, MovesPerBrokerMax: order.MovesPerBrokerMax,
+		Elect: order.Elect, PreserveThrottles: order.PreserveThrottles, Paused: order.Paused,
+		Withdraw: job.AllWaiting(len(order.Cancel)),
+	}
+	for i, cancel := range order.Cancel {
+		if cancel {
+			sent.Withdraw[i] = job.Cancelled
+		}
+	}
+	if order.Moves != nil {
+		j.Moves, sent.PlanName = order.Moves, rand.Text()
+		sent.RollbackOf, _ = job.ParseID(order.RollbackOf) // zero if there is none
+	}
+	for _, move := range order.Moves {
+		topicID, _ := meta.ParseTopicID(move.TopicID) // zero if the topic has none
+		sent.Plan = append(sent.Plan, job.Move{
+			Partition: meta.PartitionID(move.Partition), TopicID: topicID,
+			From: meta.BrokerIDs(move.From), To: meta.BrokerIDs(move.To), Replaces: meta.BrokerIDs(move.Replaces),
+		})
+	}
+	return j.update(c.askAboutJobs(ctx, wire.AlterJobs, sent))
+}
+
+func unknownJob(id string) error {
+	return meta.Refuse(kerr.NoReassignmentInProgress, "there is no job %q; --list --output json shows those that are kept, and Apache Kafka keeps none", id)
+}
+
+func (j *Job) update(listing job.Listing, err error) error {
+	switch {
+	case err != nil:
+		return fmt.Errorf("job %s: %w", j.ID, err)
+	case len(listing.Jobs) == 0:
+		return unknownJob(j.ID)
+	}
+	*j = jobOf(listing.Jobs[0], listing, j.Moves)
+	return nil
+}
+
+func jobOf(stored job.Job, listing job.Listing, known []JobMove) Job {
+	spec, status := stored.Spec, stored.Status
+	j := Job{
+		ID: stored.ID.String(), Ended: status.Ended, Created: spec.Created, Updated: status.Updated,
+		BytesPerSecond: spec.BytesPerSecond, MovesPerBrokerMax: spec.MovesPerBrokerMax, Elect: spec.Elect, PreserveThrottles: spec.PreserveThrottles,
+		Counts: map[MoveState]int{}, InForce: status.Ended || status.Revision >= spec.Revision,
+	}
+	if stored.Fault != "" { // nothing will come of it, so it stands in nobody's way
+		j.State, j.Waits, j.Ended, j.Moves = "unreadable", stored.Fault, true, []JobMove{}
+		return j
+	}
+	if spec.RollbackOf != 0 {
+		j.RollbackOf = spec.RollbackOf.String()
+	}
+	if len(known) == len(status.Marks) {
+		j.Moves = slices.Clone(known)
+	}
+	for _, move := range stored.Plan {
+		described := JobMove{Partition: Partition(move.Partition), From: meta.Int32s(move.From), To: meta.Int32s(move.To), Replaces: meta.Int32s(move.Replaces)}
+		if !move.TopicID.IsZero() {
+			described.TopicID = move.TopicID.String()
+		}
+		j.Moves = append(j.Moves, described)
+	}
+	wanted := false
+	for i, mark := range status.Marks {
+		j.Counts[moveStates[mark]]++
+		wanted = wanted || mark.Open() && !spec.Withdraws(i)
+		if i < len(j.Moves) {
+			j.Moves[i].State = moveStates[mark]
+		}
+	}
+	j.State = stateOf(stored, j.Counts, wanted)
+	switch {
+	case j.Ended || listing.Driven:
+	case listing.Controller == meta.NoBroker:
+		j.Waits = "the cluster has no controller"
+	default:
+		j.Waits = fmt.Sprintf("the controller is broker %d, which runs Apache Kafka and drives no jobs; "+
+			"moves under way finish, and the job carries on once a Klamm broker is the controller", listing.Controller)
+	}
+	return j
+}
+
+func stateOf(stored job.Job, counts map[MoveState]int, wanted bool) string {
+	switch ended := stored.Status.Ended; {
+	case ended && counts[MoveDone] == len(stored.Status.Marks):
+		return "completed"
+	case ended && counts[MoveCancelled] > 0:
+		return "cancelled"
+	case ended:
+		return "incomplete"
+	case !wanted:
+		return "cancelling"
+	case stored.Spec.Paused:
+		return "paused"
+	case stored.Status.Revision == 0:
+		return "pending"
+	default:
+		return "running"
+	}
+}
+
+// NextMoves picks the waiting moves that may start now, by the rule that Klamm's controller
+// applies to a job. The layout must hold the topics of the running moves too.
+func NextMoves(layout *Layout, running map[Partition]Move, waiting []JobMove, movesPerBrokerMax int) []JobMove {
+	leader := func(p Partition) meta.BrokerID {
+		placement, err := layout.Placement(p)
+		if err != nil {
+			return meta.NoBroker
+		}
+		return meta.BrokerID(placement.Leader)
+	}
+	involved := func(p Partition) []meta.BrokerID {
+		return job.Involved(meta.BrokerIDs(running[p].Origin()), meta.BrokerIDs(running[p].Target()), leader(p))
+	}
+	load := job.Load{}
+	for p := range running {
+		load.Add(involved(p), 1)
+	}
+	var next []JobMove
+	for _, move := range waiting {
+		from, to, busy := meta.BrokerIDs(move.From), meta.BrokerIDs(move.To), involved(move.Partition)
+		load.Add(busy, -1) // a move that is replaced gives up its place
+		if load.Admits(from, to, leader(move.Partition), movesPerBrokerMax, func(id meta.BrokerID) bool { return layout.Live(int32(id)) }) {
+			next, busy = append(next, move), job.Involved(from, to, leader(move.Partition))
+		}
+		load.Add(busy, 1)
+	}
+	return next
+}
