@@ -90,7 +90,8 @@ func (h *Handler) Admit(key kmsg.Key, version int16) (wire.Admission, error) {
 
 // Handle implements wire.Handler.
 func (h *Handler) Handle(ctx context.Context, caller *wire.Caller, request kmsg.Request) (wire.Reply, error) {
-	return h.routes[kmsg.Key(request.Key())].handle(h, ctx, caller, request)
+	route := h.routes[kmsg.Key(request.Key())]
+	return h.guarded(ctx, caller, request, route.permission, route.handle)
 }
 
 func millis(count int32) time.Duration { return time.Duration(count) * time.Millisecond }
