@@ -7,8 +7,10 @@ import (
 	"fmt"
 	"io"
 	"io/fs"
+	"maps"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"syscall"
 
@@ -127,10 +129,13 @@ func (d *directory) execute(plan *plan, meter *meter) error {
 			return err
 		}
 	}
-	for name, offsets := range plan.checkpoints {
-		if err := vfs.ReplaceFile(d.fs, d.join(name), storage.EncodeCheckpoint(offsets)); err != nil {
+	for _, name := range slices.Sorted(maps.Keys(plan.checkpoints)) {
+		if err := vfs.ReplaceFile(d.fs, d.join(name), storage.EncodeCheckpoint(plan.checkpoints[name])); err != nil {
 			return err
 		}
+	}
+	if err := d.fs.SyncDir(d.path); err != nil { // An earlier run may have been killed just before it synced.
+		return err
 	}
 	for _, p := range plan.partitions {
 		if err := d.remove(p.join(unfinishedName)); err != nil {
