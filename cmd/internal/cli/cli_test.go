@@ -60,7 +60,7 @@ func TestBadUsageListsEveryFault(t *testing.T) {
 		"topics --alter --topic a --config x=1 --delete-config x":              {"given to both"},
 		"topics --list --zookeeper z --bootstrap-server b":                     {"cannot be used with --zookeeper"},
 		"reassign --execute --throttle 0":                                      {"needs --reassignment-json-file", "at least 1"},
-		"reassign --generate --broker-list 1,b --additional":                   {"needs --topics-to-move-json-file", `"b" is not`, "goes with --execute"},
+		"reassign --generate --broker-list 1,b --additional":                   {`"b" is not`, "goes with --execute"},
 		"reassign --generate --broker-list , --topics-to-move-json-file t":     {"names no broker"},
 		"elect --partition -1":                                                 {"needs --topic", "at least 0"},
 		"kafka-leader-election":                                                {"preferred or unclean", "exactly one"},

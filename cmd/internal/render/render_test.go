@@ -63,7 +63,7 @@ func TestTextIsKafkas(t *testing.T) {
 		{Description(description, admin.DescribeOptions{Unavailable: true}), partitions},
 		{Deletion(admin.Deletion{Topics: []string{"m"}}, true), "Topic m is marked for deletion.\n"},
 		{Deletion(admin.Deletion{Topics: []string{"m"}}, false), ""},
-		{Proposal(reassign.Proposal{Current: plan, Proposed: plan}), "Current partition replica assignment\n" + rollback + "\nProposed partition reassignment configuration\n" + rollback},
+		{Generated(reassign.Proposal{Current: plan, Proposed: plan}, false, false), "Current partition replica assignment\n" + rollback + "\nProposed partition reassignment configuration\n" + rollback},
 		{
 			Execution(reassign.Execution{Started: plan.Partitions, Rollback: plan, Throttle: reassign.Throttle{BytesPerSecond: 100000}}),
 			"Current partition replica assignment\n\n" + rollback + "\nSave this to use as the --reassignment-json-file option during rollback\n" +
