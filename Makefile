@@ -15,7 +15,7 @@ DIST          := klamm-$(VERSION)-$(shell go env GOOS)-$(shell go env GOARCH)
 # The race detector needs cgo, and so a C compiler.
 RACE ?= $(shell [ "$$(go env CGO_ENABLED)" = 1 ] && command -v "$$(go env CC)" >/dev/null && echo -race)
 
-.PHONY: build demo test interop lint bench jars install dist clean
+.PHONY: build demo test interop chaos lint bench jars install dist clean
 
 build:
 	CGO_ENABLED=0 go build -trimpath -ldflags '-X main.version=$(VERSION)' -o bin/klamm ./cmd/klamm
@@ -36,6 +36,9 @@ lint: $(GOLANGCI_LINT)-$(GOLANGCI_LINT_VERSION)
 
 bench: build $(filter .cache/kafka/3.9.%,$(KAFKA_JARS))
 	@CGO_ENABLED=0 go run -trimpath ./cmd/internal/bench -klamm bin/klamm $(BENCHFLAGS)
+
+chaos: build
+	@CGO_ENABLED=0 go run -trimpath ./cmd/internal/chaos -klamm bin/klamm $(CHAOSFLAGS)
 
 jars: $(KAFKA_JARS) $(APPLICATIONS)
 

@@ -24,6 +24,7 @@ var layers = []string{
 	"cmd/internal/repository",
 	"cmd/internal/e2e",
 	"cmd/internal/bench",
+	"cmd/internal/chaos",
 	"cmd/internal/demo",
 	"cmd/internal/testbed",
 	"admin",
