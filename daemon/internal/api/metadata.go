@@ -31,7 +31,7 @@ func (h *Handler) metadata(ctx context.Context, caller *wire.Caller, request *km
 	cluster := h.firstCluster(ctx)
 	var refusals map[string]error
 	if h.Settings.Broker().AutoCreateTopics && (request.AllowAutoTopicCreation || request.Version < metadataAutoCreateFlagVersion) {
-		cluster, refusals = h.autoCreate(ctx, cluster, request.Topics)
+		cluster, refusals = h.autoCreate(ctx, caller, cluster, request.Topics)
 	}
 
 	response := kmsg.NewPtrMetadataResponse()
@@ -110,7 +110,7 @@ func findTopic(cluster *meta.Cluster, asked kmsg.MetadataRequestTopic, version i
 }
 
 // autoCreate creates the topics that are missing. It says of each why it might still be.
-func (h *Handler) autoCreate(ctx context.Context, cluster *meta.Cluster, asked []kmsg.MetadataRequestTopic) (*meta.Cluster, map[string]error) {
+func (h *Handler) autoCreate(ctx context.Context, caller *wire.Caller, cluster *meta.Cluster, asked []kmsg.MetadataRequestTopic) (*meta.Cluster, map[string]error) {
 	creation := kmsg.NewPtrCreateTopicsRequest()
 	creation.Version, creation.TimeoutMillis = h.routes[kmsg.CreateTopics].newest, int32(metadataWaitMax.Milliseconds())
 	refusals := map[string]error{}
@@ -129,10 +129,12 @@ func (h *Handler) autoCreate(ctx context.Context, cluster *meta.Cluster, asked [
 	if len(creation.Topics) == 0 {
 		return h.View.Cluster(), refusals
 	}
-	for _, created := range h.createTopics(ctx, nil, creation).Topics {
+	for _, created := range h.createTopicsFor(ctx, caller, creation).Topics {
 		switch err := kerr.ErrorForCode(created.ErrorCode); {
 		case err == nil:
 			h.Log.Info("created a topic on first use, as auto.create.topics.enable allows", "topic", created.Topic)
+		case errors.Is(err, kerr.TopicAuthorizationFailed):
+			refusals[created.Topic] = err
 		case !errors.Is(err, kerr.TopicAlreadyExists) && !errors.Is(err, kerr.RequestTimedOut):
 			refusals[created.Topic] = err
 			h.Log.Warn("cannot create a topic on first use", "topic", created.Topic, "error", *created.ErrorMessage)
