@@ -77,6 +77,7 @@ func kafkaDisk(t testing.TB) disk {
 var brokerSettings = sync.OnceValues(func() (*config.Broker, error) {
 	return config.Parse(map[string]string{
 		"log.dirs": root, "zookeeper.connect": "localhost:2181", "log.segment.bytes": "1000", "log.index.interval.bytes": "150",
+		"log.cleanup.policy": "compact,delete", "log.cleaner.dedupe.buffer.size": "100000",
 	})
 })
 
@@ -106,7 +107,7 @@ func (d disk) fill() *storage.Store {
 	sequence, now := int32(0), meta.Timestamp(time.Now().UnixMilli())
 	for offset := range batchCount {
 		var builder record.Builder
-		entry := record.Record{Value: fmt.Appendf(nil, "the value at offset %02d", offset)}
+		entry := record.Record{Key: fmt.Appendf(nil, "k%d", offset%3), Value: fmt.Appendf(nil, "a value at offset %02d", offset)}
 		switch {
 		case offset%5 == 4 && offset < openFrom:
 			builder = record.Builder{Producer: &record.Producer{ID: 7, BaseSequence: -1}, Transactional: true, Control: true}
@@ -240,15 +241,18 @@ func allBut(first, last meta.Offset) (offsets []meta.Offset) {
 	return offsets
 }
 
-// crashesDuring returns the disks that a kill or a power cut could leave, before each write of the action.
-func (d disk) crashesDuring(action func()) (disks []disk) {
+// crashesDuring returns the disks that a kill and a power cut would leave, before each write of the action.
+func (d disk) crashesDuring(action func()) (killed, cut []disk) {
+	var mutex sync.Mutex
 	d.SetFault(func(operation vfs.Operation) error {
 		if operation.Writes {
-			disks = append(disks, d.on(d.Crash()), d.on(d.Kill()))
+			mutex.Lock()
+			defer mutex.Unlock()
+			killed, cut = append(killed, d.on(d.Kill())), append(cut, d.on(d.Crash()))
 		}
 		return nil
 	})
 	defer d.SetFault(nil)
 	action()
-	return disks
+	return killed, cut
 }

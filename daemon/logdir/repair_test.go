@@ -166,7 +166,7 @@ func TestRepairCanBeInterruptedAnywhere(t *testing.T) {
 			d.flip(late, lateAt+70, 1)
 			damaged := map[string][]byte{early: d.read(early), late: d.read(late)}
 			want := slices.DeleteFunc(allBut(5, 5), func(offset meta.Offset) bool { return offset == 29 })
-			for _, left := range d.crashesDuring(func() { d.repair(true) }) {
+			for _, left := range slices.Concat(d.crashesDuring(func() { d.repair(true) })) {
 				if len(left.verify().Findings) == 0 {
 					equal(t, "offsets of a log that passes", left.served(), want)
 				}

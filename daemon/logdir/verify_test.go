@@ -38,14 +38,14 @@ func TestKafkasDirectoryIsSound(t *testing.T) {
 
 func TestWhateverAKilledBrokerLeavesIsSound(t *testing.T) {
 	d := disk{vfs.NewMemory(), t}
-	disks := d.crashesDuring(func() {
+	killed, _ := d.crashesDuring(func() {
 		store := d.fill()
 		must(t, store.Log(orders).TruncateTo(8))
 		must(t, store.Close())
 	})
 	checked := 0
-	for i, left := range disks {
-		if _, err := left.Stat(folder); err == nil && i%2 == 1 {
+	for _, left := range killed {
+		if _, err := left.Stat(folder); err == nil {
 			left.isSound()
 			checked++
 		}
