@@ -86,8 +86,8 @@ type diagnosis struct {
 	HealthOptions
 	disks         []client.Disk
 	brokerConfigs map[int32][]kmsg.DescribeConfigsResponseResourceConfig
-	stuck         map[client.Partition]string // and why
-	reassigning   bool                        // or may be, so throttles are in use
+	stuck         []reassign.PartitionMove
+	reassigning   bool // or may be, so throttles are in use
 	unchecked     []error
 	findings      []Finding
 }
@@ -128,12 +128,16 @@ func (d *diagnosis) inquireAboutMoves(ctx context.Context, cluster *client.Clust
 		d.noController = fmt.Errorf("the controller does not answer (%w)", err)
 		return
 	}
-	d.reassigning, d.stuck = len(list.Moves) > 0, map[client.Partition]string{}
+	d.reassigning = len(list.Moves) > 0
+	for _, job := range list.Jobs {
+		d.reassigning = d.reassigning || !job.Ended // a paused job keeps its throttles
+	}
+	d.stuck = slices.DeleteFunc(list.Moves, func(move reassign.PartitionMove) bool { return move.Stuck == "" })
 }
 
 func (d *diagnosis) report() HealthReport {
 	d.findings = []Finding{}
-	for _, check := range []func(){d.checkBrokers, d.checkReplication, d.checkInternalTopics, d.checkLeaders, d.checkRacks, d.checkMoves, d.checkDisks} {
+	for _, check := range []func(){d.checkBrokers, d.checkReplication, d.checkInternalTopics, d.checkLeaders, d.checkRacks, d.checkMoves, d.checkThrottles, d.checkDisks} {
 		check()
 	}
 	order := []Severity{Critical, Warning, Notice}

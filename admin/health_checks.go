@@ -1,6 +1,7 @@
 package admin
 
 import (
+	"cmp"
 	"fmt"
 	"maps"
 	"slices"
@@ -190,15 +191,19 @@ func (d *diagnosis) checkRacks() {
 	d.findAmong(huddled, "rack-violation", "replicas share a rack although another is free", d.replan(""))
 }
 
+// checkMoves makes a finding for each job, with the cause that holds up its first move.
 func (d *diagnosis) checkMoves() {
-	byCause := map[string][]client.Partition{}
-	for _, p := range slices.SortedFunc(maps.Keys(d.stuck), client.Partition.Compare) {
-		byCause[d.stuck[p]] = append(byCause[d.stuck[p]], p)
+	byJob, causes := map[string][]client.Partition{}, map[string]string{}
+	for _, move := range d.stuck {
+		byJob[move.Job], causes[move.Job] = append(byJob[move.Job], move.Partition), cmp.Or(causes[move.Job], move.Stuck)
 	}
-	for _, cause := range slices.Sorted(maps.Keys(byCause)) {
-		d.findAmong(byCause[cause], "stuck-move", "moves are stuck ("+cause+")",
-			"start the broker or raise the throttle; or give up with: "+d.command("reassign --cancel --reassignment-json-file plan.json"))
+	for _, job := range slices.Sorted(maps.Keys(byJob)) {
+		d.findAmong(byJob[job], "stuck-move", "moves are stuck ("+causes[job]+")", fmt.Sprintf("remove the cause, which %s gives for each; or give up: %s",
+			d.command("reassign --list"), d.command("reassign --cancel %s", cmp.Or(job, "--reassignment-json-file PLAN"))))
 	}
+}
+
+func (d *diagnosis) checkThrottles() {
 	if d.reassigning {
 		return
 	}

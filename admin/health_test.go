@@ -12,6 +12,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"klamm/daemon/client"
+	"klamm/reassign"
 )
 
 // soundCluster has a-0 on brokers 0, 1 and 2, all in sync, with a min ISR of 2. Broker 3 is idle.
@@ -44,7 +45,9 @@ func TestEachFaultIsFoundWithItsRemedy(t *testing.T) {
 			p.Replicas = []int32{0, 1, 2, 3}
 			p.Move = &client.Move{Replicas: p.Replicas, Adding: []int32{3}, Removing: []int32{0}}
 		}, "", ""},
-		{func(d *diagnosis, p *partitionCondition) { d.stuck = map[client.Partition]string{p.Partition: "why"} }, "stuck-move", "--cancel"},
+		{func(d *diagnosis, p *partitionCondition) {
+			d.stuck = []reassign.PartitionMove{{Partition: p.Partition, Job: "7"}}
+		}, "stuck-move", "--cancel 7"},
 		{func(d *diagnosis, _ *partitionCondition) { d.brokerConfigs = rate }, "leftover-throttle", "brokers --entity-name 1 --delete-config leader."},
 		{func(d *diagnosis, _ *partitionCondition) { d.brokerConfigs, d.reassigning = rate, true }, "", ""},
 		{func(d *diagnosis, _ *partitionCondition) {

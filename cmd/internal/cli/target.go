@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"maps"
 	"os"
 	"strings"
 	"time"
@@ -28,7 +29,8 @@ const (
 type target struct {
 	*app
 	bootstrapServers, zooKeeper, commandConfig string
-	contextName                                string
+	contextName, zooKeeperConfig               string
+	properties                                 map[string]string // laid over the files'
 	timeout                                    timeout
 	wait                                       bool         // lifts the default timeout
 	pinned                                     namedCluster // set by options
@@ -42,6 +44,7 @@ func (t *target) addFlags(command *cobra.Command) {
 	flags.StringVar(&t.contextName, "context", "", "act only on the cluster with this `name` (default: $KLAMM_CONTEXT); see klamm context")
 	_ = command.RegisterFlagCompletionFunc("context", t.completeContexts) // as in complete
 	flags.StringVar(&t.commandConfig, "command-config", "", "`file` of client properties")
+	flags.StringVar(&t.zooKeeperConfig, "zk-tls-config-file", "", "`file` of zookeeper.ssl.* and zookeeper.digest.* properties")
 	flags.Var(&t.timeout, "timeout", "how long to wait, as 30s or in milliseconds (default: 30s, or no limit with --wait)")
 	t.addOutputFlag(command)
 	t.offerNames(command)
@@ -88,10 +91,19 @@ func (t *target) optionsFor(to namedCluster) (options client.Options, err error)
 	} else {
 		options.BootstrapServers = split(cmp.Or(to.BootstrapServers, defaultBootstrapServer), ",")
 	}
-	if to.CommandConfig != "" {
-		options.Properties, err = readFile(t.app, to.CommandConfig, readProperties)
+	options.Properties = map[string]string{}
+	for _, path := range []string{to.CommandConfig, t.zooKeeperConfig} {
+		if path == "" {
+			continue
+		}
+		properties, err := readFile(t.app, path, readProperties)
+		if err != nil {
+			return options, err
+		}
+		maps.Copy(options.Properties, properties)
 	}
-	return options, err
+	maps.Copy(options.Properties, t.properties)
+	return options, nil
 }
 
 func addressIn(options client.Options) string {
