@@ -124,7 +124,7 @@ func do[R any](ctx context.Context, c *Coordinator, id string, operation func(*m
 	if id == "" || len(id) > idBytesMax {
 		return result, kerr.InvalidRequest
 	}
-	return coordinator.Do(ctx, c.machines, c.machines.PartitionOf(id), operation)
+	return coordinator.Do(ctx, c.machines, c.machines.AwaitPartitionOf(ctx, id), operation)
 }
 
 // patiently is do, and once more if the last transaction was still ending and soon has.

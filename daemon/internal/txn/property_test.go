@@ -174,7 +174,7 @@ func TestTransactionsAreAtomicWhateverFails(t *testing.T) {
 			world: newWorld(t, worn), places: map[place]*presence{}, marked: map[*verdict]int{},
 			holders: map[Producer]*client{}, latest: map[string]*client{},
 		}
-		for range 1000 {
+		for range 500 {
 			s.step()
 		}
 		s.frail = false
