@@ -76,7 +76,7 @@ func TestIncrementalAlterConfigs(t *testing.T) {
 		{resource{kmsg.ConfigResourceTypeBrokerLogger, "0"}, "set root=INFO", kerr.InvalidRequest, "only topics and brokers"},
 		{broker0, "set log.dirs=/a", kerr.InvalidConfig, "restart"},
 		{broker0, "set log.retention.hours=1", kerr.InvalidConfig, "use log.retention.ms"},
-		{broker0, "set ssl.key.password=x", kerr.InvalidConfig, "no effect"},
+		{broker0, "set ssl.key.password=x", kerr.InvalidConfig, "cannot be changed while Klamm runs"},
 	} {
 		code, message := o.change(t, c.resource, "set compression.type=gzip", c.edit)
 		expect(t, code, message, c.code, c.fragment)

@@ -29,6 +29,9 @@ func (o Ops) DescribeConfigs(ctx context.Context, request *kmsg.DescribeConfigsR
 	if readErr == nil {
 		topicConfigs, readErr = o.readForTopics(ctx, topicNames(resources), topicConfigPath)
 	}
+	if readErr == nil && o.Local != nil {
+		readErr = o.catchUp(ctx, resources, view, topicConfigs)
+	}
 	for i, wanted := range request.Resources {
 		answer := kmsg.NewDescribeConfigsResponseResource()
 		answer.ResourceType, answer.ResourceName = wanted.ResourceType, wanted.ResourceName
@@ -41,6 +44,26 @@ func (o Ops) DescribeConfigs(ctx context.Context, request *kmsg.DescribeConfigsR
 		response.Resources = append(response.Resources, answer)
 	}
 	return response
+}
+
+// catchUp puts in force what is about to be described, without waiting for the notice. Commands
+// take a broker that shows a change for one that acts on it.
+func (o Ops) catchUp(ctx context.Context, resources []resource, view configView, topicConfigs map[string]zkstore.Node) error {
+	var stale []zkstore.Entity
+	for _, r := range resources {
+		entity, err := view.locate(r)
+		if err != nil {
+			continue // its answer says why
+		}
+		if r.isTopic() {
+			if overrides, err := zkstore.DecodeConfig(topicConfigs[r.name].Data); err == nil && !o.Local.HasTopicOverrides(r.name, overrides) {
+				stale = append(stale, entity)
+			}
+		} else if entity == zkstore.DefaultBrokerEntity || entity == zkstore.BrokerEntity(o.Self) {
+			stale = append(stale, entity)
+		}
+	}
+	return o.Session.ReloadConfigs(ctx, o.Local, slices.Compact(slices.Sorted(slices.Values(stale))))
 }
 
 // configView is what describing and altering settings both start from.
