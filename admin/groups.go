@@ -176,13 +176,13 @@ func (b liveBrokers) describeGroups(ctx context.Context, selection GroupSelectio
 	if len(names) == 0 {
 		return nil, faults.ErrorOrNil()
 	}
-	described, err := kadm.NewClient(b.Client).DescribeGroups(ctx, names...)
+	described, err := b.askCoordinators(ctx, names...)
 	var groups []Group
 	for _, name := range names {
 		group, answered := described[name]
 		switch {
 		case !answered:
-			group.Err = cmp.Or(firstCause(err), errUnanswered)
+			group.Err = cmp.Or(err, errUnanswered)
 		case errors.Is(group.Err, kerr.GroupIDNotFound):
 			group.State, group.Err = groupDead, nil
 		}
@@ -193,6 +193,20 @@ func (b liveBrokers) describeGroups(ctx context.Context, selection GroupSelectio
 		}
 	}
 	return groups, faults.ErrorOrNil()
+}
+
+// askCoordinators waits out the creation of __consumer_offsets, or a change of its leaders.
+func (b liveBrokers) askCoordinators(ctx context.Context, names ...string) (described kadm.DescribedGroups, obstacle error) {
+	err := client.Poll(ctx, func() (bool, error) {
+		answer, err := kadm.NewClient(b.Client).DescribeGroups(ctx, names...)
+		if err != nil && ctx.Err() != nil {
+			return false, err // what the attempt before found says more
+		}
+		described, obstacle = answer, cmp.Or(firstCause(err), answer.Error())
+		_, brokerGone := errors.AsType[*net.OpError](obstacle)
+		return !kerr.IsRetriable(obstacle) && !brokerGone, nil
+	})
+	return described, cmp.Or(obstacle, err)
 }
 
 // firstCause looks into the library's list of failures, which errors.Is cannot.

@@ -105,13 +105,12 @@ func DeleteOffsets(ctx context.Context, cluster *client.Cluster, group string, t
 	for _, partition := range partitions {
 		set.Add(partition.Topic, partition.Index)
 	}
-	requests := kadm.NewClient(brokers.Client)
-	if err := multierror.Append(err, checkUnsubscribed(ctx, requests, group, set)).ErrorOrNil(); err != nil {
+	if err := multierror.Append(err, brokers.checkUnsubscribed(ctx, group, set)).ErrorOrNil(); err != nil {
 		return OffsetDeletion{}, err
 	}
 	var faults *multierror.Error
 	if !options.DryRun {
-		answers, err := requests.DeleteOffsets(ctx, group, set)
+		answers, err := kadm.NewClient(brokers.Client).DeleteOffsets(ctx, group, set)
 		if err != nil {
 			return OffsetDeletion{}, groupFault(group, err)
 		}
@@ -129,13 +128,13 @@ func DeleteOffsets(ctx context.Context, cluster *client.Cluster, group string, t
 	return OffsetDeletion{Group: group, Partitions: partitions, DryRun: options.DryRun}, faults.ErrorOrNil()
 }
 
-func checkUnsubscribed(ctx context.Context, requests *kadm.Client, name string, set kadm.TopicsSet) error {
-	described, err := requests.DescribeGroups(ctx, name)
+func (b liveBrokers) checkUnsubscribed(ctx context.Context, name string, set kadm.TopicsSet) error {
+	described, err := b.askCoordinators(ctx, name)
 	group := described[name]
 	if group.State == groupDead {
 		return noSuchGroup(name)
 	}
-	if err = cmp.Or(firstCause(err), group.Err); err != nil {
+	if err != nil {
 		return groupFault(name, err)
 	}
 	var faults *multierror.Error

@@ -114,7 +114,29 @@ func (c *configs) execute(command *cobra.Command, _ []string) error {
 	if err := u.err(); err != nil {
 		return err
 	}
+	if c.selection.Type == client.Users && len(c.change.Set) > 0 && !c.options.DryRun {
+		if err := c.allowFirstUser(command.Context()); err != nil {
+			return err
+		}
+	}
 	return c.run(command.Context(), c.alter)
+}
+
+// allowFirstUser is for brokers that log in to each other by SCRAM, and so need a user before any has started.
+func (c *configs) allowFirstUser(ctx context.Context) error {
+	options, err := c.target.options()
+	if err != nil {
+		return err
+	}
+	c.properties = options.Properties // standard input cannot be read again
+	if options.ZooKeeper == "" || c.pinned.ClusterID != "" {
+		return nil
+	}
+	wasEmpty, err := client.PrepareZooKeeper(ctx, options)
+	if wasEmpty {
+		c.say("Warning: no broker has ever started in ZooKeeper at %s. If one should have, check the address and its chroot.", options.ZooKeeper)
+	}
+	return err
 }
 
 // parseEntity returns an error for what is good usage in Kafka, but cannot be done here.

@@ -79,8 +79,8 @@ func readFormatProperties(r io.Reader) (map[string]string, error) {
 }
 
 // stream connects, and calls work with no limit on its time.
-func stream(ctx context.Context, options client.Options, work func(*client.Cluster) error) error {
-	cluster, err := client.Connect(ctx, options)
+func (c *consoleFlags) stream(ctx context.Context, options client.Options, work func(*client.Cluster) error) error {
+	cluster, err := c.connect(ctx, options)
 	if err != nil {
 		return err
 	}

@@ -93,7 +93,7 @@ func (c *consume) execute(command *cobra.Command, _ []string) error {
 	brokenPipe := make(chan os.Signal, 1)
 	signal.Notify(brokenPipe, syscall.SIGPIPE)
 	defer signal.Stop(brokenPipe)
-	return stream(command.Context(), options, func(cluster *client.Cluster) error {
+	return c.stream(command.Context(), options, func(cluster *client.Cluster) error {
 		count, err := consumer.Run(command.Context(), cluster, output)
 		c.say("Processed a total of %d messages", count)
 		return err

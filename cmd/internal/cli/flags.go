@@ -94,7 +94,7 @@ func (u *usage) err() error {
 // has reports whether a flag was given, and not as --flag=false.
 func (u *usage) has(name string) bool {
 	flag := u.flags.Lookup(name)
-	return flag.Changed && (flag.Value.Type() != "bool" || flag.Value.String() == "true")
+	return flag != nil && flag.Changed && (flag.Value.Type() != "bool" || flag.Value.String() == "true")
 }
 
 // oneOf returns the one of the flags that was given.

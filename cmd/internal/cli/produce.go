@@ -92,7 +92,7 @@ func (p *produce) execute(command *cobra.Command, _ []string) error {
 	if err := p.checkFile(producer); err != nil {
 		return err
 	}
-	return stream(command.Context(), options, func(cluster *client.Cluster) error {
+	return p.stream(command.Context(), options, func(cluster *client.Cluster) error {
 		var production console.Production
 		if p.dryRun {
 			if production, err = producer.Check(p.Stdin); err != nil {
