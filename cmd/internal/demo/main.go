@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"os"
 	"os/signal"
 	"path/filepath"
@@ -82,14 +83,14 @@ func (d demo) tour(ctx context.Context) error {
 	}{
 		{"Create a topic of three partitions, each on two brokers.",
 			d.commands("kafka-topics --create --topic "+topic+" --replica-assignment 0:1,1:2,2:0", describe)},
-		{"Write to it with an ordinary Kafka client, franz-go.", d.write},
+		{"Write a file to it. Each line has a key, which chooses the partition.", d.write},
 		{"Plan to move partition 0 from brokers 0 and 1 to brokers 2 and 0.", d.savePlan},
 		{"Move it. The new replica is copied before the old one is dropped.",
 			d.commands("kafka-reassign-partitions --execute --reassignment-json-file "+planFile+" --throttle 10000000 --wait", describe)},
 		{"Broker 0 still leads partition 0, but broker 2 now comes first. Hand over to it.",
 			d.commands("preferred-leader-election --topic "+topic, describe)},
 		{"See what each broker stores.", d.commands("kafka-log-dirs --describe")},
-		{"Read the topic from its start.", d.read},
+		{"Read the topic from its start, as a consumer group.", d.read},
 	}
 	for _, step := range steps {
 		explain(step.purpose)
@@ -107,20 +108,38 @@ func (d demo) commands(lines ...string) func(context.Context) error {
 	return func(ctx context.Context) error {
 		for _, line := range lines {
 			fmt.Println("$ klamm", line)
-			words := strings.Fields(line)
-			command := d.klamm.Command(words[0], words[1:]...)
-			command.Dir, command.Stdout, command.Stderr = d.dir, os.Stdout, os.Stderr
-			command.Env = append(command.Environ(), "KLAMM_BOOTSTRAP_SERVER="+d.bootstrap, "KLAMM_ZOOKEEPER=")
-			process, err := testbed.Start(command)
-			if err == nil {
-				err = process.Wait(ctx)
-			}
-			if err != nil {
+			if err := d.execute(ctx, strings.Fields(line)); err != nil {
 				return fmt.Errorf("klamm %s: %w", line, err)
 			}
 		}
 		return nil
 	}
+}
+
+// execute runs one command line, which may end in "< FILE" or "> FILE".
+func (d demo) execute(ctx context.Context, words []string) (err error) {
+	stdin, stdout := io.Reader(nil), os.Stdout
+	if last := len(words) - 1; last > 0 && (words[last-1] == "<" || words[last-1] == ">") {
+		file, openErr := os.OpenFile(filepath.Join(d.dir, words[last]), os.O_RDWR|os.O_CREATE, 0o644)
+		if openErr != nil {
+			return openErr
+		}
+		defer func() { err = errors.Join(err, file.Close()) }()
+		if words[last-1] == "<" {
+			stdin = file
+		} else {
+			stdout = file
+		}
+		words = words[:last-1]
+	}
+	command := d.klamm.Command(words[0], words[1:]...)
+	command.Dir, command.Stdin, command.Stdout, command.Stderr = d.dir, stdin, stdout, os.Stderr
+	command.Env = append(command.Environ(), "KLAMM_BOOTSTRAP_SERVER="+d.bootstrap, "KLAMM_ZOOKEEPER=")
+	process, err := testbed.Start(command)
+	if err != nil {
+		return err
+	}
+	return process.Wait(ctx)
 }
 
 func (d demo) savePlan(context.Context) error {

@@ -3,58 +3,48 @@ package main
 import (
 	"context"
 	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
 	"strings"
-
-	"github.com/twmb/franz-go/pkg/kgo"
 )
 
-func key(number int) string { return fmt.Sprint("order-", number) }
+const (
+	sentFile = "orders.txt"
+	readFile = "read.txt"
+	group    = "billing"
+)
 
-func valueFor(key string) string { return "the contents of " + key }
-
-func (d demo) client(options ...kgo.Opt) (*kgo.Client, error) {
-	return kgo.NewClient(append(options, kgo.SeedBrokers(strings.Split(d.bootstrap, ",")...))...)
+func orders() []string {
+	lines := make([]string, recordCount)
+	for i := range lines {
+		lines[i] = fmt.Sprintf("order-%04d\tthe contents of order %[1]d\n", i)
+	}
+	return lines
 }
 
 func (d demo) write(ctx context.Context) error {
-	client, err := d.client(kgo.DefaultProduceTopic(topic))
-	if err != nil {
+	if err := os.WriteFile(filepath.Join(d.dir, sentFile), []byte(strings.Join(orders(), "")), 0o644); err != nil {
 		return err
 	}
-	defer client.Close()
-	records := make([]*kgo.Record, recordCount)
-	for i := range records {
-		records[i] = kgo.KeyStringRecord(key(i), valueFor(key(i)))
-	}
-	if err := client.ProduceSync(ctx, records...).FirstErr(); err != nil {
-		return fmt.Errorf("write %s: %w", topic, err)
-	}
-	fmt.Printf("Wrote %d records, each acknowledged by both its replicas.\n", recordCount)
-	return nil
+	return d.commands(
+		"kafka-console-producer --topic "+topic+" --property parse.key=true < "+sentFile,
+		"kafka-get-offsets --topic "+topic)(ctx)
 }
 
 func (d demo) read(ctx context.Context) error {
-	client, err := d.client(kgo.ConsumeTopics(topic))
+	err := d.commands(
+		fmt.Sprintf("kafka-console-consumer --topic %s --group %s --from-beginning --max-messages %d --property print.key=true > %s", topic, group, recordCount, readFile),
+		"kafka-consumer-groups --describe --group "+group)(ctx)
 	if err != nil {
 		return err
 	}
-	defer client.Close()
-	unread := map[string]bool{}
-	for i := range recordCount {
-		unread[key(i)] = true
+	read, err := os.ReadFile(filepath.Join(d.dir, readFile))
+	if err != nil {
+		return err
 	}
-	for len(unread) > 0 {
-		fetches := client.PollFetches(ctx)
-		if err := fetches.Err(); err != nil {
-			return fmt.Errorf("%d records are still unread: %w", len(unread), err)
-		}
-		for _, record := range fetches.Records() {
-			key := string(record.Key)
-			if !unread[key] || string(record.Value) != valueFor(key) {
-				return fmt.Errorf("the record at offset %d of partition %d is a duplicate or was changed", record.Offset, record.Partition)
-			}
-			delete(unread, key)
-		}
+	if !slices.Equal(slices.Sorted(strings.Lines(string(read))), orders()) {
+		return fmt.Errorf("%s and %s hold different lines", sentFile, readFile)
 	}
 	fmt.Printf("Read back all %d records, each once and unchanged.\n", recordCount)
 	return nil
