@@ -15,6 +15,7 @@ import (
 func startGroupCoordinator(t *testing.T) (*testCluster, *testBroker) {
 	c := startCluster(t, 1, map[string]string{
 		"offsets.topic.replication.factor": "1", "offsets.topic.num.partitions": "1", "group.initial.rebalance.delay.ms": "0",
+		"transaction.state.log.replication.factor": "1", "transaction.state.log.num.partitions": "1", "transaction.state.log.min.isr": "1",
 	})
 	b := c.brokers[0]
 	c.create("jobs", nil, []int32{0})
@@ -105,6 +106,35 @@ func TestOffsetsAreRefusedAndRemoved(t *testing.T) {
 	if offset := b.committedJobs(9, "second"); offset != -1 {
 		t.Fatalf("the offset %d outlived its topic", offset)
 	}
+}
+
+func TestOffsetsCommitWithTheirTransaction(t *testing.T) {
+	_, b := startGroupCoordinator(t)
+	var producer *kmsg.InitProducerIDResponse
+	until(t, "the producer has an id", func() bool {
+		ask[*kmsg.FindCoordinatorResponse](b, &kmsg.FindCoordinatorRequest{Version: 1, CoordinatorKey: "app", CoordinatorType: 1})
+		producer = ask[*kmsg.InitProducerIDResponse](b, &kmsg.InitProducerIDRequest{
+			TransactionalID: new("app"), TransactionTimeoutMillis: 60_000, ProducerID: -1, ProducerEpoch: -1,
+		})
+		return producer.ErrorCode == 0
+	})
+	id, epoch := producer.ProducerID, producer.ProducerEpoch
+	send := func(offset int64) int16 {
+		return ask[*kmsg.TxnOffsetCommitResponse](b, &kmsg.TxnOffsetCommitRequest{
+			Version: 3, TransactionalID: "app", Group: "team", ProducerID: id, ProducerEpoch: epoch, Generation: -1,
+			Topics: []kmsg.TxnOffsetCommitRequestTopic{{Topic: "jobs", Partitions: []kmsg.TxnOffsetCommitRequestTopicPartition{{Offset: offset}}}},
+		}).Topics[0].Partitions[0].ErrorCode
+	}
+	wantCode(t, send(1), kerr.InvalidTxnState) // the group is not part of a transaction yet
+	add := &kmsg.AddOffsetsToTxnRequest{TransactionalID: "app", ProducerID: id, ProducerEpoch: epoch, Group: "team"}
+	wantCode(t, ask[*kmsg.AddOffsetsToTxnResponse](b, add).ErrorCode, nil)
+	wantCode(t, send(2), nil)
+	wantCode(t, send(3), nil)
+	if offset := b.committedJobs(9, "team"); offset != -1 {
+		t.Fatalf("offset %d counts before its transaction has committed", offset)
+	}
+	wantCode(t, ask[*kmsg.EndTxnResponse](b, &kmsg.EndTxnRequest{TransactionalID: "app", ProducerID: id, ProducerEpoch: epoch, Commit: true}).ErrorCode, nil)
+	until(t, "the offset counts", func() bool { return b.committedJobs(9, "team") == 3 })
 }
 
 func TestInternalTopicsWaitForEnoughBrokers(t *testing.T) {
