@@ -30,6 +30,7 @@ var commands = []struct {
 	{leaderElectionCommand, "kafka-leader-election"},
 	{logDirsCommand, "kafka-log-dirs"},
 	{configsCommand, "kafka-configs"},
+	{aclsCommand, "kafka-acls"},
 	{groupsCommand, "kafka-consumer-groups"},
 	{getOffsetsCommand, "kafka-get-offsets"},
 	{deleteRecordsCommand, "kafka-delete-records"},

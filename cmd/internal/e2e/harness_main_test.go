@@ -57,6 +57,7 @@ func isolateEnvironment() (err error) {
 	return errors.Join(err,
 		os.Unsetenv("KLAMM_BOOTSTRAP_SERVER"),
 		os.Unsetenv("KLAMM_ZOOKEEPER"),
+		os.Unsetenv("KLAMM_CONTEXT"),
 		// By default a binary with the race detector sleeps for a second before it exits.
 		os.Setenv("GORACE", "atexit_sleep_ms=0 halt_on_error=1"))
 }
