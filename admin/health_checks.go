@@ -70,7 +70,7 @@ func (d *diagnosis) checkReplication() {
 		if minISRs[topic] > len(d.Brokers) {
 			remedy = "add brokers, or accept fewer copies: " + d.command("configs --alter --topic %s --add-config min.insync.replicas=1", topic)
 		}
-		d.findAmong(tooFew[topic], "too-few-replicas", fmt.Sprintf("fewer replicas than min.insync.replicas=%d, so writes with acks=all always fail", minISRs[topic]), remedy)
+		d.findAmong(tooFew[topic], "too-few-replicas", fmt.Sprintf("fewer replicas than min.insync.replicas=%d, so writes with acks=all fail, or on newer Kafka get fewer copies than asked", minISRs[topic]), remedy)
 	}
 }
 
