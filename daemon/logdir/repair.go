@@ -8,7 +8,6 @@ import (
 	"io"
 	"io/fs"
 	"maps"
-	"os"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -26,7 +25,14 @@ const unfinishedName = "klamm-repair.properties"
 // A segment stands for its partition. It keeps every intact batch, and a copy of each file that it changes.
 // If it is interrupted, a second run completes the work.
 func Repair(ctx context.Context, path string, execute bool, progress Progress) (Repairs, error) {
-	return repair(ctx, vfs.OS, path, execute, progress)
+	if !execute {
+		return repair(ctx, vfs.OS, path, false, progress)
+	}
+	fsys, err := forOwnerOf(path)
+	if err != nil {
+		return Repairs{}, err
+	}
+	return repair(ctx, fsys, path, true, progress)
 }
 
 func repair(ctx context.Context, fsys vfs.FS, path string, execute bool, progress Progress) (_ Repairs, err error) {
@@ -56,7 +62,7 @@ func repair(ctx context.Context, fsys vfs.FS, path string, execute bool, progres
 	report.Findings, report.Changes, report.Losses = list(report.Findings), list(report.Changes), list(report.Losses)
 	report.Unrepaired, report.Notes = list(report.Unrepaired), list(report.Notes)
 	if execute && len(plan.partitions)+len(plan.checkpoints) > 0 {
-		if err := d.checkAble(plan); err != nil {
+		if err := d.checkRoom(plan); err != nil {
 			return Repairs{}, err
 		}
 		if err := d.execute(plan, meter); err != nil {
@@ -85,8 +91,8 @@ func lock(fsys vfs.FS, root string, execute bool) (unlock func() error, err erro
 	return held.Close, nil
 }
 
-// checkAble refuses a repair that would fill the disk, or leave files that the broker may not write.
-func (d *directory) checkAble(plan *plan) error {
+// checkRoom refuses a repair that would fill the disk.
+func (d *directory) checkRoom(plan *plan) error {
 	var neededBytes int64
 	for _, change := range plan.Changes {
 		info, err := d.fs.Stat(change.File)
@@ -95,9 +101,6 @@ func (d *directory) checkAble(plan *plan) error {
 		}
 		if err != nil {
 			return err
-		}
-		if status, ok := info.Sys().(*syscall.Stat_t); ok && int(status.Uid) != os.Geteuid() {
-			return fmt.Errorf("%s belongs to user %d; repair as that user, so that the broker can still write its files", change.File, status.Uid)
 		}
 		neededBytes += 2 * info.Size()
 	}

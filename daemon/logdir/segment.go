@@ -75,7 +75,7 @@ func (s *segment) walk(meter *meter, headersOnly bool, visit func(vfs.File, stor
 func (s *segment) examine(meter *meter, headersOnly bool) (err error) {
 	s.end, s.minTimestamp, s.maxTimestamp = s.base, meta.NoTimestamp, meta.NoTimestamp
 	defer func() { err = errors.Join(err, s.closeIndexes()) }()
-	if !headersOnly && s.settled() {
+	if !headersOnly && (s.settled() || s.partition.narrowed) {
 		if err := s.openIndexes(); err != nil {
 			return err
 		}
@@ -92,7 +92,7 @@ func (s *segment) examine(meter *meter, headersOnly bool) (err error) {
 		s.end = piece.End
 		return nil
 	})
-	if err == nil {
+	if err == nil && s.settled() {
 		s.finishIndexes()
 	}
 	return err

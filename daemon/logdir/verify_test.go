@@ -34,6 +34,15 @@ func TestKafkasDirectoryIsSound(t *testing.T) {
 	}
 	d.isSound()
 	equal(t, "note", d.verify().Notes[0].Code, codeTornTail)
+
+	// The next start rebuilds this index, so it counts only for someone who asks about its segment.
+	for _, findings := range []int{0, 1} {
+		report, err := verify(t.Context(), d, active+".log", nil)
+		must(t, err)
+		equal(t, "findings in the segment", len(report.Findings), findings)
+		d.flip(active+".index", 7, 1)
+		d.isSound()
+	}
 }
 
 func TestWhateverAKilledBrokerLeavesIsSound(t *testing.T) {

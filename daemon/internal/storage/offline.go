@@ -187,7 +187,7 @@ func NewIndexReader(source io.Reader, base meta.Offset, suffix string) *IndexRea
 	case timeIndexSuffix:
 		entryBytes = timeEntryBytes
 	}
-	return &IndexReader{source: bufio.NewReaderSize(source, 32<<10), base: base, entry: make([]byte, entryBytes)}
+	return &IndexReader{source: bufio.NewReaderSize(source, indexBufferBytes), base: base, entry: make([]byte, entryBytes)}
 }
 
 // Next returns an entry, or else io.EOF, ErrRagged or a failure to read, with At set.
