@@ -284,3 +284,20 @@ func TestVanishedDirectoryIsNoticedWithoutAWrite(t *testing.T) {
 		check(t, stop())
 	})
 }
+
+// cramped is a disk that reports no free space, though it still takes writes.
+type cramped struct{ vfs.FS }
+
+func (cramped) Space(string) (totalBytes, usableBytes int64, err error) { return 1 << 30, 0, nil }
+
+func TestMoveDoesNotFillADisk(t *testing.T) {
+	w := busy(t)
+	check(t, w.Move(orders, "/more"))
+	w.dirs[1].root.fs = cramped{w.disk}
+	w.finishMove()
+	w.isIn("/data")
+	mentions(t, errors.New(w.logged.String()), "gave up", "0 bytes free")
+	equal(t, "futures", len(w.find("/more/*-future")), 0)
+	refused(t, w.Move(orders, "/more"), kerr.KafkaStorageError)
+	check(t, w.dirs[1].err())
+}
