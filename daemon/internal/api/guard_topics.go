@@ -14,11 +14,17 @@ import (
 
 // describeTopics refuses a topic in the same way whether or not it exists. Every client may learn of the brokers.
 func describeTopics(a access, request *kmsg.MetadataRequest) verdict {
+	mayCreate := request.AllowAutoTopicCreation || request.Version < metadataAutoCreateFlagVersion
 	v := sift(request, &request.Topics, "Topics", func(t *kmsg.MetadataRequestTopic) error {
-		if name, known := a.topicName(t.Topic, t.TopicID); known {
+		switch name, known := a.topicName(t.Topic, t.TopicID); {
+		case !known:
+			return nil
+		case meta.IsInternalTopic(name) && mayCreate && a.View.Cluster().Topic(name) == nil && !a.mayOnCluster(opCreate):
+			// These do not pass through createTopicsFor.
+			return cmp.Or(a.need(opDescribe, aTopic, name), a.need(opCreate, aTopic, name))
+		default:
 			return a.need(opDescribe, aTopic, name)
 		}
-		return nil
 	})
 	noneLeft := v.refusal != nil
 	v.refusal = nil

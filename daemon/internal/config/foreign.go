@@ -33,7 +33,7 @@ var safeguards = append([]safeguard{
 	{"principal.builder.class", "set", isOtherThan("org.apache.kafka.common.security.authenticator.DefaultKafkaPrincipalBuilder"), "clients would go by other names than their ACLs expect"},
 	{"sasl.server.callback.handler.class", "set", isSet, "passwords would not be checked by that Java class"},
 	{"authorizer.zookeeper.url", "set", isSet, "ACLs would be read from the wrong ZooKeeper"},
-	{"authorizer.class.name", "set", isSet, "every client could do everything"},
+	{"authorizer.class.name", "another class than Kafka's AclAuthorizer", isOtherThan("kafka.security.authorizer.AclAuthorizer", "kafka.security.auth.SimpleAclAuthorizer"), "that Java class's rules would not apply"},
 	{"create.topic.policy.class.name", "set", isSet, "topics would be created without the policy's consent"},
 	{"alter.config.policy.class.name", "set", isSet, "settings would be changed without the policy's consent"},
 	{"max.connections.per.ip", "0", between(0, 0).allows, "addresses that are not on the list could connect"},

@@ -11,7 +11,7 @@ var foreignLive = strings.Fields(`
 
 // foreignStatic is the rest of Kafka 2.8's to 3.9's broker settings.
 var foreignStatic = strings.Fields(`
-	allow.everyone.if.no.acl.found alter.config.policy.kraft.compatibility.enable
+	alter.config.policy.kraft.compatibility.enable
 	alter.log.dirs.replication.quota.window.num alter.log.dirs.replication.quota.window.size.seconds
 	auto.include.jmx.reporter broker.heartbeat.interval.ms broker.session.timeout.ms client.quota.callback.class
 	config.providers controller.listener.names controller.quorum.append.linger.ms
@@ -66,7 +66,7 @@ var foreignStatic = strings.Fields(`
 	server.max.startup.time.ms socket.connection.setup.timeout.max.ms socket.connection.setup.timeout.ms
 	socket.listen.backlog.size socket.receive.buffer.bytes socket.send.buffer.bytes ssl.allow.dn.changes
 	ssl.allow.san.changes ssl.engine.factory.class ssl.keymanager.algorithm ssl.protocol ssl.provider
-	ssl.secure.random.implementation ssl.trustmanager.algorithm super.users telemetry.max.bytes
+	ssl.secure.random.implementation ssl.trustmanager.algorithm telemetry.max.bytes
 	unclean.leader.election.interval.ms unstable.api.versions.enable unstable.feature.versions.enable
 	zookeeper.clientCnxnSocket zookeeper.max.in.flight.requests zookeeper.metadata.migration.min.batch.size
 	zookeeper.ssl.crl.enable zookeeper.ssl.ocsp.enable zookeeper.ssl.protocol zookeeper.sync.time.ms

@@ -53,10 +53,13 @@ ignored. A setting marked **no effect** is checked and shown by DescribeConfigs,
 `
 
 const pageRefusals = `
+## Security
+
+The settings for TLS, SASL, ACLs and a secured ZooKeeper are on [their own page](security.md).
 ## Settings that stop the start
 
-Ignoring these would weaken security or durability, so the broker refuses to run with them. The same goes for a
-listener whose protocol is not 'PLAINTEXT', and for a value above that refers to one of 'config.providers'.
+Ignoring these would weaken security or durability, so the broker refuses to run with them. That holds with a
+listener’s prefix too, and for a value that refers to one of 'config.providers'.
 
 | Setting | When it is | If it were ignored |
 |---|---|---|

@@ -99,43 +99,43 @@ func TestValuesAndSynonyms(t *testing.T) {
 func TestFaults(t *testing.T) {
 	const two = "listener.security.protocol.map=PLAINTEXT:PLAINTEXT,B:PLAINTEXT "
 	for file, want := range map[string]string{
-		"num.partitions=0":                                 "at least 1",
-		"num.partitions=":                                  "whole number",
-		"log.segment.bytes=1GB":                            "no unit",
-		"log.segment.bytes=4294967296":                     "no larger than 2147483647",
-		"broker.id=1#first":                                "line of its own",
-		"delete.topic.enable=yes":                          "true or false",
-		"log.cleaner.min.cleanable.ratio=NaN":              "a number",
-		"log.retention.hours=0":                            "negative or at least 1",
-		"log.cleanup.policy=delete,shred":                  "any of compact, delete",
-		"compression.type=none":                            "uncompressed",
-		"inter.broker.protocol.version=2.7":                "3.0 to 3.9",
-		"inter.broker.protocol.version=4.0":                "3.0 to 3.9",
-		"broker.id=1 node.id=2":                            "node.id is 2",
-		"broker.id=1001":                                   "reserved.broker.max.id",
-		"broker.id.generation.enable=false":                "give the broker an id",
-		"log.dirs=":                                        "at least one directory",
-		"log.dirs=/a,/a/":                                  "twice",
-		"replica.lag.time.max.ms=100":                      "replica.fetch.wait.max.ms (500)",
-		"queued.max.request.bytes=1":                       "socket.request.max.bytes",
-		"listeners=":                                       "empty",
-		"listeners=localhost:9092":                         "NAME://HOST:PORT",
-		"listeners=PLAINTEXT://:70000":                     "65535",
-		"listeners=OTHER://:1":                             "add OTHER:PLAINTEXT",
-		"listeners=PLAINTEXT://:1,PLAINTEXT://:2":          "two are named",
-		"listeners=PLAINTEXT://:1,SSL://:2":                "only PLAINTEXT",
-		"listener.security.protocol.map=PLAINTEXT:SSL":     "only PLAINTEXT",
-		"security.inter.broker.protocol=SSL":               "on SSL",
-		"advertised.listeners=PLAINTEXT://0.0.0.0:1":       "cannot dial",
-		two + "listeners=PLAINTEXT://:1,B://:1":            "share a port",
-		two + "listeners=B://:1":                           "inter.broker.listener.name",
-		two + "advertised.listeners=PLAINTEXT://:1,B://:2": "not among listeners",
-		"control.plane.listener.name=PLAINTEXT":            "name another",
-		"control.plane.listener.name=B":                    "not advertised",
-		"authorizer.class.name=x":                          "cannot honour",
-		"zookeeper.set.acl=TRUE":                           "cannot honour",
-		"max.connections.per.ip.overrides=a:0,b:5":         "cannot honour",
-		"config.providers=file log.dirs=${file:a:b}":       "config provider",
+		"num.partitions=0":                                           "at least 1",
+		"num.partitions=":                                            "whole number",
+		"log.segment.bytes=1GB":                                      "no unit",
+		"log.segment.bytes=4294967296":                               "no larger than 2147483647",
+		"broker.id=1#first":                                          "line of its own",
+		"delete.topic.enable=yes":                                    "true or false",
+		"log.cleaner.min.cleanable.ratio=NaN":                        "a number",
+		"log.retention.hours=0":                                      "negative or at least 1",
+		"log.cleanup.policy=delete,shred":                            "any of compact, delete",
+		"compression.type=none":                                      "uncompressed",
+		"inter.broker.protocol.version=2.7":                          "3.0 to 3.9",
+		"inter.broker.protocol.version=4.0":                          "3.0 to 3.9",
+		"broker.id=1 node.id=2":                                      "node.id is 2",
+		"broker.id=1001":                                             "reserved.broker.max.id",
+		"broker.id.generation.enable=false":                          "give the broker an id",
+		"log.dirs=":                                                  "at least one directory",
+		"log.dirs=/a,/a/":                                            "twice",
+		"replica.lag.time.max.ms=100":                                "replica.fetch.wait.max.ms (500)",
+		"queued.max.request.bytes=1":                                 "socket.request.max.bytes",
+		"listeners=":                                                 "empty",
+		"listeners=localhost:9092":                                   "NAME://HOST:PORT",
+		"listeners=PLAINTEXT://:70000":                               "65535",
+		"listeners=OTHER://:1":                                       "add OTHER:PLAINTEXT",
+		"listeners=PLAINTEXT://:1,PLAINTEXT://:2":                    "two are named",
+		"security.inter.broker.protocol=SSL":                         "on SSL",
+		"advertised.listeners=PLAINTEXT://0.0.0.0:1":                 "cannot dial",
+		two + "listeners=PLAINTEXT://:1,B://:1":                      "share a port",
+		two + "listeners=B://:1":                                     "inter.broker.listener.name",
+		two + "advertised.listeners=PLAINTEXT://:1,B://:2":           "not among listeners",
+		"control.plane.listener.name=PLAINTEXT":                      "name another",
+		"control.plane.listener.name=B":                              "not advertised",
+		"authorizer.class.name=x":                                    "cannot honour",
+		"zookeeper.sasl.client=TRUE":                                 "cannot honour",
+		"config.providers=file ssl.key.password=${file:x}":           "config provider",
+		"listener.name.a.plain.sasl.server.callback.handler.class=x": "cannot honour",
+		"max.connections.per.ip.overrides=a:0,b:5":                   "cannot honour",
+		"config.providers=file log.dirs=${file:a:b}":                 "config provider",
 	} {
 		t.Run(file, func(t *testing.T) {
 			_, err := Parse(entries(file))
@@ -150,11 +150,11 @@ func TestEveryFaultIsListed(t *testing.T) {
 }
 
 func TestUnusedAndUnknown(t *testing.T) {
-	b := mustParse(t, `broker.id=1 num.io.threads=8 log.preallocate=true zookeeper.set.acl=false authorizer.class.name=
+	b := mustParse(t, `broker.id=1 num.io.threads=8 log.preallocate=true zookeeper.sasl.client=false authorizer.class.name= ssl.client.auth=required
 		max.connections.per.ip.overrides=a:10 listener.name.a.ssl.key.password=x leader.replication.throttled.rate=1
 		log.retension.hours=1 segment.bytes=20 colour=blue`)
-	wantUnused := strings.Fields(`authorizer.class.name leader.replication.throttled.rate listener.name.a.ssl.key.password
-		log.preallocate max.connections.per.ip.overrides num.io.threads zookeeper.set.acl`)
+	wantUnused := strings.Fields(`leader.replication.throttled.rate listener.name.a.ssl.key.password
+		log.preallocate max.connections.per.ip.overrides num.io.threads ssl.client.auth zookeeper.sasl.client`)
 	if got := b.Unused(); !slices.Equal(got, wantUnused) {
 		t.Errorf("unused: got %v, want %v", got, wantUnused)
 	}
@@ -183,4 +183,15 @@ func TestTopicOverrides(t *testing.T) {
 		leader.replication.throttled.replicas=0:1,* min.compaction.lag.ms=5 max.compaction.lag.ms=4`))
 	wantFault(t, err, `"retension.ms" (did you mean retention.ms?)`, "for a topic use retention.ms", "a topic cannot override",
 		"at least 14", "no remote storage", "PARTITION:BROKER", "above max.compaction.lag.ms")
+}
+
+func TestOnlyStoresAreTakenFromZooKeeper(t *testing.T) {
+	const location, demand = "listener.name.ssl.ssl.keystore.location", "listener.name.ssl.ssl.client.auth"
+	b := mustParse(t, "listeners=SSL://:1 security.inter.broker.protocol=SSL "+location+"=old")
+	wantFault(t, b.CheckBrokerChange(nil, entries(demand+"=none")), demand)
+	moved := b.WithOverrides(nil, entries(location+"=new"))
+	if value, _ := moved.Security(location); value != "new" || moved.CheckStoredSecurity() != nil || b.CheckBrokerChange(nil, entries(location+"=new")) != nil {
+		t.Errorf("the store is at %q", value)
+	}
+	wantFault(t, b.WithOverrides(entries(demand+"=required"), nil).CheckStoredSecurity(), demand)
 }

@@ -15,6 +15,7 @@ import (
 // listener and many are secret. This package knows their names; package auth reads and checks them.
 var (
 	brokerSecurity = strings.Fields(`
+		allow.everyone.if.no.acl.found authorizer.class.name super.users
 		sasl.mechanism.inter.broker.protocol zookeeper.digest.password zookeeper.digest.username zookeeper.set.acl
 		zookeeper.ssl.cipher.suites zookeeper.ssl.client.enable zookeeper.ssl.enabled.protocols
 		zookeeper.ssl.endpoint.identification.algorithm zookeeper.ssl.keystore.location zookeeper.ssl.keystore.password
