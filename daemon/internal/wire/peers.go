@@ -62,7 +62,7 @@ var versionSteps = map[kmsg.Key][]struct {
 	kmsg.Fetch:              {{config.Kafka39, 17}, {config.Kafka37, 16}, {config.Kafka35, 15}, {config.Kafka31, 13}, {config.Kafka28, 12}},
 	kmsg.LeaderAndISR:       {{config.Kafka34, 7}, {config.Kafka32, 6}, {config.Kafka28, 5}},
 	kmsg.UpdateMetadata:     {{config.Kafka34, 8}, {config.Kafka28, 7}},
-	kmsg.StopReplica:        {{config.Kafka34, 4}, {config.Kafka28, 3}},
+	kmsg.StopReplica:        {{config.Kafka28, 3}}, // not 4: see reorderStopReplica
 	kmsg.ListOffsets:        {{config.Kafka28, 6}},
 	kmsg.ControlledShutdown: {{config.Kafka28, 3}},
 }

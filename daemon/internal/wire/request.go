@@ -98,6 +98,9 @@ func decodeRequest(h *header, body []byte, opaque bool, caller *Caller) (kmsg.Re
 	if !reader.Ok() {
 		return nil, errors.New("malformed request header")
 	}
+	if h.key == kmsg.StopReplica && h.version == 4 {
+		reorderStopReplica(reader.Src)
+	}
 	if err := request.ReadFrom(reader.Src); err != nil {
 		return nil, fmt.Errorf("malformed %s v%d request: %w", h.key.Name(), h.version, err)
 	}
@@ -130,5 +133,14 @@ func checkFrameSize(prefix []byte, bytesMax int) error {
 		return fmt.Errorf("a request of %d bytes is over socket.request.max.bytes, which is %d", size, bytesMax)
 	default:
 		return fmt.Errorf("%d is not the size of a Kafka request", size)
+	}
+}
+
+// reorderStopReplica moves isKRaftController, which Kafka puts before the controller's epoch, to where kmsg expects it.
+func reorderStopReplica(body []byte) {
+	if len(body) >= 9 {
+		isKRaftController := body[4]
+		copy(body[4:], body[5:9])
+		body[8] = isKRaftController
 	}
 }
