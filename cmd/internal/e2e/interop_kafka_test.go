@@ -112,6 +112,7 @@ func TestKlammsCommandsOperateKafka(t *testing.T) {
 					"cancel":   throttledMoveIsListedAndCancellable,
 					"elect":    electionRestoresThePreferredLeader,
 					"log-dirs": logDirsReportTrueSizes,
+					"health":   plansAndChecksUseWhatBrokersKnow,
 				} {
 					t.Run(string(route)+"/"+name, func(t *testing.T) { scenario(c.in(t).via(route)) })
 				}
@@ -121,8 +122,8 @@ func TestKlammsCommandsOperateKafka(t *testing.T) {
 }
 
 // newKafkaCluster starts three of Apache Kafka's brokers: on ZooKeeper if the release can, or else in KRaft mode.
-func newKafkaCluster(t *testing.T, release testbed.Kafka) cluster {
-	c := newCluster(t, 0, unhurried, settings{"log.segment.delete.delay.ms": "0", "log.cleaner.dedupe.buffer.size": "2000000"})
+func newKafkaCluster(t *testing.T, release testbed.Kafka, more ...settings) cluster {
+	c := newCluster(t, 0, unhurried, settings{"log.segment.delete.delay.ms": "0", "log.cleaner.dedupe.buffer.size": "2000000"}.With(more...))
 	c.Distribution = release
 	for range 3 {
 		c.add()
