@@ -171,15 +171,22 @@ func TestAPanicBecomesOneLine(t *testing.T) {
 }
 
 func TestEveryFlagIsInTheManual(t *testing.T) {
-	manual, err := os.ReadFile("../../../docs/commands.md")
-	if err != nil {
-		t.Fatal(err)
+	read := func(page string) []byte {
+		text, err := os.ReadFile("../../../docs/" + page)
+		if err != nil {
+			t.Fatal(err)
+		}
+		return text
+	}
+	manual := read("commands.md")
+	for _, link := range regexp.MustCompile(`\]\(([a-z-]+\.md)`).FindAllStringSubmatch(string(manual), -1) {
+		manual = append(manual, read(link[1])...)
 	}
 	for _, entry := range commands {
 		command := entry.build(&app{})
 		command.Flags().VisitAll(func(flag *pflag.Flag) {
 			if !regexp.MustCompile(`--` + flag.Name + `[^a-z-]`).Match(manual) {
-				t.Errorf("docs/commands.md does not mention %s --%s", command.Name(), flag.Name)
+				t.Errorf("neither docs/commands.md nor a page that it links to mentions %s --%s", command.Name(), flag.Name)
 			}
 		})
 	}
