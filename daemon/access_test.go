@@ -103,6 +103,7 @@ func about(key kmsg.Key, version int16, name string, id meta.TopicID) kmsg.Reque
 	case *kmsg.MetadataRequest:
 		request.AllowAutoTopicCreation = true
 	case *kmsg.DeleteTopicsRequest:
+		request.TimeoutMillis = 0
 		for i := range request.Topics {
 			request.Topics[i].TopicID = meta.TopicID{}
 		}
@@ -180,7 +181,8 @@ func TestAUserWithNoACLsCanNeitherChangeNorLearnAnything(t *testing.T) {
 			name := fmt.Sprintf("%s v%d", wire.NameOf(key), version)
 			ofReal, ofNone := ask[kmsg.Response](b, about(key, version, vault, id)), ask[kmsg.Response](b, about(key, version, ghost, id))
 			codes := codesIn(ofReal)
-			if !slices.Contains(neverDenied, key) && (codes == nil || slices.ContainsFunc(codes, func(code error) bool { return !isDenial(code) })) {
+			silent := slices.Contains(neverDenied, key) || key == kmsg.DescribeLogDirs && version < 3 // which has no error code
+			if !silent && (codes == nil || slices.ContainsFunc(codes, func(code error) bool { return !isDenial(code) })) {
 				t.Errorf("%s is answered with %v", name, codes)
 			}
 			if !bytes.Equal(ofReal.AppendTo(nil), bytes.ReplaceAll(ofNone.AppendTo(nil), []byte(ghost), []byte(vault))) {

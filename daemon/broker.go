@@ -32,6 +32,7 @@ type broker struct {
 	settings *config.Live
 	view     *meta.View
 	log      *slog.Logger
+	disks    vfs.FS
 
 	security   *auth.Broker
 	observer   *observe.Server
@@ -43,7 +44,7 @@ type broker struct {
 }
 
 func newBroker(settings *config.Broker, log *slog.Logger) *broker {
-	return &broker{settings: config.NewLive(settings), view: meta.NewView(), log: log}
+	return &broker{settings: config.NewLive(settings), view: meta.NewView(), log: log, disks: vfs.OS}
 }
 
 // run touches no data until it is sure that disk, settings and ZooKeeper are of one cluster and one broker.
@@ -56,7 +57,7 @@ func (b *broker) run(ctx context.Context) (err error) {
 		return err
 	}
 	defer func() { err = errors.Join(err, b.observer.Close()) }()
-	if b.store, err = storage.Open(storage.Options{FS: vfs.OS, Settings: b.settings, Log: b.log}); err != nil {
+	if b.store, err = storage.Open(storage.Options{FS: b.disks, Settings: b.settings, Log: b.log}); err != nil {
 		return err
 	}
 	defer func() {
@@ -77,6 +78,9 @@ func (b *broker) run(ctx context.Context) (err error) {
 		return err
 	}
 	if err := b.store.Load(ctx); err != nil {
+		return err
+	}
+	if b.membership.mark.Incarnation, err = b.store.Incarnation(); err != nil {
 		return err
 	}
 	listeners, err := listen(ctx, b.settings.Broker())
@@ -111,6 +115,7 @@ func (b *broker) serve(ctx context.Context, listeners *listeners) error {
 	var parts sync.WaitGroup
 	defer parts.Wait()
 	defer stop()
+	var stalls replica.Stalls
 	failed, joined := make(chan error, 2), make(chan struct{})
 
 	parts.Go(func() {
@@ -119,6 +124,8 @@ func (b *broker) serve(ctx context.Context, listeners *listeners) error {
 			registered: b.replicas.SetBrokerEpoch,
 			joined:     sync.OnceFunc(func() { close(joined) }),
 			campaign:   candidate.Run,
+			checkDisks: func() error { return b.checkStall(&stalls) },
+			watchDisks: func(ctx context.Context) error { return b.awaitStall(ctx, &stalls) },
 		})
 	})
 	select {

@@ -49,6 +49,7 @@ type testCluster struct {
 	t         *testing.T
 	zooKeeper *sandboxzk.Server
 	settings  map[string]string
+	disks     vfs.FS // of the brokers yet to be started
 	brokers   []*testBroker
 }
 
@@ -61,7 +62,7 @@ type testBroker struct {
 
 func startCluster(t *testing.T, brokers int, settings map[string]string) *testCluster {
 	t.Parallel()
-	c := &testCluster{t: t, settings: settings, brokers: make([]*testBroker, brokers)}
+	c := &testCluster{t: t, settings: settings, disks: vfs.OS, brokers: make([]*testBroker, brokers)}
 	c.zooKeeper = must(sandboxzk.Start(sandboxzk.Options{FS: vfs.NewMemory(), Dir: "/zookeeper", Address: "127.0.0.1:0"}))
 	t.Cleanup(func() {
 		if err := c.zooKeeper.Close(); err != nil {
@@ -81,6 +82,7 @@ func (c *testCluster) start(id int, dir string) {
 	maps.Copy(properties, c.settings)
 	log := slog.New(slog.NewTextHandler(c.t.Output(), nil)).With("broker", id)
 	b := &testBroker{broker: newBroker(must(config.Parse(properties)), log), t: c.t, dir: dir}
+	b.disks = c.disks
 	ctx, cancel := context.WithCancel(context.Background())
 	var running sync.WaitGroup
 	running.Go(func() {

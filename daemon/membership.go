@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"log/slog"
+	"math"
 	"sync/atomic"
 	"time"
 
@@ -18,7 +19,9 @@ import (
 
 const (
 	rejoinBackoffFirst = 50 * time.Millisecond
-	rejoinBackoffMax   = 5 * time.Second
+	// sparedTime bounds how often a broker that only looks dead can cost the cluster an election.
+	sparedTime       = 10 * time.Minute
+	rejoinBackoffMax = 5 * time.Second
 )
 
 var errDeregistered = errors.New("this broker's registration was removed")
@@ -34,6 +37,7 @@ type membership struct {
 	identity   storage.Identity
 	session    atomic.Pointer[zkstore.Session]
 	registered atomic.Bool // as far as this broker knows
+	mark       zkstore.Mark
 	hasJoined  bool
 }
 
@@ -43,6 +47,8 @@ type role struct {
 	registered func(meta.BrokerEpoch)
 	joined     func()
 	campaign   func(context.Context, *zkstore.Session) error
+	checkDisks func() error
+	watchDisks func(context.Context) error
 }
 
 func (m *membership) close() { m.session.Load().Close() }
@@ -57,6 +63,9 @@ func (m *membership) keep(ctx context.Context, role role) error {
 		m.registered.Store(false)
 		if !m.hasJoined && ctx.Err() == nil {
 			return err
+		}
+		if errors.Is(err, errDeregistered) {
+			m.mark.SparedUntil = meta.Timestamp(time.Now().Add(sparedTime).UnixMilli())
 		}
 		if time.Since(began) > rejoinBackoffMax {
 			backoff = rejoinBackoffFirst
@@ -77,6 +86,9 @@ func (m *membership) keep(ctx context.Context, role role) error {
 
 // attend lasts for one session. Settings are loaded before registering invites the controller's orders.
 func (m *membership) attend(ctx context.Context, role role) error {
+	if err := role.checkDisks(); err != nil {
+		return err
+	}
 	session, loaded := m.session.Load(), make(chan struct{})
 	duties, ctx := errgroup.WithContext(ctx)
 	duties.Go(func() error {
@@ -95,6 +107,7 @@ func (m *membership) attend(ctx context.Context, role role) error {
 			return err
 		}
 		duties.Go(func() error { return role.campaign(ctx, session) })
+		duties.Go(func() error { return role.watchDisks(ctx) })
 		return m.watchRegistration(ctx, session)
 	})
 	return duties.Wait()
@@ -108,6 +121,12 @@ func (m *membership) register(ctx context.Context, session *zkstore.Session, rol
 		}
 	}
 	if err := m.store.RememberSession(session.ID()); err != nil {
+		return err
+	}
+	if !m.settings.Broker().FastFailover {
+		m.mark.SparedUntil = math.MaxInt64
+	}
+	if err := session.Mark(ctx, m.mark); err != nil {
 		return err
 	}
 	epoch, err := session.Register(ctx, role.broker)

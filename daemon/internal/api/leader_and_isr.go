@@ -32,6 +32,11 @@ func (h *Handler) leaderAndISR(ctx context.Context, _ *wire.Caller, request *kms
 			h.rolesChanged(h.Replicas.Dismiss(h.Replicas.Unnamed(directives)))
 		}
 	})
+	if err == nil && request.Type == commandIsFull {
+		if err := h.setStraysAside(ctx, directives); err != nil {
+			h.Log.Warn("leaving in place the logs that the controller did not name", "error", err)
+		}
+	}
 
 	response := &kmsg.LeaderAndISRResponse{Version: request.Version, ErrorCode: meta.ErrorCode(err)}
 	for i, outcome := range outcomes {

@@ -46,6 +46,11 @@ func (h *Handler) listOffset(request *kmsg.ListOffsetsRequest, id meta.Partition
 	if err != nil {
 		return err
 	}
+	if meta.BrokerID(request.ReplicaID) == replica.Inspector && time == replica.Latest && request.Version > 0 {
+		tail, err := partition.TailAt(meta.LeaderEpoch(query.CurrentLeaderEpoch))
+		answer.Offset, answer.LeaderEpoch = int64(tail.Offset), int32(tail.LastEpoch)
+		return err
+	}
 	visibility := replica.Everything
 	if meta.BrokerID(request.ReplicaID) == meta.NoBroker {
 		visibility = replica.Committed

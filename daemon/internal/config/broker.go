@@ -56,6 +56,9 @@ type Broker struct {
 	LeaderImbalanceCheckInterval time.Duration
 	LeaderImbalancePercent       int
 
+	FastFailover     bool
+	DiskStallTimeout time.Duration
+
 	ControlledShutdown           bool
 	ControlledShutdownRetriesMax int
 	ControlledShutdownBackoff    time.Duration

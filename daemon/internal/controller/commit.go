@@ -5,6 +5,7 @@ import (
 	"errors"
 	"maps"
 	"slices"
+	"strings"
 
 	"klamm/daemon/internal/controller/decide"
 	"klamm/daemon/internal/meta"
@@ -54,6 +55,8 @@ func (b *batch) add(ctx context.Context, write decide.Write) error {
 	switch write := write.(type) {
 	case decide.SaveLeadership:
 		b.saveLeadership(write)
+	case decide.SaveIncarnation:
+		return b.saveIncarnation(ctx, write)
 	case decide.SaveTopic:
 		b.push(zkstore.Set(zkstore.TopicPath(write.Name), zkstore.EncodeTopic(zkstore.Topic{ID: write.ID, Partitions: write.Assignments}), write.Version))
 	case decide.SavePlan:
@@ -77,11 +80,11 @@ func (b *batch) add(ctx context.Context, write decide.Write) error {
 
 func (b *batch) saveLeadership(write decide.SaveLeadership) {
 	path, data := zkstore.StatePath(write.ID), zkstore.EncodeState(write.Leadership)
+	ops := b.successionOps(write.PartitionState)
 	if write.PartitionEpoch > 0 {
-		b.push(zkstore.Set(path, data, int32(write.PartitionEpoch)-1))
+		b.push(append(ops, zkstore.Set(path, data, int32(write.PartitionEpoch)-1))...)
 		return
 	}
-	var ops []zkstore.Op
 	for _, folder := range []string{zkstore.PartitionsPath(write.ID.Topic), zkstore.PartitionPath(write.ID)} {
 		if !b.folders[folder] {
 			b.folders[folder] = true
@@ -137,6 +140,12 @@ func (t *term) existingFolders(ctx context.Context, writes []decide.Write) (map[
 func (t *term) removeTopic(ctx context.Context, write decide.RemoveTopic) error {
 	if err := t.unthrottle(ctx, write.Name, write.Idle); err != nil {
 		return err
+	}
+	if folder := zkstore.SuccessionsPath(write.ID); t.successions[folder] {
+		if err := t.session.DeleteTree(ctx, t.fence, folder); err != nil {
+			return err
+		}
+		maps.DeleteFunc(t.successions, func(path string, _ bool) bool { return strings.HasPrefix(path, folder) })
 	}
 	// These go in one step with the topic, so that neither can apply to a successor of the same name.
 	var finally []zkstore.Op

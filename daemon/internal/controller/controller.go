@@ -57,6 +57,8 @@ func (c *Controller) Run(ctx context.Context, session *zkstore.Session) error {
 	defer watcher.Close()
 	defer c.holder.Store(nil)
 	defer c.resign()
+	watched, endVigil := meta.NoBrokerEpoch, func() {}
+	defer func() { endVigil() }()
 	for {
 		watcher.Take()
 		var retry <-chan time.Time
@@ -68,6 +70,11 @@ func (c *Controller) Run(ctx context.Context, session *zkstore.Session) error {
 		case err != nil:
 			c.options.Log.Error("cannot take part in the controller election; trying again", "error", err)
 			retry = time.After(electionBackoff)
+		}
+
+		if holder, held := c.Active(); held && holder.Epoch != watched {
+			endVigil()
+			watched, endVigil = holder.Epoch, c.options.startVigil(ctx, session, holder)
 		}
 
 		var termEnded <-chan struct{}

@@ -1,6 +1,8 @@
 package controller
 
 import (
+	"slices"
+
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"klamm/daemon/internal/controller/decide"
@@ -28,6 +30,11 @@ func (o origin) requests(message decide.Message) []kmsg.Request {
 	metadataFirst := message.BrokersChanged
 	if metadataFirst {
 		requests = append(requests, o.updateMetadata(message))
+	}
+	// What the whole state leaves out is set aside, so what is to be deleted must be gone by then.
+	if deletions := slices.DeleteFunc(slices.Clone(message.Stops), func(stop decide.Stop) bool { return !stop.Delete }); message.Full && len(deletions) > 0 {
+		requests = append(requests, o.stopReplica(decide.Message{To: message.To, Stops: deletions}))
+		message.Stops = slices.DeleteFunc(slices.Clone(message.Stops), func(stop decide.Stop) bool { return stop.Delete })
 	}
 	if len(message.Roles) > 0 || message.Full {
 		requests = append(requests, o.leaderAndISR(message))

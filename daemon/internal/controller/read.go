@@ -2,6 +2,7 @@ package controller
 
 import (
 	"context"
+	"errors"
 	"slices"
 	"strconv"
 
@@ -20,6 +21,9 @@ func (t *term) readSnapshot(ctx context.Context) (snapshot decide.Snapshot, err 
 		return snapshot, err
 	}
 	if snapshot.Topics, _, err = t.readTopics(ctx, names, func(string, int64) bool { return true }); err != nil {
+		return snapshot, err
+	}
+	if err := t.readSuccessions(ctx, &snapshot); err != nil {
 		return snapshot, err
 	}
 	// Brokers come last, so that the view of who is alive is the freshest.
@@ -70,13 +74,31 @@ func (t *term) readBrokers(ctx context.Context) ([]meta.Broker, error) {
 		if !node.Exists {
 			continue
 		}
-		if broker, err := zkstore.DecodeBroker(ids[i], node); err == nil {
+		switch broker, err := t.identify(ctx, ids[i], node); {
+		case err == nil:
 			brokers = append(brokers, broker)
-		} else {
+		case errors.Is(err, zkstore.ErrMalformed):
 			t.Log.Warn("ignoring a broker's registration", "broker", ids[i], "error", err)
+		case !errors.Is(err, zkstore.ErrNoNode):
+			return nil, err
 		}
 	}
 	return brokers, nil
+}
+
+// identify completes a registration with its incarnation, which is read only once.
+func (t *term) identify(ctx context.Context, id meta.BrokerID, registration zkstore.Node) (meta.Broker, error) {
+	broker, err := zkstore.DecodeBroker(id, registration)
+	if err != nil {
+		return broker, err
+	}
+	if known := t.senders[id]; known != nil && known.to.Epoch == broker.Epoch {
+		broker.Incarnation = known.to.Incarnation
+		return broker, nil
+	}
+	mark, err := t.session.MarkOf(ctx, zkstore.BrokerPath(id), registration)
+	broker.Incarnation = mark.Incarnation
+	return broker, err
 }
 
 // readTopics reads and watches topics, with the partition states of those that are new.
@@ -108,6 +130,12 @@ func (t *term) readTopics(ctx context.Context, names []string, isNew func(name s
 		})
 		if isNew(name, node.Created) {
 			fresh = append(fresh, &topics[len(topics)-1])
+		}
+	}
+	// Their min.insync.replicas is needed here even if no replica is.
+	if len(fresh) > 0 {
+		if err := t.session.LoadTopicConfigs(ctx, t.Settings, pathsOf(fresh, func(topic *decide.Topic) string { return topic.Name })); err != nil {
+			return nil, nil, err
 		}
 	}
 	return topics, absent, t.readStates(ctx, fresh)

@@ -72,10 +72,11 @@ type sender struct {
 func (t *term) startSender(ctx context.Context, to meta.Broker) *sender {
 	ctx, cancel := context.WithCancel(ctx)
 	var running sync.WaitGroup
+	endVigil := t.startVigil(ctx, t.session, to)
 	s := &sender{
 		to: to, client: t.Peers.Client(to), log: t.Log.With("broker", to.ID), tasks: t.tasks, backlog: newBacklog(),
 		from: origin{controller: t.Self, epoch: t.fence.Epoch, listener: t.Settings.Broker().InterBrokerListener},
-		stop: func() { cancel(); running.Wait() },
+		stop: func() { cancel(); endVigil(); running.Wait() },
 	}
 	running.Go(func() { s.run(ctx) })
 	return s
@@ -100,6 +101,9 @@ func (s *sender) run(ctx context.Context) {
 			case *kmsg.StopReplicaResponse:
 				s.replicasStopped(ctx, message.Stops, response)
 			}
+		}
+		if !s.askLogEnds(ctx, message.Roles) {
+			return
 		}
 		s.backlog.delivered()
 	}
@@ -142,6 +146,8 @@ func errorCodeOf(response kmsg.Response) int16 {
 		return response.ErrorCode
 	case *kmsg.StopReplicaResponse:
 		return response.ErrorCode
+	case *kmsg.ListOffsetsResponse:
+		return 0
 	}
 	return kerr.UnknownServerError.Code
 }

@@ -34,14 +34,15 @@ type term struct {
 	cancel  context.CancelFunc
 	ended   chan struct{}
 
-	state      *decide.State
-	watcher    *zkstore.Watcher
-	dirty      map[string]bool // paths to read again
-	topicNames map[string]bool // the topic znodes being watched, unreadable ones too
-	jobs       map[job.ID]bool // those that the state knows; nil until they are first read
-	consumed   []zkstore.Op    // removes the requests that the next commit answers
-	senders    map[meta.BrokerID]*sender
-	failures   int
+	state       *decide.State
+	watcher     *zkstore.Watcher
+	dirty       map[string]bool // paths to read again
+	topicNames  map[string]bool // the topic znodes being watched, unreadable ones too
+	jobs        map[job.ID]bool // those that the state knows; nil until they are first read
+	consumed    []zkstore.Op    // removes the requests that the next commit answers
+	senders     map[meta.BrokerID]*sender
+	successions map[string]bool // the znodes that exist under /klamm/successions
+	failures    int
 }
 
 // task is a request's turn with the state.
@@ -187,6 +188,7 @@ func (t *term) load(ctx context.Context) error {
 			DeleteTopics:  settings.DeleteTopics,
 			TrackRecovery: settings.InterBrokerProtocol >= config.Kafka32,
 			TopicBytesMax: znodeBytesMax,
+			MinISR:        func(topic string) int { return t.Settings.Topic(topic).MinISR },
 			EndedJobsKept: endedJobsKept,
 		}, snapshot)
 	} else {

@@ -6,7 +6,6 @@ import (
 	"strings"
 	"testing"
 
-	"klamm/daemon/internal/controller/decide"
 	"klamm/daemon/internal/meta"
 	"klamm/daemon/internal/zkstore"
 )
@@ -86,7 +85,7 @@ func TestDeletingAMovingTopicTakesItsThrottles(t *testing.T) {
 		equal(c, path+" existing", c.read(path).Exists, false)
 	}
 	equal(c, "the broker's settings", string(c.read(zkstore.BrokerEntity(1).Path()).Data), `{"version":1,"config":{"log.retention.ms":"5"}}`)
-	equal(c, "the leader in the metadata", destination.knowledge().leaders[a0], decide.LeaderOfDeleted)
+	equal(c, "the leader in the metadata", destination.knowledge().leaders[a0], meta.LeaderOfDeleted)
 	equal(c, "the copy being deleted", destination.knowledge().deleted[a0], true)
 
 	c.create("a", on(1))

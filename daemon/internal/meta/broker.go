@@ -56,6 +56,8 @@ type Broker struct {
 	Epoch     BrokerEpoch // known to whoever read the znode; NoBrokerEpoch in a Cluster
 	Rack      string      // empty if none
 	Endpoints []Endpoint
+	// Incarnation changes whenever the broker may have lost records. Only the controller knows it, and a Kafka broker has none.
+	Incarnation string
 }
 
 // Endpoint finds the broker's address on the named listener.

@@ -33,3 +33,15 @@ type Leadership struct {
 func Without(ids []BrokerID, excluded ...BrokerID) []BrokerID {
 	return slices.DeleteFunc(slices.Clone(ids), func(id BrokerID) bool { return slices.Contains(excluded, id) })
 }
+
+// Succession is what Klamm remembers of a partition beyond its Leadership, for
+// the day when no member of the ISR can be trusted. Its slices are shared.
+type Succession struct {
+	// Heirs left the ISR as it fell below min ISR. Nothing has been committed since, so they hold all that is.
+	Heirs []BrokerID
+	// Doubted are the members of a leaderless ISR that may have lost records.
+	Doubted []BrokerID
+}
+
+// IsZero reports whether there is nothing to remember, as there is not of a healthy partition.
+func (s Succession) IsZero() bool { return len(s.Heirs)+len(s.Doubted) == 0 }

@@ -156,6 +156,6 @@ func (p *partition) role(id meta.BrokerID) Role {
 
 func (p *partition) tombstone() *PartitionState {
 	state := *p.PartitionState
-	state.Leader, state.LeaderEpoch = LeaderOfDeleted, meta.EpochOfDeletion
+	state.Leader, state.LeaderEpoch = meta.LeaderOfDeleted, meta.EpochOfDeletion
 	return &state
 }

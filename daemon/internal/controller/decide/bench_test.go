@@ -14,7 +14,7 @@ const (
 	benchTopicPartitions = 100
 )
 
-var benchPolicy = decide.Policy{Epoch: 1, TopicBytesMax: 1 << 20}
+var benchPolicy = decide.Policy{Epoch: 1, TopicBytesMax: 1 << 20, MinISR: func(string) int { return 2 }}
 
 // millionPartitions is a healthy cluster with three replicas of each.
 func millionPartitions() decide.Snapshot {

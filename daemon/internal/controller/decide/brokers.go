@@ -18,6 +18,7 @@ func (s *State) BrokersChanged(registered []meta.Broker) {
 			b := s.brokers[before.ID]
 			b.live, b.leaving = false, false
 			affected = append(affected, b)
+			s.excuse(b)
 		}
 	}
 	var started []meta.BrokerID

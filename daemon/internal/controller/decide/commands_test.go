@@ -29,9 +29,18 @@ func (w *world) obey(words []string) {
 	switch command {
 	case "start", "restart": // BROKER...; a restart is so quick that the controller sees only a new epoch
 		for _, id := range w.ids(strings.Join(args, ",")) {
-			w.brokers[id] = &fakeBroker{Broker: meta.Broker{ID: id, Epoch: meta.BrokerEpoch(w.nextZxid())}}
+			w.brokers[id] = &fakeBroker{Broker: meta.Broker{ID: id, Epoch: meta.BrokerEpoch(w.nextZxid()), Incarnation: w.incarnations[id]}}
 		}
 		w.tell(func(s *decide.State) { s.BrokersChanged(w.registered()) })
+	case "klamm", "power-cut": // BROKER...; gives them a new incarnation for their next start. Any others are Kafka's.
+		for _, id := range w.ids(strings.Join(args, ",")) {
+			w.incarnations[id] = strconv.FormatInt(w.nextZxid(), 10)
+		}
+	case "min-isr": // COUNT
+		w.minISR = int(w.ids(args[0])[0])
+	case "log-ends": // BROKER EPOCH OFFSET
+		numbers := w.ids(strings.Join(args, ","))
+		w.logs[numbers[0]] = decide.LogEnd{LastEpoch: meta.LeaderEpoch(numbers[1]), Offset: meta.Offset(numbers[2])}
 	case "kill": // BROKER...
 		for _, id := range w.ids(strings.Join(args, ",")) {
 			delete(w.brokers, id)

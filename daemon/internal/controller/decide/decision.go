@@ -21,11 +21,16 @@ type Decision struct {
 type Write interface{ isWrite() }
 
 type (
-	// SaveLeadership writes a state znode, creating it if PartitionEpoch is zero.
+	// SaveLeadership writes a state znode, creating it if PartitionEpoch is zero, and the succession with it.
 	SaveLeadership struct {
 		*PartitionState
 		FormerLeader meta.BrokerID
 		Reason       Reason
+	}
+	// SaveIncarnation records that a broker's incarnation has been acted on.
+	SaveIncarnation struct {
+		Broker      meta.BrokerID
+		Incarnation string
 	}
 	// SaveTopic replaces a topic's znode.
 	SaveTopic struct {
@@ -37,6 +42,7 @@ type (
 	// RemoveTopic removes a topic's znodes, with its settings and the request to delete it last.
 	RemoveTopic struct {
 		Name string
+		ID   meta.TopicID
 		// Idle is the brokers whose only moves were this topic's, and which need a throttle no longer.
 		Idle []meta.BrokerID
 	}
@@ -62,6 +68,7 @@ type (
 )
 
 func (SaveLeadership) isWrite()  {}
+func (SaveIncarnation) isWrite() {}
 func (SaveTopic) isWrite()       {}
 func (RemoveTopic) isWrite()     {}
 func (DismissDeletion) isWrite() {}
@@ -80,6 +87,7 @@ const (
 	ReasonReturn       Reason = "in-sync replica returned"
 	ReasonShutdown     Reason = "controlled shutdown"
 	ReasonFollowerLost Reason = "follower lost"
+	ReasonBestLog      Reason = "best log after a crash"
 	ReasonUnclean      Reason = "unclean election"
 	ReasonPreferred    Reason = "preferred election"
 	ReasonRebalance    Reason = "automatic preferred election"
@@ -112,15 +120,13 @@ type Stop struct {
 	Delete      bool
 }
 
-// LeaderOfDeleted is the leader that takes a partition out of a broker's metadata.
-const LeaderOfDeleted meta.BrokerID = -2
-
 // Take returns what has been decided since it was last called.
 func (s *State) Take() Decision {
 	s.saveTopics()
 	s.savePlan() // after the topics: an entry goes only once its move is saved as finished
 	s.driveJobs()
 	s.savePlan()
+	s.saveIncarnations()
 	s.announce()
 	decision := s.pending.Decision
 	s.pending = pending{}

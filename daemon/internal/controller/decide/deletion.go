@@ -14,7 +14,7 @@ type Deletion struct {
 }
 
 // DeletionsRequested takes in what is under /admin/delete_topics. A topic
-// leaves the metadata at once, and ZooKeeper when every replica is confirmed gone.
+// leaves the metadata at once, and ZooKeeper when every replica is confirmed gone or excused.
 func (s *State) DeletionsRequested(requests []Deletion) {
 	for _, request := range requests {
 		name := request.Name
@@ -30,6 +30,7 @@ func (s *State) DeletionsRequested(requests []Deletion) {
 			s.write(DismissDeletion{name})
 		case !t.deleting:
 			s.retire(t, true)
+			s.removeIfGone(t)
 		}
 	}
 }
@@ -43,8 +44,10 @@ func (s *State) retire(t *topic, deleteLogs bool) {
 		s.pending.tombstones = append(s.pending.tombstones, p.tombstone())
 		for _, id := range p.Replicas {
 			delete(s.brokers[id].failed, p)
-			s.stop(id, Stop{Partition: p.ID, TopicID: t.id, LeaderEpoch: meta.EpochOfDeletion, Delete: deleteLogs})
-			t.undeleted++
+			if !s.excused(id) {
+				s.stop(id, Stop{Partition: p.ID, TopicID: t.id, LeaderEpoch: meta.EpochOfDeletion, Delete: deleteLogs})
+				t.undeleted++
+			}
 		}
 	}
 }
@@ -61,10 +64,27 @@ func (s *State) ReplicasDeleted(id meta.BrokerID, stops []Stop) {
 		if t == nil || !t.deleting || stop.LeaderEpoch != meta.EpochOfDeletion {
 			continue
 		}
-		if t.undeleted--; t.undeleted == 0 {
-			s.write(RemoveTopic{Name: t.name, Idle: s.idleWithout(t)})
-			s.forget(t)
-		}
+		t.undeleted--
+		s.removeIfGone(t)
+	}
+}
+
+// excused reports whether a deletion may finish without the broker. Back from the dead,
+// Klamm's tell an old topic's logs by their id and set them aside. Kafka's must be waited for.
+func (s *State) excused(id meta.BrokerID) bool { return !s.brokers[id].live && s.isKlamm(id) }
+
+// excuse lets the deletions that waited for a broker finish, now that it has died.
+func (s *State) excuse(b *broker) {
+	if s.excused(b.ID) {
+		stops := slices.SortedFunc(maps.Values(b.owed), func(x, y Stop) int { return x.Partition.Compare(y.Partition) })
+		s.ReplicasDeleted(b.ID, slices.DeleteFunc(stops, func(stop Stop) bool { return stop.LeaderEpoch != meta.EpochOfDeletion }))
+	}
+}
+
+func (s *State) removeIfGone(t *topic) {
+	if t.undeleted == 0 {
+		s.write(RemoveTopic{Name: t.name, ID: t.id, Idle: s.idleWithout(t)})
+		s.forget(t)
 	}
 }
 

@@ -82,7 +82,8 @@ func (s *State) Stranded() []string {
 }
 
 func (s *State) electUnclean(p *partition) {
-	leader := s.eligibleReplicas(p)[0]
+	known := p.lastKnown()
+	leader := prefer(s.eligibleReplicas(p), func(id meta.BrokerID) bool { return slices.Contains(known, id) })[0]
 	s.lead(p, leader, []meta.BrokerID{leader}, ReasonUnclean)
 	s.settle(p, nobody)
 }

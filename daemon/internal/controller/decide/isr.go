@@ -86,7 +86,8 @@ func (s *State) LeadershipRead(id meta.PartitionID, read meta.Leadership) {
 	if p == nil || p.topic.deleting || p.damaged || read.PartitionEpoch <= p.PartitionEpoch {
 		return
 	}
-	p.edit().Leadership = read
+	state := p.edit()
+	state.Leadership, state.Succession = read, meta.Succession{}
 	s.report(p, metadataNews)
 	s.settle(p, nobody)
 }

@@ -8,9 +8,10 @@ import (
 
 // Snapshot is what ZooKeeper holds when a term begins. The plan follows as an event of its own.
 type Snapshot struct {
-	Brokers   []meta.Broker
-	Topics    []Topic
-	Deletions []Deletion
+	Brokers      []meta.Broker
+	Topics       []Topic
+	Deletions    []Deletion
+	Incarnations map[meta.BrokerID]string // as last saved
 }
 
 // Load begins a term. Its first decision repairs whatever happened while
@@ -28,6 +29,9 @@ func load(policy Policy, snapshot Snapshot, remembered map[meta.BrokerID]*broker
 		topics:     make(map[string]*topic, len(snapshot.Topics)),
 		topicsByID: make(map[meta.TopicID]*topic, len(snapshot.Topics)),
 		moving:     map[*partition]struct{}{},
+	}
+	for id, incarnation := range snapshot.Incarnations {
+		s.broker(id).known = incarnation
 	}
 	s.BrokersChanged(snapshot.Brokers)
 	for _, read := range snapshot.Topics {

@@ -29,10 +29,18 @@ func TestAnyHistory(t *testing.T) {
 			w.say("> %s", line)
 			w.run(line)
 		}
+		klamm := rapid.Bool().Draw(t, "klamm")
+		if klamm {
+			do("klamm 1 2 3 4")
+			do("min-isr 2")
+		}
 		do("start 1 2 3 4")
 		do("create a 1,2,3 2,3")
 		for range 80 {
 			w.crashAfter = w.writes + rapid.IntRange(0, 12).Draw(t, "crash")
+			if klamm && rapid.IntRange(0, 5).Draw(t, "power cut") == 0 {
+				do(fmt.Sprint("power-cut ", rapid.SampledFrom(everyBroker).Draw(t, "victim")))
+			}
 			line := drawCommand(t, w)
 			for isRequest(line) || strings.HasPrefix(line, "kill") || strings.HasPrefix(line, "start") {
 				next := drawCommand(t, w)

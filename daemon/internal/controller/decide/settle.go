@@ -37,13 +37,10 @@ func (s *State) inSync(p *partition) []meta.BrokerID {
 }
 
 func (s *State) repair(p *partition, restarted func(meta.BrokerID) bool) {
-	isr := s.inSync(p)
+	doubted := s.doubted(p)
+	isr := keep(s.inSync(p), func(id meta.BrokerID) bool { return !slices.Contains(doubted, id) })
 	if len(isr) == 0 {
-		// The ISR stays whole: any of its members has every committed record, so the first one back may lead.
-		if p.Leader != meta.NoBroker {
-			s.lead(p, meta.NoBroker, p.ISR, ReasonLeaderLost)
-		}
-		s.noteStranded(p)
+		s.bereave(p, doubted)
 		return
 	}
 	// A restart may have cost the end of the log, and a leaving broker is about
@@ -57,7 +54,7 @@ func (s *State) repair(p *partition, restarted func(meta.BrokerID) bool) {
 		reason = ReasonReturn
 	case !s.online(leader, p) || !slices.Contains(p.Replicas, leader):
 		reason = ReasonLeaderLost
-	case restarted(leader):
+	case restarted(leader) || slices.Contains(doubted, leader):
 		reason = ReasonRestart // a new epoch even if it leads on, so that followers check their logs against its own
 	case !slices.Contains(isr, leader):
 		reason = ReasonShutdown
@@ -87,6 +84,7 @@ func (s *State) lead(p *partition, leader meta.BrokerID, isr []meta.BrokerID, re
 	if reason == ReasonUnclean {
 		next.Recovering = s.policy.TrackRecovery
 	}
+	p.testimonies = nil
 	s.saveLeadership(p, next, reason)
 	s.report(p, roleNews)
 }
@@ -95,7 +93,9 @@ func (s *State) saveLeadership(p *partition, next meta.Leadership, reason Reason
 	former := p.Leader
 	next.PartitionEpoch++
 	next.ControllerEpoch = s.policy.Epoch
-	p.edit().Leadership = next
+	succession := s.succession(p, next)
+	state := p.edit()
+	state.Leadership, state.Succession = next, succession
 	s.write(SaveLeadership{PartitionState: p.PartitionState, FormerLeader: former, Reason: reason})
 	s.report(p, metadataNews)
 }
@@ -126,5 +126,9 @@ func (s *State) noteStranded(p *partition) {
 
 // stranded reports whether the partition has no leader, though a replica outside its ISR could be one.
 func (s *State) stranded(p *partition) bool {
-	return p.Leader == meta.NoBroker && p.born() && !p.topic.deleting && len(s.eligibleReplicas(p)) > 0
+	if p.Leader != meta.NoBroker || !p.born() || p.topic.deleting {
+		return false
+	}
+	_, enough := s.witnesses(p)
+	return (!p.InDoubt() || !enough) && len(s.eligibleReplicas(p)) > 0
 }

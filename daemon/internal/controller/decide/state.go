@@ -25,6 +25,7 @@ type Policy struct {
 	TrackRecovery bool // every broker understands Leadership.Recovering
 	TopicBytesMax int  // the most that ZooKeeper takes in a topic's znode
 	EndedJobsKept int
+	MinISR        func(topic string) int
 }
 
 // State is the cluster as one controller knows it. It is not safe for concurrent use.
@@ -43,6 +44,7 @@ type State struct {
 type broker struct {
 	meta.Broker
 	live    bool
+	known   string                  // the last incarnation that every partition was settled for
 	leaving bool                    // it has asked for a controlled shutdown
 	hosted  []*partition            // so that its death costs only what it holds
 	failed  map[*partition]struct{} // replicas on a broken disk
@@ -65,10 +67,11 @@ type topic struct {
 
 type partition struct {
 	*PartitionState
-	topic   *topic
-	slots   []int32 // for each replica, this partition's place in that broker's hosted
-	damaged bool    // its state znode is unreadable, so nothing can be decided safely
-	news    news
+	topic       *topic
+	slots       []int32 // for each replica, this partition's place in that broker's hosted
+	damaged     bool    // its state znode is unreadable, so nothing can be decided safely
+	news        news
+	testimonies map[meta.BrokerID]testimony // in this leader epoch
 }
 
 // PartitionState is a partition at one moment. It is shared, so never modify it.
@@ -77,6 +80,7 @@ type PartitionState struct {
 	TopicID meta.TopicID
 	meta.Assignment
 	meta.Leadership
+	meta.Succession
 	Offline []meta.BrokerID // replicas on a dead broker or a broken disk
 }
 

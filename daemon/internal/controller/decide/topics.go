@@ -22,6 +22,7 @@ type Topic struct {
 // SavedState is a partition's state znode. The zero value is a missing one.
 type SavedState struct {
 	meta.Leadership
+	meta.Succession
 	Written int64 // the zxid that last wrote it
 	Damaged bool
 }
@@ -89,7 +90,7 @@ func (s *State) addTopic(read Topic) {
 			p.damaged = true
 			s.warn("leaving %v alone because its state znode is unreadable; repair it, then delete /controller", p.ID)
 		case saved.Written != 0:
-			p.Leadership = saved.Leadership
+			p.Leadership, p.Succession = saved.Leadership, saved.Succession
 		}
 	}
 }

@@ -31,6 +31,10 @@ type world struct {
 	plan      map[meta.PartitionID][]meta.BrokerID
 	planAt    int32 // the plan's version
 
+	minISR              int
+	incarnations, known map[meta.BrokerID]string // on the disks of Klamm's brokers, and in ZooKeeper
+	logs                map[meta.BrokerID]decide.LogEnd
+
 	jobs      map[job.ID]*job.Job
 	throttles map[job.Hold]decide.Throttle
 
@@ -55,9 +59,11 @@ type fakeBroker struct {
 func newWorld(t failer) *world {
 	w := &world{
 		t: t, policy: decide.Policy{DeleteTopics: true, TrackRecovery: true, TopicBytesMax: 200, EndedJobsKept: 2},
+		incarnations: map[meta.BrokerID]string{}, known: map[meta.BrokerID]string{}, logs: map[meta.BrokerID]decide.LogEnd{}, minISR: 1,
 		jobs: map[job.ID]*job.Job{}, throttles: map[job.Hold]decide.Throttle{},
 		brokers: map[meta.BrokerID]*fakeBroker{}, topics: map[string]*decide.Topic{}, deletions: map[string]int64{}, unclean: map[string]bool{},
 	}
+	w.policy.MinISR = func(string) int { return w.minISR }
 	w.elect()
 	return w
 }
@@ -91,7 +97,7 @@ func (w *world) read(name string) decide.Topic {
 }
 
 func (w *world) snapshot() decide.Snapshot {
-	snapshot := decide.Snapshot{Brokers: w.registered()}
+	snapshot := decide.Snapshot{Brokers: w.registered(), Incarnations: maps.Clone(w.known)}
 	for _, name := range slices.Sorted(maps.Keys(w.deletions)) {
 		snapshot.Deletions = append(snapshot.Deletions, decide.Deletion{Name: name, Created: w.deletions[name]})
 	}
@@ -170,8 +176,10 @@ func (w *world) commit(write decide.Write) (survived bool) {
 		for len(topic.States) <= int(write.ID.Index) {
 			topic.States = append(topic.States, decide.SavedState{})
 		}
-		topic.States[write.ID.Index] = decide.SavedState{Leadership: write.Leadership, Written: w.nextZxid()}
-		w.say("%v: %s, epoch %d (%s)", write.ID, describeLeadership(write.Leadership), write.LeaderEpoch, write.Reason)
+		topic.States[write.ID.Index] = decide.SavedState{Leadership: write.Leadership, Succession: write.Succession, Written: w.nextZxid()}
+		w.say("%v: %s, epoch %d (%s)", write.ID, describeLeadership(write.Leadership)+describeSuccession(write.Succession), write.LeaderEpoch, write.Reason)
+	case decide.SaveIncarnation:
+		w.known[write.Broker] = write.Incarnation
 	case decide.SaveTopic:
 		topic := w.topics[write.Name]
 		w.require(topic.Version == write.Version, "%s is at version %d, not %d", write.Name, topic.Version, write.Version)
@@ -239,10 +247,16 @@ func (w *world) deliver(message decide.Message) {
 		broker.roles[role.ID] = role.PartitionState
 	}
 	for _, state := range message.Metadata {
-		if broker.metadata[state.ID] = state; state.Leader == decide.LeaderOfDeleted {
+		if broker.metadata[state.ID] = state; state.Leader == meta.LeaderOfDeleted {
 			delete(broker.metadata, state.ID)
 		} else {
 			w.checkHeard(state)
+		}
+	}
+	for _, role := range message.Roles {
+		if end := w.logs[broker.ID]; role.InDoubt() {
+			end.Partition, end.LeaderEpoch = role.ID, role.LeaderEpoch
+			w.state.LogsEnded(broker.ID, broker.Epoch, []decide.LogEnd{end})
 		}
 	}
 	for _, stop := range message.Stops {
@@ -276,6 +290,16 @@ func describeLeadership(l meta.Leadership) string {
 		text += ", recovering"
 	}
 	return strings.Replace(text, "leader -1", "no leader", 1)
+}
+
+func describeSuccession(s meta.Succession) (text string) {
+	if len(s.Heirs) > 0 {
+		text += ", heirs " + list(s.Heirs)
+	}
+	if len(s.Doubted) > 0 {
+		text += ", doubted " + list(s.Doubted)
+	}
+	return text
 }
 
 func describeAssignments(assignments ...meta.Assignment) string {

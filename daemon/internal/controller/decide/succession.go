@@ -1,0 +1,147 @@
+package decide
+
+import (
+	"slices"
+
+	"klamm/daemon/internal/meta"
+)
+
+// A broker that crashed may have lost what was only in its page cache, and a new
+// disk holds nothing. Kafka trusts such a broker if it is the last in the ISR, and
+// the others truncate to it. Here the replicas last known to hold every committed
+// record are asked how their logs end, and the best log leads (after KIP-966).
+
+// LogEnd is how a replica's log ends while its partition has no leader.
+type LogEnd struct {
+	Partition   meta.PartitionID
+	LeaderEpoch meta.LeaderEpoch // of the leaderless state that it was asked under
+	LastEpoch   meta.LeaderEpoch // of its last record; NoLeaderEpoch if it has none
+	Offset      meta.Offset
+}
+
+// surpasses orders logs as Raft does, so that the greatest holds whatever any of them has committed.
+func (e LogEnd) surpasses(other LogEnd) bool {
+	if e.LastEpoch == other.LastEpoch || e.LastEpoch == meta.NoLeaderEpoch || other.LastEpoch == meta.NoLeaderEpoch {
+		return e.Offset > other.Offset
+	}
+	return e.LastEpoch > other.LastEpoch
+}
+
+// testimony is a LogEnd, which holds for as long as the registration that gave it.
+type testimony struct {
+	LogEnd
+	brokerEpoch meta.BrokerEpoch
+}
+
+// InDoubt reports whether the partition waits for its replicas to say how their logs end.
+func (p *PartitionState) InDoubt() bool { return len(p.Doubted) > 0 }
+
+// LogsEnded takes in a broker's answers about partitions that are InDoubt.
+func (s *State) LogsEnded(id meta.BrokerID, epoch meta.BrokerEpoch, ends []LogEnd) {
+	for _, end := range ends {
+		if p := s.partition(end.Partition); p != nil && !p.topic.deleting && p.InDoubt() && p.LeaderEpoch == end.LeaderEpoch {
+			if p.testimonies == nil {
+				p.testimonies = map[meta.BrokerID]testimony{}
+			}
+			p.testimonies[id] = testimony{end, epoch}
+			s.settle(p, nobody)
+		}
+	}
+}
+
+// isKlamm reports whether the broker, alive or dead, takes part in what Kafka's brokers cannot.
+func (s *State) isKlamm(id meta.BrokerID) bool {
+	b := s.brokers[id]
+	return b != nil && (b.Incarnation != "" || !b.live && b.known != "")
+}
+
+// mayHaveLost holds from a broker's return until every partition has been settled and saved in that knowledge.
+func (s *State) mayHaveLost(id meta.BrokerID) bool {
+	b := s.brokers[id]
+	return b != nil && b.known != "" && b.Incarnation != "" && b.Incarnation != b.known
+}
+
+// saveIncarnations follows the writes that a new one causes, so that a controller that dies among those leaves them to be redone.
+func (s *State) saveIncarnations() {
+	for _, registered := range s.registered {
+		if b := s.brokers[registered.ID]; b.known != b.Incarnation {
+			b.known = b.Incarnation
+			s.write(SaveIncarnation{Broker: b.ID, Incarnation: b.Incarnation})
+		}
+	}
+}
+
+// doubted lists the members of the ISR whose place there no longer vouches for their logs.
+func (s *State) doubted(p *partition) []meta.BrokerID {
+	isDoubted := func(id meta.BrokerID) bool { return s.mayHaveLost(id) || slices.Contains(p.Doubted, id) }
+	if !slices.ContainsFunc(p.ISR, isDoubted) || !s.allKlamm(p.lastKnown()) {
+		return nil
+	}
+	return keep(p.ISR, isDoubted)
+}
+
+func (s *State) allKlamm(ids []meta.BrokerID) bool { return len(keep(ids, s.isKlamm)) == len(ids) }
+
+// lastKnown lists, in assignment order, the replicas that held every committed record when last heard of.
+func (p *partition) lastKnown() []meta.BrokerID {
+	return keep(p.Replicas, func(id meta.BrokerID) bool { return slices.Contains(p.ISR, id) || slices.Contains(p.Heirs, id) })
+}
+
+func (s *State) minISR(p *partition) int {
+	return min(s.policy.MinISR(p.ID.Topic), len(p.Replicas)-len(p.Adding))
+}
+
+// succession is what to remember once the partition has the next leadership.
+func (s *State) succession(p *partition, next meta.Leadership) (succession meta.Succession) {
+	if next.Leader == meta.NoBroker {
+		succession.Doubted = s.doubted(p)
+	}
+	if len(next.ISR) < s.minISR(p) && s.allKlamm(p.Replicas) {
+		succession.Heirs = meta.Without(p.lastKnown(), next.ISR...)
+	}
+	return succession
+}
+
+// witnesses returns the last known replicas that are online, and whether there are enough of
+// them. Fewer than min ISR may have lost records, and one is too few unless there was only one.
+func (s *State) witnesses(p *partition) (witnesses []meta.BrokerID, enough bool) {
+	known := p.lastKnown()
+	witnesses = keep(known, func(id meta.BrokerID) bool { return s.online(id, p) })
+	return witnesses, len(witnesses) > 0 && len(witnesses) >= min(len(known), max(s.minISR(p), 2))
+}
+
+// bereave deals with a partition that has no trusted member of its ISR online.
+// The ISR stays whole, so that a trusted member may lead as soon as it is back.
+func (s *State) bereave(p *partition, doubted []meta.BrokerID) {
+	if len(doubted) > 0 {
+		if best, found := s.bestLog(p); found {
+			s.lead(p, best, []meta.BrokerID{best}, ReasonBestLog)
+			return
+		}
+	}
+	if p.Leader != meta.NoBroker || !slices.Equal(doubted, p.Doubted) {
+		s.lead(p, meta.NoBroker, p.ISR, ReasonLeaderLost)
+	}
+	s.noteStranded(p)
+}
+
+func (s *State) bestLog(p *partition) (best meta.BrokerID, found bool) {
+	witnesses, enough := s.witnesses(p)
+	if !enough {
+		return meta.NoBroker, false
+	}
+	best = witnesses[0]
+	if len(witnesses) == 1 {
+		return best, true
+	}
+	for _, id := range witnesses {
+		heard, testified := p.testimonies[id]
+		if !testified || heard.brokerEpoch != s.brokers[id].Epoch {
+			return meta.NoBroker, false
+		}
+		if heard.surpasses(p.testimonies[best].LogEnd) {
+			best = id
+		}
+	}
+	return best, true
+}

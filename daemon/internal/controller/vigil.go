@@ -1,0 +1,65 @@
+package controller
+
+import (
+	"context"
+	"errors"
+	"sync"
+	"syscall"
+	"time"
+
+	"klamm/daemon/internal/meta"
+	"klamm/daemon/internal/zkstore"
+)
+
+// startVigil notices at once when a broker's process dies: the connection to it closes, and its
+// port refuses a new one. The controller watches every broker so, and every broker the controller.
+//
+// All that a vigil does is end the registration early, as its session's expiry would. If the
+// broker is alive after all it registers again, and asks to be spared for a while.
+func (o Options) startVigil(ctx context.Context, session *zkstore.Session, broker meta.Broker) (stop func()) {
+	if broker.ID == o.Self || !o.Settings.Broker().FastFailover {
+		return func() {}
+	}
+	ctx, cancel := context.WithCancel(ctx)
+	var watching sync.WaitGroup
+	watching.Go(func() {
+		if !o.awaitDeath(ctx, broker) {
+			return
+		}
+		if err := o.declareDead(ctx, session, broker); ctx.Err() == nil && ignore(err, zkstore.ErrNoNode) != nil {
+			o.Log.Warn("a broker looks dead, and keeps its place until its session ends", "broker", broker.ID, "error", err)
+		}
+	})
+	return func() { cancel(); watching.Wait() }
+}
+
+func (o Options) awaitDeath(ctx context.Context, broker meta.Broker) bool {
+	client := o.Peers.Client(broker)
+	// A port that has only ever refused says more of a firewall than of the broker.
+	reached := false
+	for backoff := time.Duration(0); pause(ctx, backoff); {
+		answered, err := client.Linger(ctx)
+		if reached && errors.Is(err, syscall.ECONNREFUSED) {
+			return true
+		}
+		if backoff = min(max(2*backoff, sendBackoffFirst), sendBackoffMax); answered {
+			reached, backoff = true, time.Millisecond
+		}
+	}
+	return false
+}
+
+func (o Options) declareDead(ctx context.Context, session *zkstore.Session, broker meta.Broker) error {
+	path := zkstore.BrokerPath(broker.ID)
+	registration, err := session.Get(ctx, path)
+	if err != nil || meta.BrokerEpoch(registration.Created) != broker.Epoch {
+		return err
+	}
+	// A Kafka broker would not notice that it had been removed, and never return.
+	mark, err := session.MarkOf(ctx, path, registration)
+	if err != nil || mark.Incarnation == "" || meta.Timestamp(time.Now().UnixMilli()) < mark.SparedUntil {
+		return err
+	}
+	o.Log.Info("taking a broker for dead: its connection closed and its port refuses another", "broker", broker.ID)
+	return session.EvictSession(ctx, broker.ID, registration.Owner)
+}

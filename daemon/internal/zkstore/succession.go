@@ -1,0 +1,162 @@
+package zkstore
+
+import (
+	"context"
+	"fmt"
+	"strconv"
+
+	"klamm/daemon/internal/meta"
+)
+
+// What keeps a broker that lost records from being trusted, and lets a dead one be noticed early.
+const (
+	klammPath        = "/klamm"
+	marksPath        = klammPath + "/sessions"
+	incarnationsPath = klammPath + "/incarnations"
+	successionsPath  = klammPath + "/successions"
+
+	safetyFormat = 1
+)
+
+// Mark is what a Klamm broker's session says of it beyond its registration.
+type Mark struct {
+	Incarnation string `json:"incarnation"`
+	// SparedUntil, in milliseconds since 1970, is when a refused connection may next be taken for its death.
+	SparedUntil meta.Timestamp `json:"spared_until"`
+}
+
+type (
+	markJSON struct {
+		versionJSON
+		Mark
+	}
+	incarnationJSON struct {
+		versionJSON
+		Incarnation string `json:"incarnation"`
+	}
+	successionJSON struct {
+		versionJSON
+		PartitionEpoch meta.PartitionEpoch `json:"partition_epoch"`
+		Heirs          []meta.BrokerID     `json:"heirs,omitempty"`
+		Doubted        []meta.BrokerID     `json:"doubted,omitempty"`
+	}
+)
+
+func decodeSafety(what string, data []byte, document any) error {
+	var header versionJSON
+	if err := decode(what, data, &header); err != nil {
+		return err
+	}
+	if header.Version != safetyFormat {
+		return malformed(what, "its format is version %d, and this release reads version %d", header.Version, safetyFormat)
+	}
+	return decode(what, data, document)
+}
+
+func markPath(session int64) string { return fmt.Sprintf("%s/%x", marksPath, uint64(session)) }
+
+// Mark says that this session is a Klamm broker's. It precedes Register, so that whoever sees the one sees the other.
+func (s *Session) Mark(ctx context.Context, mark Mark) error {
+	if err := s.ensure(ctx, []string{klammPath, marksPath}); err != nil {
+		return err
+	}
+	return ignore(s.Commit(ctx, createEphemeral(markPath(s.id), encode(markJSON{versionJSON{safetyFormat}, mark}))), ErrExists)
+}
+
+// MarkOf reads the mark of the session that holds an ephemeral znode; a Kafka broker's is the zero Mark.
+// It returns ErrNoNode if that znode has gone, since its mark would then be missing too.
+func (s *Session) MarkOf(ctx context.Context, path string, held Node) (Mark, error) {
+	node, err := s.lookUp(ctx, markPath(held.Owner))
+	if err != nil {
+		return Mark{}, err
+	}
+	if node.Exists {
+		var document markJSON
+		err := decodeSafety("session mark", node.Data, &document)
+		return document.Mark, err
+	}
+	if node, err = s.Get(ctx, path); err == nil && node.Created != held.Created {
+		err = &PathError{Path: path, Err: ErrNoNode}
+	}
+	return Mark{}, err
+}
+
+// IncarnationPath holds the incarnation of a broker that the controller last acted on.
+func IncarnationPath(id meta.BrokerID) string { return fmt.Sprint(incarnationsPath, "/", id) }
+
+// EncodeIncarnation writes the data of an IncarnationPath.
+func EncodeIncarnation(incarnation string) []byte {
+	return encode(incarnationJSON{versionJSON{safetyFormat}, incarnation})
+}
+
+// Incarnations reads every IncarnationPath. An unreadable one matches no incarnation, which errs towards doubt.
+func (s *Session) Incarnations(ctx context.Context) (map[meta.BrokerID]string, error) {
+	if err := s.ensure(ctx, []string{klammPath, incarnationsPath, successionsPath}); err != nil {
+		return nil, err
+	}
+	names, nodes, err := s.readFolder(ctx, incarnationsPath)
+	incarnations := map[meta.BrokerID]string{}
+	for i, node := range nodes {
+		var document incarnationJSON
+		if err := decodeSafety("incarnation", node.Data, &document); err != nil {
+			s.options.Log.Warn("treating a broker as if it had crashed", "broker", names[i], "error", err)
+			document.Incarnation = "unreadable"
+		}
+		if id, err := strconv.ParseInt(names[i], 10, 32); err == nil {
+			incarnations[meta.BrokerID(id)] = document.Incarnation
+		}
+	}
+	return incarnations, err
+}
+
+func (s *Session) readFolder(ctx context.Context, path string) (names []string, nodes []Node, err error) {
+	if names, err = s.Children(ctx, path); err != nil {
+		return nil, nil, ignore(err, ErrNoNode)
+	}
+	nodes, err = s.GetMany(ctx, pathsOf(names, func(name string) string { return path + "/" + name }))
+	return names, nodes, err
+}
+
+// SuccessionsPath is the parent of a topic's SuccessionPaths.
+func SuccessionsPath(topic meta.TopicID) string { return successionsPath + "/" + topic.String() }
+
+// SuccessionPath holds a partition's meta.Succession, unless that is zero.
+func SuccessionPath(topic meta.TopicID, index int32) string {
+	return fmt.Sprint(SuccessionsPath(topic), "/", index)
+}
+
+// EncodeSuccession writes the data of a SuccessionPath. It holds only for that version
+// of the state znode, so whatever a Kafka controller has written since outdates it.
+func EncodeSuccession(succession meta.Succession, epoch meta.PartitionEpoch) []byte {
+	return encode(successionJSON{versionJSON{safetyFormat}, epoch, succession.Heirs, succession.Doubted})
+}
+
+// DecodeSuccession reads a SuccessionPath, which says nothing unless it was written with the given state.
+func DecodeSuccession(data []byte, epoch meta.PartitionEpoch) (meta.Succession, error) {
+	var document successionJSON
+	if err := decodeSafety("succession", data, &document); err != nil || document.PartitionEpoch != epoch {
+		return meta.Succession{}, err
+	}
+	return meta.Succession{Heirs: document.Heirs, Doubted: document.Doubted}, nil
+}
+
+// Successions reads the data of every SuccessionsPath and SuccessionPath, by path.
+func (s *Session) Successions(ctx context.Context) (map[string][]byte, error) {
+	topics, err := s.Children(ctx, successionsPath)
+	if err != nil {
+		return nil, ignore(err, ErrNoNode)
+	}
+	found := map[string][]byte{}
+	for _, topic := range topics {
+		folder := successionsPath + "/" + topic
+		names, nodes, err := s.readFolder(ctx, folder)
+		if err != nil {
+			return nil, err
+		}
+		found[folder] = nil
+		for i, node := range nodes {
+			found[folder+"/"+names[i]] = node.Data
+		}
+	}
+	return found, nil
+}
