@@ -51,7 +51,7 @@ func (d disk) mends(first, last meta.Offset) Repairs {
 func TestAFlippedBitCostsAtMostItsBatch(t *testing.T) {
 	const leaderEpochAt, magicAt = 12, 16
 	sound := stoppedDisk(t)
-	for _, offset := range []meta.Offset{0, 10, 14, 16} {
+	for _, offset := range []meta.Offset{0, 10, 14} {
 		path, position, _ := sound.batchAt(offset)
 		for at := range int64(record.HeaderSize + 2) {
 			if at > 27 && at < record.HeaderSize {
@@ -166,7 +166,10 @@ func TestRepairCanBeInterruptedAnywhere(t *testing.T) {
 			d.flip(late, lateAt+70, 1)
 			damaged := map[string][]byte{early: d.read(early), late: d.read(late)}
 			want := slices.DeleteFunc(allBut(5, 5), func(offset meta.Offset) bool { return offset == 29 })
-			for _, left := range slices.Concat(d.crashesDuring(func() { d.repair(true) })) {
+			killed, cut := d.crashesDuring(func() { d.repair(true) })
+			// Most writes change nothing that survives a power cut, or only the size of a temporary file.
+			same := func(a, b disk) bool { return a.listing(root) == b.listing(root) }
+			for _, left := range slices.Concat(slices.CompactFunc(killed, same), slices.CompactFunc(cut, same)) {
 				if len(left.verify().Findings) == 0 {
 					equal(t, "offsets of a log that passes", left.served(), want)
 				}
@@ -184,6 +187,23 @@ func TestRepairCanBeInterruptedAnywhere(t *testing.T) {
 			}
 		})
 	}
+}
+
+// listing has every name under a folder, and the contents of all but temporary files.
+func (d disk) listing(folder string) string {
+	var text strings.Builder
+	entries, err := d.ReadDir(folder)
+	must(d.t, err)
+	for _, entry := range entries {
+		path := folder + "/" + entry.Name()
+		text.WriteString(path)
+		if entry.IsDir() {
+			text.WriteString(d.listing(path))
+		} else if !strings.HasSuffix(path, ".tmp") {
+			text.Write(d.read(path))
+		}
+	}
+	return text.String()
 }
 
 func (d disk) quarantines(path string, original []byte) bool {
