@@ -3,6 +3,7 @@
 package e2e
 
 import (
+	"os"
 	"testing"
 
 	"github.com/IBM/sarama"
@@ -21,9 +22,11 @@ func TestTheCommandFeedsKafka(t *testing.T) {
 
 func theCommandFeedsTheMoves(c cluster) {
 	t, queue := c.t, c.queue(ids{0, 1}, ids{2, 0})
-	stopped := c.reassign(queue.plan, append([]string{"--timeout", "4s"}, oneSlowMoveAtATime...)...).exits(3)
-	contains(t, stopped.stderr, "must keep running", "2 of the moves have not started", "0 of 3 moves done")
+	feeder := c.command("kafka-reassign-partitions", append([]string{"--reassignment-json-file", queue.plan}, oneSlowMoveAtATime...)...)
+	outcome := begin(t, feeder)
 	c.awaitAssignment(queue.topic, ids{2, 0, 1}, ids{0, 1}, ids{0, 1})
+	must(t, feeder.Process.Signal(os.Interrupt))
+	contains(t, outcome().exits(1).stderr, "must keep running", "No more moves will start")
 	contains(t, c.try("kafka-reassign-partitions", "--list").exits(0).stderr, queue.topic+"-0: ", " MB copied")
 
 	c.reassign(queue.plan, "--execute", "--throttle", "1GB/s", "--max-moves-per-broker", "1", "--elect").exits(0)
@@ -34,7 +37,7 @@ func theCommandFeedsTheMoves(c cluster) {
 }
 
 func TestAJobWaitsOutKafkasController(t *testing.T) {
-	c := newCluster(t, 2, unhurried)
+	c := newCluster(t, 2, unhurried, settings{"controlled.shutdown.enable": "false"}) // it would wait for the slow move
 	c.add(settings{"log.cleaner.enable": "false"}).Distribution = kafka(t, "3.9")
 	c.start(2)
 	z, queue := c.znodes(), c.queue(ids{0}, ids{1})
