@@ -23,4 +23,23 @@
       <version>1.7.36</version>
     </dependency>
   </dependencies>
+  <profiles>
+    <!-- Adds Kafka Streams and a connector, each of which is tested with one release. -->
+    <profile>
+      <id>applications</id>
+      <dependencies>
+        <dependency>
+          <groupId>org.apache.kafka</groupId>
+          <artifactId>kafka-streams</artifactId>
+          <version>${kafka.version}</version>
+        </dependency>
+        <!-- For the worker among 3.9's jars. -->
+        <dependency>
+          <groupId>org.apache.kafka</groupId>
+          <artifactId>connect-file</artifactId>
+          <version>3.9.2</version>
+        </dependency>
+      </dependencies>
+    </profile>
+  </profiles>
 </project>
