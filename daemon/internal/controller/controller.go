@@ -162,7 +162,7 @@ func isStray(seat zkstore.Node) bool {
 }
 
 func (c *Controller) stand(ctx context.Context, session *zkstore.Session) error {
-	if err := session.OfferToDriveJobs(ctx); err != nil {
+	if err := session.EnsureJobFolders(ctx); err != nil {
 		return err
 	}
 	fence, err := session.ClaimController(ctx, c.options.Self)

@@ -18,7 +18,6 @@ const (
 	JobsPath      = "/klamm/jobs"
 	PlansPath     = "/klamm/plans"
 	ThrottlesPath = "/klamm/throttles"
-	driversPath   = "/klamm/drivers"
 )
 
 const (
@@ -45,8 +44,6 @@ func chunkPaths(spec job.Spec) []string {
 	return paths
 }
 
-func driverPath(session int64) string { return fmt.Sprintf("%s/%x", driversPath, uint64(session)) }
-
 type (
 	versionJSON struct {
 		Version int `json:"version"`
@@ -68,25 +65,24 @@ type (
 var currentJobFormat = versionJSON{jobFormat}
 
 func decodeJobDocument(what string, data []byte, document any) error {
+	return decodeVersioned(what, data, jobFormat, document)
+}
+
+// decodeVersioned reads one of the formats under /klamm.
+func decodeVersioned(what string, data []byte, version int, document any) error {
 	var header versionJSON
 	if err := decode(what, data, &header); err != nil {
 		return err
 	}
-	if header.Version != jobFormat {
-		return malformed(what, "its format is version %d, and this release reads version %d", header.Version, jobFormat)
+	if header.Version != version {
+		return malformed(what, "its format is version %d, and this release reads version %d", header.Version, version)
 	}
 	return decode(what, data, document)
 }
 
-// OfferToDriveJobs marks this session as one whose controller drives jobs. A broker calls it
-// before it stands for election, so that whoever sees it in /controller sees the mark too.
-func (s *Session) OfferToDriveJobs(ctx context.Context) error {
-	for _, folder := range []string{JobsPath, PlansPath, ThrottlesPath, driversPath} {
-		if err := s.createAbsolute(ctx, s.absolute(folder)); err != nil {
-			return err
-		}
-	}
-	return ignore(s.Commit(ctx, createEphemeral(driverPath(s.id), encode(currentJobFormat))), ErrExists)
+// EnsureJobFolders creates those that are missing. A broker calls it before it stands for election.
+func (s *Session) EnsureJobFolders(ctx context.Context) error {
+	return s.ensure(ctx, []string{klammPath, JobsPath, PlansPath, ThrottlesPath})
 }
 
 // JobDriver reads who the controller is, if anyone, and whether it drives jobs.
@@ -99,7 +95,7 @@ func (s *Session) JobDriver(ctx context.Context) (controller meta.BrokerID, driv
 		if controller, err = DecodeController(seat.Data); err != nil {
 			return meta.NoBroker, false, ignore(err, ErrMalformed)
 		}
-		mark, err := s.lookUp(ctx, driverPath(seat.Owner))
+		mark, err := s.lookUp(ctx, markPath(seat.Owner))
 		if err != nil || mark.Exists {
 			return controller, mark.Exists, err
 		}

@@ -43,14 +43,7 @@ type (
 )
 
 func decodeSafety(what string, data []byte, document any) error {
-	var header versionJSON
-	if err := decode(what, data, &header); err != nil {
-		return err
-	}
-	if header.Version != safetyFormat {
-		return malformed(what, "its format is version %d, and this release reads version %d", header.Version, safetyFormat)
-	}
-	return decode(what, data, document)
+	return decodeVersioned(what, data, safetyFormat, document)
 }
 
 func markPath(session int64) string { return fmt.Sprintf("%s/%x", marksPath, uint64(session)) }
