@@ -153,7 +153,8 @@ func (b *testBroker) state() map[string]string {
 	return state
 }
 
-func TestAUserWithNoACLsCanNeitherChangeNorLearnAnything(t *testing.T) {
+// startWithVault gives the broker a topic, a group and a transactional id to guard.
+func startWithVault(t *testing.T) (*testBroker, meta.TopicID) {
 	c, b := startGuarded(t)
 	b.grant(everything...)
 	id := c.create(vault, nil, []int32{0})
@@ -165,6 +166,11 @@ func TestAUserWithNoACLsCanNeitherChangeNorLearnAnything(t *testing.T) {
 	} {
 		until(t, "there is a group and a transactional id", func() bool { return codesIn(ask[kmsg.Response](b, setup)) == nil })
 	}
+	return b, id
+}
+
+func TestAUserWithNoACLsCanNeitherChangeNorLearnAnything(t *testing.T) {
+	b, id := startWithVault(t)
 	for _, key := range []kmsg.Key{kmsg.Metadata, kmsg.ListGroups, kmsg.ListTransactions, kmsg.DescribeLogDirs} {
 		request := key.Request()
 		if !bytes.Contains(ask[kmsg.Response](b, request).AppendTo(nil), []byte(vault)) {
@@ -199,9 +205,7 @@ func TestAUserWithNoACLsCanNeitherChangeNorLearnAnything(t *testing.T) {
 }
 
 func TestEachRequestNeedsExactlyItsPermissions(t *testing.T) {
-	c, b := startGuarded(t)
-	b.grant(everything...)
-	id := c.create(vault, nil, []int32{0})
+	b, id := startWithVault(t)
 	const onTopic, onGroup, onID, onCluster = " Topic vault", " Group vault", " TransactionalId vault", " Cluster kafka-cluster"
 	for _, row := range []struct {
 		key     kmsg.Key
