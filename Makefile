@@ -15,7 +15,7 @@ DIST          := klamm-$(VERSION)-$(shell go env GOOS)-$(shell go env GOARCH)
 # The race detector needs cgo, and so a C compiler.
 RACE ?= $(shell [ "$$(go env CGO_ENABLED)" = 1 ] && command -v "$$(go env CC)" >/dev/null && echo -race)
 
-.PHONY: build demo test interop chaos lint bench jars install dist clean
+.PHONY: build demo test interop chaos fuzz lint bench jars install dist clean
 
 build:
 	CGO_ENABLED=0 go build -trimpath -ldflags '-X main.version=$(VERSION)' -o bin/klamm ./cmd/klamm
@@ -39,6 +39,13 @@ bench: build $(filter .cache/kafka/3.9.%,$(KAFKA_JARS))
 
 chaos: build
 	@CGO_ENABLED=0 go run -trimpath ./cmd/internal/chaos -klamm bin/klamm $(CHAOSFLAGS)
+
+FUZZTIME ?= 1m
+fuzz:
+	@grep -rHo --include='*_test.go' '^func Fuzz[A-Za-z]*' admin cmd daemon inspect reassign | sed 's|/[^/]*:func | |' | while read -r package target; do \
+		echo "$$package $$target"; \
+		go test -run '^$$' -fuzz "^$$target$$" -fuzztime $(FUZZTIME) $(TESTFLAGS) ./$$package || exit; \
+	done
 
 jars: $(KAFKA_JARS) $(APPLICATIONS)
 

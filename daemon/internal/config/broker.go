@@ -26,10 +26,14 @@ type Broker struct {
 	ZooKeeperSessionTimeout time.Duration
 	ZooKeeperConnectTimeout time.Duration
 
-	RequestBytesMax         int
-	QueuedRequestBytesMax   int64 // not positive: no limit was asked for
-	ConnectionIdleMax       time.Duration
-	ConnectionsMax          int
+	RequestBytesMax       int
+	QueuedRequestBytesMax int64 // not positive: no limit was asked for
+	ConnectionIdleMax     time.Duration
+	ConnectionsMax        int
+
+	ConnectionsPerAddressMax int
+	ConnectionsPerHostMax    map[string]int // overrides it
+
 	RequestTimeout          time.Duration
 	ControllerSocketTimeout time.Duration
 	FetchBytesMax           int

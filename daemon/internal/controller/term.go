@@ -76,11 +76,11 @@ func (t *term) run(ctx context.Context) {
 	defer t.watcher.Close()
 	defer t.keepSenders(ctx, nil)
 	for {
-		err := t.serve(ctx)
+		err := meta.Contain(func() error { return t.serve(ctx) })
 		if ctx.Err() != nil || errors.Is(err, zkstore.ErrExpired) {
 			return
 		}
-		if t.failures++; errors.Is(err, zkstore.ErrFenced) || t.failures >= failuresMax {
+		if t.failures++; errors.Is(err, zkstore.ErrFenced) || errors.Is(err, meta.ErrInternal) || t.failures >= failuresMax {
 			t.Log.Error("cannot go on as controller", "error", err)
 			return
 		}
