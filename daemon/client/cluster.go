@@ -76,8 +76,8 @@ func Connect(ctx context.Context, options Options) (*Cluster, error) {
 // Request has the cluster answer a request. Both routes take Metadata (which
 // never creates a topic), CreateTopics, CreatePartitions, DeleteTopics,
 // DescribeConfigs, AlterConfigs, IncrementalAlterConfigs, ElectLeaders,
-// AlterPartitionAssignments and ListPartitionReassignments. A refusal comes
-// as an error code in the response, not as an error.
+// AlterPartitionAssignments, ListPartitionReassignments and the requests about
+// ACLs and SCRAM users. A refusal comes as an error code in the response, not as an error.
 func (c *Cluster) Request(ctx context.Context, request kmsg.Request) (kmsg.Response, error) {
 	return c.route.request(ctx, withoutTopicCreation(request))
 }
