@@ -29,6 +29,13 @@ func (h *Handler) fetch(_ context.Context, caller *wire.Caller, request *kmsg.Fe
 		return wire.Reply{Fetch: &wire.FetchResponse{ErrorCode: meta.ErrorCode(err)}}, nil
 	}
 	seek(session.reader, request)
+	sessionID := session.id
+	if !h.fetchSessions.retain(session, session.reader.Size()) {
+		if sessionID = 0; request.SessionEpoch > 0 { // the client goes on with full fetches
+			h.fetchSessions.release(session)
+			return wire.Reply{Fetch: &wire.FetchResponse{ErrorCode: kerr.FetchSessionIDNotFound.Code}}, nil
+		}
+	}
 	bytesMax := min(max(int(request.MaxBytes), 0), h.Settings.Broker().FetchBytesMax)
 	terms := replica.Terms{
 		BytesMin:    min(int(request.MinBytes), max(bytesMax, 1)),
@@ -40,7 +47,7 @@ func (h *Handler) fetch(_ context.Context, caller *wire.Caller, request *kmsg.Fe
 		Screen:      h.screenFor(caller, follower),
 		StableOnly:  request.IsolationLevel == readCommitted,
 	}
-	response, knowsStorageError := &wire.FetchResponse{SessionID: session.id}, request.Version >= fetchStorageErrorVersion
+	response, knowsStorageError := &wire.FetchResponse{SessionID: sessionID}, request.Version >= fetchStorageErrorVersion
 	return wire.Reply{Fetch: response, Await: func(ctx context.Context) {
 		defer h.fetchSessions.release(session)
 		response.Partitions = session.reader.Fetch(ctx, terms)

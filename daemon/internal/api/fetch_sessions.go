@@ -21,12 +21,20 @@ const (
 // sessionIdleMax is how long an unused session is kept. A client that comes back later sends a full fetch.
 const sessionIdleMax = 2 * time.Minute
 
+// cachedPartitionsMax bounds the partitions that all sessions remember, and sessionPartitionsMax those of one.
+// A follower's session is held only to the second.
+const (
+	cachedPartitionsMax  = 500_000
+	sessionPartitionsMax = 100_000
+)
+
 // fetchSessions keeps readers between fetches, so that a request names only what changed.
 type fetchSessions struct {
 	replicas *replica.Manager
 
-	mu       sync.Mutex
-	sessions map[int32]*fetchSession
+	mu               sync.Mutex
+	sessions         map[int32]*fetchSession
+	cachedPartitions int
 }
 
 // fetcherKind is what must not change during a session.
@@ -40,9 +48,10 @@ type fetchSession struct {
 	kind   fetcherKind
 	reader *replica.Reader
 
-	nextEpoch int32
-	usedAt    time.Time
-	busy      bool
+	partitions int // as counted in cachedPartitions
+	nextEpoch  int32
+	usedAt     time.Time
+	busy       bool
 }
 
 func newFetchSessions(replicas *replica.Manager) *fetchSessions {
@@ -80,6 +89,25 @@ func (s *fetchSessions) acquire(id, epoch int32, kind fetcherKind, now time.Time
 	return session, nil
 }
 
+// retain reports whether a session may go on now that it has so many partitions. If not, it ends with this fetch.
+func (s *fetchSessions) retain(session *fetchSession, partitions int) bool {
+	if partitions == session.partitions || session.id == 0 {
+		return true
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.sessions[session.id] != session {
+		return false
+	}
+	growth := partitions - session.partitions
+	s.cachedPartitions, session.partitions = s.cachedPartitions+growth, partitions
+	if partitions > sessionPartitionsMax || growth > 0 && s.cachedPartitions > cachedPartitionsMax && session.kind.follower == meta.NoBroker {
+		s.evict(session)
+		return false
+	}
+	return true
+}
+
 func (s *fetchSessions) release(session *fetchSession) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -109,6 +137,7 @@ func (s *fetchSessions) makeRoom(kind fetcherKind, now time.Time) bool {
 // evict leaves a session in use for release to close.
 func (s *fetchSessions) evict(session *fetchSession) {
 	delete(s.sessions, session.id)
+	s.cachedPartitions -= session.partitions
 	if !session.busy {
 		session.reader.Close()
 	}

@@ -70,3 +70,26 @@ func TestAFullCacheMakesRoomForFollowersAndByAge(t *testing.T) {
 		}
 	}
 }
+
+func TestSessionsRememberOnlySoManyPartitions(t *testing.T) {
+	sessions := newFetchSessions(replica.NewManager(replica.Options{Settings: config.NewLive(config.Defaults())}))
+	open := func(kind fetcherKind, partitions int) bool {
+		session, err := sessions.acquire(0, epochOpensSession, kind, time.Now())
+		if err != nil {
+			t.Fatal(err)
+		}
+		defer sessions.release(session)
+		return sessions.retain(session, partitions)
+	}
+	if open(followerKind, sessionPartitionsMax+1) {
+		t.Error("kept a session that is too large")
+	}
+	for range cachedPartitionsMax / sessionPartitionsMax {
+		if !open(consumerKind, sessionPartitionsMax) {
+			t.Error("dropped a session that fits")
+		}
+	}
+	if open(consumerKind, 1) || !open(followerKind, 1) {
+		t.Error("a full cache must turn away consumers, and only them")
+	}
+}

@@ -36,8 +36,6 @@ var safeguards = append([]safeguard{
 	{"authorizer.class.name", "another class than Kafka's AclAuthorizer", isOtherThan("kafka.security.authorizer.AclAuthorizer", "kafka.security.auth.SimpleAclAuthorizer"), "that Java class's rules would not apply"},
 	{"create.topic.policy.class.name", "set", isSet, "topics would be created without the policy's consent"},
 	{"alter.config.policy.class.name", "set", isSet, "settings would be changed without the policy's consent"},
-	{"max.connections.per.ip", "0", between(0, 0).allows, "addresses that are not on the list could connect"},
-	{"max.connections.per.ip.overrides", "0 for some address", regexp.MustCompile(`:\s*0+\s*(,|$)`).MatchString, "barred addresses could connect"},
 	{"process.roles", "set", isSet, "a KRaft node's data would be run under ZooKeeper"},
 	{"zookeeper.metadata.migration.enable", "true", isTrue, "this broker would miss the cluster's migration to KRaft"},
 	{"remote.log.storage.system.enable", "true", isTrue, "records in remote storage would be out of reach"},

@@ -5,7 +5,7 @@ import "strings"
 // foreignLive is the settings that mean nothing here but that Kafka changes
 // while it runs. They may be stored, for the Kafka brokers of a mixed cluster.
 var foreignLive = strings.Fields(`
-	background.threads max.connection.creation.rate max.connections.per.ip max.connections.per.ip.overrides
+	background.threads max.connection.creation.rate
 	metric.reporters num.io.threads num.network.threads
 `)
 

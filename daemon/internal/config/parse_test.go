@@ -134,7 +134,7 @@ func TestFaults(t *testing.T) {
 		"zookeeper.sasl.client=TRUE":                                 "cannot honour",
 		"config.providers=file ssl.key.password=${file:x}":           "config provider",
 		"listener.name.a.plain.sasl.server.callback.handler.class=x": "cannot honour",
-		"max.connections.per.ip.overrides=a:0,b:5":                   "cannot honour",
+		"max.connections.per.ip.overrides=a:0,b":                     "HOST:COUNT",
 		"config.providers=file log.dirs=${file:a:b}":                 "config provider",
 	} {
 		t.Run(file, func(t *testing.T) {
@@ -151,10 +151,10 @@ func TestEveryFaultIsListed(t *testing.T) {
 
 func TestUnusedAndUnknown(t *testing.T) {
 	b := mustParse(t, `broker.id=1 num.io.threads=8 log.preallocate=true zookeeper.sasl.client=false authorizer.class.name= ssl.client.auth=required
-		max.connections.per.ip.overrides=a:10 listener.name.a.ssl.key.password=x leader.replication.throttled.rate=1
+		listener.name.a.ssl.key.password=x leader.replication.throttled.rate=1
 		log.retension.hours=1 segment.bytes=20 colour=blue`)
 	wantUnused := strings.Fields(`leader.replication.throttled.rate listener.name.a.ssl.key.password
-		log.preallocate max.connections.per.ip.overrides num.io.threads ssl.client.auth zookeeper.sasl.client`)
+		log.preallocate num.io.threads ssl.client.auth zookeeper.sasl.client`)
 	if got := b.Unused(); !slices.Equal(got, wantUnused) {
 		t.Errorf("unused: got %v, want %v", got, wantUnused)
 	}

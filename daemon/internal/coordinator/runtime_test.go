@@ -263,3 +263,12 @@ func TestKeysHashAsInJava(t *testing.T) {
 		}
 	}
 }
+
+func TestAMachineThatPanicsIsLoadedAgain(t *testing.T) {
+	withRig(t, "1", func(r *rig) {
+		r.want(r.write("kept"), nil)
+		r.want(r.do(func(d *diary) error { d.entries = nil; panic("a bug") }), kerr.NotCoordinator)
+		time.Sleep(reloadBackoffMax)
+		r.holds("kept")
+	})
+}

@@ -49,12 +49,12 @@ func newShard[M Machine](r *Runtime[M], index int32, term replica.Term, stop con
 	}
 }
 
-// run loads and serves until the epoch ends, and starts afresh if the log cannot be read.
+// run loads and serves until the epoch ends, and starts afresh if the log cannot be read or the machine panics.
 func (s *shard[M]) run(ctx context.Context) {
 	defer close(s.stopped)
 	defer s.publish(nil, kerr.NotCoordinator)
 	for backoff := reloadBackoffMin; ; backoff = min(2*backoff, reloadBackoffMax) {
-		err := newLife(s).run(ctx)
+		err := meta.Contain(func() error { return newLife(s).run(ctx) })
 		if _, over := s.term.HighWatermark(); over != nil || ctx.Err() != nil {
 			return
 		}

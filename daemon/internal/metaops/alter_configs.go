@@ -90,7 +90,7 @@ func (o Ops) alterAll(ctx context.Context, all []alteration, validateOnly bool) 
 		default:
 			slots <- struct{}{}
 			running.Go(func() {
-				a.err = o.alter(ctx, *a, view, validateOnly)
+				a.err = meta.Contain(func() error { return o.alter(ctx, *a, view, validateOnly) })
 				<-slots
 			})
 		}

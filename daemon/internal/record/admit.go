@@ -3,7 +3,6 @@ package record
 import (
 	"errors"
 	"math"
-	"sync"
 
 	"github.com/twmb/franz-go/pkg/kerr"
 
@@ -25,10 +24,8 @@ type Policy struct {
 	TimestampBeforeMax, TimestampAfterMax int64
 }
 
-// pooledBytesMax keeps one huge batch from pinning its buffer in the pool.
-const pooledBytesMax = 8 << 20
-
-var decompressionBuffers = sync.Pool{New: func() any { return new([]byte) }}
+// admittedBytesMax bounds a client's batch once it is decompressed, unless its topic allows larger batches still.
+const admittedBytesMax = 64 << 20
 
 // Admit checks what a client sent for one partition, and returns the batch to append.
 // That is data itself, with its header patched, unless the policy demands another codec.
@@ -45,19 +42,16 @@ func Admit(data []byte, policy Policy) (Batch, error) {
 		return policy.admitRecords(batch, batch[HeaderSize:])
 	}
 
-	buffer := decompressionBuffers.Get().(*[]byte)
-	defer decompressionBuffers.Put(buffer)
-	body, err := batch.Codec().decompress(*buffer, batch[HeaderSize:])
-	if errors.Is(err, errTooLarge) {
-		return nil, meta.Refuse(kerr.MessageTooLarge, "%v; send smaller batches", err)
-	}
-	if err != nil {
+	var admitted Batch
+	var refusal error
+	limitBytes := min(max(admittedBytesMax, policy.SizeBytesMax), decompressedBytesMax)
+	switch err := batch.withDecompressed(limitBytes, func(body []byte) { admitted, refusal = policy.admitRecords(batch, body) }); {
+	case errors.Is(err, errTooLarge):
+		return nil, meta.Refuse(kerr.MessageTooLarge, "decompressed, the record batch is over the limit of %d bytes; send smaller batches or raise max.message.bytes", limitBytes)
+	case err != nil:
 		return nil, meta.Refuse(kerr.InvalidRecord, "%v", err)
 	}
-	if cap(body) <= pooledBytesMax {
-		*buffer = body
-	}
-	return policy.admitRecords(batch, body)
+	return admitted, refusal
 }
 
 func onlyBatch(data []byte) (Batch, error) {

@@ -137,7 +137,7 @@ func TestSnappyRefusesS2(t *testing.T) {
 	// One literal, a copy, and then a copy with the offset 0, which to S2 means "as before".
 	block := []byte{9, 0, 'a', 0b01, 1, 0b01, 0}
 	wantEqual(t, string(must(s2.Decode(nil, block))), "aaaaaaaaa")
-	if _, err := Snappy.decompress(nil, block); err == nil {
+	if _, err := Snappy.decompress(nil, block, decompressedBytesMax); err == nil {
 		t.Error("decoded a block that no consumer could")
 	}
 }

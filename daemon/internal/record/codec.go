@@ -1,6 +1,7 @@
 package record
 
 import (
+	"errors"
 	"fmt"
 	"slices"
 )
@@ -19,10 +20,10 @@ const (
 
 var codecNames = []string{None: "none", Gzip: "gzip", Snappy: "snappy", LZ4: "lz4", Zstd: "zstd"}
 
-// decompressedBytesMax bounds the memory that one small batch can claim.
+// decompressedBytesMax bounds the memory that one small batch can claim once it is stored.
 const decompressedBytesMax = 256 << 20
 
-var errTooLarge = fmt.Errorf("they exceed %d MiB", decompressedBytesMax>>20)
+var errTooLarge = errors.New("they are too large")
 
 // ParseCodec reads the form that String writes, and "uncompressed", which is compression.type's word for None.
 func ParseCodec(name string) (Codec, error) {
@@ -62,16 +63,16 @@ func (c Codec) compress(out, plain []byte, level int) ([]byte, error) {
 }
 
 // decompress returns the plain form of compressed, in buffer's memory if it fits. The codec is not None.
-func (c Codec) decompress(buffer, compressed []byte) (plain []byte, err error) {
+func (c Codec) decompress(buffer, compressed []byte, limitBytes int) (plain []byte, err error) {
 	switch c {
 	case Gzip:
-		plain, err = decompressGzip(buffer[:0], compressed)
+		plain, err = decompressGzip(buffer[:0], compressed, limitBytes)
 	case Snappy:
-		plain, err = decompressSnappy(buffer[:0], compressed)
+		plain, err = decompressSnappy(buffer[:0], compressed, limitBytes)
 	case LZ4:
-		plain, err = decompressLZ4(buffer[:0], compressed)
+		plain, err = decompressLZ4(buffer[:0], compressed, limitBytes)
 	case Zstd:
-		plain, err = decompressZstd(buffer[:0], compressed)
+		plain, err = decompressZstd(buffer[:0], compressed, limitBytes)
 	default:
 		return nil, fmt.Errorf("the records are compressed with %v", c)
 	}

@@ -25,6 +25,10 @@ var (
 	zstdDecoder = sync.OnceValues(func() (*zstd.Decoder, error) {
 		return zstd.NewReader(nil, zstd.WithDecoderConcurrency(0), zstd.WithDecoderMaxMemory(decompressedBytesMax))
 	})
+	// This one fills no more than the capacity that it is given.
+	zstdCappedDecoder = sync.OnceValues(func() (*zstd.Decoder, error) {
+		return zstd.NewReader(nil, zstd.WithDecoderConcurrency(0), zstd.WithDecoderMaxMemory(decompressedBytesMax), zstd.WithDecodeAllCapLimit(true))
+	})
 	zstdEncoders = [...]func() (*zstd.Encoder, error){
 		zstd.SpeedFastest: zstdEncoder(zstd.SpeedFastest), zstd.SpeedDefault: zstdEncoder(zstd.SpeedDefault),
 		zstd.SpeedBetterCompression: zstdEncoder(zstd.SpeedBetterCompression), zstd.SpeedBestCompression: zstdEncoder(zstd.SpeedBestCompression),
@@ -60,13 +64,13 @@ func compressGzip(out, plain []byte, level int) (_ []byte, err error) {
 	return writeAll(writer, sink, plain)
 }
 
-func decompressGzip(out, compressed []byte) ([]byte, error) {
+func decompressGzip(out, compressed []byte, limitBytes int) ([]byte, error) {
 	reader := gzipReaders.Get().(*gzip.Reader)
 	defer gzipReaders.Put(reader)
 	if err := reader.Reset(bytes.NewReader(compressed)); err != nil {
 		return nil, err
 	}
-	return readAll(out, reader)
+	return readAll(out, reader, limitBytes)
 }
 
 func compressLZ4(out, plain []byte, level int) ([]byte, error) {
@@ -88,7 +92,7 @@ const (
 	lz4IndependentBlocksFlag = 1 << 5 // in the byte after the magic
 )
 
-func decompressLZ4(out, compressed []byte) ([]byte, error) {
+func decompressLZ4(out, compressed []byte, limitBytes int) ([]byte, error) {
 	// The library reads more kinds of frame than Java's consumer does, and one
 	// batch that a consumer cannot read blocks it on that partition.
 	flags, isFrame := bytes.CutPrefix(compressed, []byte(lz4Magic))
@@ -98,7 +102,7 @@ func decompressLZ4(out, compressed []byte) ([]byte, error) {
 	reader := lz4Readers.Get().(*lz4.Reader)
 	defer lz4Readers.Put(reader)
 	reader.Reset(bytes.NewReader(compressed))
-	return readAll(out, reader)
+	return readAll(out, reader, limitBytes)
 }
 
 func compressZstd(out, plain []byte, level int) ([]byte, error) {
@@ -109,8 +113,12 @@ func compressZstd(out, plain []byte, level int) ([]byte, error) {
 	return encoder.EncodeAll(plain, out), nil
 }
 
-func decompressZstd(out, compressed []byte) ([]byte, error) {
-	decoder, err := zstdDecoder()
+func decompressZstd(out, compressed []byte, limitBytes int) ([]byte, error) {
+	open := zstdDecoder
+	if limitBytes < decompressedBytesMax {
+		open, out = zstdCappedDecoder, slices.Grow(out, limitBytes)[:0:limitBytes]
+	}
+	decoder, err := open()
 	if err != nil {
 		return nil, err
 	}
@@ -140,9 +148,9 @@ func compressSnappy(out, plain []byte) []byte {
 	return out
 }
 
-func decompressSnappy(out, compressed []byte) ([]byte, error) {
+func decompressSnappy(out, compressed []byte, limitBytes int) ([]byte, error) {
 	if len(compressed) < len(xerialHeader) || !bytes.HasPrefix(compressed, []byte(xerialMagic)) {
-		return appendSnappyBlock(out, compressed)
+		return appendSnappyBlock(out, compressed, limitBytes)
 	}
 	for rest := compressed[len(xerialHeader):]; len(rest) > 0; {
 		if len(rest) < xerialLengthSize || int64(binary.BigEndian.Uint32(rest)) > int64(len(rest)-xerialLengthSize) {
@@ -150,7 +158,7 @@ func decompressSnappy(out, compressed []byte) ([]byte, error) {
 		}
 		end := xerialLengthSize + int(binary.BigEndian.Uint32(rest))
 		var err error
-		if out, err = appendSnappyBlock(out, rest[xerialLengthSize:end]); err != nil {
+		if out, err = appendSnappyBlock(out, rest[xerialLengthSize:end], limitBytes); err != nil {
 			return nil, err
 		}
 		rest = rest[end:]
@@ -161,14 +169,14 @@ func decompressSnappy(out, compressed []byte) ([]byte, error) {
 // snappyRatioMax is above the best that Snappy can do, which is 64 bytes from 3.
 const snappyRatioMax = 22
 
-func appendSnappyBlock(out, block []byte) ([]byte, error) {
+func appendSnappyBlock(out, block []byte, limitBytes int) ([]byte, error) {
 	size, err := snappy.DecodedLen(block)
 	switch {
 	case err != nil:
 		return nil, err
 	case size/snappyRatioMax > len(block):
 		return nil, snappy.ErrCorrupt
-	case size > decompressedBytesMax-len(out):
+	case size > limitBytes-len(out):
 		return nil, errTooLarge
 	}
 	start := len(out)
@@ -188,10 +196,10 @@ func writeAll(writer io.WriteCloser, sink *bytes.Buffer, plain []byte) ([]byte, 
 	return sink.Bytes(), nil
 }
 
-func readAll(out []byte, reader io.Reader) ([]byte, error) {
+func readAll(out []byte, reader io.Reader, limitBytes int) ([]byte, error) {
 	sink := bytes.NewBuffer(out)
-	size, err := sink.ReadFrom(io.LimitReader(reader, decompressedBytesMax+1))
-	if size > decompressedBytesMax {
+	size, err := sink.ReadFrom(io.LimitReader(reader, int64(limitBytes)+1))
+	if size > int64(limitBytes) {
 		return nil, errTooLarge
 	}
 	return sink.Bytes(), err

@@ -85,16 +85,11 @@ func (b Batch) withBody(use func(body []byte) error) error {
 	if b.Codec() == None || b.Count() == 0 {
 		return use(b[HeaderSize:])
 	}
-	buffer := decompressionBuffers.Get().(*[]byte)
-	defer decompressionBuffers.Put(buffer)
-	body, err := b.Codec().decompress(*buffer, b[HeaderSize:])
-	if err != nil {
+	var result error
+	if err := b.withDecompressed(decompressedBytesMax, func(body []byte) { result = use(body) }); err != nil {
 		return fmt.Errorf("%w: %w", ErrCorrupt, err)
 	}
-	if cap(body) <= pooledBytesMax {
-		*buffer = body
-	}
-	return use(body)
+	return result
 }
 
 // walk visits each record of body, parsed and as it is encoded, until visit returns false.

@@ -30,7 +30,7 @@ func (b Batch) Records() iter.Seq2[Record, error] {
 		body := []byte(b[HeaderSize:])
 		if b.Codec() != None && b.Count() != 0 {
 			var err error
-			if body, err = b.Codec().decompress(nil, body); err != nil {
+			if body, err = b.Codec().decompress(nil, body, decompressedBytesMax); err != nil {
 				yield(Record{}, fmt.Errorf("%w: %w", ErrCorrupt, err))
 				return
 			}

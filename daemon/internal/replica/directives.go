@@ -102,7 +102,10 @@ func direct[Order any](m *Manager, orders []Order, subject func(Order) meta.Part
 		}
 		named[id] = true
 		workers.Go(func() error {
-			outcomes[i].Partition, outcomes[i].Err = carryOut(order)
+			outcomes[i].Err = meta.Contain(func() (err error) {
+				outcomes[i].Partition, err = carryOut(order)
+				return err
+			})
 			if outcomes[i].Err != nil {
 				return fmt.Errorf("%s: %w", id, outcomes[i].Err)
 			}

@@ -140,7 +140,11 @@ func (s *markerSender) carry(ctx context.Context, c *courier, load map[meta.Prod
 		}
 		request.Markers = append(request.Markers, marker)
 	}
-	answers, err := s.exchange(ctx, c, request)
+	var answers []kmsg.WriteTxnMarkersResponseMarker
+	err := meta.Contain(func() (err error) {
+		answers, err = s.exchange(ctx, c, request)
+		return err
+	})
 	for _, answer := range answers {
 		if p := load[meta.ProducerID(answer.ProducerID)]; p != nil {
 			for _, topic := range answer.Topics {

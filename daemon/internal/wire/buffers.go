@@ -15,9 +15,11 @@ var bufferPools [bufferShiftMax + 1]sync.Pool
 
 type buffer struct{ bytes []byte }
 
+func bufferShift(size int) int { return max(bits.Len(uint(max(size, 1)-1)), bufferShiftMin) }
+
 // borrowBuffer returns size bytes of unspecified content.
 func borrowBuffer(size int) *buffer {
-	shift := max(bits.Len(uint(max(size, 1)-1)), bufferShiftMin)
+	shift := bufferShift(size)
 	if shift > bufferShiftMax {
 		return &buffer{make([]byte, size)}
 	}

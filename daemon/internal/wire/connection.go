@@ -9,7 +9,6 @@ import (
 	"io"
 	"net"
 	"os"
-	"runtime/debug"
 	"sync"
 	"syscall"
 	"time"
@@ -17,6 +16,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"klamm/daemon/internal/auth"
+	"klamm/daemon/internal/meta"
 )
 
 const (
@@ -24,8 +24,6 @@ const (
 	readAheadBytes = 4 << 10
 	// awaitingMax bounds the produce requests of one connection that wait for replication.
 	awaitingMax = 64
-	// frameTimeout is how long a peer may take over a frame that it has begun to send.
-	frameTimeout = 30 * time.Second
 	// hangUpCheckDelay is longer than most long polls, which are thus spared a second goroutine.
 	hangUpCheckDelay = time.Second
 )
@@ -41,6 +39,7 @@ type connection struct {
 	writer frameWriter
 	caller Caller
 	login  *login // nil on a listener without SASL
+	proven bool   // it has delivered a frame that drew on a budget
 
 	awaiting chan pendingReply
 	unsent   sync.WaitGroup // counts what is in awaiting or being written from it
@@ -64,7 +63,7 @@ func newConnection(server *Server, listener string, socket net.Conn) *connection
 
 // attach settles what is read and written: the socket itself, or TLS on top of it.
 func (c *connection) attach(socket net.Conn) {
-	c.socket, c.reader, c.writer = socket, bufio.NewReaderSize(socket, readAheadBytes), newFrameWriter(socket)
+	c.socket, c.reader, c.writer = socket, bufio.NewReaderSize(socket, readAheadBytes), newFrameWriter(socket, &c.server.outbox, c.abort)
 }
 
 func (c *connection) serve(ctx context.Context) {
@@ -72,16 +71,18 @@ func (c *connection) serve(ctx context.Context) {
 	bare := c.socket // closing TLS would wait for a stalled peer
 	context.AfterFunc(ctx, func() { closeQuietly(bare) })
 
-	err := c.guard(func() error { return c.admit(ctx) })
+	err := meta.Contain(func() error { return c.admit(ctx) })
 	for err == nil {
-		err = c.guard(func() error { return c.serveRequest(ctx) })
+		err = meta.Contain(func() error { return c.serveRequest(ctx) })
 	}
 	c.abort(err)
 	if c.awaiting != nil {
 		close(c.awaiting)
 		c.sender.Wait()
 	}
-	if cause := context.Cause(ctx); !isHangUp(cause) {
+	if cause := context.Cause(ctx); errors.Is(cause, meta.ErrInternal) {
+		c.server.log.Error("closing a connection", "client", c.caller.Address, "client_id", c.caller.ClientID, "cause", cause)
+	} else if !isHangUp(cause) {
 		c.server.complain("closing a connection", "client", c.caller.Address, "client_id", c.caller.ClientID, "cause", cause)
 	}
 }
@@ -94,17 +95,6 @@ func isHangUp(err error) bool {
 		}
 	}
 	return false
-}
-
-// guard makes a panic cost one connection rather than the broker.
-func (c *connection) guard(work func() error) (err error) {
-	defer func() {
-		if failure := recover(); failure != nil {
-			c.server.log.Debug("where the internal error happened", "stack", string(debug.Stack()))
-			err = fmt.Errorf("internal error, please report it: %v", failure)
-		}
-	}()
-	return work()
 }
 
 func (c *connection) serveRequest(ctx context.Context) error {
@@ -188,53 +178,47 @@ func (c *connection) handle(ctx context.Context, h *header, bodyBytes int) (Repl
 		return Reply{}, err
 	}
 	if bodyBytes > admission.FrameBytesMax {
-		return Reply{}, fmt.Errorf("a %s request of %d bytes is over the limit of %d", h.key.Name(), bodyBytes, admission.FrameBytesMax)
+		return Reply{}, fmt.Errorf("a %s request of %d bytes is over the limit of %d", NameOf(h.key), bodyBytes, admission.FrameBytesMax)
 	}
-	if bodyBytes > readAheadBytes {
-		budget := c.server.clientBudget
-		if admission.Replication {
-			budget = c.server.replicationBudget
-		}
-		if err := budget.Acquire(ctx, int64(bodyBytes)); err != nil {
-			return Reply{}, err
-		}
-		defer budget.Release(int64(bodyBytes))
+	lane := c.server.clients
+	if admission.Replication {
+		lane = c.server.replication
 	}
-
-	var body []byte
-	if h.key == kmsg.Produce || h.key == kmsg.Fetch {
-		pooled := borrowBuffer(bodyBytes)
-		defer pooled.release()
-		body = pooled.bytes
-	} else {
-		body = make([]byte, bodyBytes) // the handler may keep bytes of these
-	}
-	if err := c.readBody(body); err != nil {
+	var received body
+	defer received.release()
+	if err := c.receive(ctx, &received, bodyBytes, lane); err != nil {
 		return Reply{}, err
 	}
-	request, err := decodeRequest(h, body, admission.Opaque, &c.caller)
+	frame := received.bytes
+	if h.key != kmsg.Produce && h.key != kmsg.Fetch {
+		frame = received.keep() // the handler may keep bytes of these
+	}
+	request, encoded, err := openRequest(h, frame, admission.Opaque, &c.caller)
 	if err != nil {
 		return Reply{}, err
 	}
-	return c.server.handler.Handle(ctx, &c.caller, request)
-}
-
-func (c *connection) readBody(body []byte) error {
-	if c.reader.Buffered() < len(body) {
-		if err := c.socket.SetReadDeadline(deadlineAfter(frameTimeout)); err != nil {
-			return err
+	if !admission.Opaque {
+		decodedBytes, err := weigh(request, encoded)
+		if err != nil {
+			return Reply{}, err
+		}
+		if decodedBytes > 0 {
+			if err := takeInTime(ctx, &lane.decoded, decodedBytes); err != nil {
+				return Reply{}, fmt.Errorf("decoding a %s request: %w", NameOf(h.key), err)
+			}
+			defer lane.decoded.giveBack(decodedBytes)
+		}
+		if err := decodeRequest(request, encoded); err != nil {
+			return Reply{}, err
 		}
 	}
-	if _, err := io.ReadFull(c.reader, body); err != nil {
-		return fmt.Errorf("reading a request of %d bytes: %w", len(body), err)
-	}
-	return nil
+	return c.server.handler.Handle(ctx, &c.caller, request)
 }
 
 func (c *connection) sendAwaiting(ctx context.Context) {
 	for pending := range c.awaiting {
 		if ctx.Err() == nil {
-			if err := c.guard(func() error { return c.send(ctx, pending) }); err != nil {
+			if err := meta.Contain(func() error { return c.send(ctx, pending) }); err != nil {
 				c.abort(err)
 			}
 		}

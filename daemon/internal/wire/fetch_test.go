@@ -50,7 +50,7 @@ func sentFetch(t *testing.T, h header, response *FetchResponse) ([]byte, error) 
 	outcome := make(chan error, 1)
 	go func() {
 		defer server.Close()
-		writer := newFrameWriter(server)
+		writer := newFrameWriter(server, new(outbox), func(error) {})
 		outcome <- writer.writeFetch(h, response)
 	}()
 	received, err := io.ReadAll(client)

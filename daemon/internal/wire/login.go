@@ -70,32 +70,43 @@ func (c *connection) checkLoginFrame(sizeBytes int) error {
 }
 
 // readLoginRequest reads the rest of a request that must be the given step of a login.
-func (c *connection) readLoginRequest(h *header, bodyBytes int, step kmsg.Key) (kmsg.Request, error) {
+func (c *connection) readLoginRequest(ctx context.Context, h *header, bodyBytes int, step kmsg.Key) (kmsg.Request, error) {
 	if h.key != step {
 		return nil, fmt.Errorf("the client sent %s in the middle of logging in", h.key.Name())
 	}
 	if _, err := c.server.handler.Admit(h.key, h.version); err != nil {
 		return nil, err
 	}
-	body, err := c.readLoginFrame(bodyBytes)
+	frame, err := c.readLoginFrame(ctx, bodyBytes)
 	if err != nil {
 		return nil, err
 	}
-	return decodeRequest(h, body, false, &c.caller)
+	request, encoded, err := openRequest(h, frame, false, &c.caller)
+	if err != nil {
+		return nil, err
+	}
+	if _, err := weigh(request, encoded); err != nil {
+		return nil, err
+	}
+	return request, decodeRequest(request, encoded)
 }
 
-func (c *connection) readLoginFrame(sizeBytes int) ([]byte, error) {
+func (c *connection) readLoginFrame(ctx context.Context, sizeBytes int) ([]byte, error) {
 	if err := c.checkLoginFrame(sizeBytes); err != nil {
 		return nil, err
 	}
-	frame := make([]byte, sizeBytes)
-	return frame, c.readBody(frame)
+	var received body
+	defer received.release()
+	if err := c.receive(ctx, &received, sizeBytes, c.server.clients); err != nil {
+		return nil, err
+	}
+	return received.keep(), nil
 }
 
 // logIn answers a SaslHandshake and conducts the exchange that follows it, for the first time or again.
 func (c *connection) logIn(ctx context.Context, h header, bodyBytes int) error {
 	defer c.hurry()()
-	request, err := c.readLoginRequest(&h, bodyBytes, kmsg.SASLHandshake)
+	request, err := c.readLoginRequest(ctx, &h, bodyBytes, kmsg.SASLHandshake)
 	if err != nil {
 		return err
 	}
@@ -151,7 +162,7 @@ func (c *connection) stepInRequest(ctx context.Context, exchange auth.Exchange, 
 	if err != nil {
 		return "", err
 	}
-	request, err := c.readLoginRequest(&h, bodyBytes, kmsg.SASLAuthenticate)
+	request, err := c.readLoginRequest(ctx, &h, bodyBytes, kmsg.SASLAuthenticate)
 	if err != nil {
 		return "", err
 	}
@@ -172,7 +183,7 @@ func (c *connection) stepBare(ctx context.Context, exchange auth.Exchange) (auth
 	if _, err := io.ReadFull(c.reader, size[:]); err != nil {
 		return "", err
 	}
-	message, err := c.readLoginFrame(int(binary.BigEndian.Uint32(size[:]) & (1<<31 - 1)))
+	message, err := c.readLoginFrame(ctx, int(binary.BigEndian.Uint32(size[:])&(1<<31-1)))
 	if err != nil {
 		return "", err
 	}

@@ -71,16 +71,15 @@ func parsePreamble(preamble []byte) (h header, bodyBytes int) {
 	return h, int(int32(binary.BigEndian.Uint32(preamble))) - (preambleBytes - 4)
 }
 
-// decodeRequest reads what follows the preamble, and notes the client id in caller.
-func decodeRequest(h *header, body []byte, opaque bool, caller *Caller) (kmsg.Request, error) {
-	request := newRequest(h.key)
-	if request == nil {
-		return nil, fmt.Errorf("unknown request key %d", h.key)
+// openRequest reads the rest of the header, and notes the client id in caller. It returns an empty request and its content.
+func openRequest(h *header, body []byte, opaque bool, caller *Caller) (request kmsg.Request, encoded []byte, err error) {
+	if request = newRequest(h.key); request == nil {
+		return nil, nil, fmt.Errorf("unknown request key %d", h.key)
 	}
 	request.SetVersion(h.version)
 	h.flexible = request.IsFlexible()
 	if opaque {
-		return request, nil
+		return request, nil, nil
 	}
 	reader := kbin.Reader{Src: body}
 	var clientID []byte
@@ -96,15 +95,39 @@ func decodeRequest(h *header, body []byte, opaque bool, caller *Caller) (kmsg.Re
 		kmsg.SkipTags(&reader)
 	}
 	if !reader.Ok() {
-		return nil, errors.New("malformed request header")
+		return nil, nil, errors.New("malformed request header")
 	}
 	if h.key == kmsg.StopReplica && h.version == 4 {
 		reorderStopReplica(reader.Src)
 	}
-	if err := request.ReadFrom(reader.Src); err != nil {
-		return nil, fmt.Errorf("malformed %s v%d request: %w", h.key.Name(), h.version, err)
+	return request, reader.Src, nil
+}
+
+// weigh returns the memory to set aside before a request is decoded, or why it must not be.
+func weigh(request kmsg.Request, encoded []byte) (decodedBytes int, err error) {
+	switch entries, whole := countEntries(request, encoded); {
+	case !whole:
+		return 0, fmt.Errorf("malformed %s v%d request: it is shorter than its fields claim", NameOf(kmsg.Key(request.Key())), request.GetVersion())
+	case entries > entriesMax && !describesCluster(request):
+		return 0, fmt.Errorf("a %s request that lists %d topics, partitions or other entries is over the limit of %d; split it",
+			NameOf(kmsg.Key(request.Key())), entries, entriesMax)
+	case entries > entriesFree:
+		return min(entries*entryBytes, decodedBytesMax), nil
 	}
-	return request, nil
+	return 0, nil
+}
+
+// describesCluster is true of the controller's requests, which are as long as the cluster is large.
+func describesCluster(request kmsg.Request) bool {
+	key := kmsg.Key(request.Key())
+	return key == kmsg.LeaderAndISR || key == kmsg.UpdateMetadata || key == kmsg.StopReplica
+}
+
+func decodeRequest(request kmsg.Request, encoded []byte) error {
+	if err := request.ReadFrom(encoded); err != nil {
+		return fmt.Errorf("malformed %s v%d request: %w", NameOf(kmsg.Key(request.Key())), request.GetVersion(), err)
+	}
+	return nil
 }
 
 // hasResponseTags is false for ApiVersions, which a client must parse before it knows the broker's versions.

@@ -5,11 +5,10 @@ import (
 	"errors"
 	"log/slog"
 	"net"
+	"net/netip"
 	"sync"
-	"sync/atomic"
 	"time"
 
-	"golang.org/x/sync/semaphore"
 	"golang.org/x/time/rate"
 
 	"klamm/daemon/internal/auth"
@@ -26,10 +25,10 @@ type Server struct {
 	log      *slog.Logger
 	gates    map[string]*auth.Gate
 
-	clientBudget      *semaphore.Weighted
-	replicationBudget *semaphore.Weighted
-	connections       atomic.Int64
-	complaints        *rate.Limiter // so that a misbehaving client cannot flood the log
+	clients, replication *lane
+	outbox               outbox
+	census               census
+	complaints           *rate.Limiter // so that a misbehaving client cannot flood the log
 }
 
 // NewServer returns a server with no listeners yet.
@@ -41,12 +40,13 @@ func NewServer(handler Handler, settings *config.Live, log *slog.Logger) *Server
 	}
 	budgetBytes = max(budgetBytes, int64(broker.RequestBytesMax))
 	return &Server{
-		handler:           handler,
-		settings:          settings,
-		log:               log,
-		clientBudget:      semaphore.NewWeighted(budgetBytes),
-		replicationBudget: semaphore.NewWeighted(budgetBytes),
-		complaints:        rate.NewLimiter(1, 20),
+		handler:     handler,
+		settings:    settings,
+		log:         log,
+		clients:     newLane(int(budgetBytes)),
+		replication: newLane(int(budgetBytes)),
+		census:      census{byAddress: map[netip.Addr]int{}},
+		complaints:  rate.NewLimiter(1, 20),
 	}
 }
 
@@ -71,24 +71,19 @@ func (s *Server) Serve(ctx context.Context, name string, listener net.Listener) 
 			// Usually the limit on open files, which passes as connections end.
 			s.complain("cannot accept a connection", "listener", name, "error", err)
 			time.Sleep(50 * time.Millisecond)
-		case !s.hasRoomOn(name):
-			s.complain("refusing a connection: raise max.connections to admit more", "client", socket.RemoteAddr())
-			closeQuietly(socket)
 		default:
-			s.connections.Add(1)
+			address := addressOf(socket)
+			if err := s.enter(ctx, name, address); err != nil {
+				s.complain("refusing a connection", "client", socket.RemoteAddr(), "cause", err)
+				closeQuietly(socket)
+				continue
+			}
 			connections.Go(func() {
-				defer s.connections.Add(-1)
+				defer s.census.leave(address)
 				newConnection(s, name, socket).serve(ctx)
 			})
 		}
 	}
-}
-
-// hasRoomOn exempts a listener that is set apart for brokers, as Kafka does.
-func (s *Server) hasRoomOn(listener string) bool {
-	broker := s.settings.Broker()
-	forBrokers := listener == broker.InterBrokerListener || listener == broker.ControlPlaneListener
-	return forBrokers && len(broker.Listeners) > 1 || s.connections.Load() < int64(broker.ConnectionsMax)
 }
 
 func (s *Server) complain(message string, args ...any) {

@@ -37,7 +37,7 @@ func echo(_ context.Context, request kmsg.Request) Reply {
 	return Reply{Response: request.ResponseKind()}
 }
 
-func serve(t *testing.T, properties map[string]string, handler handlerFunc) meta.Broker {
+func serve(t testing.TB, properties map[string]string, handler handlerFunc) meta.Broker {
 	listener := must(net.Listen("tcp", "127.0.0.1:0"))
 	server := NewServer(handler, config.NewLive(must(config.Parse(properties))), slog.New(slog.DiscardHandler))
 	var serving sync.WaitGroup
@@ -46,7 +46,7 @@ func serve(t *testing.T, properties map[string]string, handler handlerFunc) meta
 	return meta.Broker{Endpoints: []meta.Endpoint{{Listener: "PLAINTEXT", Host: "127.0.0.1", Port: int32(listener.Addr().(*net.TCPAddr).Port)}}}
 }
 
-func dial(t *testing.T, broker meta.Broker) net.Conn {
+func dial(t testing.TB, broker meta.Broker) net.Conn {
 	socket := must(net.Dial("tcp", broker.Endpoints[0].Address()))
 	t.Cleanup(func() { closeQuietly(socket) })
 	return socket
@@ -124,10 +124,18 @@ func TestIdleAndSurplusConnectionsAreClosed(t *testing.T) {
 	if _, err := nextCorrelationID(dial(t, serve(t, map[string]string{"connections.max.idle.ms": "10"}, echo))); !isHangUp(err) {
 		t.Errorf("an idle connection got %v", err)
 	}
-	broker := serve(t, map[string]string{"max.connections": "1"}, echo)
-	dial(t, broker)
-	if _, err := nextCorrelationID(dial(t, broker)); !isHangUp(err) {
-		t.Errorf("a surplus connection got %v", err)
+	for _, limit := range []map[string]string{
+		{"max.connections": "1"},
+		{"max.connections.per.ip": "1"},
+		{"max.connections.per.ip": "0", "max.connections.per.ip.overrides": "[::1]:0, 127.0.0.1:1"},
+	} {
+		broker := serve(t, limit, echo)
+		first := dial(t, broker)
+		if _, err := nextCorrelationID(dial(t, broker)); !isHangUp(err) {
+			t.Errorf("%v: a surplus connection got %v", limit, err)
+		}
+		must(first.Write(frame(&kmsg.MetadataRequest{}, 0)))
+		must(nextCorrelationID(first))
 	}
 }
 

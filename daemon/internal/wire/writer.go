@@ -16,6 +16,8 @@ const (
 	sendfileBytesMin = 16 << 10
 	// copyBytesMax bounds the memory that a slow reader can tie up in copied records.
 	copyBytesMax = 64 << 10
+	// Responses up to this size are part of a connection's fixed cost.
+	unsentBytesFree = 1 << bufferShiftMin
 )
 
 // frameWriter writes whole responses. One goroutine uses it at a time.
@@ -23,10 +25,13 @@ type frameWriter struct {
 	socket  net.Conn
 	direct  *fileSender // nil where sendfile cannot be used
 	splices []splice    // kept for its capacity
+
+	outbox *outbox
+	place  unsentResponse
 }
 
-func newFrameWriter(socket net.Conn) frameWriter {
-	return frameWriter{socket: socket, direct: newFileSender(socket)}
+func newFrameWriter(socket net.Conn, outbox *outbox, abort func(error)) frameWriter {
+	return frameWriter{socket: socket, direct: newFileSender(socket), outbox: outbox, place: unsentResponse{abort: abort}}
 }
 
 func (w *frameWriter) writeResponse(h header, response kmsg.Response) error {
@@ -34,6 +39,10 @@ func (w *frameWriter) writeResponse(h header, response kmsg.Response) error {
 	defer frame.release()
 	frame.bytes = response.AppendTo(h.appendResponseHeader(frame.bytes))
 	binary.BigEndian.PutUint32(frame.bytes, uint32(len(frame.bytes)-4))
+	if len(frame.bytes) > unsentBytesFree {
+		w.outbox.add(&w.place, cap(frame.bytes))
+		defer w.outbox.remove(&w.place)
+	}
 	_, err := w.socket.Write(frame.bytes)
 	return err
 }
@@ -52,13 +61,23 @@ func (w *frameWriter) writeFetch(h header, response *FetchResponse) error {
 	}
 	binary.BigEndian.PutUint32(skeleton.bytes, uint32(size))
 
+	if len(skeleton.bytes) > unsentBytesFree {
+		w.outbox.add(&w.place, 2*cap(skeleton.bytes)) // it is copied on its way out
+		defer w.outbox.remove(&w.place)
+	}
+	copyBytes := copyBytesMax
+	if w.outbox.copiers.Add(1) > copiersMax {
+		copyBytes = unsentBytesFree
+	}
+	defer w.outbox.copiers.Add(-1)
+
 	unsent := borrowBuffer(0)
 	defer unsent.release()
 	position := 0
 	for _, splice := range w.splices {
 		unsent.bytes = append(unsent.bytes, skeleton.bytes[position:splice.at]...)
 		position = splice.at
-		if err := w.writeRecords(unsent, splice.records); err != nil {
+		if err := w.writeRecords(unsent, splice.records, copyBytes); err != nil {
 			return fmt.Errorf("sending records: %w", err)
 		}
 	}
@@ -67,21 +86,21 @@ func (w *frameWriter) writeFetch(h header, response *FetchResponse) error {
 }
 
 // writeRecords puts records after unsent, and may leave some of either in unsent.
-func (w *frameWriter) writeRecords(unsent *buffer, records vfs.Range) error {
-	if w.direct != nil && records.Length >= sendfileBytesMin {
+func (w *frameWriter) writeRecords(unsent *buffer, records vfs.Range, copyBytes int) error {
+	if w.direct != nil && records.Length >= min(sendfileBytesMin, copyBytes) {
 		if sent, err := w.direct.send(unsent.bytes, records); sent || err != nil {
 			unsent.bytes = unsent.bytes[:0]
 			return err
 		}
 	}
 	for records.Length > 0 {
-		if len(unsent.bytes) >= copyBytesMax {
+		if len(unsent.bytes) >= copyBytes {
 			if err := w.flush(unsent); err != nil {
 				return err
 			}
 		}
 		piece, start := records, len(unsent.bytes)
-		piece.Length = min(records.Length, copyBytesMax-start)
+		piece.Length = min(records.Length, copyBytes-start)
 		unsent.bytes = slices.Grow(unsent.bytes, piece.Length)[:start+piece.Length]
 		if err := piece.ReadInto(unsent.bytes[start:]); err != nil {
 			return err
