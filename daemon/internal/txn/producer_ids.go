@@ -2,6 +2,7 @@ package txn
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"time"
 
@@ -96,13 +97,19 @@ func (c *Coordinator) allocate(ctx context.Context, controller *wire.ControllerL
 	settings := c.options.Settings.Broker()
 	ctx, cancel := context.WithTimeout(ctx, settings.RequestTimeout)
 	defer cancel()
-	if settings.InterBrokerProtocol < config.Kafka30 { // the controller may not know the request
+	take := func() (block, error) {
 		first, err := c.options.Session().TakeProducerIDs(ctx, c.options.Self)
 		return block{first, first + zkstore.ProducerIDBlockSize}, err
+	}
+	if settings.InterBrokerProtocol < config.Kafka30 { // the controller may not know the request
+		return take()
 	}
 	request := kmsg.NewPtrAllocateProducerIDsRequest()
 	request.BrokerID, request.BrokerEpoch = int32(c.options.Self), int64(c.options.BrokerEpoch())
 	response, err := controller.RequestUpTo(ctx, request, 0)
+	if errors.Is(err, kerr.UnsupportedVersion) { // Under Kafka 2.8's controller, every broker takes its own.
+		return take()
+	}
 	if err != nil {
 		return block{}, err
 	}
