@@ -97,7 +97,7 @@ func (b *broker) serve(ctx context.Context, listeners *listeners) error {
 	b.replicas = replica.NewManager(replica.Options{Self: self, Store: b.store, Settings: b.settings, View: b.view, Controller: link, Log: b.log})
 	b.fetchers = fetcher.NewPool(b.replicas, b.peers)
 	defer b.fetchers.Close()
-	groups := group.NewCoordinator(b.settings, b.view, b.log)
+	groups := group.NewCoordinator(b.settings, b.view, b.membership.session.Load, b.log)
 	defer groups.Close()
 	tally := &controller.Tally{}
 	candidate := controller.New(controller.Options{Self: self, Tally: tally, Settings: b.settings, Peers: b.peers, Log: b.log})

@@ -13,23 +13,40 @@ import (
 	"klamm/daemon/internal/coordinator"
 	"klamm/daemon/internal/meta"
 	"klamm/daemon/internal/record"
+	"klamm/daemon/internal/zkstore"
 )
 
 // Coordinator serves the groups whose partitions of the offsets topic this broker leads.
 // It keeps what it is passed, and what it returns must not be modified in depth.
 type Coordinator struct {
 	*coordinator.Runtime[*machine]
-	env environment
+	env        environment
+	auditor    *auditor
+	stopAudits func()
 }
 
 // NewCoordinator returns a Coordinator that must be closed.
-func NewCoordinator(settings *config.Live, view *meta.View, log *slog.Logger) *Coordinator {
+func NewCoordinator(settings *config.Live, view *meta.View, session func() *zkstore.Session, log *slog.Logger) *Coordinator {
 	offsets, env := settings.Broker().Offsets, environment{settings: settings.Broker, uniqueID: randomUUID, log: log}
 	options := coordinator.Options{
 		Topic: meta.OffsetsTopic, Codec: record.Codec(offsets.Codec), LoadBufferBytes: offsets.LoadBufferBytes,
 		CommitTimeout: offsets.CommitTimeout, View: view, Log: log,
 	}
-	return &Coordinator{coordinator.New(options, func(host coordinator.Host) *machine { return newMachine(env, host) }), env}
+	ctx, stopAudits := context.WithCancel(context.Background())
+	audits := &auditor{session: session, view: view, log: log}
+	env.audit = func(m *machine, topics []string, forget func(map[string]bool)) func() {
+		return audits.start(ctx, m, topics, forget)
+	}
+	machines := coordinator.New(options, func(host coordinator.Host) *machine { return newMachine(env, host) })
+	audits.tell = machines.Tell
+	return &Coordinator{machines, env, audits, stopAudits}
+}
+
+// Close stops the machines and their audits, and waits for both.
+func (c *Coordinator) Close() {
+	c.stopAudits()
+	c.Runtime.Close()
+	c.auditor.running.Wait()
 }
 
 func randomUUID() string {

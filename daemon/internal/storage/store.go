@@ -14,6 +14,7 @@ import (
 	"runtime"
 	"slices"
 	"sync"
+	"time"
 
 	"golang.org/x/sync/errgroup"
 
@@ -54,6 +55,8 @@ type Store struct {
 
 	choresMutex sync.Mutex
 	unflushed   []*Log // each at most once
+	newborn     []*Log // yet to be queued for their first flush
+	lastBirth   time.Time
 	discarded   []discarded
 	woken       chan struct{}
 }
@@ -102,6 +105,9 @@ func (s *Store) Load(ctx context.Context) error {
 	}
 	logs, err := s.sortOut(found)
 	if err != nil {
+		return err
+	}
+	if err := s.admitLosses(logs); err != nil {
 		return err
 	}
 	// In order of name the directories take turns, so that every disk is busy.
@@ -207,18 +213,36 @@ func (d *logDir) close(loaded bool) error {
 	if !loaded {
 		return nil
 	}
-	var group errgroup.Group
-	group.SetLimit(closersPerDir)
-	for _, l := range d.logs() {
-		group.Go(l.close)
-	}
-	if err := group.Wait(); err != nil {
+	if err := d.closeLogs(); err != nil {
 		return err
 	}
 	if err := d.err(); err != nil {
 		return err
 	}
 	return storageError(d.markCleanStop())
+}
+
+// closeLogs would need several syncs for each log. With many, it syncs the whole volume
+// instead: once for the records, and again for the files that are derived from them.
+func (d *logDir) closeLogs() error {
+	const bulkLogsMin = 64
+	logs, inBulk := d.logs(), false
+	if len(logs) >= bulkLogsMin && d.err() == nil {
+		err := d.root.fs.SyncVolume(d.root.path)
+		if inBulk = err == nil; err != nil && !errors.Is(err, errors.ErrUnsupported) {
+			_ = d.fail(err) // each log reports it as it closes
+		}
+	}
+	var group errgroup.Group
+	group.SetLimit(closersPerDir)
+	for _, l := range logs {
+		l.folder.syncedInBulk.Store(inBulk)
+		group.Go(l.close)
+	}
+	if err := group.Wait(); err != nil || !inBulk {
+		return err
+	}
+	return storageError(d.root.fs.SyncVolume(d.root.path))
 }
 
 func compareLogs(a, b *Log) int { return a.id.Compare(b.id) }
