@@ -116,6 +116,9 @@ func TestRecoveryDerivesWhatKafkaWrote(t *testing.T) {
 		for _, batch := range fetchAll(t, l) {
 			ours.apply(batch)
 		}
+		for _, p := range ours {
+			p.recentCount = min(p.recentCount, 1) // Kafka keeps only the newest batch.
+		}
 		equal(t, "agreement of the producers of "+l.id.String(), bytes.Equal(ours.encode(), kafkas.encode()), true)
 	}
 	check(t, r.Close())

@@ -62,6 +62,19 @@ func TestTruncatedBatchIsNoDuplicate(t *testing.T) {
 	equal(t, "duplicate after a truncation", produce(t, l, idempotent(t, 0, 2, 1), 1).Duplicate, false)
 }
 
+func TestEveryBatchInFlightIsKnownAfterARestart(t *testing.T) {
+	r := newRig(t, nil)
+	for i := range int32(batchesRemembered) {
+		produce(t, r.fill(0), idempotent(t, 0, i, 1), 0)
+	}
+	r.restart()
+	for i := range int32(batchesRemembered) {
+		retry := produce(t, r.Log(orders), idempotent(t, 0, i, 1), 0)
+		equal(t, "duplicate", retry.Duplicate, true)
+		equal(t, "offset", int32(retry.BaseOffset), i)
+	}
+}
+
 func TestTransactionsSurviveInSnapshots(t *testing.T) {
 	r, id := newRig(t, nil), record.Producer{ID: 7}
 	produce(t, r.fill(1), markerBatch(t, id, record.Marker{Commit: true, CoordinatorEpoch: 4}), 0)

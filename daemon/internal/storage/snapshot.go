@@ -27,25 +27,34 @@ type snapshot struct {
 	data   []byte
 }
 
+// encode writes an entry for each batch that a producer might retry, oldest first. Kafka writes only the
+// newest, and so refuses a retry of the others after a restart; reading these, it keeps the last.
 func (ps producers) encode() []byte {
 	order := binary.BigEndian
 	data := make([]byte, snapshotHeaderBytes, snapshotHeaderBytes+len(ps)*snapshotEntryBytes)
 	for _, id := range slices.Sorted(maps.Keys(ps)) {
 		p := ps[id]
-		newest := p.newest()
-		data = order.AppendUint64(data, uint64(id))
-		data = order.AppendUint16(data, uint16(p.epoch))
-		data = order.AppendUint32(data, uint32(newest.lastSequence))
-		data = order.AppendUint64(data, uint64(newest.lastOffset))
-		data = order.AppendUint32(data, uint32(newest.offsetDelta))
-		data = order.AppendUint64(data, uint64(p.lastTimestamp))
-		data = order.AppendUint32(data, uint32(p.coordinatorEpoch))
-		data = order.AppendUint64(data, uint64(p.transactionStart))
+		for i := p.recentCount - 1; i > 0; i-- {
+			data = p.appendEntry(data, id, p.recent[i])
+		}
+		data = p.appendEntry(data, id, p.newest())
 	}
 	order.PutUint16(data, snapshotVersion)
-	order.PutUint32(data[snapshotCountAt:], uint32(len(ps)))
+	order.PutUint32(data[snapshotCountAt:], uint32((len(data)-snapshotHeaderBytes)/snapshotEntryBytes))
 	order.PutUint32(data[2:], crc32.Checksum(data[snapshotCountAt:], castagnoli))
 	return data
+}
+
+func (p *producer) appendEntry(data []byte, id meta.ProducerID, batch written) []byte {
+	order := binary.BigEndian
+	data = order.AppendUint64(data, uint64(id))
+	data = order.AppendUint16(data, uint16(p.epoch))
+	data = order.AppendUint32(data, uint32(batch.lastSequence))
+	data = order.AppendUint64(data, uint64(batch.lastOffset))
+	data = order.AppendUint32(data, uint32(batch.offsetDelta))
+	data = order.AppendUint64(data, uint64(p.lastTimestamp))
+	data = order.AppendUint32(data, uint32(p.coordinatorEpoch))
+	return order.AppendUint64(data, uint64(p.transactionStart))
 }
 
 func decodeProducers(data []byte) (producers, error) {
@@ -66,13 +75,17 @@ func decodeProducers(data []byte) (producers, error) {
 			transactionStart: meta.Offset(int64At(entry, 38)),
 			lastMarker:       meta.NoOffset,
 		}
+		id := meta.ProducerID(int64At(entry, 0))
 		if lastOffset := meta.Offset(int64At(entry, 14)); lastOffset >= 0 {
 			p.recentCount, p.recent[0] = 1, written{
 				lastSequence: int32(uint32At(entry, 10)), offsetDelta: int32(uint32At(entry, 22)),
 				lastOffset: lastOffset, timestamp: p.lastTimestamp,
 			}
+			if earlier := decoded[id]; earlier != nil && earlier.epoch == p.epoch {
+				p.recentCount += copy(p.recent[1:], earlier.recent[:earlier.recentCount])
+			}
 		}
-		decoded[meta.ProducerID(int64At(entry, 0))] = p
+		decoded[id] = p
 	}
 	return decoded, nil
 }
