@@ -247,7 +247,7 @@ func (f *file) truncate(sizeBytes int64) error {
 
 // sync makes earlier writes durable. Calls must not overlap.
 func (f *file) sync() error {
-	if !f.dirty.Load() {
+	if !f.dirty.Load() || f.folder.syncedInBulk.Load() {
 		return nil
 	}
 	handle, err := f.Borrow()

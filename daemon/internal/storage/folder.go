@@ -50,7 +50,9 @@ func asideName(name string) string { return "aside." + name + "." + stamp() }
 type folder struct {
 	fs    vfs.FS
 	cache *fileCache
-	dirty atomic.Bool // its entries changed since the last sync
+	// syncedInBulk spares the syncs of a folder that is being closed, because its whole volume is about to be synced.
+	syncedInBulk atomic.Bool
+	dirty        atomic.Bool // its entries changed since the last sync
 
 	mutex sync.RWMutex
 	path  string
@@ -87,7 +89,7 @@ func (f *folder) write(name string, data []byte, durable bool) (err error) {
 	if _, err := handle.WriteAt(data, 0); err != nil || !durable {
 		return err
 	}
-	if err := handle.Truncate(int64(len(data))); err != nil {
+	if err := handle.Truncate(int64(len(data))); err != nil || f.syncedInBulk.Load() {
 		return err
 	}
 	return handle.Sync()
@@ -124,7 +126,7 @@ func (f *folder) setAside(name string) (string, error) {
 
 // sync makes the folder's entries durable. Calls must not overlap.
 func (f *folder) sync() error {
-	if !f.dirty.Swap(false) {
+	if !f.dirty.Swap(false) || f.syncedInBulk.Load() {
 		return nil
 	}
 	err := f.fs.SyncDir(f.join(""))

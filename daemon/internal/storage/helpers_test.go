@@ -142,6 +142,7 @@ func (r *rig) run() (stop func() error) {
 // settle does the background flushes at once.
 func (r *rig) settle() {
 	r.t.Helper()
+	r.flushNewborn(time.Now().Add(choreInterval))
 	equal(r.t, "success of the flushes", r.flushQueued(context.Background()), true)
 }
 

@@ -100,7 +100,7 @@ func (s *Store) establish(l *Log, topicID meta.TopicID) error {
 	s.mutex.Lock()
 	defer s.mutex.Unlock()
 	l.dir.held[l.id] = l
-	s.flushSoon(l)
+	s.flushWhenQuiet(l)
 	return nil
 }
 

@@ -40,6 +40,7 @@ func (s *Store) Run(ctx context.Context) error {
 		})
 	}
 	every(func() time.Duration { return choreInterval }, func() { s.deleteDue(ctx) })
+	every(func() time.Duration { return choreInterval }, func() { s.flushNewborn(time.Now()) })
 	every(func() time.Duration { return sweepInterval }, s.sweep)
 	for _, d := range s.dirs {
 		write := func(checkpoint func() error) func() { return func() { d.attempt(checkpoint) } }
@@ -105,6 +106,26 @@ func (s *Store) flushSoon(l *Log) {
 	defer s.choresMutex.Unlock()
 	s.unflushed = append(s.unflushed, l)
 	s.wake()
+}
+
+// flushWhenQuiet puts off a new log's syncs, which would slow the creation of those that follow it.
+func (s *Store) flushWhenQuiet(l *Log) {
+	s.choresMutex.Lock()
+	defer s.choresMutex.Unlock()
+	s.newborn, s.lastBirth = append(s.newborn, l), time.Now()
+}
+
+func (s *Store) flushNewborn(now time.Time) {
+	const newbornMax = 50_000
+	var due []*Log
+	s.choresMutex.Lock()
+	if now.Sub(s.lastBirth) >= choreInterval || len(s.newborn) > newbornMax {
+		due, s.newborn = s.newborn, nil
+	}
+	s.choresMutex.Unlock()
+	for _, l := range due {
+		s.flushSoon(l)
+	}
 }
 
 func (s *Store) runFlushes(ctx context.Context) error {

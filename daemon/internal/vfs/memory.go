@@ -235,6 +235,22 @@ func (m *Memory) SyncDir(path string) error {
 	})
 }
 
+// SyncVolume implements FS.
+func (m *Memory) SyncVolume(path string) error {
+	return m.perform(Operation{Name: "syncvolume", Path: path, Writes: true}, func() error {
+		m.root.syncTree()
+		return nil
+	})
+}
+
+func (n *inode) syncTree() {
+	n.syncedData, n.sharedBytes = append(n.syncedData[:n.sharedBytes], n.data[n.sharedBytes:]...), len(n.data)
+	n.syncedEntries = maps.Clone(n.entries)
+	for _, entry := range n.entries {
+		entry.syncTree()
+	}
+}
+
 // Lock implements FS.
 func (m *Memory) Lock(path string) (lock io.Closer, err error) {
 	err = m.perform(Operation{Name: "lock", Path: path, Writes: true}, func() error {

@@ -1,6 +1,29 @@
 package vfs
 
-import "golang.org/x/sys/unix"
+import (
+	"errors"
+	"fmt"
+	"os"
+
+	"golang.org/x/sys/unix"
+)
+
+// SyncVolume needs Linux 5.8, before which syncfs did not report a write that had failed.
+func (osFS) SyncVolume(path string) error {
+	var system unix.Utsname
+	var major, minor int
+	if unix.Uname(&system) != nil {
+		return errors.ErrUnsupported
+	}
+	if _, err := fmt.Sscanf(unix.ByteSliceToString(system.Release[:]), "%d.%d", &major, &minor); err != nil || major*1000+minor < 5008 {
+		return errors.ErrUnsupported
+	}
+	directory, err := os.Open(path)
+	if err != nil {
+		return err
+	}
+	return errors.Join(osFile{directory}.control("syncfs", unix.Syncfs), directory.Close())
+}
 
 // Sync leaves out the modification time, which saves a journal write when the size is unchanged.
 func (f osFile) Sync() error { return f.control("sync", unix.Fdatasync) }

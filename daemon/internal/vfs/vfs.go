@@ -39,6 +39,8 @@ type FS interface {
 	Remove(path string) error
 	RemoveAll(path string) error
 	SyncDir(path string) error
+	// SyncVolume makes everything durable on the volume that holds path, or fails with errors.ErrUnsupported.
+	SyncVolume(path string) error
 	// Lock creates the file if it is absent and locks it, or fails with ErrLocked.
 	// It excludes Java's FileChannel.tryLock and other holders in this process.
 	Lock(path string) (io.Closer, error)
