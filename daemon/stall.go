@@ -28,8 +28,8 @@ func (b *broker) awaitStall(ctx context.Context, stalls *replica.Stalls) error {
 }
 
 func (b *broker) checkStall(stalls *replica.Stalls) error {
-	if id, stalledFor := stalls.Longest(b.replicas, time.Now()); stalledFor >= b.settings.Broker().DiskStallTimeout {
-		return fmt.Errorf("a write to %v has hung for %v; check its disk", id, stalledFor.Round(time.Millisecond))
+	if work, stalledFor := stalls.Longest(b.replicas, time.Now()); stalledFor >= b.settings.Broker().DiskStallTimeout {
+		return fmt.Errorf("%s has hung for %v; check the disk", work, stalledFor.Round(time.Millisecond))
 	}
 	return nil
 }

@@ -18,7 +18,7 @@ const (
 	// failuresMax is how many times in a row a term may fail before another broker gets to try.
 	failuresMax    = 5
 	failureBackoff = 100 * time.Millisecond
-	// settingsCheckInterval is how soon a change of the cluster's default for unclean elections is acted on.
+	// settingsCheckInterval is how soon a change of the cluster's default for unclean elections is acted on, and the length of a tick.
 	settingsCheckInterval = time.Second
 	// znodeBytesMax leaves room within ZooKeeper's limit for the rest of the request.
 	znodeBytesMax = 990_000
@@ -113,6 +113,7 @@ func (t *term) serve(ctx context.Context) error {
 			case <-rebalance:
 				tasks = append(tasks, task{run: func(s *decide.State) { s.Rebalance(t.Settings.Broker().LeaderImbalancePercent) }})
 			case <-checkSettings:
+				tasks = append(tasks, task{run: (*decide.State).Tick})
 				before := uncleanByDefault
 				if uncleanByDefault = t.Settings.Broker().TopicDefaults.UncleanElection; uncleanByDefault && !before {
 					t.checkUnclean(t.state.Stranded())
@@ -184,12 +185,13 @@ func (t *term) load(ctx context.Context) error {
 	}
 	if settings := t.Settings.Broker(); t.state == nil {
 		t.state = decide.Load(decide.Policy{
-			Epoch:         t.fence.Epoch,
-			DeleteTopics:  settings.DeleteTopics,
-			TrackRecovery: settings.InterBrokerProtocol >= config.Kafka32,
-			TopicBytesMax: znodeBytesMax,
-			MinISR:        func(topic string) int { return t.Settings.Topic(topic).MinISR },
-			EndedJobsKept: endedJobsKept,
+			Epoch:             t.fence.Epoch,
+			DeleteTopics:      settings.DeleteTopics,
+			TrackRecovery:     settings.InterBrokerProtocol >= config.Kafka32,
+			FetchesNameEpochs: settings.InterBrokerProtocol >= config.Kafka35,
+			TopicBytesMax:     znodeBytesMax,
+			MinISR:            func(topic string) int { return t.Settings.Topic(topic).MinISR },
+			EndedJobsKept:     endedJobsKept,
 		}, snapshot)
 	} else {
 		t.state = t.state.Reload(snapshot)

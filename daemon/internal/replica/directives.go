@@ -102,6 +102,9 @@ func direct[Order any](m *Manager, orders []Order, subject func(Order) meta.Part
 		}
 		named[id] = true
 		workers.Go(func() error {
+			m.ordersBusy.Add(1)
+			defer m.ordersDone.Add(1)
+			defer m.ordersBusy.Add(-1)
 			outcomes[i].Err = meta.Contain(func() (err error) {
 				outcomes[i].Partition, err = carryOut(order)
 				return err

@@ -41,9 +41,10 @@ type Manager struct {
 	proposer         *proposer
 	brokerEpoch      atomic.Int64
 
-	directing  sync.Mutex // one of the controller's requests at a time
-	mu         sync.RWMutex
-	partitions map[meta.PartitionID]*Partition
+	ordersBusy, ordersDone atomic.Int64 // so that one that hangs is noticed
+	directing              sync.Mutex   // one of the controller's requests at a time
+	mu                     sync.RWMutex
+	partitions             map[meta.PartitionID]*Partition
 }
 
 // NewManager starts with no partitions: a log on disk is not served until the controller names it.

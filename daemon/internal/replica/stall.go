@@ -1,37 +1,39 @@
 package replica
 
-import (
-	"time"
+import "time"
 
-	"klamm/daemon/internal/meta"
-)
-
-// Stalls finds writes that never return. It looks from outside, so that writing pays nothing for it.
+// Stalls finds work on the disks that never returns. It looks from outside, so that writing pays nothing for it.
 type Stalls struct {
-	since map[*Partition]stall
+	since map[string]stall // by what is stalled
 }
 
 type stall struct {
-	began time.Time
-	end   meta.Offset
+	began    time.Time
+	progress int64
 }
 
-// Longest looks again, and returns the partition that has been writing without getting anywhere for the longest.
-func (s *Stalls) Longest(m *Manager, now time.Time) (id meta.PartitionID, longest time.Duration) {
-	stalled := map[*Partition]stall{}
+// Longest looks again, and names the work that has gone on without getting anywhere for the longest.
+func (s *Stalls) Longest(m *Manager, now time.Time) (work string, longest time.Duration) {
+	stalled := map[string]stall{}
+	busy := func(name string, progress int64) {
+		seen, known := s.since[name]
+		if !known || seen.progress != progress {
+			seen = stall{now, progress}
+		}
+		if stalled[name] = seen; now.Sub(seen.began) > longest {
+			work, longest = name, now.Sub(seen.began)
+		}
+	}
+	if m.ordersBusy.Load() > 0 {
+		busy("opening or deleting a log", m.ordersDone.Load())
+	}
 	for _, p := range m.all() {
 		if p.appending.TryLock() {
 			p.appending.Unlock()
-			continue
-		}
-		seen, known := s.since[p]
-		if end := p.log.EndOffset(); !known || seen.end != end {
-			seen = stall{now, end}
-		}
-		if stalled[p] = seen; now.Sub(seen.began) > longest {
-			id, longest = p.ID(), now.Sub(seen.began)
+		} else {
+			busy("a write to "+p.ID().String(), int64(p.log.EndOffset()))
 		}
 	}
 	s.since = stalled
-	return id, longest
+	return work, longest
 }

@@ -36,9 +36,16 @@ func (w *world) obey(words []string) {
 		for _, id := range w.ids(strings.Join(args, ",")) {
 			w.incarnations[id] = strconv.FormatInt(w.nextZxid(), 10)
 		}
+	case "old-protocol":
+		w.policy.FetchesNameEpochs = false
+		w.elect()
+	case "ticks": // COUNT
+		for range w.ids(args[0])[0] {
+			w.tell((*decide.State).Tick)
+		}
 	case "min-isr": // COUNT
 		w.minISR = int(w.ids(args[0])[0])
-	case "log-ends": // BROKER EPOCH OFFSET
+	case "log-ends": // BROKER EPOCH OFFSET; with a negative offset it does not answer
 		numbers := w.ids(strings.Join(args, ","))
 		w.logs[numbers[0]] = decide.LogEnd{LastEpoch: meta.LeaderEpoch(numbers[1]), Offset: meta.Offset(numbers[2])}
 	case "kill": // BROKER...

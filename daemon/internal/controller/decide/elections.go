@@ -34,7 +34,7 @@ func (s *State) ElectPreferred(id meta.PartitionID) error {
 		return meta.Refuse(kerr.PreferredLeaderNotAvailable, "Broker %d, the preferred replica of %v, is offline.", preferred, id)
 	case !s.eligible(preferred, p):
 		return meta.Refuse(kerr.PreferredLeaderNotAvailable, "Broker %d, the preferred replica of %v, is shutting down.", preferred, id)
-	case !slices.Contains(p.ISR, preferred):
+	case !slices.Contains(p.ISR, preferred) || p.InDoubt():
 		return meta.Refuse(kerr.PreferredLeaderNotAvailable, "Broker %d, the preferred replica of %v, is not in sync; elect again when it has caught up.", preferred, id)
 	default:
 		s.lead(p, preferred, p.ISR, ReasonPreferred)
@@ -50,6 +50,8 @@ func (s *State) ElectUnclean(id meta.PartitionID) error {
 		return err
 	case p.Leader != meta.NoBroker:
 		return meta.Refuse(kerr.ElectionNotNeeded, "Broker %d already leads %v.", p.Leader, id)
+	case s.awaitsWitnesses(p):
+		return meta.Refuse(kerr.EligibleLeadersNotAvailable, "The replicas of %v are comparing their logs, and the best will lead; ask again in a few seconds if none does.", id)
 	case !s.stranded(p):
 		return meta.Refuse(kerr.EligibleLeadersNotAvailable, "No replica of %v is alive; start one of brokers %v.", id, p.Replicas)
 	}
@@ -106,7 +108,7 @@ func (s *State) Rebalance(imbalancePercentMax int) {
 			continue
 		}
 		for _, p := range displaced {
-			if !p.Moving() && s.eligible(id, p) && slices.Contains(p.ISR, id) {
+			if !p.Moving() && !p.InDoubt() && s.eligible(id, p) && slices.Contains(p.ISR, id) {
 				s.lead(p, id, p.ISR, ReasonRebalance)
 			}
 		}

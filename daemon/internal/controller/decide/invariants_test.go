@@ -32,7 +32,7 @@ func (w *world) checkTransition(before decide.SavedState, write decide.SaveLeade
 	w.require(write.PartitionEpoch == before.PartitionEpoch+1, "%v: version %d follows %d", write.ID, write.PartitionEpoch, before.PartitionEpoch)
 	sameEpoch := write.Reason == decide.ReasonProposal && write.Leader == before.Leader && write.LeaderEpoch == before.LeaderEpoch
 	w.require(sameEpoch || write.LeaderEpoch == before.LeaderEpoch+1, "%v: leader epoch %d follows %d", write.ID, write.LeaderEpoch, before.LeaderEpoch)
-	if leader := w.brokers[write.Leader]; leader != nil && len(before.ISR)+len(before.Heirs) > 1 && write.Reason != decide.ReasonUnclean {
+	if leader := w.brokers[write.Leader]; leader != nil && !w.born[write.ID] && len(before.ISR)+len(before.Heirs) > 1 && write.Reason != decide.ReasonUnclean {
 		lost := w.known[leader.ID] != "" && w.known[leader.ID] != leader.Incarnation
 		w.require(!lost, "%v: broker %d leads straight after a power cut", write.ID, leader.ID)
 	}
@@ -117,7 +117,8 @@ func (w *world) checkPartition(id meta.PartitionID, assignment meta.Assignment) 
 		return
 	case saved.Leader == meta.NoBroker:
 		w.require(within(saved.ISR, slices.Concat(offline, saved.Doubted)), "%v has a live replica in sync, but no leader", id)
-		w.require(!within(slices.Concat(saved.ISR, saved.Heirs), meta.Without(assignment.Replicas, offline...)), "%v has all its last known replicas, but no leader", id)
+		silent := slices.ContainsFunc(assignment.Replicas, func(id meta.BrokerID) bool { return w.logs[id].Offset < 0 })
+		w.require(silent || !within(slices.Concat(saved.ISR, saved.Heirs), meta.Without(assignment.Replicas, offline...)), "%v has all its last known replicas, but no leader", id)
 		w.require(len(eligible) == 0 || !w.unclean[id.Topic], "%v has had no unclean election", id)
 	default:
 		w.require(within(saved.ISR, eligible) || within(saved.ISR, leaving), "%v: isr %v, of which only %v are fit", id, saved.ISR, eligible)

@@ -91,6 +91,9 @@ func (s *State) aim(p *partition, target []meta.BrokerID) error {
 		return meta.Refuse(kerr.InvalidReplicaAssignment,
 			"Cannot move %v to %v: that would drop in-sync replicas and keep none that is alive. Keep one of %v in the list.", p.ID, target, p.ISR)
 	}
+	if err := s.checkDrop(p, next.Replicas); err != nil {
+		return err
+	}
 	if growth := assignmentBytes(p.ID.Index, next) - assignmentBytes(p.ID.Index, p.Assignment); growth > 0 && p.topic.sizeBytes+growth > s.policy.TopicBytesMax {
 		return meta.Refuse(kerr.InvalidReplicaAssignment,
 			"Cannot move %v now: the topic's znode would outgrow ZooKeeper's limit. Move fewer of its partitions at once.", p.ID)

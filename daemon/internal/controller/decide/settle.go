@@ -58,6 +58,8 @@ func (s *State) repair(p *partition, restarted func(meta.BrokerID) bool) {
 		reason = ReasonRestart // a new epoch even if it leads on, so that followers check their logs against its own
 	case !slices.Contains(isr, leader):
 		reason = ReasonShutdown
+	case slices.ContainsFunc(p.Replicas, s.mayHaveLost) && !s.policy.FetchesNameEpochs:
+		// A new epoch voids any proposal that vouches for the log it had before.
 	case len(isr) == len(p.ISR) && !slices.ContainsFunc(isr, restarted):
 		return
 	}
@@ -126,9 +128,5 @@ func (s *State) noteStranded(p *partition) {
 
 // stranded reports whether the partition has no leader, though a replica outside its ISR could be one.
 func (s *State) stranded(p *partition) bool {
-	if p.Leader != meta.NoBroker || !p.born() || p.topic.deleting {
-		return false
-	}
-	_, enough := s.witnesses(p)
-	return (!p.InDoubt() || !enough) && len(s.eligibleReplicas(p)) > 0
+	return p.Leader == meta.NoBroker && p.born() && !p.topic.deleting && !s.awaitsWitnesses(p) && len(s.eligibleReplicas(p)) > 0
 }

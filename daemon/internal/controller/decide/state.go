@@ -20,12 +20,13 @@ import (
 
 // Policy is what holds for a whole term.
 type Policy struct {
-	Epoch         meta.ControllerEpoch
-	DeleteTopics  bool
-	TrackRecovery bool // every broker understands Leadership.Recovering
-	TopicBytesMax int  // the most that ZooKeeper takes in a topic's znode
-	EndedJobsKept int
-	MinISR        func(topic string) int
+	Epoch             meta.ControllerEpoch
+	DeleteTopics      bool
+	TrackRecovery     bool // every broker understands Leadership.Recovering
+	FetchesNameEpochs bool // leaders learn which registration of a follower has caught up
+	TopicBytesMax     int  // the most that ZooKeeper takes in a topic's znode
+	EndedJobsKept     int
+	MinISR            func(topic string) int
 }
 
 // State is the cluster as one controller knows it. It is not safe for concurrent use.
@@ -36,6 +37,7 @@ type State struct {
 	topics     map[string]*topic
 	topicsByID map[meta.TopicID]*topic
 	moving     map[*partition]struct{}
+	hearings   []*partition // those whose witnesses have begun to answer
 	plan       plan
 	jobs       jobs
 	pending    pending
@@ -72,6 +74,7 @@ type partition struct {
 	damaged     bool    // its state znode is unreadable, so nothing can be decided safely
 	news        news
 	testimonies map[meta.BrokerID]testimony // in this leader epoch
+	patience    int                         // ticks left to wait for the rest
 }
 
 // PartitionState is a partition at one moment. It is shared, so never modify it.

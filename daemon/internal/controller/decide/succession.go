@@ -3,6 +3,8 @@ package decide
 import (
 	"slices"
 
+	"github.com/twmb/franz-go/pkg/kerr"
+
 	"klamm/daemon/internal/meta"
 )
 
@@ -41,12 +43,36 @@ func (s *State) LogsEnded(id meta.BrokerID, epoch meta.BrokerEpoch, ends []LogEn
 	for _, end := range ends {
 		if p := s.partition(end.Partition); p != nil && !p.topic.deleting && p.InDoubt() && p.LeaderEpoch == end.LeaderEpoch {
 			if p.testimonies == nil {
-				p.testimonies = map[meta.BrokerID]testimony{}
+				p.testimonies, p.patience = map[meta.BrokerID]testimony{}, patienceTicks
+				s.hearings = append(s.hearings, p)
 			}
 			p.testimonies[id] = testimony{end, epoch}
 			s.settle(p, nobody)
 		}
 	}
+}
+
+// patienceTicks is how many calls of Tick a silent witness is waited for.
+const patienceTicks = 5
+
+// Tick says that some time has passed.
+func (s *State) Tick() {
+	s.hearings = slices.DeleteFunc(s.hearings, func(p *partition) bool {
+		if p.testimonies == nil || p.topic.deleting {
+			return true
+		}
+		if p.patience--; p.patience > 0 {
+			return false
+		}
+		s.settle(p, nobody)
+		return true
+	})
+}
+
+// awaitsWitnesses reports whether the partition will get a leader without an unclean election, once brokers that are alive have answered.
+func (s *State) awaitsWitnesses(p *partition) bool {
+	_, enough := s.witnesses(p)
+	return p.InDoubt() && enough && (p.testimonies == nil || p.patience > 0)
 }
 
 // isKlamm reports whether the broker, alive or dead, takes part in what Kafka's brokers cannot.
@@ -87,8 +113,18 @@ func (p *partition) lastKnown() []meta.BrokerID {
 	return keep(p.Replicas, func(id meta.BrokerID) bool { return slices.Contains(p.ISR, id) || slices.Contains(p.Heirs, id) })
 }
 
-func (s *State) minISR(p *partition) int {
-	return min(s.policy.MinISR(p.ID.Topic), len(p.Replicas)-len(p.Adding))
+func (s *State) minISR(p *partition) int { return min(s.policy.MinISR(p.ID.Topic), len(p.Replicas)) }
+
+// checkDrop refuses to delete a copy of the committed records while too few other trusted ones are at hand.
+func (s *State) checkDrop(p *partition, next []meta.BrokerID) error {
+	dropped := meta.Without(p.lastKnown(), next...)
+	kept := keep(meta.Without(s.inSync(p), s.doubted(p)...), func(id meta.BrokerID) bool { return slices.Contains(next, id) })
+	if needed := min(s.minISR(p), len(next)); len(dropped) > 0 && len(kept) < needed {
+		return meta.Refuse(kerr.InvalidReplicaAssignment,
+			"Cannot drop brokers %v from %v: they hold committed records, and only %d of the %d replicas that min.insync.replicas asks for would remain in sync. Let more catch up first.",
+			dropped, p.ID, len(kept), needed)
+	}
+	return nil
 }
 
 // succession is what to remember once the partition has the next leadership.
@@ -102,13 +138,14 @@ func (s *State) succession(p *partition, next meta.Leadership) (succession meta.
 	return succession
 }
 
-// witnesses returns the last known replicas that are online, and whether there are enough of
-// them. Fewer than min ISR may have lost records, and one is too few unless there was only one.
+// witnesses returns the last known replicas that are online, and whether there are enough of them.
 func (s *State) witnesses(p *partition) (witnesses []meta.BrokerID, enough bool) {
-	known := p.lastKnown()
-	witnesses = keep(known, func(id meta.BrokerID) bool { return s.online(id, p) })
-	return witnesses, len(witnesses) > 0 && len(witnesses) >= min(len(known), max(s.minISR(p), 2))
+	witnesses = keep(p.lastKnown(), func(id meta.BrokerID) bool { return s.online(id, p) })
+	return witnesses, len(witnesses) > 0 && len(witnesses) >= s.quorum(p)
 }
+
+// quorum is how many logs must be compared. Fewer than min ISR may have lost records, and one is too few unless there was only one.
+func (s *State) quorum(p *partition) int { return min(len(p.lastKnown()), max(s.minISR(p), 2)) }
 
 // bereave deals with a partition that has no trusted member of its ISR online.
 // The ISR stays whole, so that a trusted member may lead as soon as it is back.
@@ -130,16 +167,20 @@ func (s *State) bestLog(p *partition) (best meta.BrokerID, found bool) {
 	if !enough {
 		return meta.NoBroker, false
 	}
-	best = witnesses[0]
 	if len(witnesses) == 1 {
-		return best, true
+		return witnesses[0], true
 	}
-	for _, id := range witnesses {
-		heard, testified := p.testimonies[id]
-		if !testified || heard.brokerEpoch != s.brokers[id].Epoch {
-			return meta.NoBroker, false
-		}
-		if heard.surpasses(p.testimonies[best].LogEnd) {
+	heard := keep(witnesses, func(id meta.BrokerID) bool {
+		testimony, testified := p.testimonies[id]
+		return testified && testimony.brokerEpoch == s.brokers[id].Epoch
+	})
+	// All are waited for, since more than the promised number may have lost records; but not for ever.
+	if len(heard) < len(witnesses) && (p.patience > 0 || len(heard) < s.quorum(p)) {
+		return meta.NoBroker, false
+	}
+	best = heard[0]
+	for _, id := range heard {
+		if p.testimonies[id].surpasses(p.testimonies[best].LogEnd) {
 			best = id
 		}
 	}

@@ -58,7 +58,7 @@ type fakeBroker struct {
 
 func newWorld(t failer) *world {
 	w := &world{
-		t: t, policy: decide.Policy{DeleteTopics: true, TrackRecovery: true, TopicBytesMax: 200, EndedJobsKept: 2},
+		t: t, policy: decide.Policy{DeleteTopics: true, TrackRecovery: true, FetchesNameEpochs: true, TopicBytesMax: 200, EndedJobsKept: 2},
 		incarnations: map[meta.BrokerID]string{}, known: map[meta.BrokerID]string{}, logs: map[meta.BrokerID]decide.LogEnd{}, minISR: 1,
 		jobs: map[job.ID]*job.Job{}, throttles: map[job.Hold]decide.Throttle{},
 		brokers: map[meta.BrokerID]*fakeBroker{}, topics: map[string]*decide.Topic{}, deletions: map[string]int64{}, unclean: map[string]bool{},
@@ -254,7 +254,7 @@ func (w *world) deliver(message decide.Message) {
 		}
 	}
 	for _, role := range message.Roles {
-		if end := w.logs[broker.ID]; role.InDoubt() {
+		if end := w.logs[broker.ID]; role.InDoubt() && end.Offset >= 0 {
 			end.Partition, end.LeaderEpoch = role.ID, role.LeaderEpoch
 			w.state.LogsEnded(broker.ID, broker.Epoch, []decide.LogEnd{end})
 		}
