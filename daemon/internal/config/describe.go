@@ -34,6 +34,10 @@ func (b *Broker) DescribeTopic(overrides map[string]string) []Entry {
 		if len(origins) > 0 {
 			entry.Value = new(inTopicUnit(origins[0]))
 		}
+		// Kafka shows a topic no default that counts in hours.
+		entry.ConfigSynonyms = slices.DeleteFunc(entry.ConfigSynonyms, func(synonym kmsg.DescribeConfigsResponseResourceConfigConfigSynonym) bool {
+			return synonym.Source == kmsg.ConfigSourceDefaultConfig && unitOf(synonym.Name) != time.Millisecond
+		})
 		entries = append(entries, entry)
 	}
 	return entries

@@ -36,8 +36,8 @@ func TestDescribe(t *testing.T) {
 		name, want string
 	}{
 		{topic, "min.insync.replicas", "5 from 1, 1:min.insync.replicas=5, 2:min.insync.replicas=4, 3:min.insync.replicas=3, 4:min.insync.replicas=2, 5:min.insync.replicas=1"},
-		{topic, "retention.ms", "7200000 from 4, 4:log.retention.hours=2, 5:log.retention.hours=168"},
-		{topic, "segment.ms", "604800000 from 5, 5:log.roll.hours=168"},
+		{topic, "retention.ms", "7200000 from 4, 4:log.retention.hours=2"},
+		{topic, "segment.ms", "604800000 from 5"},
 		{topic, "leader.replication.throttled.replicas", " from 5"},
 		{broker, "log.retention.ms", "null from 4, 4:log.retention.hours=2, 5:log.retention.hours=168"},
 		{broker, "num.io.threads", "4 from 4, 4:num.io.threads=4"},
