@@ -11,7 +11,8 @@ import (
 // ZooKeeper laid over it. Reads take no lock and do not allocate.
 //
 // The setters apply every good entry and report the rest: anyone may write to
-// ZooKeeper, and one bad entry must not hide its neighbours.
+// ZooKeeper, and one bad entry must not hide its neighbours. But no
+// default stands in for a bad entry that says what to keep: see Topic.RetentionFaulty.
 type Live struct {
 	broker atomic.Pointer[Broker]
 	topics sync.Map // name to *Topic, for the topics that have overrides
@@ -21,11 +22,14 @@ type Live struct {
 
 	writing   sync.Mutex
 	overrides map[string]map[string]string
+	// The sources whose retention settings could not be read.
+	faultyTopics map[string]bool
+	faultyLayers [layerCount]bool
 }
 
 // NewLive starts from the broker's file, with no overrides.
 func NewLive(static *Broker) *Live {
-	live := &Live{overrides: map[string]map[string]string{}}
+	live := &Live{overrides: map[string]map[string]string{}, faultyTopics: map[string]bool{}}
 	live.broker.Store(static)
 	return live
 }
@@ -67,16 +71,25 @@ func (l *Live) SetTopic(name string, overrides map[string]string) error {
 	defer l.generation.Add(1)
 	if len(overrides) == 0 {
 		delete(l.overrides, name)
+		delete(l.faultyTopics, name)
 		l.topics.Delete(name)
 		return nil
 	}
 	topic, good, err := l.Broker().siftTopic(overrides)
-	l.overrides[name] = good
-	l.topics.Store(name, topic)
+	l.overrides[name], l.faultyTopics[name] = good, lostRetention(overrides, good)
+	l.publish(name, topic)
+	if l.faultyTopics[name] {
+		err = suspending(err)
+	}
 	if err != nil {
 		return fmt.Errorf("ignoring settings of topic %s: %w", name, err)
 	}
 	return nil
+}
+
+func (l *Live) publish(name string, topic *Topic) {
+	topic.RetentionFaulty = l.faultyTopics[name] || l.anyLayerFaulty()
+	l.topics.Store(name, topic)
 }
 
 // SetBroker replaces the overrides that name this broker.
@@ -94,14 +107,23 @@ func (l *Live) setLayer(layer layer, overrides map[string]string) error {
 	defer l.writing.Unlock()
 	defer l.generation.Add(1)
 	broker, err := l.Broker().withLayer(layer, overrides)
-	for name, good := range l.overrides {
-		topic, _, topicErr := broker.siftTopic(good)
-		err = errors.Join(err, topicErr)
-		l.topics.Store(name, topic)
+	if l.faultyLayers[layer] = lostRetention(overrides, broker.layers[layer]); l.faultyLayers[layer] {
+		err = suspending(err)
 	}
-	l.broker.Store(broker)
-	if err != nil {
+	if err = errors.Join(err, l.publishAll(broker)); err != nil {
 		return fmt.Errorf("ignoring broker settings found in ZooKeeper: %w", err)
 	}
 	return nil
+}
+
+// publishAll shares a new broker, and every topic as it is over that.
+func (l *Live) publishAll(broker *Broker) (err error) {
+	for name, good := range l.overrides {
+		topic, _, topicErr := broker.siftTopic(good)
+		err = errors.Join(err, topicErr)
+		l.publish(name, topic)
+	}
+	broker.TopicDefaults.RetentionFaulty = l.anyLayerFaulty()
+	l.broker.Store(broker)
+	return err
 }

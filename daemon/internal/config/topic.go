@@ -51,6 +51,8 @@ type Topic struct {
 	CompactionLagMin   time.Duration
 	CompactionLagMax   time.Duration
 	DirtyRatioMin      float64
+	// RetentionFaulty says that the fields above may not be what was asked for, so nothing may be removed by them.
+	RetentionFaulty bool
 
 	timestampDifferenceMax int64
 }

@@ -28,6 +28,8 @@ type cleaning struct {
 // cleanedBelow is the log's entry in cleaner-offset-checkpoint.
 func cleanedBelow(l *Log) meta.Offset { return cmp.Or(l.cleaning.end.load(), meta.NoOffset) }
 
+func compacts(settings *config.Topic) bool { return settings.Compact && !settings.RetentionFaulty }
+
 func (s *Store) runCleaner(ctx context.Context) {
 	for ctx.Err() == nil {
 		if s.compactDue(ctx, time.Now()) {
@@ -51,7 +53,7 @@ func (s *Store) compactDue(ctx context.Context, now time.Time) bool {
 	}
 	urgency := map[*Log]float64{}
 	due := s.keptLogs(func(l *Log) bool {
-		if !l.settings().Compact || l.future.Load() != nil || now.UnixMilli() < l.cleaning.postponedTill.Load() {
+		if !compacts(l.settings()) || l.future.Load() != nil || now.UnixMilli() < l.cleaning.postponedTill.Load() {
 			return false
 		}
 		ratio, due, err := l.prepareCompaction(now)
@@ -150,7 +152,7 @@ func (l *Log) cleanable(segments []*segment, now time.Time) ([]*segment, error) 
 // compact makes one pass over the log. The caller holds the right to upkeep.
 func (l *Log) compact(ctx context.Context, now time.Time, keyBytesMax int64) error {
 	settings := l.settings()
-	if err := l.writable(); err != nil || !settings.Compact || l.future.Load() != nil {
+	if err := l.writable(); err != nil || !compacts(settings) || l.future.Load() != nil {
 		return err
 	}
 	segments, err := l.cleanable(l.securedSegments(), now)

@@ -2,6 +2,7 @@ package storage
 
 import (
 	"context"
+	"slices"
 	"time"
 
 	"klamm/daemon/internal/config"
@@ -24,6 +25,10 @@ func (s *Store) enforceRetention(ctx context.Context, now time.Time) {
 		if err != nil && l.home().err() == nil {
 			s.logger.Warn("could not apply retention; it will be tried again", "partition", l.id, "error", err)
 		}
+	}
+	if faulty := s.keptLogs(func(l *Log) bool { return l.settings().RetentionFaulty }); len(faulty) > 0 {
+		s.logger.Warn("retention and compaction are suspended for logs whose settings in ZooKeeper are faulty; correct those",
+			"logs", len(faulty), "first", slices.MinFunc(faulty, compareLogs).id)
 	}
 	due := s.keptLogs(func(l *Log) bool {
 		due, err := l.prepareRetention(now)
@@ -79,7 +84,7 @@ func (l *Log) countExpired(segments []*segment, end meta.Offset, now time.Time) 
 // expired judges the oldest segment, without which remainingBytes would be left.
 func (s *segment) expired(settings *config.Topic, remainingBytes int64, now time.Time) (bool, error) {
 	switch {
-	case !settings.Delete:
+	case !settings.Delete || settings.RetentionFaulty:
 		return false, nil
 	case settings.RetentionBytes >= 0 && remainingBytes >= settings.RetentionBytes:
 		return true, nil

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"math"
+	"strings"
 	"sync"
 	"testing"
 	"testing/synctest"
@@ -62,6 +63,24 @@ func TestRetention(t *testing.T) {
 			equal(t, name+": producers", len(l.ActiveProducers()), 2)
 			w.restart()
 		}
+	}
+}
+
+func TestFaultySettingsSuspendRetentionAndCompaction(t *testing.T) {
+	for _, policy := range []string{"delete", "compact"} {
+		w := aged(t, settings{"log.retention.ms": "10000", "log.cleanup.policy": policy})
+		sizeAfterUpkeep := func() int64 {
+			w.expireAt(30)
+			w.compactDue(context.Background(), time.Now().Add(time.Hour))
+			return w.log().SizeBytes()
+		}
+		whole := w.log().SizeBytes()
+		mentions(t, w.Store.settings.SetTopic(orders.Topic, settings{"retention.ms": "never"}), "suspended")
+		suspended := sizeAfterUpkeep()
+		check(t, w.Store.settings.SetTopic(orders.Topic, nil))
+		equal(t, policy+": size while suspended", suspended, whole)
+		equal(t, policy+": whether it is logged", strings.Contains(w.logged.String(), "suspended"), true)
+		equal(t, policy+": whether upkeep resumes", sizeAfterUpkeep() < whole, true)
 	}
 }
 

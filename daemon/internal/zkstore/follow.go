@@ -16,6 +16,11 @@ type Overrides interface {
 	SetTopic(name string, overrides map[string]string) error
 	SetBroker(overrides map[string]string) error
 	SetClusterDefault(overrides map[string]string) error
+
+	// These stand in for the setters when a znode cannot be decoded, and return what to report.
+	TopicUnreadable(name string, cause error) error
+	BrokerUnreadable(cause error) error
+	ClusterDefaultUnreadable(cause error) error
 }
 
 // LoadTopicConfigs reads the topics' overrides into live. Creating a topic
@@ -54,11 +59,14 @@ func (s *Session) loadConfigs(ctx context.Context, live Overrides, entities []En
 
 func applyConfig(live Overrides, entity Entity, node Node) error {
 	overrides, err := DecodeConfig(node.Data)
-	if err != nil {
-		return err
-	}
 	topic, isTopic := entity.topic()
 	switch {
+	case err != nil && isTopic:
+		return live.TopicUnreadable(topic, err)
+	case err != nil && entity == DefaultBrokerEntity:
+		return live.ClusterDefaultUnreadable(err)
+	case err != nil:
+		return live.BrokerUnreadable(err)
 	case isTopic && !node.Exists:
 		return live.SetTopic(topic, nil)
 	case isTopic:
