@@ -6,13 +6,15 @@ import (
 	"slices"
 	"strings"
 
+	"klamm/daemon/internal/meta"
 	"klamm/daemon/internal/vfs"
 )
 
 const incarnationName = "klamm-incarnation.properties"
 
 // Incarnation names a spell in which these disks have lost nothing. It is new after a crash,
-// and when a directory is new, gone or has failed. Call it after Load and before anything is served.
+// when a directory is new, gone or has failed, and when Load finds records missing or damaged.
+// Call it after Load and before anything is served.
 func (s *Store) Incarnation() (string, error) {
 	s.identityMutex.Lock()
 	defer s.identityMutex.Unlock()
@@ -31,5 +33,50 @@ func (s *Store) Incarnation() (string, error) {
 	name := rand.Text()
 	return name, s.writeToEach(func(d *logDir) error {
 		return vfs.ReplaceFile(d.root.fs, d.root.join(incarnationName), []byte(heading+name+"\n"))
+	})
+}
+
+// endIncarnation durably withdraws the directory's word that nothing was lost. It must come
+// before whatever erases the evidence of a loss, since the start may get no further.
+func (d *logDir) endIncarnation() error {
+	d.store.identityMutex.Lock()
+	defer d.store.identityMutex.Unlock()
+	if err := d.root.remove(incarnationName); err != nil {
+		return err
+	}
+	d.root.dirty.Store(true) // A killed start may have removed the file and not synced.
+	return d.syncEntries()
+}
+
+// admitLoss ends the incarnation, unless the log is only a copy in the making or a crash has ended it already.
+func (l *Log) admitLoss() error {
+	if l.isFuture || !l.dir.cleanStop {
+		return nil
+	}
+	return l.dir.endIncarnation()
+}
+
+// admitLosses ends the incarnation if a directory was not closed cleanly, or its checkpoint lists a log that is nowhere.
+func (s *Store) admitLosses(logs []*Log) error {
+	present := make(map[meta.PartitionID]bool, len(logs))
+	for _, l := range logs {
+		present[l.id] = present[l.id] || !l.isFuture
+	}
+	return s.writeToEach(func(d *logDir) error {
+		if !d.cleanStop {
+			return d.endIncarnation()
+		}
+		var missing []meta.PartitionID
+		for id := range d.recoveryPoints.stored {
+			if !present[id] {
+				missing = append(missing, id)
+			}
+		}
+		if len(missing) == 0 {
+			return nil
+		}
+		s.logger.Error("logs that were here at the last stop are gone", "directory", d.root.path,
+			"logs", len(missing), "first", slices.MinFunc(missing, meta.PartitionID.Compare))
+		return d.endIncarnation()
 	})
 }

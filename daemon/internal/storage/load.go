@@ -46,6 +46,9 @@ func (l *Log) load(ctx context.Context, saved saved) error {
 	if end < saved.recoveryPoint {
 		l.store.logger.Error("a log ends before its recovery point, so records that were on disk are gone",
 			"partition", l.id, "end", end, "recoveryPoint", saved.recoveryPoint)
+		if err := l.admitLoss(); err != nil {
+			return err
+		}
 	}
 	l.recoveryPoint.store(trusted)
 	l.start.store(min(max(saved.start, l.segments[0].base), end))
@@ -165,7 +168,9 @@ func (l *Log) loadRolled(s *segment, checkTail bool) error {
 	l.store.logger.Info("rebuilding a segment's indexes", "file", s.data.path())
 	if _, _, err = s.reindex(l.settings()); errors.Is(err, errDamaged) {
 		l.reportDamage(err)
-	} else if err != nil {
+		err = l.admitLoss()
+	}
+	if err != nil {
 		return err
 	}
 	return s.replaceIndexes()

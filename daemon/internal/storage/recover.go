@@ -117,6 +117,9 @@ func (l *Log) checkJoin(end meta.Offset, next *segment, recoveryPoint meta.Offse
 
 // endAt makes validBytes of s the end of the log. Only a torn tail is dropped; the rest is kept under other names.
 func (l *Log) endAt(s *segment, validBytes int64, later []*segment, flaw error, unsynced bool) error {
+	if err := l.admitLoss(); err != nil {
+		return err
+	}
 	logger := l.store.logger.With("partition", l.id, "reason", flaw)
 	for _, doomed := range slices.Backward(later) {
 		if _, err := doomed.openIndexes(); err != nil { // Old formats are refused, not set aside.
