@@ -2,8 +2,10 @@ package admin
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"slices"
+	"time"
 
 	"github.com/hashicorp/go-multierror"
 	"github.com/twmb/franz-go/pkg/kerr"
@@ -11,6 +13,9 @@ import (
 
 	"klamm/daemon/client"
 )
+
+// stalledDeletionWait is the time given to a deletion that a dead broker may hold up. Only Apache Kafka's rules make it do so.
+const stalledDeletionWait = 3 * time.Second
 
 // DeleteOptions are the options of DeleteTopics.
 type DeleteOptions struct {
@@ -20,8 +25,8 @@ type DeleteOptions struct {
 // Deletion is the result of DeleteTopics.
 type Deletion struct {
 	Topics []string `json:"topics"`
-	// Unfinished are those of Topics that have a replica on a broker that is down. They were
-	// not waited for, because the cluster may keep their names until it returns.
+	// Unfinished are those of Topics that have a replica on a broker that is down, and were still
+	// there after a brief wait. The cluster may keep their names until that broker returns.
 	Unfinished []string `json:"unfinished"`
 	DryRun     bool     `json:"dry_run"`
 }
@@ -62,17 +67,34 @@ func DeleteTopics(ctx context.Context, cluster *client.Cluster, selection Select
 	if faults != nil {
 		return deletion, faults
 	}
+	doubtful := &client.Layout{}
 	layout.Topics = slices.DeleteFunc(layout.Topics, func(topic client.Topic) bool {
-		stalls := !allReplicasLive(layout, topic)
-		if stalls {
-			deletion.Unfinished = append(deletion.Unfinished, topic.Name)
+		mayStall := !allReplicasLive(layout, topic)
+		if mayStall {
+			doubtful.Topics = append(doubtful.Topics, topic)
 		}
-		return stalls
+		return mayStall
 	})
 	if err := awaitDeletion(ctx, cluster, layout); err != nil {
 		return deletion, fmt.Errorf("%w (is delete.topic.enable false, or has a broker just died?)", err)
 	}
-	return deletion, nil
+	unfinished, err := awaitDeletionBriefly(ctx, cluster, doubtful)
+	deletion.Unfinished = append(deletion.Unfinished, unfinished...)
+	return deletion, err
+}
+
+// awaitDeletionBriefly returns the topics that are still there afterwards.
+func awaitDeletionBriefly(ctx context.Context, cluster *client.Cluster, deleted *client.Layout) ([]string, error) {
+	wait := stalledDeletionWait
+	if deadline, bounded := ctx.Deadline(); bounded {
+		wait = min(wait, time.Until(deadline)/2)
+	}
+	brief, cancel := context.WithTimeout(ctx, wait)
+	defer cancel()
+	if err := awaitDeletion(brief, cluster, deleted); !errors.Is(err, client.ErrPending) {
+		return nil, err
+	}
+	return lingering(ctx, cluster, deleted)
 }
 
 func allReplicasLive(layout *client.Layout, topic client.Topic) bool {
@@ -86,42 +108,52 @@ func awaitDeletion(ctx context.Context, cluster *client.Cluster, deleted *client
 		return nil
 	}
 	err := cluster.AwaitLayout(ctx, topicNames(deleted), func(seen *client.Layout) bool {
-		return !slices.ContainsFunc(deleted.Topics, func(before client.Topic) bool {
-			now, err := seen.Topic(before.Name)
-			return err == nil && now.ID == before.ID // a client may have created it anew
-		})
+		return !slices.ContainsFunc(deleted.Topics, func(topic client.Topic) bool { return stillShows(seen, topic) })
 	})
 	if err != nil || cluster.ViaZooKeeper() {
 		return err
 	}
-	return awaitFreeNames(ctx, cluster, topicNames(deleted))
-}
-
-// awaitFreeNames waits until the topics could be created again. Brokers stop showing a topic
-// when its deletion begins, but the name is taken until it ends.
-func awaitFreeNames(ctx context.Context, cluster *client.Cluster, names []string) error {
-	trial := kmsg.NewPtrCreateTopicsRequest()
-	trial.ValidateOnly = true
-	for _, name := range names {
-		trial.Topics = append(trial.Topics, CreateOptions{Partitions: 1, ReplicationFactor: 1}.topic(name))
-	}
-	err := client.Poll(ctx, func() (bool, error) {
-		trial.TimeoutMillis = client.TimeoutMillis(ctx)
-		response, err := cluster.Request(ctx, trial)
-		if err != nil {
-			return false, err
-		}
-		layout, err := cluster.Layout(ctx, names)
-		if err != nil {
-			return false, err
-		}
-		return !slices.ContainsFunc(response.(*kmsg.CreateTopicsResponse).Topics, func(topic kmsg.CreateTopicsResponseTopic) bool {
-			_, hidden := layout.Topic(topic.Topic)
-			return topic.ErrorCode == kerr.TopicAlreadyExists.Code && hidden != nil
-		}), nil
+	err = client.Poll(ctx, func() (bool, error) {
+		left, err := lingering(ctx, cluster, deleted)
+		return len(left) == 0, err
 	})
 	if err != nil {
 		return fmt.Errorf("waiting for the deletion to end: %w", err)
 	}
 	return nil
+}
+
+func stillShows(seen *client.Layout, deleted client.Topic) bool {
+	now, err := seen.Topic(deleted.Name)
+	return err == nil && now.ID == deleted.ID // a client may have created it anew
+}
+
+// lingering names the topics whose deletion has not ended. Brokers stop showing a topic when its
+// deletion begins, but the name is taken until it ends, so they are asked whether it could be created.
+func lingering(ctx context.Context, cluster *client.Cluster, deleted *client.Layout) (names []string, err error) {
+	taken := map[string]bool{}
+	if !cluster.ViaZooKeeper() {
+		trial := kmsg.NewPtrCreateTopicsRequest()
+		trial.ValidateOnly, trial.TimeoutMillis = true, client.TimeoutMillis(ctx)
+		for _, topic := range deleted.Topics {
+			trial.Topics = append(trial.Topics, CreateOptions{Partitions: 1, ReplicationFactor: 1}.topic(topic.Name))
+		}
+		response, err := cluster.Request(ctx, trial)
+		if err != nil {
+			return nil, err
+		}
+		for _, topic := range response.(*kmsg.CreateTopicsResponse).Topics {
+			taken[topic.Topic] = topic.ErrorCode == kerr.TopicAlreadyExists.Code
+		}
+	}
+	seen, err := cluster.Layout(ctx, topicNames(deleted))
+	if err != nil {
+		return nil, err
+	}
+	for _, topic := range deleted.Topics {
+		if _, hidden := seen.Topic(topic.Name); stillShows(seen, topic) || hidden != nil && taken[topic.Name] {
+			names = append(names, topic.Name)
+		}
+	}
+	return names, nil
 }
