@@ -22,6 +22,8 @@ type environment struct {
 	settings func() *config.Broker
 	uniqueID func() string
 	log      *slog.Logger
+	// audit, unless nil, has the topics looked up elsewhere, and calls forget in a later turn with those that are gone.
+	audit func(m *machine, topics []string, forget func(gone map[string]bool)) (cancel func())
 }
 
 // machine holds the groups of one partition of the offsets topic.
@@ -34,6 +36,7 @@ type machine struct {
 	transactions map[meta.ProducerID]map[string]bool
 	applied      meta.Offset // the position of the latest entry
 	skipped      int         // records of kinds that the classic protocol does not have
+	stopAudit    func()
 }
 
 func newMachine(env environment, host coordinator.Host) *machine {
@@ -135,10 +138,15 @@ func (m *machine) Start() {
 		}
 	}
 	m.expireNowAndThen()
+	m.auditTopics()
 }
 
 // Stop implements coordinator.Machine. The runtime answers whoever is still waiting.
-func (m *machine) Stop() {}
+func (m *machine) Stop() {
+	if m.stopAudit != nil {
+		m.stopAudit()
+	}
+}
 
 func (m *machine) groupOrNew(id string) *group {
 	if m.groups[id] == nil {

@@ -110,6 +110,28 @@ func TestOffsetsOfADeletedTopicGoButNotThoseOfItsSuccessor(t *testing.T) {
 	w.wantOffset(refunds, 9)
 }
 
+func TestAuditSparesWhatIsCommittedAfterTheLoad(t *testing.T) {
+	w := newWorld(t, nil)
+	second := meta.PartitionID{Topic: orders.Topic, Index: 1}
+	w.want(w.commit(outsider, plainly, 9, orders, second, refunds), nil)
+	w.replicate()
+	var asked string
+	var answer func(map[string]bool)
+	w.env.audit = func(_ *machine, topics []string, forget func(map[string]bool)) func() {
+		asked, answer = strings.Join(topics, " "), forget
+		return func() {}
+	}
+	w.failOver(len(w.log))
+	if asked != "orders refunds" {
+		t.Fatalf("asked about %q", asked)
+	}
+	w.want(w.commit(outsider, plainly, 1, second), nil)
+	answer(map[string]bool{orders.Topic: true})
+	w.wantOffset(orders, meta.NoOffset)
+	w.wantOffset(second, 1)
+	w.wantOffset(refunds, 9)
+}
+
 func TestOffsetRecordIsInKafkasFormat(t *testing.T) {
 	r := offsetRecord("g", meta.PartitionID{Topic: "t", Index: 2}, storedOffset{Offset: Offset{5, 6, "m"}, committedAt: 7, expiresAt: meta.NoTimestamp})
 	want := strings.ReplaceAll("0001 000167 000174 00000002/0003 0000000000000005 00000006 00016d 0000000000000007", " ", "")

@@ -1,0 +1,109 @@
+package group
+
+import (
+	"context"
+	"log/slog"
+	"maps"
+	"slices"
+	"sync"
+	"time"
+
+	"klamm/daemon/internal/meta"
+	"klamm/daemon/internal/zkstore"
+)
+
+const (
+	auditPauseFirst = 100 * time.Millisecond
+	auditPauseMax   = 10 * time.Second
+)
+
+// auditTopics catches up on the deletions that no coordinator of this partition acted on.
+// It spares what is committed from now on, which may belong to a new topic of the same name.
+func (m *machine) auditTopics() {
+	topics := map[string]bool{}
+	for _, g := range m.groups {
+		for _, offsets := range append(slices.Collect(maps.Values(g.pending)), g.offsets) {
+			for partition := range offsets {
+				topics[partition.Topic] = true
+			}
+		}
+	}
+	maps.DeleteFunc(topics, func(name string, _ bool) bool { return meta.CheckTopicName(name) != nil })
+	if m.audit == nil || len(topics) == 0 {
+		return
+	}
+	loaded := m.applied
+	m.stopAudit = m.audit(m, slices.Sorted(maps.Keys(topics)), func(gone map[string]bool) {
+		m.log.Info("removing the offsets of deleted topics", "topics", slices.Sorted(maps.Keys(gone)))
+		m.forgetOffsetsUpTo(gone, loaded)
+	})
+}
+
+// auditor asks ZooKeeper on behalf of machines. The view will not do: it also lacks the topics that it is yet to hear of.
+type auditor struct {
+	session func() *zkstore.Session
+	view    *meta.View
+	log     *slog.Logger
+	tell    func(context.Context, func(*machine)) error
+	running sync.WaitGroup
+}
+
+// start is an environment's audit, which ends with ctx at the latest.
+func (a *auditor) start(ctx context.Context, m *machine, topics []string, forget func(gone map[string]bool)) (cancel func()) {
+	ctx, cancel = context.WithCancel(ctx)
+	report := func(gone map[string]bool) error {
+		return a.tell(ctx, func(led *machine) {
+			if led == m {
+				forget(gone)
+			}
+		})
+	}
+	a.running.Go(func() {
+		for pause := auditPauseFirst; ; pause = min(2*pause, auditPauseMax) {
+			var err error
+			if topics, err = a.settle(ctx, topics, report); len(topics) == 0 || ctx.Err() != nil {
+				return
+			}
+			if err != nil {
+				a.log.Warn("could not look for offsets of deleted topics; it will be tried again", "error", err)
+			}
+			select {
+			case <-ctx.Done():
+				return
+			case <-time.After(pause):
+			}
+		}
+	})
+	return cancel
+}
+
+// settle reports the topics that are gone. It returns those that are still in question:
+// one that only ZooKeeper has may be in the middle of a deletion, of which the view will say no more.
+func (a *auditor) settle(ctx context.Context, topics []string, report func(gone map[string]bool) error) (open []string, err error) {
+	session, cluster := a.session(), a.view.Cluster()
+	if err := session.Sync(ctx); err != nil {
+		return topics, err
+	}
+	paths := make([]string, len(topics))
+	for i, name := range topics {
+		paths[i] = zkstore.TopicPath(name)
+	}
+	nodes, err := session.GetMany(ctx, paths)
+	if err != nil {
+		return topics, err
+	}
+	gone := map[string]bool{}
+	for i, name := range topics {
+		if !nodes[i].Exists {
+			gone[name] = true
+		} else if cluster.Topic(name) == nil {
+			open = append(open, name)
+		}
+	}
+	if len(gone) > 0 {
+		if err := report(gone); err != nil {
+			return topics, err
+		}
+	}
+	return open, nil
+}
