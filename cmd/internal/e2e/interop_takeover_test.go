@@ -9,7 +9,9 @@ import (
 	"testing"
 	"time"
 
+	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
+	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"klamm/cmd/internal/testbed"
 )
@@ -26,7 +28,8 @@ func TestRollingReplacementThereAndBack(t *testing.T) {
 	for _, series := range []string{"3.9", "2.8"} {
 		t.Run(series, func(t *testing.T) {
 			theirs, ours := kafka(t, series), klamm(t)
-			c := newKafkaCluster(t, theirs, spreadCoordinators)
+			// With no delay at all, Kafka 2.8 cannot stop.
+			c := newKafkaCluster(t, theirs, spreadCoordinators, settings{"log.segment.delete.delay.ms": "100"})
 			load := c.startLoad()
 			for _, next := range []testbed.Distribution{ours, theirs} {
 				// Broker 2 goes last, so each kind is controller of a mixed cluster.
@@ -90,6 +93,7 @@ func (c cluster) replace(id int32, next testbed.Distribution, topic string) {
 
 // operateMixed moves a partition from broker 0 to the two of the other kind and back, and deletes it from all.
 func operateMixed(c cluster) {
+	everyBrokerIssuesProducerIDs(c)
 	topic := c.createTopic(ids{0})
 	sent := c.produce(topic, numbered("m", 500, 200))
 	for i, replicas := range []ids{{2, 1}, {0, 1}} {
@@ -108,6 +112,23 @@ func operateMixed(c cluster) {
 	for id := range int32(3) {
 		awaitGone(c.t, c.replicaDir(id, topic))
 	}
+}
+
+// Kafka 2.8's controller hands out none, so each broker must find its own way to them.
+func everyBrokerIssuesProducerIDs(c cluster) {
+	issued := map[int64]bool{}
+	for _, broker := range c.Brokers {
+		eventually(c.t, func() error {
+			response, err := kmsg.NewPtrInitProducerIDRequest().RequestWith(patiently(c.t), broker)
+			if err == nil {
+				if err = kerr.ErrorForCode(response.ErrorCode); err == nil {
+					issued[response.ProducerID] = true
+				}
+			}
+			return err
+		})
+	}
+	equal(c.t, "distinct producer ids", len(issued), len(c.Brokers))
 }
 
 // leaveTransactionsOpen begins two transactions. The function returned commits one and aborts the other.
