@@ -7,6 +7,7 @@ import (
 	"maps"
 	"path/filepath"
 	"slices"
+	"strings"
 
 	"github.com/mitchellh/go-homedir"
 
@@ -87,6 +88,10 @@ func (b *Broker) checkLimits() error {
 func parseDirectories(value string) ([]string, error) {
 	var directories []string
 	for _, item := range SplitList(value) {
+		// Either would pass for a path, and the broker would start empty in a new directory.
+		if strings.Trim(item, `"'“”‘’`) != item || strings.Contains(item, " #") || strings.Contains(item, "\t#") {
+			return nil, errors.New("expected paths with no quotes around them; a comment needs a line of its own")
+		}
 		path, err := homedir.Expand(item)
 		if err == nil {
 			path, err = filepath.Abs(path)

@@ -117,6 +117,8 @@ func TestFaults(t *testing.T) {
 		"log.dirs=":                                                  "at least one directory",
 		"log.dirs=/a,/a/":                                            "twice",
 		"replica.lag.time.max.ms=100":                                "replica.fetch.wait.max.ms (500)",
+		`log.dirs="/a,/b"`:                                           "no quotes",
+		"log.dir=“/a”":                                               "no quotes",
 		"queued.max.request.bytes=1":                                 "socket.request.max.bytes",
 		"listeners=":                                                 "empty",
 		"listeners=localhost:9092":                                   "NAME://HOST:PORT",

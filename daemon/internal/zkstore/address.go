@@ -15,6 +15,9 @@ func parseConnect(connect string) (servers []string, chroot string, err error) {
 	refusal := func(fault string) error {
 		return fmt.Errorf("the ZooKeeper address %q %s; write it as host:port,host:port/chroot", connect, fault)
 	}
+	if strings.Trim(connect, `"'“”‘’`) != connect || strings.Contains(connect, " #") {
+		return nil, "", refusal("has quotes or a comment in it")
+	}
 	hosts, chroot, _ := strings.Cut(strings.TrimSpace(connect), "/")
 	if chroot != "" {
 		chroot = "/" + strings.TrimSuffix(chroot, "/")

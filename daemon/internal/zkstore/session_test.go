@@ -24,6 +24,7 @@ func TestParseConnect(t *testing.T) {
 	for connect, fault := range map[string]string{
 		"": "no host", "/kafka": "no host", "a:port": "not a port", "a:70000": "not a port", ":1": "not a host",
 		"a:1//k": "plain path", "a:1/k/../j": "plain path", "a:1/k,b:1/k": "before its last host",
+		`"a:1/k"`: "quotes", "a:1/k # ours": "comment",
 	} {
 		if _, _, err := parseConnect(connect); err == nil || !strings.Contains(err.Error(), fault) {
 			t.Errorf("%q: got %v, want %q", connect, err, fault)
