@@ -86,7 +86,8 @@ type Broker struct {
 	// TopicDefaults holds for a topic that overrides nothing.
 	TopicDefaults Topic
 
-	layers layers
+	layers   layers
+	unheeded [layerCount][]string // the security settings in each layer that cannot be honoured
 }
 
 // Cleaner is the settings of log compaction.

@@ -70,7 +70,7 @@ func (l layers) fill(row *setting) error {
 func (b *Broker) withLayer(layer layer, overrides map[string]string) (*Broker, error) {
 	good, faults := sift(overrides, checkStoredEntry)
 	next := *b
-	next.layers[layer] = good
+	next.layers[layer], next.unheeded[layer] = good, b.unheededSecurity(overrides)
 	for _, section := range table(&next) {
 		for _, row := range section.rows {
 			if row.change != inFile {

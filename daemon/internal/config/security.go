@@ -75,15 +75,20 @@ func (b *Broker) heedsSecurity(name string) bool {
 // CheckStoredSecurity lists the security settings that Kafka would take from ZooKeeper and that Klamm takes only from the file.
 func (b *Broker) CheckStoredSecurity() error {
 	var faults []error
-	for _, entries := range b.layers[:fileLayer] {
-		for _, name := range slices.Sorted(maps.Keys(entries)) {
-			if b.heedsSecurity(name) && !isStoreOfListener(name) && entries[name] != b.layers[fileLayer][name] {
-				faults = append(faults, fmt.Errorf("%s is overridden in ZooKeeper, where Klamm cannot honour it; "+
-					"put it in the broker's file, and remove the override with kafka-configs --zookeeper", name))
-			}
-		}
+	for _, name := range slices.Concat(b.unheeded[:]...) {
+		faults = append(faults, fmt.Errorf("%s is overridden in ZooKeeper, where Klamm cannot honour it; "+
+			"put it in the broker's file, and remove the override with kafka-configs --zookeeper", name))
 	}
 	return errors.Join(faults...)
+}
+
+func (b *Broker) unheededSecurity(overrides map[string]string) []string {
+	return slices.DeleteFunc(slices.Sorted(maps.Keys(overrides)), func(name string) bool {
+		value := strings.TrimSpace(overrides[name])
+		protects := name == "listeners" || name == "listener.security.protocol.map" ||
+			b.heedsSecurity(name) && !isStoreOfListener(name) || isForeign(name) && checkSafeguard(name, value) != nil
+		return !protects || value == b.layers[fileLayer][name]
+	})
 }
 
 // CheckClientSecurity lists the security settings among a client's properties that cannot be honoured.

@@ -227,7 +227,9 @@ func TestMovingLogFollowsItsModel(t *testing.T) {
 				w.truncate(max(w.log().EndOffset()-meta.Offset(rapid.IntRange(0, 9).Draw(t, "records")), 0))
 				w.beginEpoch()
 			}),
-			"move":    step(func() { check(t, w.Move(orders, map[string]string{"/data": "/more", "/more": "/data"}[w.log().dir.root.path])) }),
+			"move": step(func() {
+				check(t, w.Move(orders, map[string]string{"/data": "/more", "/more": "/data"}[w.log().dir.root.path]))
+			}),
 			"copy":    step(func() { w.log().advanceMove(rapid.Int64Range(1, 900).Draw(t, "bytes")) }),
 			"finish":  step(w.finishMove),
 			"settle":  step(w.settle),

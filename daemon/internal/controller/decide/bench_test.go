@@ -9,7 +9,7 @@ import (
 )
 
 const (
-	benchBrokers         = 100
+	benchBrokers         = 200
 	benchTopics          = 10_000
 	benchTopicPartitions = 100
 )
