@@ -17,7 +17,7 @@ import (
 const (
 	// brokerPatience is how long a registered broker may stay silent before it is not relied on.
 	brokerPatience  = 3 * time.Second
-	recheckPauseMin = 100 * time.Millisecond
+	recheckPauseFirst = 100 * time.Millisecond
 )
 
 // condition is what Health and SafeToStop know of a cluster at one moment.
@@ -142,7 +142,7 @@ func recheck[T any](ctx context.Context, wait bool, check func() (answer T, fina
 			return last, err
 		}
 		select {
-		case <-time.After(max(recheckPauseMin, 2*time.Since(start))):
+		case <-time.After(max(recheckPauseFirst, 2*time.Since(start))):
 		case <-ctx.Done():
 			if answered && errors.Is(ctx.Err(), context.DeadlineExceeded) {
 				return last, client.ErrPending

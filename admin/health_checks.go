@@ -120,7 +120,8 @@ func (d *diagnosis) checkInternalTopics() {
 	}
 	for _, broker := range d.BrokerIDs() {
 		factor, minISR := numberAmong(d.brokerConfigs[broker], offsetsFactorSetting), numberAmong(d.brokerConfigs[broker], "min.insync.replicas")
-		fault, wanted := "", 0
+		var fault string
+		var wanted int
 		switch {
 		case factor > len(d.Brokers):
 			fault, wanted = fmt.Sprintf("the number of live brokers is %d, so __consumer_offsets cannot be created", len(d.Brokers)), len(d.Brokers)

@@ -11,15 +11,27 @@ import (
 
 	"klamm/daemon/internal/meta"
 	"klamm/daemon/internal/record"
+	"klamm/daemon/internal/wire"
 )
 
 var orders = meta.PartitionID{Topic: "orders"}
 
 func TestEveryAdvertisedVersionIsAnswered(t *testing.T) {
-	b := startCluster(t, 1, nil).brokers[0]
+	b := startCluster(t, 1, map[string]string{
+		"offsets.topic.replication.factor": "1", "offsets.topic.num.partitions": "1",
+		"transaction.state.log.replication.factor": "1", "transaction.state.log.min.isr": "1", "transaction.state.log.num.partitions": "1",
+	}).brokers[0]
+	for _, kind := range []int8{0, 1} {
+		until(t, "there is a coordinator", func() bool {
+			return ask[*kmsg.FindCoordinatorResponse](b, &kmsg.FindCoordinatorRequest{Version: 1, CoordinatorType: kind, CoordinatorKey: "a"}).ErrorCode == 0
+		})
+	}
 	for _, api := range ask[*kmsg.ApiVersionsResponse](b, &kmsg.ApiVersionsRequest{}).ApiKeys {
 		for version := api.MinVersion; version <= api.MaxVersion; version++ {
 			request := kmsg.RequestForKey(api.ApiKey)
+			if request == nil {
+				request = wire.NewJobsRequest(kmsg.Key(api.ApiKey), []byte("{}"))
+			}
 			request.SetVersion(version)
 			switch request := request.(type) {
 			case *kmsg.ProduceRequest:

@@ -55,9 +55,9 @@ func (p *teller) write(leader *testBroker, id meta.PartitionID, version int16) i
 	}).Topics[0].Partitions[0].ErrorCode
 }
 
-func (p *teller) end(commit bool, version int16) int16 {
+func (p *teller) commit(version int16) int16 {
 	return ask[*kmsg.EndTxnResponse](p.coordinator, &kmsg.EndTxnRequest{
-		Version: version, TransactionalID: tellerID, ProducerID: int64(p.ID), ProducerEpoch: int16(p.Epoch), Commit: commit,
+		Version: version, TransactionalID: tellerID, ProducerID: int64(p.ID), ProducerEpoch: int16(p.Epoch), Commit: true,
 	}).ErrorCode
 }
 
@@ -108,7 +108,7 @@ func TestOnlyPartitionsOfAnOngoingTransactionTakeItsRecords(t *testing.T) {
 		}
 	}
 
-	wantCode(t, p.end(true, 4), nil)
+	wantCode(t, p.commit(4), nil)
 	p.awaitState("CompleteCommit")
 	p.BaseSequence++
 	each(func(leader *testBroker, id meta.PartitionID) {
@@ -126,15 +126,15 @@ func TestTransactionsEndThoughTheirTopicsDoNotExist(t *testing.T) {
 	wantCode(t, p.add("doomed", 0)[0].ErrorCode, nil)
 	deletion := &kmsg.DeleteTopicsRequest{TopicNames: []string{"doomed"}, TimeoutMillis: int32(patience.Milliseconds())}
 	wantCode(t, ask[*kmsg.DeleteTopicsResponse](p.coordinator, deletion).Topics[0].ErrorCode, nil)
-	wantCode(t, p.end(true, 4), nil)
+	wantCode(t, p.commit(4), nil)
 	p.awaitState("CompleteCommit")
 
 	p.init(time.Millisecond)
 	request := &kmsg.AddOffsetsToTxnRequest{TransactionalID: tellerID, ProducerID: int64(p.ID), ProducerEpoch: int16(p.Epoch), Group: "never seen"}
 	wantCode(t, ask[*kmsg.AddOffsetsToTxnResponse](p.coordinator, request).ErrorCode, nil)
 	p.awaitState("CompleteAbort")
-	wantCode(t, p.end(true, 4), kerr.ProducerFenced)
-	wantCode(t, p.end(true, 1), kerr.InvalidProducerEpoch)
+	wantCode(t, p.commit(4), kerr.ProducerFenced)
+	wantCode(t, p.commit(1), kerr.InvalidProducerEpoch)
 }
 
 func TestBrokersTakeTheirOwnProducerIDsBesideKafka28(t *testing.T) {

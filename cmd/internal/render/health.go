@@ -40,7 +40,7 @@ func Safety(safety admin.Safety) View {
 				if len(p.Remaining) > 0 {
 					fate = fmt.Sprintf("have only %s in sync, below min.insync.replicas=%d", IDs(p.Remaining), p.MinISR)
 				}
-				page.Line("%s: %s would %s", verdict, p.Partition.String(), fate)
+				page.Line("%s: %s would %s", verdict, p.String(), fate)
 			}
 		}
 	}}

@@ -72,7 +72,8 @@ func (h *Handler) guarded(ctx context.Context, caller *wire.Caller, request kmsg
 		return handle(h, ctx, caller, request)
 	}
 	v := check(h.accessOf(caller), request)
-	reply, err := wire.Reply{}, error(nil)
+	var reply wire.Reply
+	var err error
 	if v.refusal != nil {
 		reply = *v.refusal
 	} else {

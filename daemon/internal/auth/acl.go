@@ -12,7 +12,7 @@ import (
 )
 
 const (
-	// Wildcard, as a literal resource name or as a host, stands for all of them.
+	// Wildcard stands for every literal resource name, or every host.
 	Wildcard = "*"
 	// Everyone is the principal that stands for all users.
 	Everyone Principal = "User:*"

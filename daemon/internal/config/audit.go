@@ -33,11 +33,11 @@ func (b *Broker) Contradictions() (found []string) {
 		}
 	}
 	topic := b.TopicDefaults
-	require(int(topic.MinISR) <= int(b.Offsets.ReplicationFactor), "min.insync.replicas", "offsets.topic.replication.factor", "no consumer could commit an offset")
-	require(int(topic.MinISR) <= int(b.DefaultReplicationFactor) || !b.AutoCreateTopics, "min.insync.replicas", "default.replication.factor",
+	require(topic.MinISR <= int(b.Offsets.ReplicationFactor), "min.insync.replicas", "offsets.topic.replication.factor", "no consumer could commit an offset")
+	require(topic.MinISR <= int(b.DefaultReplicationFactor) || !b.AutoCreateTopics, "min.insync.replicas", "default.replication.factor",
 		"topics that are created on first use would refuse writes with acks=all")
 	require(b.Transactions.MinISR <= int(b.Transactions.ReplicationFactor), "transaction.state.log.min.isr", "transaction.state.log.replication.factor", "no transaction could begin")
 	require(int64(topic.MessageBytesMax) <= int64(b.RequestBytesMax), "message.max.bytes", "socket.request.max.bytes", "the largest batches could never arrive")
-	require(int64(topic.MessageBytesMax) <= int64(topic.SegmentBytes), "message.max.bytes", "log.segment.bytes", "the largest batches would fit in no segment")
+	require(int64(topic.MessageBytesMax) <= topic.SegmentBytes, "message.max.bytes", "log.segment.bytes", "the largest batches would fit in no segment")
 	return found
 }

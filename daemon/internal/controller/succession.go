@@ -43,16 +43,17 @@ func (t *term) readSuccessions(ctx context.Context, snapshot *decide.Snapshot) (
 
 // successionOps go in one step with the partition's state.
 func (t *term) successionOps(p *decide.PartitionState) (ops []zkstore.Op) {
-	if p.Succession.IsZero() && len(t.successions) == 0 {
+	healthy := p.Succession.IsZero() //nolint:staticcheck // p.IsZero would read as something else
+	if healthy && len(t.successions) == 0 {
 		return nil
 	}
 	folder, path := zkstore.SuccessionsPath(p.TopicID), zkstore.SuccessionPath(p.TopicID, p.ID.Index)
 	data, exists := zkstore.EncodeSuccession(p.Succession, p.PartitionEpoch), t.successions[path]
 	switch {
-	case p.Succession.IsZero() && exists:
+	case healthy && exists:
 		delete(t.successions, path)
 		return append(ops, zkstore.Delete(path, zkstore.AnyVersion))
-	case p.Succession.IsZero():
+	case healthy:
 		return nil
 	case exists:
 		return append(ops, zkstore.Set(path, data, zkstore.AnyVersion))

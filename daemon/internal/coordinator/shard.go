@@ -18,7 +18,7 @@ const (
 	// loadWaitMax is how long a request is held for a load to end, which spares the client an error and its backoff.
 	loadWaitMax = 500 * time.Millisecond
 
-	reloadBackoffMin = 100 * time.Millisecond
+	reloadBackoffFirst = 100 * time.Millisecond
 	reloadBackoffMax = time.Minute
 )
 
@@ -53,7 +53,7 @@ func newShard[M Machine](r *Runtime[M], index int32, term replica.Term, stop con
 func (s *shard[M]) run(ctx context.Context) {
 	defer close(s.stopped)
 	defer s.publish(nil, kerr.NotCoordinator)
-	for backoff := reloadBackoffMin; ; backoff = min(2*backoff, reloadBackoffMax) {
+	for backoff := reloadBackoffFirst; ; backoff = min(2*backoff, reloadBackoffMax) {
 		err := meta.Contain(func() error { return newLife(s).run(ctx) })
 		if _, over := s.term.HighWatermark(); over != nil || ctx.Err() != nil {
 			return

@@ -18,7 +18,7 @@ func Involved(from, to []meta.BrokerID, leader meta.BrokerID) []meta.BrokerID {
 	if len(adding) == 0 {
 		return nil
 	}
-	involved := append(adding, meta.Without(from, to...)...)
+	involved := slices.Concat(adding, meta.Without(from, to...))
 	if leader != meta.NoBroker && !slices.Contains(involved, leader) {
 		involved = append(involved, leader)
 	}

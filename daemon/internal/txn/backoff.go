@@ -6,7 +6,7 @@ import (
 )
 
 const (
-	backoffMin        = 5 * time.Millisecond
+	backoffFirst        = 5 * time.Millisecond
 	backoffMax        = 500 * time.Millisecond
 	complaintInterval = 10 * time.Second
 )
@@ -18,7 +18,7 @@ type backoff struct {
 }
 
 func (b *backoff) wait(ctx context.Context) {
-	b.delay = min(max(2*b.delay, backoffMin), backoffMax)
+	b.delay = min(max(2*b.delay, backoffFirst), backoffMax)
 	select {
 	case <-time.After(b.delay):
 	case <-ctx.Done():

@@ -67,7 +67,7 @@ func (b *board) evenBytes() {
 	w.racksFixed = !slices.ContainsFunc(b.slots, func(s slot) bool { return s.sizeBytes > 0 && s.want != len(racks) })
 	w.mean /= int64(len(brokers))
 	w.tolerance = w.mean / toleranceDivisor
-	for w.narrow(brokers, w.moveOne) || w.narrow(brokers, w.swapTwo) { //nolint:revive // the work is in the condition
+	for w.narrow(brokers, w.moveOne) || w.narrow(brokers, w.swapTwo) { // the work is in the condition
 	}
 }
 
