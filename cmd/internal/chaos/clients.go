@@ -144,8 +144,9 @@ func (l *load) tail(ctx context.Context, asGroup bool) error {
 	for rest(ctx, 20*time.Millisecond) {
 		fetches := consumer.PollFetches(ctx)
 		for _, failure := range fetches.Errors() {
+			// It also believes this of a deposed leader that has yet to hear. The checker knows whether it is so.
 			if loss, ok := errors.AsType[*kgo.ErrDataLoss](failure.Err); ok {
-				return fmt.Errorf("a consumer: %w", loss)
+				log.Printf("a consumer went back: %v", loss)
 			}
 		}
 		l.history.note(func() {
