@@ -143,7 +143,7 @@ func lingering(ctx context.Context, cluster *client.Cluster, deleted *client.Lay
 			return nil, err
 		}
 		for _, topic := range response.(*kmsg.CreateTopicsResponse).Topics {
-			taken[topic.Topic] = topic.ErrorCode == kerr.TopicAlreadyExists.Code
+			taken[topic.Topic] = topic.ErrorCode == kerr.TopicAlreadyExists.Code || topic.ErrorCode == kerr.RequestTimedOut.Code // not known to be free
 		}
 	}
 	seen, err := cluster.Layout(ctx, topicNames(deleted))

@@ -54,7 +54,7 @@ func TestBadOptionsAreRefused(t *testing.T) {
 		"either":                {},
 		"not by both":           {BootstrapServers: servers, ZooKeeper: servers[0]},
 		"is not host:port":      {BootstrapServers: []string{"127.0.0.1:port"}},
-		"security.protocol=SSL": {BootstrapServers: servers, Properties: map[string]string{"security.protocol": "SSL"}},
+		"security.protocol":     {BootstrapServers: servers, Properties: map[string]string{"security.protocol": "TLS"}},
 		"request.timeout.ms=5s": {BootstrapServers: servers, Properties: map[string]string{"request.timeout.ms": "5s"}},
 	} {
 		_, err := Connect(testContext(t), options)

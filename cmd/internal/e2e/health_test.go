@@ -37,10 +37,10 @@ func TestPlansAndChecksUseWhatBrokersKnow(t *testing.T) {
 	byBothRoutes(t, func(t *testing.T, route route) { plansAndChecksUseWhatBrokersKnow(shared(t).via(route)) })
 }
 
-// For a while after a crash the broker is still registered, and still in every ISR.
+// Without fast failover, for a while after a crash the broker is still registered, and still in every ISR.
 func TestSafeToStopSeesACrashAtOnceAndWaitsForRecovery(t *testing.T) {
 	t.Parallel()
-	c := newCluster(t, 3).via(viaZooKeeper)
+	c := newCluster(t, 3, settings{"klamm.fast.failover.enable": "false"}).via(viaZooKeeper)
 	topic := c.createTopicWith(settings{"min.insync.replicas": "2"}, ids{0, 1, 2})
 	c.run("safe-to-stop", "0")
 	c.kill(2)

@@ -107,7 +107,7 @@ func (c cluster) controllerAndOther() (controller, other int32) {
 
 func TestConsumersSeeOnlyWhatIsReplicated(t *testing.T) {
 	t.Parallel()
-	c := newCluster(t, 2, settings{"zookeeper.session.timeout.ms": "40000", "replica.lag.time.max.ms": "120000"})
+	c := newCluster(t, 2, settings{"zookeeper.session.timeout.ms": "40000", "replica.lag.time.max.ms": "120000", "klamm.fast.failover.enable": "false"})
 	leader, follower := c.controllerAndOther()
 	topic := c.createTopic(ids{leader, follower})
 	sent := c.produce(topic, []string{"replicated"})

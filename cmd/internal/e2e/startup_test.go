@@ -67,7 +67,7 @@ func TestBadSettingsRefuseToStart(t *testing.T) {
 
 func TestRestartBeforeTheOldSessionEnds(t *testing.T) {
 	t.Parallel()
-	c := newCluster(t, 2, settings{"zookeeper.session.timeout.ms": "40000"})
+	c := newCluster(t, 2, settings{"zookeeper.session.timeout.ms": "40000", "klamm.fast.failover.enable": "false"})
 	controller, other := c.controllerAndOther()
 	topic := c.createTopic(ids{controller, other})
 	sent := c.produce(topic, numbered("before", 10, 0))

@@ -155,7 +155,8 @@ func TestDescribeConfigs(t *testing.T) {
 			for _, entry := range answer.Configs {
 				got += fmt.Sprintf("%s=%s from %d, ", entry.Name, *entry.Value, entry.Source)
 				equal(t, entry.Documentation != nil, details)
-				equal(t, len(entry.ConfigSynonyms) > 0, details)
+				defaultInHours := entry.Name == "segment.ms" && entry.Source == kmsg.ConfigSourceDefaultConfig
+				equal(t, len(entry.ConfigSynonyms) > 0, details && !defaultInHours)
 			}
 			equal(t, got, c.want)
 		}

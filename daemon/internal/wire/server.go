@@ -18,6 +18,9 @@ import (
 // budgetBytesDefault bounds the requests being read or handled when queued.max.request.bytes does not.
 const budgetBytesDefault = 128 << 20
 
+// greetingTime is how long a stopping broker stays with a connection that has only just arrived.
+const greetingTime = 100 * time.Millisecond
+
 // Server serves a broker's listeners under one set of limits.
 type Server struct {
 	handler  Handler
@@ -61,6 +64,14 @@ func (s *Server) Serve(ctx context.Context, name string, listener net.Listener) 
 	var connections sync.WaitGroup
 	defer connections.Wait()
 	defer context.AfterFunc(ctx, func() { closeQuietly(listener) })()
+	// Connections outlast the listener, and the newest has time to say hello. Clients take a
+	// refusal for a broker that is gone, but a hang-up on their first request for a wrong setting.
+	open, hangUp := context.WithCancel(context.WithoutCancel(ctx))
+	var lastArrival time.Time
+	defer func() {
+		time.Sleep(greetingTime - min(time.Since(lastArrival), greetingTime))
+		hangUp()
+	}()
 
 	for {
 		socket, err := listener.Accept()
@@ -78,9 +89,10 @@ func (s *Server) Serve(ctx context.Context, name string, listener net.Listener) 
 				closeQuietly(socket)
 				continue
 			}
+			lastArrival = time.Now()
 			connections.Go(func() {
 				defer s.census.leave(address)
-				newConnection(s, name, socket).serve(ctx)
+				newConnection(s, name, socket).serve(open)
 			})
 		}
 	}
