@@ -41,16 +41,20 @@ func (c cluster) awaitCopies(topic string, isFuture map[string]bool) {
 	})
 }
 
+const diskMoveRate = "replica.alter.log.dirs.io.max.bytes.per.second"
+
+// configureBroker returns once the change is in force, which the request alone does not promise.
+func (c cluster) configureBroker(id int32, args ...string) {
+	c.t.Helper()
+	c.run("kafka-configs", append([]string{"--alter", "--broker", fmt.Sprint(id)}, args...)...)
+}
+
 func TestReplicaMovesBetweenDisksWhileItServes(t *testing.T) {
 	t.Parallel()
 	c, first, second := withTwoDisks(t)
 	topic := c.createTopicWith(settings{"segment.bytes": "50000"}, ids{0})
 	admin := c.admin()
-	limit := func(op kadm.IncrementalOp) {
-		_, err := admin.AlterBrokerConfigs(patiently(t), []kadm.AlterConfig{{Op: op, Name: "replica.alter.log.dirs.io.max.bytes.per.second", Value: new("1")}}, 0)
-		must(t, err)
-	}
-	limit(kadm.SetConfig)
+	c.configureBroker(0, "--add-config", diskMoveRate+"=1")
 	sent := c.writeThrough(topic, func() {
 		moves := kadm.AlterReplicaLogDirsReq{second: kadm.TopicsSet{topic: {0: {}}}}
 		answers, err := admin.AlterBrokerReplicaLogDirs(patiently(t), 0, moves)
@@ -60,7 +64,7 @@ func TestReplicaMovesBetweenDisksWhileItServes(t *testing.T) {
 		c.kill(0)
 		c.start(0)
 		c.awaitCopies(topic, map[string]bool{first: false, second: true})
-		limit(kadm.DeleteConfig)
+		c.configureBroker(0, "--delete-config", diskMoveRate)
 		c.awaitCopies(topic, map[string]bool{second: false})
 	})
 	c.holds(topic, sent)

@@ -143,11 +143,12 @@ func DecodeSnapshot(data []byte) (entries []SnapshotEntry, err error) {
 	state, err := decodeProducers(data)
 	for _, id := range slices.Sorted(maps.Keys(state)) {
 		p := state[id]
-		newest := p.newest()
-		entries = append(entries, SnapshotEntry{
-			Producer: id, Epoch: p.epoch, CoordinatorEpoch: p.coordinatorEpoch, LastSequence: newest.lastSequence,
-			OffsetDelta: newest.offsetDelta, LastOffset: newest.lastOffset, TransactionStart: p.transactionStart, Timestamp: p.lastTimestamp,
-		})
+		for _, batch := range p.remembered() {
+			entries = append(entries, SnapshotEntry{
+				Producer: id, Epoch: p.epoch, CoordinatorEpoch: p.coordinatorEpoch, LastSequence: batch.lastSequence,
+				OffsetDelta: batch.offsetDelta, LastOffset: batch.lastOffset, TransactionStart: p.transactionStart, Timestamp: p.lastTimestamp,
+			})
+		}
 	}
 	return entries, err
 }

@@ -34,15 +34,24 @@ func (ps producers) encode() []byte {
 	data := make([]byte, snapshotHeaderBytes, snapshotHeaderBytes+len(ps)*snapshotEntryBytes)
 	for _, id := range slices.Sorted(maps.Keys(ps)) {
 		p := ps[id]
-		for i := p.recentCount - 1; i > 0; i-- {
-			data = p.appendEntry(data, id, p.recent[i])
+		for _, batch := range p.remembered() {
+			data = p.appendEntry(data, id, batch)
 		}
-		data = p.appendEntry(data, id, p.newest())
 	}
 	order.PutUint16(data, snapshotVersion)
 	order.PutUint32(data[snapshotCountAt:], uint32((len(data)-snapshotHeaderBytes)/snapshotEntryBytes))
 	order.PutUint32(data[2:], crc32.Checksum(data[snapshotCountAt:], castagnoli))
 	return data
+}
+
+// remembered lists a producer's entries in a snapshot, oldest first. One with no batch still has an entry.
+func (p *producer) remembered() []written {
+	if p.recentCount == 0 {
+		return []written{p.newest()}
+	}
+	batches := slices.Clone(p.recent[:p.recentCount])
+	slices.Reverse(batches)
+	return batches
 }
 
 func (p *producer) appendEntry(data []byte, id meta.ProducerID, batch written) []byte {
