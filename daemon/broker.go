@@ -19,6 +19,7 @@ import (
 	"klamm/daemon/internal/txn"
 	"klamm/daemon/internal/vfs"
 	"klamm/daemon/internal/wire"
+	"klamm/daemon/internal/zkstore"
 )
 
 // Run is a broker. It serves until ctx ends, then hands its partitions to
@@ -69,14 +70,13 @@ func (b *broker) run(ctx context.Context) (err error) {
 		}
 	}()
 
-	if b.membership, err = enrol(ctx, b.store, b.settings, b.security, b.log); err != nil {
+	for err = b.enrol(ctx); errors.Is(err, zkstore.ErrExpired); err = b.enrol(ctx) {
+		b.log.Warn("the ZooKeeper session ended while starting; beginning another")
+	}
+	if err != nil {
 		return err
 	}
 	defer b.membership.close()
-	b.peers = wire.NewPeers(b.settings.Broker(), b.membership.identity.Broker).Secured(b.security)
-	if err := b.membership.clearPredecessor(ctx, b.peers); err != nil {
-		return err
-	}
 	if err := b.store.Load(ctx); err != nil {
 		return err
 	}

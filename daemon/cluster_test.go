@@ -2,9 +2,13 @@ package daemon
 
 import (
 	"strconv"
+	"strings"
+	"sync"
+	"sync/atomic"
 	"testing"
 
 	"klamm/daemon/internal/meta"
+	"klamm/daemon/internal/vfs"
 	"klamm/daemon/internal/zkstore"
 )
 
@@ -74,5 +78,33 @@ func TestABrokerRejoinsAfterLosingItsRegistration(t *testing.T) {
 	}
 	if end := follower.store.Log(orders).EndOffset(); end != 2 {
 		t.Errorf("the follower ends at %d", end)
+	}
+}
+
+// slowStart calls interrupt whenever the broker opens the given file.
+type slowStart struct {
+	vfs.FS
+	file      string
+	interrupt func()
+}
+
+func (s slowStart) OpenWritable(path string) (vfs.File, error) {
+	if strings.Contains(path, s.file) {
+		s.interrupt()
+	}
+	return s.FS.OpenWritable(path)
+}
+
+func TestASessionThatExpiresDuringTheStartDoesNotEndIt(t *testing.T) {
+	c := startCluster(t, 1, nil)
+	c.brokers = append(c.brokers, nil)
+	var expired atomic.Int64
+	c.disks = slowStart{vfs.OS, "klamm-incarnation", sync.OnceFunc(func() {
+		expired.Store(c.brokers[1].membership.session.Load().ID())
+		c.zooKeeper.ExpireSession(expired.Load())
+	})}
+	c.start(1, t.TempDir())
+	if current := c.brokers[1].membership.session.Load().ID(); expired.Load() == 0 || current == expired.Load() {
+		t.Errorf("session %x expired, and it serves under %x", expired.Load(), current)
 	}
 }

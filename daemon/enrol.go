@@ -4,15 +4,11 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"log/slog"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 
-	"klamm/daemon/internal/auth"
-	"klamm/daemon/internal/config"
 	"klamm/daemon/internal/meta"
-	"klamm/daemon/internal/storage"
 	"klamm/daemon/internal/wire"
 	"klamm/daemon/internal/zkstore"
 )
@@ -20,17 +16,21 @@ import (
 // probeTimeout is how long the holder of this broker's id has to show that it is alive.
 const probeTimeout = time.Second
 
-// enrol connects to ZooKeeper and settles which broker of which cluster this is.
-func enrol(ctx context.Context, store *storage.Store, settings *config.Live, security *auth.Broker, log *slog.Logger) (*membership, error) {
-	m := &membership{store: store, settings: settings, security: security, log: log, identity: store.Identity()}
+// enrol connects to ZooKeeper, settles which broker of which cluster this is, and waits until that id is free.
+func (b *broker) enrol(ctx context.Context) error {
+	m := &membership{store: b.store, settings: b.settings, security: b.security, log: b.log, identity: b.store.Identity()}
 	if err := m.connect(ctx); err != nil {
-		return nil, err
+		return err
 	}
-	if err := m.settleIdentity(ctx); err != nil {
+	err := m.settleIdentity(ctx)
+	if err == nil {
+		b.membership, b.peers = m, wire.NewPeers(b.settings.Broker(), m.identity.Broker).Secured(b.security)
+		err = m.clearPredecessor(ctx, b.peers)
+	}
+	if err != nil {
 		m.close()
-		return nil, err
 	}
-	return m, nil
+	return err
 }
 
 // connect begins a session with the cluster that the disk belongs to, and writes nothing to any other.
@@ -97,7 +97,8 @@ func (m *membership) clearPredecessor(ctx context.Context, peers *wire.Peers) er
 	session, id := m.session.Load(), m.identity.Broker
 	watcher := session.NewWatcher()
 	defer watcher.Close()
-	patience, cancel := context.WithTimeout(ctx, 2*m.settings.Broker().ZooKeeperSessionTimeout)
+	// ZooKeeper gives every session its whole timeout again when it elects a leader.
+	patience, cancel := context.WithTimeout(ctx, 2*m.settings.Broker().ZooKeeperSessionTimeout+m.settings.Broker().ZooKeeperConnectTimeout)
 	defer cancel()
 	for {
 		node, err := watcher.Get(ctx, zkstore.BrokerPath(id))

@@ -82,7 +82,7 @@ func (c *testCluster) start(id int, dir string) {
 	maps.Copy(properties, c.settings)
 	log := slog.New(slog.NewTextHandler(c.t.Output(), nil)).With("broker", id)
 	b := &testBroker{broker: newBroker(must(config.Parse(properties)), log), t: c.t, dir: dir}
-	b.disks = c.disks
+	b.disks, c.brokers[id] = c.disks, b
 	ctx, cancel := context.WithCancel(context.Background())
 	var running sync.WaitGroup
 	running.Go(func() {
@@ -92,7 +92,6 @@ func (c *testCluster) start(id int, dir string) {
 	})
 	b.stop = func() { cancel(); running.Wait() }
 	c.t.Cleanup(b.stop)
-	c.brokers[id] = b
 	until(c.t, "the broker hears of itself", func() bool {
 		_, known := b.view.Cluster().Broker(meta.BrokerID(id))
 		return known

@@ -61,7 +61,7 @@ func (m *membership) keep(ctx context.Context, role role) error {
 		began := time.Now()
 		err := m.attend(ctx, role)
 		m.registered.Store(false)
-		if !m.hasJoined && ctx.Err() == nil {
+		if !m.hasJoined && ctx.Err() == nil && !errors.Is(err, zkstore.ErrExpired) {
 			return err
 		}
 		if errors.Is(err, errDeregistered) {
@@ -115,7 +115,7 @@ func (m *membership) attend(ctx context.Context, role role) error {
 
 func (m *membership) register(ctx context.Context, session *zkstore.Session, role role) error {
 	// The last session may have been given up on without ZooKeeper hearing of it.
-	if last := m.store.LastSession(); m.hasJoined {
+	if last := m.store.LastSession(); last != 0 {
 		if err := session.EvictSession(ctx, m.identity.Broker, last); err != nil {
 			return err
 		}
