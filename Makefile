@@ -27,7 +27,7 @@ test:
 	go test $(RACE) $(TESTFLAGS) ./...
 
 interop: jars
-	go test -tags interop -count=1 -timeout 15m $(TESTFLAGS) ./cmd/internal/e2e
+	go test -tags interop -count=1 -timeout 30m $(TESTFLAGS) ./cmd/internal/e2e
 
 lint: $(GOLANGCI_LINT)-$(GOLANGCI_LINT_VERSION)
 	go vet ./...

@@ -4,9 +4,11 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"strings"
 	"testing"
 
 	"github.com/twmb/franz-go/pkg/kadm"
+	"github.com/twmb/franz-go/pkg/kgo"
 )
 
 // withTwoDisks starts two brokers, and returns the log directories of the first.
@@ -69,6 +71,24 @@ func TestReplicaMovesBetweenDisksWhileItServes(t *testing.T) {
 	})
 	c.holds(topic, sent)
 	awaitGone(t, filepath.Join(first, topic+"-0"))
+}
+
+func TestAPlanMovesAReplicaBetweenDisksUnderItsThrottle(t *testing.T) {
+	t.Parallel()
+	c, first, second := withTwoDisks(t)
+	topic := c.createTopic(ids{0})
+	sent := c.produce(topic, numbered("m", 200, 500), kgo.ProducerBatchMaxBytes(2000), kgo.ProducerBatchCompression(kgo.NoCompression()))
+	path := file(t, fmt.Sprintf(`{"version":1,"partitions":[{"topic":%q,"partition":0,"replicas":[0],"log_dirs":[%q]}]}`, topic, second))
+	c.reassign(path, "--execute", "--replica-alter-log-dirs-throttle", "1").exits(0)
+	c.awaitCopies(topic, map[string]bool{first: false, second: true})
+	c.reassign(path, "--verify", "--wait", "--timeout", "300ms").exits(3)
+	c.reassign(path, "--execute", "--additional", "--replica-alter-log-dirs-throttle", "100000000").exits(0)
+	c.reassign(path, "--verify", "--wait").exits(0)
+	c.awaitCopies(topic, map[string]bool{second: false})
+	c.holds(topic, sent)
+	eventually(t, func() error {
+		return differs("whether the throttle remains", strings.Contains(c.znodes().text("/config/brokers/0"), diskMoveRate), false)
+	})
 }
 
 func TestFailedDiskTakesOnlyItsOwnPartitionsOffline(t *testing.T) {

@@ -176,13 +176,3 @@ func TestMarker(t *testing.T) {
 		wantError(t, err, test.want)
 	}
 }
-
-func TestCodecNames(t *testing.T) {
-	for _, codec := range codecs {
-		wantEqual(t, must(ParseCodec(codec.String())), codec)
-	}
-	wantEqual(t, must(ParseCodec("uncompressed")), None)
-	if _, err := ParseCodec("brotli"); err == nil {
-		t.Error("brotli is not one of Kafka's codecs")
-	}
-}

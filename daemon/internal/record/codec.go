@@ -3,7 +3,6 @@ package record
 import (
 	"errors"
 	"fmt"
-	"slices"
 )
 
 // Codec is a kind of compression, numbered as in a batch's attributes.
@@ -24,17 +23,6 @@ var codecNames = []string{None: "none", Gzip: "gzip", Snappy: "snappy", LZ4: "lz
 const decompressedBytesMax = 256 << 20
 
 var errTooLarge = errors.New("they are too large")
-
-// ParseCodec reads the form that String writes, and "uncompressed", which is compression.type's word for None.
-func ParseCodec(name string) (Codec, error) {
-	if name == "uncompressed" {
-		return None, nil
-	}
-	if index := slices.Index(codecNames, name); index >= 0 {
-		return Codec(index), nil
-	}
-	return None, fmt.Errorf("%q is not a codec: use uncompressed, gzip, snappy, lz4 or zstd", name)
-}
 
 func (c Codec) String() string {
 	if c < None || c > Zstd {

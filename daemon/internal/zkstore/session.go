@@ -243,7 +243,7 @@ func (s *Session) giveUpIfForgotten(servers []string) {
 			continue
 		}
 		s.mu.Lock()
-		if !isClosed(s.connected) {
+		if !isClosed(s.connected) && !isClosed(s.ended) {
 			if suspectedAt == s.connections {
 				s.options.Log.Error("ZooKeeper grants new sessions but turns this one away; its data may have been wiped or rolled back")
 				s.end()
