@@ -1,8 +1,13 @@
 package e2e
 
 import (
+	"context"
+	"errors"
 	"fmt"
+	"net"
+	"os"
 	"strings"
+	"syscall"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kadm"
@@ -24,10 +29,20 @@ func numbered(prefix string, count, sizeBytes int) []string {
 // client returns a franz-go client, on default settings but for the options, that closes with the test.
 func (c cluster) client(options ...kgo.Opt) *kgo.Client {
 	c.t.Helper()
-	client, err := c.Client(options...)
+	client, err := c.Client(append([]kgo.Opt{kgo.Dialer(dialPatiently), kgo.AlwaysRetryEOF()}, options...)...)
 	must(c.t, err)
 	c.t.Cleanup(client.Close)
 	return client
+}
+
+// dialPatiently reports a refusal as a timeout. Otherwise franz-go gives up on a
+// request for any broker when it happens to pick a stopped one twice running.
+func dialPatiently(ctx context.Context, network, address string) (net.Conn, error) {
+	socket, err := new(net.Dialer).DialContext(ctx, network, address)
+	if errors.Is(err, syscall.ECONNREFUSED) {
+		err = &net.OpError{Op: "dial", Net: network + " " + address, Err: os.NewSyscallError("connect", syscall.ETIMEDOUT)}
+	}
+	return socket, err
 }
 
 // eager makes a client look for a new leader at once.
