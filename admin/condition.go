@@ -16,7 +16,7 @@ import (
 
 const (
 	// brokerPatience is how long a registered broker may stay silent before it is not relied on.
-	brokerPatience  = 3 * time.Second
+	brokerPatience    = 3 * time.Second
 	recheckPauseFirst = 100 * time.Millisecond
 )
 

@@ -45,10 +45,10 @@ func (c cluster) awaitCopies(topic string, isFuture map[string]bool) {
 
 const diskMoveRate = "replica.alter.log.dirs.io.max.bytes.per.second"
 
-// configureBroker returns once the change is in force, which the request alone does not promise.
-func (c cluster) configureBroker(id int32, args ...string) {
+// configureFirstBroker returns once the change is in force, which the request alone does not promise.
+func (c cluster) configureFirstBroker(args ...string) {
 	c.t.Helper()
-	c.run("kafka-configs", append([]string{"--alter", "--broker", fmt.Sprint(id)}, args...)...)
+	c.run("kafka-configs", append([]string{"--alter", "--broker", "0"}, args...)...)
 }
 
 func TestReplicaMovesBetweenDisksWhileItServes(t *testing.T) {
@@ -56,7 +56,7 @@ func TestReplicaMovesBetweenDisksWhileItServes(t *testing.T) {
 	c, first, second := withTwoDisks(t)
 	topic := c.createTopicWith(settings{"segment.bytes": "50000"}, ids{0})
 	admin := c.admin()
-	c.configureBroker(0, "--add-config", diskMoveRate+"=1")
+	c.configureFirstBroker("--add-config", diskMoveRate+"=1")
 	sent := c.writeThrough(topic, func() {
 		moves := kadm.AlterReplicaLogDirsReq{second: kadm.TopicsSet{topic: {0: {}}}}
 		answers, err := admin.AlterBrokerReplicaLogDirs(patiently(t), 0, moves)
@@ -66,7 +66,7 @@ func TestReplicaMovesBetweenDisksWhileItServes(t *testing.T) {
 		c.kill(0)
 		c.start(0)
 		c.awaitCopies(topic, map[string]bool{first: false, second: true})
-		c.configureBroker(0, "--delete-config", diskMoveRate)
+		c.configureFirstBroker("--delete-config", diskMoveRate)
 		c.awaitCopies(topic, map[string]bool{second: false})
 	})
 	c.holds(topic, sent)

@@ -49,7 +49,7 @@ func TestKafkaCarriesOnCompactionAndMovesAndActsOnAFailedDisk(t *testing.T) {
 	c.awaitCompacted(table, "1:b=1", "2:a=", "3:c=1")
 
 	sent := c.produce(moving, numbered("m", 500, 100), kgo.ProducerBatchMaxBytes(1000))
-	c.configureBroker(0, "--add-config", diskMoveRate+"=1")
+	c.configureFirstBroker("--add-config", diskMoveRate+"=1")
 	_, err := c.admin().AlterBrokerReplicaLogDirs(patiently(t), 0, kadm.AlterReplicaLogDirsReq{second: kadm.TopicsSet{moving: {0: {}}}})
 	must(t, err)
 	c.awaitCopies(moving, map[string]bool{first: false, second: true})
@@ -58,7 +58,7 @@ func TestKafkaCarriesOnCompactionAndMovesAndActsOnAFailedDisk(t *testing.T) {
 	c.Brokers[0].Distribution = kafka(t, "3.9")
 	c.start(0)
 	c.awaitLeader(moving, 0)
-	c.configureBroker(0, "--delete-config", diskMoveRate)
+	c.configureFirstBroker("--delete-config", diskMoveRate)
 	c.awaitCopies(moving, map[string]bool{second: false})
 	c.holds(moving, sent)
 	put("b", []byte("2"))

@@ -19,7 +19,7 @@ const (
 	loadWaitMax = 500 * time.Millisecond
 
 	reloadBackoffFirst = 100 * time.Millisecond
-	reloadBackoffMax = time.Minute
+	reloadBackoffMax   = time.Minute
 )
 
 // shard serves one partition for one leader epoch.

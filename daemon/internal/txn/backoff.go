@@ -6,7 +6,7 @@ import (
 )
 
 const (
-	backoffFirst        = 5 * time.Millisecond
+	backoffFirst      = 5 * time.Millisecond
 	backoffMax        = 500 * time.Millisecond
 	complaintInterval = 10 * time.Second
 )
