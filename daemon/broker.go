@@ -15,6 +15,7 @@ import (
 	"klamm/daemon/internal/meta"
 	"klamm/daemon/internal/observe"
 	"klamm/daemon/internal/replica"
+	"klamm/daemon/internal/routine"
 	"klamm/daemon/internal/storage"
 	"klamm/daemon/internal/txn"
 	"klamm/daemon/internal/vfs"
@@ -116,10 +117,21 @@ func (b *broker) serve(ctx context.Context, listeners *listeners) error {
 	defer parts.Wait()
 	defer stop()
 	var stalls replica.Stalls
-	failed, joined := make(chan error, 2), make(chan struct{})
+	failed, joined := make(chan error, 1), make(chan struct{})
+	start := func(part func() error) {
+		parts.Go(func() {
+			if err := routine.Contain(part); err != nil {
+				select {
+				case failed <- err:
+				default:
+					b.log.Error("another part of the broker failed as it stopped", "error", err)
+				}
+			}
+		})
+	}
 
-	parts.Go(func() {
-		failed <- b.membership.keep(running, role{
+	start(func() error {
+		return b.membership.keep(running, role{
 			broker:     meta.Broker{ID: self, Rack: b.settings.Broker().Rack, Endpoints: listeners.advertised},
 			registered: b.replicas.SetBrokerEpoch,
 			joined:     sync.OnceFunc(func() { close(joined) }),
@@ -136,12 +148,12 @@ func (b *broker) serve(ctx context.Context, listeners *listeners) error {
 		return nil
 	}
 
-	parts.Go(func() { failed <- b.store.Run(running) })
-	parts.Go(func() { b.replicas.Run(running) })
-	parts.Go(func() { handler.ReportDiskFailures(running) })
+	start(func() error { return b.store.Run(running) })
+	start(func() error { b.replicas.Run(running); return nil })
+	start(func() error { handler.ReportDiskFailures(running); return nil })
 	server := wire.NewServer(b.observer.Meter(handler), b.settings, b.log).Secured(b.security)
 	for name, listener := range listeners.byName {
-		parts.Go(func() { server.Serve(running, name, listener) })
+		start(func() error { server.Serve(running, name, listener); return nil })
 	}
 	b.observer.Watch(&observe.Broker{
 		Replicas: b.replicas, Controller: candidate, Tally: tally, Groups: groups, Peers: b.peers,

@@ -18,6 +18,7 @@ import (
 	"klamm/daemon/internal/config"
 	"klamm/daemon/internal/meta"
 	"klamm/daemon/internal/record"
+	"klamm/daemon/internal/routine"
 	"klamm/daemon/internal/sandboxzk"
 	"klamm/daemon/internal/vfs"
 )
@@ -26,7 +27,7 @@ import (
 type panicLog struct{ line atomic.Pointer[string] }
 
 func (l *panicLog) Write(line []byte) (int, error) {
-	if bytes.Contains(line, []byte(meta.ErrInternal.Error())) {
+	if bytes.Contains(line, []byte(routine.ErrInternal.Error())) {
 		l.line.CompareAndSwap(nil, new(string(line)))
 	}
 	return len(line), nil

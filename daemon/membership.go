@@ -8,11 +8,10 @@ import (
 	"sync/atomic"
 	"time"
 
-	"golang.org/x/sync/errgroup"
-
 	"klamm/daemon/internal/auth"
 	"klamm/daemon/internal/config"
 	"klamm/daemon/internal/meta"
+	"klamm/daemon/internal/routine"
 	"klamm/daemon/internal/storage"
 	"klamm/daemon/internal/zkstore"
 )
@@ -72,10 +71,7 @@ func (m *membership) keep(ctx context.Context, role role) error {
 		}
 		for m.close(); err != nil && ctx.Err() == nil; err = m.connect(ctx) {
 			m.log.Warn("out of the cluster; serving on while rejoining", "cause", err)
-			select {
-			case <-time.After(backoff):
-			case <-ctx.Done():
-			}
+			routine.Pause(ctx, backoff)
 			backoff = min(2*backoff, rejoinBackoffMax)
 		}
 		if ctx.Err() != nil {
@@ -90,7 +86,7 @@ func (m *membership) attend(ctx context.Context, role role) error {
 		return err
 	}
 	session, loaded := m.session.Load(), make(chan struct{})
-	duties, ctx := errgroup.WithContext(ctx)
+	duties, ctx := routine.NewGroupContext(ctx, routine.Unlimited)
 	duties.Go(func() error {
 		return session.FollowConfigs(ctx, m.identity.Broker, m.settings, func() { close(loaded) })
 	})

@@ -9,10 +9,9 @@ import (
 	"path/filepath"
 	"strconv"
 
-	"golang.org/x/sync/errgroup"
-
 	"klamm/daemon/internal/config"
 	"klamm/daemon/internal/meta"
+	"klamm/daemon/internal/routine"
 	"klamm/daemon/internal/sandboxzk"
 )
 
@@ -59,7 +58,7 @@ func RunSandbox(ctx context.Context, options SandboxOptions) (err error) {
 		}
 		brokers[id] = newBroker(settings, options.Log.With("broker", id))
 	}
-	cluster, ctx := errgroup.WithContext(ctx)
+	cluster, ctx := routine.NewGroupContext(ctx, routine.Unlimited)
 	for _, broker := range brokers {
 		cluster.Go(func() error { return broker.run(ctx) })
 	}

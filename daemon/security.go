@@ -3,14 +3,13 @@ package daemon
 import (
 	"context"
 
-	"golang.org/x/sync/errgroup"
-
 	"klamm/daemon/internal/auth"
+	"klamm/daemon/internal/routine"
 	"klamm/daemon/internal/zkstore"
 )
 
 // followSecurity returns once the users and the ACLs are loaded, and leaves duties to keep them current.
-func (m *membership) followSecurity(ctx context.Context, security *auth.Broker, session *zkstore.Session, duties *errgroup.Group) error {
+func (m *membership) followSecurity(ctx context.Context, security *auth.Broker, session *zkstore.Session, duties *routine.Group) error {
 	if err := m.settings.Broker().CheckStoredSecurity(); err != nil && !m.hasJoined {
 		return err
 	}

@@ -12,6 +12,7 @@ import (
 	"klamm/daemon/internal/config"
 	"klamm/daemon/internal/meta"
 	"klamm/daemon/internal/metaops"
+	"klamm/daemon/internal/routine"
 	"klamm/daemon/internal/zkstore"
 )
 
@@ -113,10 +114,8 @@ func inSession[T any](ctx context.Context, r *zooKeeperRoute, work func(context.
 
 func awaitOutage(ctx context.Context, session *zkstore.Session, length time.Duration) {
 	for missed := 0; missed < outageChecks; {
-		select {
-		case <-ctx.Done():
+		if !routine.Pause(ctx, length/outageChecks) {
 			return
-		case <-time.After(length / outageChecks):
 		}
 		if missed++; session.Outage() == nil {
 			missed = 0

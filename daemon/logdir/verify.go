@@ -5,8 +5,7 @@ import (
 	"runtime"
 	"sync"
 
-	"golang.org/x/sync/errgroup"
-
+	"klamm/daemon/internal/routine"
 	"klamm/daemon/internal/vfs"
 )
 
@@ -43,8 +42,7 @@ func examinePath(ctx context.Context, fsys vfs.FS, path string, headersOnly bool
 
 // examine reads the segments side by side, and then gathers what was found, in order.
 func (d *directory) examine(meter *meter, headersOnly bool) error {
-	var work errgroup.Group
-	work.SetLimit(runtime.GOMAXPROCS(0))
+	work := routine.NewGroup(runtime.GOMAXPROCS(0))
 	for _, p := range d.partitions {
 		meter.totalBytes += p.sizeBytes()
 	}

@@ -53,6 +53,7 @@ var layers = []string{
 	"daemon/internal/config",
 	"daemon/internal/job",
 	"daemon/internal/meta",
+	"daemon/internal/routine",
 	"daemon/internal/vfs",
 	"daemon/textfile",
 }

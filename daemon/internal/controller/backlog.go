@@ -5,6 +5,7 @@ import (
 	"sync"
 
 	"klamm/daemon/internal/controller/decide"
+	"klamm/daemon/internal/routine"
 )
 
 // backlog is the messages that one broker has yet to be sent. Adding to it never blocks.
@@ -33,10 +34,7 @@ func (b *backlog) push(message decide.Message) bool {
 		return false
 	}
 	b.waiting = append(b.waiting, envelope{message, make(chan struct{})})
-	select {
-	case b.wake <- struct{}{}:
-	default:
-	}
+	routine.Signal(b.wake)
 	return true
 }
 

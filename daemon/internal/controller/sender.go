@@ -12,6 +12,7 @@ import (
 
 	"klamm/daemon/internal/controller/decide"
 	"klamm/daemon/internal/meta"
+	"klamm/daemon/internal/routine"
 	"klamm/daemon/internal/wire"
 )
 
@@ -78,7 +79,12 @@ func (t *term) startSender(ctx context.Context, to meta.Broker) *sender {
 		from: origin{controller: t.Self, epoch: t.fence.Epoch, listener: t.Settings.Broker().InterBrokerListener},
 		stop: func() { cancel(); endVigil(); running.Wait() },
 	}
-	running.Go(func() { s.run(ctx) })
+	running.Go(func() {
+		if err := routine.Contain(func() error { s.run(ctx); return nil }); err != nil {
+			s.log.Error("cannot go on as controller", "error", err)
+			t.cancel()
+		}
+	})
 	return s
 }
 
@@ -132,7 +138,7 @@ func (s *sender) deliver(ctx context.Context, request kmsg.Request) (kmsg.Respon
 			warned = true
 			s.log.Warn("cannot reach a registered broker; trying until it answers or its session ends", "error", err)
 		}
-		if !pause(ctx, backoff) {
+		if !routine.Pause(ctx, backoff) {
 			return nil, false
 		}
 	}

@@ -9,6 +9,7 @@ import (
 	"klamm/daemon/internal/controller/decide"
 	"klamm/daemon/internal/job"
 	"klamm/daemon/internal/meta"
+	"klamm/daemon/internal/routine"
 	"klamm/daemon/internal/zkstore"
 )
 
@@ -76,16 +77,16 @@ func (t *term) run(ctx context.Context) {
 	defer t.watcher.Close()
 	defer t.keepSenders(ctx, nil)
 	for {
-		err := meta.Contain(func() error { return t.serve(ctx) })
+		err := routine.Contain(func() error { return t.serve(ctx) })
 		if ctx.Err() != nil || errors.Is(err, zkstore.ErrExpired) {
 			return
 		}
-		if t.failures++; errors.Is(err, zkstore.ErrFenced) || errors.Is(err, meta.ErrInternal) || t.failures >= failuresMax {
+		if t.failures++; errors.Is(err, zkstore.ErrFenced) || errors.Is(err, routine.ErrInternal) || t.failures >= failuresMax {
 			t.Log.Error("cannot go on as controller", "error", err)
 			return
 		}
 		t.Log.Warn("ZooKeeper does not hold what the controller expected; reading it again", "error", err)
-		if !pause(ctx, time.Duration(t.failures-1)*failureBackoff) {
+		if !routine.Pause(ctx, time.Duration(t.failures-1)*failureBackoff) {
 			return
 		}
 	}
@@ -201,14 +202,4 @@ func (t *term) load(ctx context.Context) error {
 	}
 	t.Log.Info("controller is in charge", "brokers", len(snapshot.Brokers), "topics", len(snapshot.Topics), "took", time.Since(started).Round(time.Millisecond))
 	return nil
-}
-
-// pause waits, and reports false if ctx ends first.
-func pause(ctx context.Context, duration time.Duration) bool {
-	select {
-	case <-time.After(duration):
-		return true
-	case <-ctx.Done():
-		return false
-	}
 }

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"klamm/daemon/internal/meta"
+	"klamm/daemon/internal/routine"
 	"klamm/daemon/internal/zkstore"
 )
 
@@ -23,11 +24,14 @@ func (o Options) startVigil(ctx context.Context, session *zkstore.Session, broke
 	ctx, cancel := context.WithCancel(ctx)
 	var watching sync.WaitGroup
 	watching.Go(func() {
-		if !o.awaitDeath(ctx, broker) {
-			return
-		}
-		if err := o.declareDead(ctx, session, broker); ctx.Err() == nil && ignore(err, zkstore.ErrNoNode) != nil {
-			o.Log.Warn("a broker looks dead, and keeps its place until its session ends", "broker", broker.ID, "error", err)
+		err := routine.Contain(func() error {
+			if !o.awaitDeath(ctx, broker) {
+				return nil
+			}
+			return o.declareDead(ctx, session, broker)
+		})
+		if ctx.Err() == nil && ignore(err, zkstore.ErrNoNode) != nil {
+			o.Log.Warn("a broker that may be dead keeps its place until its session ends", "broker", broker.ID, "error", err)
 		}
 	})
 	return func() { cancel(); watching.Wait() }
@@ -37,7 +41,7 @@ func (o Options) awaitDeath(ctx context.Context, broker meta.Broker) bool {
 	client := o.Peers.Client(broker)
 	// A port that has only ever refused says more of a firewall than of the broker.
 	reached := false
-	for backoff := time.Duration(0); pause(ctx, backoff); {
+	for backoff := time.Duration(0); routine.Pause(ctx, backoff); {
 		answered, err := client.Linger(ctx)
 		if reached && errors.Is(err, syscall.ECONNREFUSED) {
 			return true

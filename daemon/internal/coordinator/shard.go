@@ -11,6 +11,7 @@ import (
 
 	"klamm/daemon/internal/meta"
 	"klamm/daemon/internal/replica"
+	"klamm/daemon/internal/routine"
 )
 
 const (
@@ -54,15 +55,13 @@ func (s *shard[M]) run(ctx context.Context) {
 	defer close(s.stopped)
 	defer s.publish(nil, kerr.NotCoordinator)
 	for backoff := reloadBackoffFirst; ; backoff = min(2*backoff, reloadBackoffMax) {
-		err := meta.Contain(func() error { return newLife(s).run(ctx) })
+		err := routine.Contain(func() error { return newLife(s).run(ctx) })
 		if _, over := s.term.HighWatermark(); over != nil || ctx.Err() != nil {
 			return
 		}
 		s.publish(nil, kerr.CoordinatorNotAvailable)
 		s.log.Error("cannot coordinate from this partition; if that lasts, move its leadership to another replica", "error", err, "retry_in", backoff)
-		select {
-		case <-time.After(backoff):
-		case <-ctx.Done():
+		if !routine.Pause(ctx, backoff) {
 			return
 		}
 	}

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"klamm/daemon/internal/meta"
+	"klamm/daemon/internal/routine"
 	"klamm/daemon/internal/zkstore"
 )
 
@@ -60,17 +61,18 @@ func (a *auditor) start(ctx context.Context, m *machine, topics []string, forget
 	}
 	a.running.Go(func() {
 		for pause := auditPauseFirst; ; pause = min(2*pause, auditPauseMax) {
-			var err error
-			if topics, err = a.settle(ctx, topics, report); len(topics) == 0 || ctx.Err() != nil {
+			err := routine.Contain(func() (err error) {
+				topics, err = a.settle(ctx, topics, report)
+				return err
+			})
+			if len(topics) == 0 || ctx.Err() != nil {
 				return
 			}
 			if err != nil {
 				a.log.Warn("could not look for offsets of deleted topics; it will be tried again", "error", err)
 			}
-			select {
-			case <-ctx.Done():
+			if !routine.Pause(ctx, pause) {
 				return
-			case <-time.After(pause):
 			}
 		}
 	})

@@ -13,6 +13,7 @@ import (
 
 	"klamm/daemon/internal/config"
 	"klamm/daemon/internal/meta"
+	"klamm/daemon/internal/routine"
 	"klamm/daemon/internal/zkstore"
 )
 
@@ -90,7 +91,7 @@ func (o Ops) alterAll(ctx context.Context, all []alteration, validateOnly bool) 
 		default:
 			slots <- struct{}{}
 			running.Go(func() {
-				a.err = meta.Contain(func() error { return o.alter(ctx, *a, view, validateOnly) })
+				a.err = routine.Contain(func() error { return o.alter(ctx, *a, view, validateOnly) })
 				<-slots
 			})
 		}

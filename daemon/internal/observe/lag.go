@@ -12,6 +12,7 @@ import (
 	"klamm/daemon/internal/group"
 	"klamm/daemon/internal/meta"
 	"klamm/daemon/internal/replica"
+	"klamm/daemon/internal/routine"
 )
 
 // reportLag covers the groups that this broker coordinates. A partition whose leader does not answer is left out.
@@ -50,7 +51,11 @@ func (b *Broker) endOffsets(ctx context.Context, partitions map[meta.PartitionID
 	for _, leader := range cluster.Brokers {
 		if led := byLeader[leader.ID]; len(led) > 0 {
 			asking.Go(func() {
-				answer, failure := b.askEndOffsets(ctx, leader, led)
+				var answer map[meta.PartitionID]meta.Offset
+				failure := routine.Contain(func() (err error) {
+					answer, err = b.askEndOffsets(ctx, leader, led)
+					return err
+				})
 				answering.Lock()
 				defer answering.Unlock()
 				maps.Copy(ends, answer)

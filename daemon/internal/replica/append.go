@@ -9,6 +9,7 @@ import (
 
 	"klamm/daemon/internal/meta"
 	"klamm/daemon/internal/record"
+	"klamm/daemon/internal/routine"
 	"klamm/daemon/internal/storage"
 )
 
@@ -162,7 +163,7 @@ func (r Receipt) abandon(wake chan<- struct{}) {
 func (t *tenure) release(highWatermark meta.Offset) {
 	t.waiters = slices.DeleteFunc(t.waiters, func(w commitWaiter) bool {
 		if w.end <= highWatermark {
-			signal(w.wake)
+			routine.Signal(w.wake)
 		}
 		return w.end <= highWatermark
 	})
@@ -170,7 +171,7 @@ func (t *tenure) release(highWatermark meta.Offset) {
 
 func (t *tenure) releaseAll() {
 	for _, w := range t.waiters {
-		signal(w.wake)
+		routine.Signal(w.wake)
 	}
 	t.waiters = nil
 }

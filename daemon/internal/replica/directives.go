@@ -5,9 +5,9 @@ import (
 	"slices"
 
 	"github.com/twmb/franz-go/pkg/kerr"
-	"golang.org/x/sync/errgroup"
 
 	"klamm/daemon/internal/meta"
+	"klamm/daemon/internal/routine"
 	"klamm/daemon/internal/storage"
 )
 
@@ -92,8 +92,7 @@ func direct[Order any](m *Manager, orders []Order, subject func(Order) meta.Part
 	defer m.directing.Unlock()
 	outcomes := make([]Outcome, len(orders))
 	named := make(map[meta.PartitionID]bool, len(orders))
-	var workers errgroup.Group
-	workers.SetLimit(diskConcurrency)
+	workers := routine.NewGroup(diskConcurrency)
 	for i, order := range orders {
 		id := subject(order)
 		if named[id] || id.Index < 0 || meta.CheckTopicName(id.Topic) != nil {
@@ -105,7 +104,7 @@ func direct[Order any](m *Manager, orders []Order, subject func(Order) meta.Part
 			m.ordersBusy.Add(1)
 			defer m.ordersDone.Add(1)
 			defer m.ordersBusy.Add(-1)
-			outcomes[i].Err = meta.Contain(func() (err error) {
+			outcomes[i].Err = routine.Contain(func() (err error) {
 				outcomes[i].Partition, err = carryOut(order)
 				return err
 			})

@@ -18,6 +18,7 @@ import (
 
 	"klamm/daemon/internal/config"
 	"klamm/daemon/internal/meta"
+	"klamm/daemon/internal/routine"
 	"klamm/daemon/internal/storage"
 )
 
@@ -91,20 +92,18 @@ func (m *Manager) all() []*Partition {
 
 // Run keeps the ISRs of led partitions true until ctx ends.
 func (m *Manager) Run(ctx context.Context) {
-	var proposing sync.WaitGroup
-	defer proposing.Wait()
-	proposing.Go(func() { m.proposer.run(ctx) })
-
-	ticker := time.NewTicker(min(max(m.Settings.Broker().ReplicaLagTimeMax/4, time.Millisecond), time.Second))
-	defer ticker.Stop()
-	for {
-		select {
-		case <-ticker.C:
+	duties, ctx := routine.NewGroupContext(ctx, routine.Unlimited)
+	duties.Go(func() error {
+		m.proposer.run(ctx)
+		return nil
+	})
+	duties.Go(func() error {
+		for routine.Pause(ctx, min(max(m.Settings.Broker().ReplicaLagTimeMax/4, time.Millisecond), time.Second)) {
 			m.Review()
-		case <-ctx.Done():
-			return
 		}
-	}
+		return nil
+	})
+	_ = duties.Wait() // Neither can fail.
 }
 
 // Review applies what changes without a request: the passing of time, settings, and who is alive.

@@ -11,6 +11,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"klamm/daemon/internal/meta"
+	"klamm/daemon/internal/routine"
 )
 
 const (
@@ -53,7 +54,7 @@ func (s *proposer) submit(partition *Partition) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.submitted[partition] = struct{}{}
-	signal(s.wake)
+	routine.Signal(s.wake)
 }
 
 func (s *proposer) take() map[meta.PartitionID]motion {
@@ -94,10 +95,7 @@ func (s *proposer) run(ctx context.Context) {
 		for _, motion := range motions {
 			s.submit(motion.partition)
 		}
-		select {
-		case <-time.After(backoff):
-		case <-ctx.Done():
-		}
+		routine.Pause(ctx, backoff)
 		backoff = min(2*backoff, proposalBackoffMax)
 	}
 }
@@ -188,13 +186,5 @@ func (s *proposer) noteChange(id meta.PartitionID, before, after []meta.BrokerID
 		}
 	} else if s.shrinks.Add(1); logged {
 		s.manager.Log.Warn("ISR shrank: followers lagged for longer than replica.lag.time.max.ms", "partition", id, "isr", after, "dropped", dropped)
-	}
-}
-
-// signal fills a one-slot channel, unless it is full already.
-func signal(slot chan<- struct{}) {
-	select {
-	case slot <- struct{}{}:
-	default:
 	}
 }

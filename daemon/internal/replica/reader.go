@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"klamm/daemon/internal/meta"
+	"klamm/daemon/internal/routine"
 	"klamm/daemon/internal/wire"
 )
 
@@ -162,7 +163,7 @@ func (r *Reader) stir(c *cursor, wake bool) {
 		r.stirred = append(r.stirred, c)
 	}
 	if wake {
-		signal(r.wake)
+		routine.Signal(r.wake)
 	}
 }
 

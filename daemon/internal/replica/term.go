@@ -8,6 +8,7 @@ import (
 
 	"klamm/daemon/internal/meta"
 	"klamm/daemon/internal/record"
+	"klamm/daemon/internal/routine"
 )
 
 // Term is the leadership of a partition in one epoch, for a coordinator that keeps
@@ -90,7 +91,7 @@ func (t Term) Watch(end meta.Offset, wake chan<- struct{}) {
 	defer t.partition.mu.Unlock()
 	t.unwatch(wake)
 	if t.over() || t.partition.log.HighWatermark() >= end {
-		signal(wake)
+		routine.Signal(wake)
 		return
 	}
 	t.tenure.waiters = append(t.tenure.waiters, commitWaiter{end, wake})

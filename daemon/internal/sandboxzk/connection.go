@@ -10,6 +10,8 @@ import (
 	"net"
 	"sync"
 	"time"
+
+	"klamm/daemon/internal/routine"
 )
 
 const (
@@ -52,9 +54,9 @@ func (s *Server) serve(ctx context.Context, socket *net.TCPConn) {
 	}
 
 	var workers sync.WaitGroup
-	workers.Go(func() { end(c.writeReplies(ctx)) })
+	workers.Go(func() { end(routine.Contain(func() error { return c.writeReplies(ctx) })) })
 	workers.Go(func() {
-		if err := c.readRequests(ctx); !errors.Is(err, io.EOF) {
+		if err := routine.Contain(func() error { return c.readRequests(ctx) }); !errors.Is(err, io.EOF) {
 			end(err)
 		}
 		// A client that has only stopped sending still gets its replies.
@@ -64,7 +66,7 @@ func (s *Server) serve(ctx context.Context, socket *net.TCPConn) {
 	err := errors.Join(context.Cause(ctx), socket.Close())
 	workers.Wait()
 
-	if errors.Is(err, errFrameTooLarge) || errors.Is(err, errSlowReader) {
+	if errors.Is(err, errFrameTooLarge) || errors.Is(err, errSlowReader) || errors.Is(err, routine.ErrInternal) {
 		s.log.Warn("closed a connection to the store", "client", socket.RemoteAddr(), "reason", err)
 	} else {
 		s.log.Debug("a connection to the store ended", "client", socket.RemoteAddr(), "reason", err)
@@ -132,10 +134,7 @@ func (c *connection) enqueue(out output) {
 	c.unsent.bytes = append(c.unsent.bytes, out.bytes...)
 	c.unsent.answered += out.answered
 	c.unsent.last = c.unsent.last || out.last
-	select {
-	case c.wake <- struct{}{}:
-	default:
-	}
+	routine.Signal(c.wake)
 }
 
 func (c *connection) dequeue() (out output) {

@@ -12,6 +12,7 @@ import (
 	"sync"
 	"time"
 
+	"klamm/daemon/internal/routine"
 	"klamm/daemon/internal/vfs"
 )
 
@@ -58,9 +59,9 @@ func Start(options Options) (*Server, error) {
 	s := &Server{listener: listener.(*net.TCPListener), processor: newProcessor(j, log), log: log, stop: stop, stopped: ctx.Done()}
 	s.workers.Go(func() { s.accept(ctx) })
 	s.workers.Go(func() {
-		err := s.processor.run(ctx)
+		err := routine.Contain(func() error { return s.processor.run(ctx) })
 		if err != nil {
-			err = fmt.Errorf("the store stopped because it cannot write to its disk: %w", err)
+			err = fmt.Errorf("the store stopped because it cannot save a change: %w", err)
 			log.Error("the store stopped", "error", err)
 		}
 		stop()

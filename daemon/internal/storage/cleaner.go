@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"slices"
-	"sync"
 	"sync/atomic"
 	"syscall"
 	"time"
@@ -13,6 +12,7 @@ import (
 	"klamm/daemon/internal/config"
 	"klamm/daemon/internal/meta"
 	"klamm/daemon/internal/record"
+	"klamm/daemon/internal/routine"
 )
 
 // compactionRetryDelay keeps a log that cannot be compacted from taking the others' turns.
@@ -38,7 +38,7 @@ func (s *Store) runCleaner(ctx context.Context) {
 		// In slices, so that a shorter backoff takes effect at once.
 		for began := time.Now(); ; {
 			left := max(s.settings.Broker().Cleaner.Backoff, shortestInterval) - time.Since(began)
-			if left <= 0 || !pause(ctx, min(left, choreInterval)) {
+			if left <= 0 || !routine.Pause(ctx, min(left, choreInterval)) {
 				break
 			}
 		}
@@ -66,9 +66,9 @@ func (s *Store) compactDue(ctx context.Context, now time.Time) bool {
 
 	var taken atomic.Int64
 	var progressed atomic.Bool
-	var threads sync.WaitGroup
+	threads := routine.NewGroup(routine.Unlimited)
 	for range min(settings.Threads, len(due)) {
-		threads.Go(func() {
+		threads.Go(func() error {
 			for next := int(taken.Add(1)); next <= len(due) && ctx.Err() == nil; next = int(taken.Add(1)) {
 				l := due[next-1]
 				before := l.cleaning.end.load()
@@ -79,9 +79,10 @@ func (s *Store) compactDue(ctx context.Context, now time.Time) bool {
 					progressed.Store(true)
 				}
 			}
+			return nil
 		})
 	}
-	threads.Wait()
+	_ = threads.Wait() // Each log has reported its own error.
 	if len(due) > 0 {
 		for _, d := range s.dirs {
 			d.attempt(func() error { return d.checkpointOne(&d.cleanedEnds) })

@@ -9,6 +9,7 @@ import (
 	"syscall"
 
 	"klamm/daemon/internal/meta"
+	"klamm/daemon/internal/routine"
 )
 
 // Failures has a signal after one or more log directories have failed, at the start or since.
@@ -57,7 +58,7 @@ func (d *logDir) fail(cause error) error {
 	if d.failure.CompareAndSwap(nil, &err) {
 		d.store.logger.Error("a log directory has failed, and its partitions are offline here; free or repair the disk and restart the broker",
 			"directory", d.root.path, "error", cause)
-		signal(d.store.failures)
+		routine.Signal(d.store.failures)
 		d.store.wake()
 	}
 	return err

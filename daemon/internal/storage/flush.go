@@ -118,10 +118,7 @@ func (l *Log) carryOut(plan flushPlan) error {
 }
 
 func (l *Log) flushSegment(s *segment, sync bool) error {
-	l.writeMutex.Lock()
-	err := s.storeIndexes()
-	l.writeMutex.Unlock()
-	if err != nil || !sync {
+	if err := holding(&l.writeMutex, s.storeIndexes); err != nil || !sync {
 		return err
 	}
 	return s.sync()
@@ -183,19 +180,23 @@ func (l *Log) close() error {
 	defer l.flushMutex.Unlock()
 	defer l.eachFile((*file).retire)
 	err := l.writable()
-	l.writeMutex.Lock()
-	l.shut()
-	l.active().indexMaxTimestamp()
-	// After a clean stop, no snapshot at all means no producers.
-	if end := l.EndOffset(); len(l.producers) > 0 || len(l.snapshots) > 0 && !slices.Contains(l.snapshots, end) {
-		l.rolledSnapshot = &snapshot{offset: end, data: l.producers.encode()}
-	}
-	l.writeMutex.Unlock()
-	if err != nil {
+	if l.seal(); err != nil {
 		return err
 	}
 	if err := l.carryOut(l.planFlush(everything)); err != nil {
 		return l.dir.fail(err)
 	}
 	return nil
+}
+
+// seal shuts the log, and gives the last flush what the next start will look for.
+func (l *Log) seal() {
+	l.writeMutex.Lock()
+	defer l.writeMutex.Unlock()
+	l.shut()
+	l.active().indexMaxTimestamp()
+	// After a clean stop, no snapshot at all means no producers.
+	if end := l.EndOffset(); len(l.producers) > 0 || len(l.snapshots) > 0 && !slices.Contains(l.snapshots, end) {
+		l.rolledSnapshot = &snapshot{offset: end, data: l.producers.encode()}
+	}
 }

@@ -213,6 +213,13 @@ func (l *Log) exclusively(action func() error) error {
 	return action()
 }
 
+// holding runs action under a lock that a panic does not leave taken, since the log must still close.
+func holding(lock sync.Locker, action func() error) error {
+	lock.Lock()
+	defer lock.Unlock()
+	return action()
+}
+
 // shut refuses all further use. The caller is the writer.
 func (l *Log) shut() {
 	l.closed.Store(true)

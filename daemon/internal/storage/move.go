@@ -12,6 +12,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 
 	"klamm/daemon/internal/meta"
+	"klamm/daemon/internal/routine"
 )
 
 // A log moves between directories by way of a future: a second log, in a folder named *-future, that
@@ -93,7 +94,7 @@ func (l *Log) beginMove(f *Log) {
 	l.store.mutex.Lock()
 	defer l.store.mutex.Unlock()
 	f.dir.incoming[l.id] = l
-	signal(f.dir.arrivals)
+	routine.Signal(f.dir.arrivals)
 	l.store.logger.Info("moving a log to another directory", "partition", l.id, "from", l.dir.root.path, "to", f.dir.root.path)
 }
 
@@ -169,9 +170,11 @@ func (l *Log) stepTowards(f *Log, bytesMax int64) (int, error) {
 		return 0, err
 	}
 	end := l.EndOffset()
-	l.cutMutex.RLock()
-	data, err := l.nextFor(f, bytesMax)
-	l.cutMutex.RUnlock()
+	var data []byte
+	err := holding(l.cutMutex.RLocker(), func() (err error) {
+		data, err = l.nextFor(f, bytesMax)
+		return err
+	})
 	if err == nil {
 		err = f.follow(l, data)
 	}

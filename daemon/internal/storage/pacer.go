@@ -4,6 +4,8 @@ import (
 	"context"
 	"sync"
 	"time"
+
+	"klamm/daemon/internal/routine"
 )
 
 // pacerSlice is the longest burst, and the longest wait before the rate is read again.
@@ -20,7 +22,7 @@ type pacer struct {
 
 // spend accounts for I/O and waits out any debt. It fails only when ctx has ended.
 func (p *pacer) spend(ctx context.Context, bytes int) error {
-	for wait := p.charge(bytes); wait > 0 && pause(ctx, wait); {
+	for wait := p.charge(bytes); wait > 0 && routine.Pause(ctx, wait); {
 		wait = p.charge(0)
 	}
 	return ctx.Err()

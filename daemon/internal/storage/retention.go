@@ -7,6 +7,7 @@ import (
 
 	"klamm/daemon/internal/config"
 	"klamm/daemon/internal/meta"
+	"klamm/daemon/internal/routine"
 )
 
 // firstRetentionDelayMax frees a full disk soon after a restart, yet leaves the controller time to name the logs.
@@ -14,7 +15,7 @@ const firstRetentionDelayMax = 30 * time.Second
 
 func (s *Store) runRetention(ctx context.Context) {
 	interval := max(s.settings.Broker().RetentionCheckInterval, shortestInterval)
-	for wait := min(interval, firstRetentionDelayMax); pause(ctx, wait); wait = interval {
+	for wait := min(interval, firstRetentionDelayMax); routine.Pause(ctx, wait); wait = interval {
 		s.enforceRetention(ctx, time.Now())
 	}
 }
@@ -46,14 +47,18 @@ func (s *Store) enforceRetention(ctx context.Context, now time.Time) {
 
 // prepareRetention reports whether anything has expired. If everything has, it rolls the active segment.
 func (l *Log) prepareRetention(now time.Time) (bool, error) {
-	l.cutMutex.RLock()
-	segments := l.segmentsFrom(0)
-	last := segments[len(segments)-1]
-	end := l.EndOffset()
-	count, err := l.countExpired(segments, end, now)
-	l.cutMutex.RUnlock()
+	var (
+		segments []*segment
+		end      meta.Offset
+		count    int
+	)
+	err := holding(l.cutMutex.RLocker(), func() (err error) {
+		segments, end = l.segmentsFrom(0), l.EndOffset()
+		count, err = l.countExpired(segments, end, now)
+		return err
+	})
 	if err == nil && count == len(segments) {
-		err = l.rollIf(func(active *segment) bool { return active == last && l.EndOffset() == end })
+		err = l.rollIf(func(active *segment) bool { return active == segments[count-1] && l.EndOffset() == end })
 	}
 	return err == nil && count > 0, l.unlessClosed(err)
 }

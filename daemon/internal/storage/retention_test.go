@@ -14,6 +14,7 @@ import (
 
 	"klamm/daemon/internal/meta"
 	"klamm/daemon/internal/record"
+	"klamm/daemon/internal/routine"
 )
 
 // aged is a committed log of 20 batches, six to a segment, each a second younger than the last.
@@ -164,7 +165,7 @@ func TestUpkeepBesideAppendsReadsAndDeletion(t *testing.T) {
 		},
 	} {
 		others.Go(func() {
-			for pause(ctx, 10*time.Microsecond) {
+			for routine.Pause(ctx, 10*time.Microsecond) {
 				work()
 			}
 		})

@@ -2,10 +2,11 @@ package storage
 
 import (
 	"context"
+	"errors"
 	"slices"
 	"time"
 
-	"golang.org/x/sync/errgroup"
+	"klamm/daemon/internal/routine"
 )
 
 const (
@@ -19,7 +20,18 @@ const (
 // files, expiring producers and closing idle files. It also moves logs between directories.
 // Once every directory has failed it returns why, and the broker should stop.
 func (s *Store) Run(ctx context.Context) error {
-	group, ctx := errgroup.WithContext(ctx)
+	err := routine.Contain(func() error { return s.runChores(ctx) })
+	if errors.Is(err, routine.ErrInternal) {
+		// Whatever it left half done, no directory may pass for cleanly stopped.
+		for _, d := range s.dirs {
+			d.failure.CompareAndSwap(nil, new(storageError(err)))
+		}
+	}
+	return err
+}
+
+func (s *Store) runChores(ctx context.Context) error {
+	group, ctx := routine.NewGroupContext(ctx, routine.Unlimited)
 	group.Go(func() error { return s.runFlushes(ctx) })
 	duties := []func(context.Context){s.runRetention, s.runCleaner}
 	for _, d := range s.dirs {
@@ -33,7 +45,7 @@ func (s *Store) Run(ctx context.Context) error {
 	}
 	every := func(interval func() time.Duration, chore func()) {
 		group.Go(func() error {
-			for pause(ctx, max(interval(), shortestInterval)) {
+			for routine.Pause(ctx, max(interval(), shortestInterval)) {
 				chore()
 			}
 			return nil
@@ -52,16 +64,6 @@ func (s *Store) Run(ctx context.Context) error {
 			write(func() error { return d.checkpointOne(&d.starts) }))
 	}
 	return group.Wait()
-}
-
-// pause reports whether the time passed before ctx ended.
-func pause(ctx context.Context, duration time.Duration) bool {
-	select {
-	case <-ctx.Done():
-		return false
-	case <-time.After(duration):
-		return true
-	}
 }
 
 // attempt runs a write that nobody waits for and that will be tried again.
@@ -89,14 +91,7 @@ func (d *logDir) reportDelay(err error) {
 	}
 }
 
-func (s *Store) wake() { signal(s.woken) }
-
-func signal(oneSlot chan<- struct{}) {
-	select {
-	case oneSlot <- struct{}{}:
-	default:
-	}
-}
+func (s *Store) wake() { routine.Signal(s.woken) }
 
 func (s *Store) flushSoon(l *Log) {
 	if l.queued.Swap(true) {
@@ -137,7 +132,7 @@ func (s *Store) runFlushes(ctx context.Context) error {
 		if err := s.checkAnyOnline(); err != nil {
 			return err
 		}
-		if !complete && !pause(ctx, choreInterval) {
+		if !complete && !routine.Pause(ctx, choreInterval) {
 			return nil
 		}
 		select {
@@ -154,8 +149,7 @@ func (s *Store) flushQueued(ctx context.Context) bool {
 	logs := s.unflushed
 	s.unflushed = nil
 	s.choresMutex.Unlock()
-	var group errgroup.Group
-	group.SetLimit(flushersPerDir * len(s.dirs))
+	group := routine.NewGroup(flushersPerDir * len(s.dirs))
 	for _, l := range logs {
 		if ctx.Err() != nil {
 			break // Close flushes the rest.

@@ -16,10 +16,9 @@ import (
 	"sync"
 	"time"
 
-	"golang.org/x/sync/errgroup"
-
 	"klamm/daemon/internal/config"
 	"klamm/daemon/internal/meta"
+	"klamm/daemon/internal/routine"
 	"klamm/daemon/internal/vfs"
 )
 
@@ -112,8 +111,7 @@ func (s *Store) Load(ctx context.Context) error {
 	}
 	// In order of name the directories take turns, so that every disk is busy.
 	slices.SortFunc(logs, compareLogs)
-	group, groupCtx := errgroup.WithContext(ctx)
-	group.SetLimit(len(s.dirs) * max(s.settings.Broker().RecoveryThreadsPerDir, min(2*runtime.GOMAXPROCS(0), 16)))
+	group, groupCtx := routine.NewGroupContext(ctx, len(s.dirs)*max(s.settings.Broker().RecoveryThreadsPerDir, min(2*runtime.GOMAXPROCS(0), 16)))
 	for _, l := range logs {
 		group.Go(func() error {
 			if err := groupCtx.Err(); err != nil || l.dir.err() != nil {
@@ -190,9 +188,9 @@ func (s *Store) Close() error {
 	}
 	errs := make([]error, len(s.dirs))
 	anyOnline := s.checkAnyOnline() == nil
-	var group sync.WaitGroup
+	group := routine.NewGroup(routine.Unlimited)
 	for i, d := range s.dirs {
-		group.Go(func() {
+		group.Go(func() error {
 			reported := anyOnline && d.err() != nil // The broker has been doing without it.
 			if errs[i] = d.close(loaded); d.lock != nil {
 				errs[i] = errors.Join(errs[i], d.lock.Close())
@@ -200,9 +198,10 @@ func (s *Store) Close() error {
 			if reported {
 				errs[i] = nil
 			}
+			return nil
 		})
 	}
-	group.Wait()
+	_ = group.Wait() // Every error is in errs.
 	for _, trash := range s.takeDiscarded(func(discarded) bool { return true }) {
 		trash.retire() // The next start deletes them.
 	}
@@ -233,8 +232,7 @@ func (d *logDir) closeLogs() error {
 			_ = d.fail(err) // each log reports it as it closes
 		}
 	}
-	var group errgroup.Group
-	group.SetLimit(closersPerDir)
+	group := routine.NewGroup(closersPerDir)
 	for _, l := range logs {
 		l.folder.syncedInBulk.Store(inBulk)
 		group.Go(l.close)

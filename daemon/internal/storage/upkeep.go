@@ -9,9 +9,8 @@ import (
 	"sync/atomic"
 	"time"
 
-	"golang.org/x/sync/errgroup"
-
 	"klamm/daemon/internal/meta"
+	"klamm/daemon/internal/routine"
 )
 
 // upkeep is the right to delete or rewrite a log's rolled segments, which stay as they are for its holder.
@@ -71,8 +70,7 @@ func (s *Store) keptLogs(wanted func(*Log) bool) (logs []*Log) {
 
 // secure makes the logs' rolled segments eligible for upkeep, with one checkpoint for each directory.
 func (s *Store) secure(ctx context.Context, logs []*Log) {
-	var group errgroup.Group
-	group.SetLimit(flushersPerDir * len(s.dirs))
+	group := routine.NewGroup(flushersPerDir * len(s.dirs))
 	homes := map[*logDir]bool{}
 	for _, l := range logs {
 		if ctx.Err() != nil {

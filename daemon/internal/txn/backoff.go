@@ -3,6 +3,8 @@ package txn
 import (
 	"context"
 	"time"
+
+	"klamm/daemon/internal/routine"
 )
 
 const (
@@ -19,10 +21,7 @@ type backoff struct {
 
 func (b *backoff) wait(ctx context.Context) {
 	b.delay = min(max(2*b.delay, backoffFirst), backoffMax)
-	select {
-	case <-time.After(b.delay):
-	case <-ctx.Done():
-	}
+	routine.Pause(ctx, b.delay)
 }
 
 // worthReporting notes a failure. It is true now and then, once failures have outlasted an election.

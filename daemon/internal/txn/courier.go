@@ -10,6 +10,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"klamm/daemon/internal/meta"
+	"klamm/daemon/internal/routine"
 )
 
 const (
@@ -76,10 +77,7 @@ func (s *markerSender) post(leader meta.BrokerID, p *parcel) {
 		s.running.Go(func() { s.runCourier(s.alive, c) })
 	}
 	c.queue = append(c.queue, p)
-	select {
-	case c.wake <- struct{}{}:
-	default:
-	}
+	routine.Signal(c.wake)
 }
 
 func (s *markerSender) runCourier(ctx context.Context, c *courier) {
@@ -141,7 +139,7 @@ func (s *markerSender) carry(ctx context.Context, c *courier, load map[meta.Prod
 		request.Markers = append(request.Markers, marker)
 	}
 	var answers []kmsg.WriteTxnMarkersResponseMarker
-	err := meta.Contain(func() (err error) {
+	err := routine.Contain(func() (err error) {
 		answers, err = s.exchange(ctx, c, request)
 		return err
 	})

@@ -11,6 +11,7 @@ import (
 
 	"klamm/daemon/internal/config"
 	"klamm/daemon/internal/meta"
+	"klamm/daemon/internal/routine"
 	"klamm/daemon/internal/wire"
 	"klamm/daemon/internal/zkstore"
 )
@@ -55,7 +56,11 @@ func (ids *producerIDs) next(ctx context.Context) (meta.ProducerID, bool) {
 // supply keeps a block ready until ctx ends.
 func (ids *producerIDs) supply(ctx context.Context, allocate func(context.Context) (block, error), report func(error)) {
 	for pause := (backoff{}); ctx.Err() == nil; {
-		next, err := allocate(ctx)
+		var next block
+		err := routine.Contain(func() (err error) {
+			next, err = allocate(ctx)
+			return err
+		})
 		if err != nil {
 			if ctx.Err() == nil && pause.worthReporting() {
 				report(err)

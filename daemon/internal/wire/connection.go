@@ -16,7 +16,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"klamm/daemon/internal/auth"
-	"klamm/daemon/internal/meta"
+	"klamm/daemon/internal/routine"
 )
 
 const (
@@ -71,16 +71,16 @@ func (c *connection) serve(ctx context.Context) {
 	bare := c.socket // closing TLS would wait for a stalled peer
 	context.AfterFunc(ctx, func() { closeQuietly(bare) })
 
-	err := meta.Contain(func() error { return c.admit(ctx) })
+	err := routine.Contain(func() error { return c.admit(ctx) })
 	for err == nil {
-		err = meta.Contain(func() error { return c.serveRequest(ctx) })
+		err = routine.Contain(func() error { return c.serveRequest(ctx) })
 	}
 	c.abort(err)
 	if c.awaiting != nil {
 		close(c.awaiting)
 		c.sender.Wait()
 	}
-	if cause := context.Cause(ctx); errors.Is(cause, meta.ErrInternal) {
+	if cause := context.Cause(ctx); errors.Is(cause, routine.ErrInternal) {
 		c.server.log.Error("closing a connection", "client", c.caller.Address, "client_id", c.caller.ClientID, "cause", cause)
 	} else if !isHangUp(cause) {
 		c.server.complain("closing a connection", "client", c.caller.Address, "client_id", c.caller.ClientID, "cause", cause)
@@ -218,7 +218,7 @@ func (c *connection) handle(ctx context.Context, h *header, bodyBytes int) (Repl
 func (c *connection) sendAwaiting(ctx context.Context) {
 	for pending := range c.awaiting {
 		if ctx.Err() == nil {
-			if err := meta.Contain(func() error { return c.send(ctx, pending) }); err != nil {
+			if err := routine.Contain(func() error { return c.send(ctx, pending) }); err != nil {
 				c.abort(err)
 			}
 		}

@@ -14,6 +14,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"klamm/daemon/internal/auth"
+	"klamm/daemon/internal/routine"
 )
 
 // loginTimeout is how long a client may take over TLS and SASL together.
@@ -150,10 +151,7 @@ func (c *connection) step(ctx context.Context, exchange auth.Exchange, message [
 	if err == nil {
 		return answer, principal, nil
 	}
-	select {
-	case <-time.After(c.gate.FailureDelay):
-	case <-ctx.Done():
-	}
+	routine.Pause(ctx, c.gate.FailureDelay)
 	return nil, "", fmt.Errorf("authentication failed: %w", err)
 }
 

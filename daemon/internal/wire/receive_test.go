@@ -15,7 +15,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"klamm/daemon/internal/config"
-	"klamm/daemon/internal/meta"
+	"klamm/daemon/internal/routine"
 )
 
 func produceFrame(sizeBytes int) []byte {
@@ -123,7 +123,7 @@ func FuzzFrames(f *testing.F) {
 		newConnection(server, "PLAINTEXT", near).serve(t.Context())
 		client.Wait()
 		held := server.clients.frames.usedBytes + server.clients.reserve.usedBytes + server.clients.decoded.usedBytes + server.outbox.heldBytes
-		if held != 0 || strings.Contains(log.String(), meta.ErrInternal.Error()) {
+		if held != 0 || strings.Contains(log.String(), routine.ErrInternal.Error()) {
 			t.Errorf("%d bytes are still held, and the log says: %s", held, &log)
 		}
 	})

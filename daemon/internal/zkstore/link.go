@@ -15,6 +15,7 @@ import (
 	"time"
 
 	"klamm/daemon/internal/auth"
+	"klamm/daemon/internal/routine"
 )
 
 const (
@@ -81,18 +82,12 @@ func (l *link) Next() (server string, roundOver bool) {
 	l.mu.Unlock()
 
 	if rounds > 0 && startsRound {
-		select {
-		case <-time.After(min(shortestRedialPause<<min(rounds-1, 10), longestRedialPause)):
-		case <-l.session.Done():
-		}
+		routine.Pause(l.session, min(shortestRedialPause<<min(rounds-1, 10), longestRedialPause))
 	}
 	if l.session.Err() == nil {
 		return server, false
 	}
-	select {
-	case l.parked <- struct{}{}:
-	default:
-	}
+	routine.Signal(l.parked)
 	// The library's Close waits a second unless its request is queued by the time we return.
 	time.Sleep(shortestRedialPause)
 	return server, true
@@ -218,10 +213,7 @@ type greetedConn struct {
 func (c *greetedConn) Write(frame []byte) (int, error) {
 	const opcodeAt, setWatches = 8, 101 // after the length and the xid
 	if len(frame) >= opcodeAt+4 && binary.BigEndian.Uint32(frame[opcodeAt:]) == setWatches {
-		select {
-		case c.rewatched <- struct{}{}:
-		default:
-		}
+		routine.Signal(c.rewatched)
 	}
 	return c.Conn.Write(frame)
 }

@@ -7,8 +7,9 @@ import (
 	"sync/atomic"
 	"time"
 
+	"klamm/daemon/internal/routine"
+
 	"github.com/go-zookeeper/zk"
-	"golang.org/x/sync/errgroup"
 )
 
 // readsInFlightMax is enough to hide the round trip to ZooKeeper.
@@ -66,7 +67,7 @@ func (s *Session) Sync(ctx context.Context) error {
 
 func readMany[T any](ctx context.Context, paths []string, read func(context.Context, string) (T, error)) ([]T, error) {
 	results := make([]T, len(paths))
-	readers, ctx := errgroup.WithContext(ctx)
+	readers, ctx := routine.NewGroupContext(ctx, routine.Unlimited)
 	var taken atomic.Int64
 	for range min(len(paths), readsInFlightMax) {
 		readers.Go(func() error {

@@ -16,6 +16,7 @@ import (
 	"github.com/go-zookeeper/zk"
 
 	"klamm/daemon/internal/auth"
+	"klamm/daemon/internal/routine"
 )
 
 const (
@@ -286,7 +287,10 @@ func attempt[T any](ctx context.Context, s *Session, request func() (T, error)) 
 		done   = make(chan struct{})
 	)
 	s.spawn(func() {
-		answer, err = request()
+		err = routine.Contain(func() (err error) {
+			answer, err = request()
+			return err
+		})
 		close(done)
 	})
 	select {

@@ -7,6 +7,8 @@ import (
 	"slices"
 	"sync"
 
+	"klamm/daemon/internal/routine"
+
 	"github.com/go-zookeeper/zk"
 )
 
@@ -180,9 +182,6 @@ func (t *watchTable) fireLocked(key watchKey) {
 	delete(t.watches, key)
 	for w := range fired.watchers {
 		w.dirty[fired.path] = struct{}{}
-		select {
-		case w.changed <- struct{}{}:
-		default:
-		}
+		routine.Signal(w.changed)
 	}
 }

@@ -1,4 +1,4 @@
-package meta
+package routine
 
 import (
 	"errors"
@@ -16,15 +16,27 @@ var ErrInternal = errors.New("internal error, please report it")
 func Contain(work func() error) (err error) {
 	defer func() {
 		if failure := recover(); failure != nil {
-			err = fmt.Errorf("%w: %v, at %s", ErrInternal, failure, panicSite())
+			err = bugOf(failure)
 		}
 	}()
 	return work()
 }
 
-// panicSite names the innermost places of a panic that is being recovered from, on one line.
-func panicSite() string {
-	const skipped, named = 3, 4 // runtime.Callers, panicSite and the deferred function
+// bug is a panic with the place where it began.
+type bug struct { //nolint:errname // It is matched as ErrInternal, never by its type.
+	failure any
+	site    string
+}
+
+func (b *bug) Error() string { return fmt.Sprintf("%v: %v, at %s", ErrInternal, b.failure, b.site) }
+func (b *bug) Unwrap() error { return ErrInternal }
+
+// bugOf must be called by the deferred function that recovered the failure.
+func bugOf(failure any) *bug {
+	if passedOn, ok := failure.(*bug); ok {
+		return passedOn
+	}
+	const skipped, named = 3, 4 // runtime.Callers, bugOf and the deferred function
 	var callers [16]uintptr
 	var places []string
 	frames := runtime.CallersFrames(callers[:runtime.Callers(skipped, callers[:])])
@@ -34,5 +46,5 @@ func panicSite() string {
 			places = append(places, fmt.Sprintf("%s:%d", filepath.Base(frame.File), frame.Line))
 		}
 	}
-	return strings.Join(places, " from ")
+	return &bug{failure, strings.Join(places, " from ")}
 }

@@ -1,0 +1,55 @@
+package routine
+
+import (
+	"context"
+	"sync/atomic"
+
+	"golang.org/x/sync/errgroup"
+)
+
+// Group is an errgroup.Group in which a member's panic becomes that of the goroutine
+// that waits, so that whatever contains the owner's panics contains its helpers' too.
+type Group struct {
+	members  *errgroup.Group
+	panicked atomic.Pointer[bug]
+}
+
+// Unlimited is the limit of a group whose members all run at once.
+const Unlimited = -1
+
+// NewGroup returns a group in which at most limit members run at a time.
+func NewGroup(limit int) *Group {
+	g := &Group{members: &errgroup.Group{}}
+	g.members.SetLimit(limit)
+	return g
+}
+
+// NewGroupContext is NewGroup with a context that ends once a member fails or panics.
+func NewGroupContext(ctx context.Context, limit int) (*Group, context.Context) {
+	members, ctx := errgroup.WithContext(ctx)
+	members.SetLimit(limit)
+	return &Group{members: members}, ctx
+}
+
+// Go starts a member, after waiting for room.
+func (g *Group) Go(work func() error) {
+	g.members.Go(func() (err error) {
+		defer func() {
+			if failure := recover(); failure != nil {
+				found := bugOf(failure)
+				g.panicked.CompareAndSwap(nil, found)
+				err = found
+			}
+		}()
+		return work()
+	})
+}
+
+// Wait returns the first error once every member has ended.
+func (g *Group) Wait() error {
+	err := g.members.Wait()
+	if found := g.panicked.Load(); found != nil {
+		panic(found)
+	}
+	return err
+}
