@@ -4,6 +4,8 @@ import (
 	"context"
 	"errors"
 	"log/slog"
+	"maps"
+	"slices"
 	"sync"
 	"time"
 
@@ -12,12 +14,20 @@ import (
 
 	"klamm/daemon/internal/meta"
 	"klamm/daemon/internal/replica"
+	"klamm/daemon/internal/routine"
 	"klamm/daemon/internal/wire"
 )
 
 // backoffFirst is the first wait after a failure. Most pass within milliseconds, as when a
 // follower hears of an election before the winner does. Waits double up to replica.fetch.backoff.ms.
 const backoffFirst = 2 * time.Millisecond
+
+// Ending a long poll costs the session, and opening another names every partition. Orders come in bursts,
+// so for briskSpell after one, polls last only briskWait and are left to end by themselves.
+const (
+	briskSpell = time.Second
+	briskWait  = 10 * time.Millisecond
+)
 
 // order starts following a partition or, with no partition, stops.
 type order struct {
@@ -41,10 +51,11 @@ type loop struct {
 	interrupt context.CancelFunc // ends the current wait
 
 	// The rest belongs to run.
-	address  meta.Broker
-	client   *wire.Client
-	session  *session
-	failures int
+	address    meta.Broker
+	client     *wire.Client
+	session    *session
+	failures   int
+	briskUntil time.Time
 }
 
 func newLoop(replicas *replica.Manager, peers *wire.Peers, leader meta.BrokerID, stop context.CancelFunc) *loop {
@@ -76,10 +87,12 @@ func (l *loop) post(orders []order) {
 func (l *loop) takeOrders(ctx, last context.Context) context.Context {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	for id, order := range l.orders {
+	// In order, so that a request names each topic once.
+	for _, id := range slices.SortedFunc(maps.Keys(l.orders), meta.PartitionID.Compare) {
 		l.session.drop(id)
-		if order.partition != nil {
+		if order := l.orders[id]; order.partition != nil {
 			l.session.add(order.partition, order.source)
+			l.briskUntil = time.Now().Add(briskSpell)
 		}
 	}
 	clear(l.orders)
@@ -90,28 +103,28 @@ func (l *loop) takeOrders(ctx, last context.Context) context.Context {
 }
 
 func (l *loop) run(ctx context.Context) {
-	defer func() {
-		if l.client != nil {
-			l.client.Close()
-		}
-	}()
+	defer l.hangUp()
 	var untilOrders context.Context
 	for ctx.Err() == nil {
 		untilOrders = l.takeOrders(ctx, untilOrders)
-		err := l.fetch(ctx, untilOrders)
+		err := routine.Contain(func() error { return l.fetch(ctx, untilOrders) })
 		if err == nil {
 			l.failures = 0
 			continue
+		}
+		if errors.Is(err, routine.ErrInternal) {
+			l.hangUp()
+			l.session = l.session.anew()
 		}
 		l.session.reset()
 		if errors.Is(err, context.Canceled) {
 			continue
 		}
 		wait, persistent := backoff(l.failures, l.replicas.Settings.Broker().ReplicaFetchBackoff)
-		if l.failures++; persistent {
+		if l.failures++; persistent || l.failures == 1 && errors.Is(err, routine.ErrInternal) {
 			l.log.Warn("cannot fetch from a leader; still trying", "error", err)
 		}
-		sleep(untilOrders, wait)
+		routine.Pause(untilOrders, wait)
 	}
 }
 
@@ -119,12 +132,15 @@ func (l *loop) fetch(ctx, untilOrders context.Context) error {
 	if !l.locateLeader(untilOrders) {
 		return context.Canceled
 	}
-	request, idleFor := l.session.request(time.Now())
+	now := time.Now()
+	request, idleFor := l.session.request(now)
 	if request == nil {
-		sleep(untilOrders, idleFor)
+		routine.Pause(untilOrders, idleFor)
 		return nil
 	}
-	if request.MaxWaitMillis > 0 {
+	if now.Before(l.briskUntil) && request.SessionEpoch > 0 {
+		request.MaxWaitMillis = min(request.MaxWaitMillis, int32(briskWait.Milliseconds()))
+	} else if request.MaxWaitMillis > 0 {
 		ctx = untilOrders // never twice in a row, since the request that follows a reset does not wait
 	}
 	answer, err := l.client.RequestUpTo(ctx, request, l.session.versionMax())
@@ -147,12 +163,16 @@ func (l *loop) locateLeader(ctx context.Context) bool {
 		return alive
 	})
 	if found && (l.client == nil || !leader.SameAddresses(l.address)) {
-		if l.client != nil {
-			l.client.Close()
-		}
+		l.hangUp()
 		l.address, l.client = leader, l.peers.Client(leader)
 	}
 	return found
+}
+
+func (l *loop) hangUp() {
+	if l.client != nil {
+		l.client.Close()
+	}
 }
 
 // backoff returns the wait after so many earlier failures, and whether it is the first at the limit.
@@ -160,11 +180,4 @@ func backoff(failures int, limit time.Duration) (wait time.Duration, firstAtLimi
 	limit = max(limit, backoffFirst)
 	wait = backoffFirst << min(failures, 30)
 	return min(wait, limit), wait >= limit && wait/2 < limit
-}
-
-func sleep(ctx context.Context, duration time.Duration) {
-	select {
-	case <-time.After(duration):
-	case <-ctx.Done():
-	}
 }

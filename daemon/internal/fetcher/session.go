@@ -48,13 +48,27 @@ func newSession(replicas *replica.Manager) *session {
 	return &session{replicas: replicas, partitions: map[meta.PartitionID]*followed{}, names: map[meta.TopicID]string{}}
 }
 
+// anew returns a session that knows nothing of this one but its partitions.
+func (s *session) anew() *session {
+	fresh := newSession(s.replicas)
+	for _, f := range s.partitions {
+		fresh.add(f.partition, replica.Source{Epoch: f.epoch, InSync: !f.lagging})
+	}
+	return fresh
+}
+
 func (s *session) add(partition *replica.Partition, source replica.Source) {
 	f := &followed{partition: partition, topicID: partition.TopicID(), epoch: source.Epoch, lagging: !source.InSync}
-	s.partitions[partition.ID()] = f
+	s.partitions[partition.ID()], s.names[f.topicID] = f, partition.ID().Topic
 	if f.topicID.IsZero() {
 		s.withoutID++
 	}
-	s.reset() // which spares telling this entry from one that it replaces
+	// A session cannot switch between names and ids, nor tell this entry from one that it is yet to forget.
+	if f.topicID.IsZero() || len(s.unlisted) > 0 {
+		s.reset()
+	} else if s.epoch > 0 {
+		s.touch(f)
+	}
 }
 
 func (s *session) drop(id meta.PartitionID) {
@@ -67,7 +81,7 @@ func (s *session) drop(id meta.PartitionID) {
 	s.unlist(f)
 	if f.topicID.IsZero() {
 		s.withoutID--
-		s.reset() // a session cannot switch between names and ids
+		s.reset()
 	}
 }
 

@@ -1,0 +1,98 @@
+package fetcher
+
+import (
+	"fmt"
+	"log/slog"
+	"slices"
+	"testing"
+	"time"
+
+	"klamm/daemon/internal/config"
+	"klamm/daemon/internal/meta"
+	"klamm/daemon/internal/replica"
+	"klamm/daemon/internal/storage"
+	"klamm/daemon/internal/vfs"
+)
+
+// follower is broker 1's session with broker 0, which the test plays.
+type follower struct {
+	*session
+	t *testing.T
+}
+
+func newFollower(t *testing.T) *follower {
+	broker, err := config.Parse(map[string]string{"log.dirs": "/data"})
+	if err != nil {
+		t.Fatal(err)
+	}
+	settings, log := config.NewLive(broker), slog.New(slog.DiscardHandler)
+	store, err := storage.Open(storage.Options{FS: vfs.NewMemory(), Settings: settings, Log: log})
+	if err == nil {
+		err = store.Load(t.Context())
+	}
+	if err != nil {
+		t.Fatal(err)
+	}
+	return &follower{newSession(replica.NewManager(replica.Options{Self: 1, Store: store, Settings: settings, View: meta.NewView(), Log: log})), t}
+}
+
+func (f *follower) follow(topic string, id meta.TopicID, epoch meta.LeaderEpoch) {
+	replicas := []meta.BrokerID{0, 1}
+	outcome := f.replicas.Assume([]replica.Directive{{
+		ID: meta.PartitionID{Topic: topic}, TopicID: id, Assignment: meta.Assignment{Replicas: replicas},
+		Leadership: meta.Leadership{LeaderEpoch: epoch, ISR: replicas},
+	}})[0]
+	if outcome.Err != nil {
+		f.t.Fatal(outcome.Err)
+	}
+	source, _ := outcome.Partition.Source()
+	f.drop(outcome.Partition.ID())
+	f.add(outcome.Partition, source)
+}
+
+// wantRequest takes "open" or "continue", and then what the next request names.
+func (f *follower) wantRequest(want ...string) {
+	f.t.Helper()
+	request, _ := f.request(time.Now())
+	got := []string{"continue"}
+	if request.SessionEpoch == 0 {
+		got[0] = "open"
+	}
+	for _, topic := range request.Topics {
+		got = append(got, fmt.Sprint(topic.Topic, "@", topic.Partitions[0].CurrentLeaderEpoch))
+	}
+	for _, topic := range request.ForgottenTopics {
+		got = append(got, "forget "+topic.Topic)
+	}
+	if !slices.Equal(got, want) {
+		f.t.Fatalf("the request is %q, want %q", got, want)
+	}
+	f.advance(7)
+}
+
+func TestANewPartitionJoinsTheSession(t *testing.T) {
+	f := newFollower(t)
+	f.follow("a", meta.TopicID{1}, 0)
+	f.wantRequest("open", "a@0")
+	f.follow("b", meta.TopicID{2}, 0)
+	f.wantRequest("continue", "b@0")
+	if name := f.names[meta.TopicID{2}]; name != "b" {
+		t.Errorf("an answer for its topic id would go to %q", name)
+	}
+	f.drop(meta.PartitionID{Topic: "a"})
+	f.wantRequest("continue", "forget a")
+	f.wantRequest("continue")
+}
+
+func TestTheSessionIsOpenedAgainWhenItCannotExpressAChange(t *testing.T) {
+	f := newFollower(t)
+	f.follow("a", meta.TopicID{1}, 0)
+	f.follow("b", meta.TopicID{2}, 0)
+	f.wantRequest("open", "a@0", "b@0")
+	f.follow("b", meta.TopicID{2}, 1)
+	f.wantRequest("open", "a@0", "b@1")
+	f.follow("without-id", meta.TopicID{}, 0)
+	f.wantRequest("open", "a@0", "b@1", "without-id@0")
+	f.session = f.anew()
+	f.wantRequest("open", "a@0", "b@1", "without-id@0")
+}
