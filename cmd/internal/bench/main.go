@@ -39,9 +39,6 @@ var compared = []workload{
 	{"startup", measureStartup},
 }
 
-// klammAlone is what Kafka cannot do under the same limit on open files.
-var klammAlone = []workload{{"scale", measureScale}}
-
 // toolJVM is what kafka-run-class.sh passes by default.
 var toolJVM = []string{"-Xmx256M", "-server", "-XX:+UseG1GC"}
 
@@ -75,7 +72,7 @@ func (b *byteCount) Set(text string) error {
 }
 
 func main() {
-	o := options{roundBytes: 1 * humanize.GByte, warmupBytes: 3 * humanize.GByte}
+	o := options{roundBytes: 1 * humanize.GByte, warmupBytes: 5 * humanize.GByte}
 	flag.StringVar(&o.klamm, "klamm", "bin/klamm", "the binary to measure")
 	flag.StringVar(&o.dir, "dir", os.TempDir(), "a folder on the disk to measure")
 	flag.Var(&o.roundBytes, "size", "records written and read in each round")
@@ -84,7 +81,7 @@ func main() {
 	flag.IntVar(&o.slowRounds, "slow-rounds", 3, "measured rounds of the work that takes Kafka tens of seconds")
 	flag.StringVar(&o.only, "only", "", "a comma-separated list of workloads (default: all)")
 	flag.BoolVar(&o.withoutKafka, "without-kafka", false, "measure only Klamm")
-	flag.DurationVar(&o.timeout, "timeout", 60*time.Minute, "give up after this long")
+	flag.DurationVar(&o.timeout, "timeout", 2*time.Hour, "give up after this long")
 	flag.Parse()
 	if o.rounds < 1 || o.slowRounds < 1 || o.roundBytes < recordSizeBytes || flag.NArg() > 0 {
 		fmt.Fprintln(os.Stderr, "bench: it takes flags only, at least one round, and a size of at least 1kB")
@@ -97,6 +94,9 @@ func main() {
 }
 
 func run(o options) (err error) {
+	if err := o.checkOnly(); err != nil {
+		return err
+	}
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	defer stop()
 	ctx, cancel := context.WithTimeout(ctx, o.timeout)
@@ -140,19 +140,32 @@ func run(o options) (err error) {
 	fmt.Printf("Three brokers, replication factor 3, acks=all, min ISR 2. %s/%s, %d cores, %s.\n",
 		runtime.GOOS, runtime.GOARCH, runtime.NumCPU(), runtime.Version())
 	fmt.Printf("Medians and ranges; rounds of %s, after %s of warm-up.\n", &o.roundBytes, &o.warmupBytes)
-	if err := contest(ctx, o.choose(compared), trials...); err != nil {
+	if err := contest(ctx, slices.DeleteFunc(slices.Clone(compared), func(w workload) bool { return !o.wants(w.name) }), trials...); err != nil {
 		return err
 	}
-	if err := printFloor(trials[0]); err != nil {
+	if err := printFloor(trials[0]); err != nil || !o.wants(scaleWorkload) {
 		return err
 	}
-	return contest(ctx, o.choose(klammAlone), newTrial("large", klamm, klamm))
+	return measureScale(ctx, newTrial("large", klamm, klamm))
 }
 
-func (o options) choose(workloads []workload) []workload {
-	return slices.DeleteFunc(slices.Clone(workloads), func(w workload) bool {
-		return o.only != "" && !slices.Contains(strings.Split(o.only, ","), w.name)
-	})
+func (o options) wants(workload string) bool {
+	return o.only == "" || slices.Contains(strings.Split(o.only, ","), workload)
+}
+
+// checkOnly refuses a name that would otherwise measure nothing.
+func (o options) checkOnly() error {
+	var known []string
+	for _, w := range compared {
+		known = append(known, w.name)
+	}
+	known = append(known, scaleWorkload)
+	for name := range strings.SplitSeq(o.only, ",") {
+		if o.only != "" && !slices.Contains(known, name) {
+			return fmt.Errorf("there is no workload %q; choose from %s", name, strings.Join(known, ", "))
+		}
+	}
+	return nil
 }
 
 // contest runs the trials one after the other and prints their table.
@@ -160,11 +173,12 @@ func contest(ctx context.Context, workloads []workload, trials ...*trial) error 
 	if len(workloads) == 0 {
 		return nil
 	}
+	var columns []column
 	for _, t := range trials {
 		if err := t.run(ctx, workloads); err != nil {
 			return fmt.Errorf("%s: %w", t.Distribution, err)
 		}
+		columns = append(columns, column{fmt.Sprint(t.Distribution), t.results})
 	}
-	fmt.Println()
-	return compare(os.Stdout, trials...)
+	return compare(os.Stdout, columns...)
 }

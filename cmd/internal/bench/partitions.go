@@ -24,14 +24,15 @@ const (
 // crowd is very many partitions, in topics small enough for a znode.
 type crowd struct {
 	*trial
+	title  string // begins the names of its metrics
 	topics []string
 }
 
 // measurePartitions creates many partitions, and then operates a cluster that has them.
 func measurePartitions(ctx context.Context, t *trial) error {
 	for round := range t.slowRounds {
-		c, err := t.createCrowd(ctx, fmt.Sprint("crowd", round), manyPartitions)
-		if err != nil {
+		c := &crowd{trial: t, title: fmt.Sprint(manyPartitions, " partitions: ")}
+		if err := c.create(ctx, fmt.Sprint("crowd", round), manyPartitions); err != nil {
 			return err
 		}
 		if err := c.operate(ctx); err != nil {
@@ -44,25 +45,31 @@ func measurePartitions(ctx context.Context, t *trial) error {
 	return nil
 }
 
-func (t *trial) createCrowd(ctx context.Context, name string, partitions int) (crowd, error) {
-	c := crowd{trial: t}
+func (c *crowd) create(ctx context.Context, name string, partitions int) error {
 	assignment := make([][]int32, partitionsPerTopic)
 	for i := range assignment {
 		assignment[i] = spread[i%len(spread)]
 	}
-	err := t.timed(fmt.Sprintf("Create %d partitions, until they take writes", partitions), func() error {
+	createAndWrite := func() error {
 		for i := range partitions / partitionsPerTopic {
 			c.topics = append(c.topics, fmt.Sprint(name, "-", i))
-			if err := t.createTopic(ctx, c.topics[i], assignment); err != nil {
+			if err := c.createTopic(ctx, c.topics[i], assignment); err != nil {
 				return err
 			}
 		}
 		return c.writeToAll(ctx)
+	}
+	whole, err := c.measure(func() error {
+		if err := c.timed(c.title+"create, until they take writes", createAndWrite); err != nil {
+			return err
+		}
+		return c.settle(ctx)
 	})
-	return c, err
+	c.record(metric{c.title + "create, broker CPU until idle again", "s"}, whole.brokerCPU.Seconds())
+	return err
 }
 
-func (c crowd) writeToAll(ctx context.Context) error {
+func (c *crowd) writeToAll(ctx context.Context) error {
 	for _, topic := range c.topics {
 		producer, err := c.producer(topic)
 		if err != nil {
@@ -77,13 +84,12 @@ func (c crowd) writeToAll(ctx context.Context) error {
 	return nil
 }
 
-func (c crowd) operate(ctx context.Context) error {
+func (c *crowd) operate(ctx context.Context) error {
 	view, err := c.Brokers[0].Metadata(ctx)
 	if err != nil {
 		return err
 	}
 	bystander := c.Brokers[(view.ControllerID+1)%3]
-	with := fmt.Sprintf("With %d partitions: ", len(c.topics)*partitionsPerTopic)
 	for _, step := range []struct {
 		name string
 		work func() error
@@ -93,14 +99,17 @@ func (c crowd) operate(ctx context.Context) error {
 		{"preferred election of a third", func() error { return c.electPreferred(ctx) }},
 		{"controller failover", func() error { return c.replaceController(ctx) }},
 	} {
-		if err := c.timed(with+step.name, step.work); err != nil {
+		if err := c.timed(c.title+step.name, step.work); err != nil {
+			return err
+		}
+		if err := c.settle(ctx); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-func (c crowd) await(ctx context.Context, check func([]testbed.Partition) error) error {
+func (c *crowd) await(ctx context.Context, check func([]testbed.Partition) error) error {
 	for _, topic := range c.topics {
 		if err := c.AwaitTopic(ctx, topic, check); err != nil {
 			return err
@@ -109,7 +118,7 @@ func (c crowd) await(ctx context.Context, check func([]testbed.Partition) error)
 	return nil
 }
 
-func (c crowd) electPreferred(ctx context.Context) error {
+func (c *crowd) electPreferred(ctx context.Context) error {
 	client, err := c.Client()
 	if err != nil {
 		return err
@@ -129,7 +138,7 @@ func (c crowd) electPreferred(ctx context.Context) error {
 }
 
 // replaceController forces an election, and waits until every broker has heard of a topic that only the winner can have started.
-func (c crowd) replaceController(ctx context.Context) error {
+func (c *crowd) replaceController(ctx context.Context) error {
 	address, chroot, _ := strings.Cut(c.ZooKeeper, "/")
 	session, _, err := zk.Connect([]string{address}, 10*time.Second, zk.WithLogger(log.New(io.Discard, "", 0)))
 	if err != nil {
@@ -146,7 +155,7 @@ func (c crowd) replaceController(ctx context.Context) error {
 	return c.AwaitTopic(ctx, witness, allInSync)
 }
 
-func (c crowd) delete(ctx context.Context) error {
+func (c *crowd) delete(ctx context.Context) error {
 	client, err := c.Client()
 	if err != nil {
 		return err

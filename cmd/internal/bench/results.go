@@ -35,22 +35,29 @@ func (r *results) summary(m metric) string {
 	return fmt.Sprintf("%.4g %s (%.4g to %.4g)", r.median(m), m.unit, slices.Min(r.samples[m]), slices.Max(r.samples[m]))
 }
 
-// compare prints a column for each trial and, if there are two, the first's medians over the second's.
-func compare(w io.Writer, trials ...*trial) error {
+// column is results under a title.
+type column struct {
+	title string
+	*results
+}
+
+// compare prints the last column's metrics for each column and, if there are two, the first's medians over the second's.
+func compare(w io.Writer, columns ...column) error {
 	table := tabwriter.NewWriter(w, 0, 0, 3, ' ', 0)
-	for _, t := range trials {
-		fmt.Fprintf(table, "\t%s", t.Distribution)
+	fmt.Fprintln(table)
+	for _, c := range columns {
+		fmt.Fprintf(table, "\t%s", c.title)
 	}
-	if len(trials) == 2 {
-		fmt.Fprint(table, "\tKlamm / Kafka")
+	if len(columns) == 2 {
+		fmt.Fprint(table, "\tRatio")
 	}
-	for _, m := range trials[0].metrics {
+	for _, m := range columns[len(columns)-1].metrics {
 		fmt.Fprintf(table, "\n%s", m.name)
-		for _, t := range trials {
-			fmt.Fprintf(table, "\t%s", t.summary(m))
+		for _, c := range columns {
+			fmt.Fprintf(table, "\t%s", c.summary(m))
 		}
-		if len(trials) == 2 {
-			fmt.Fprintf(table, "\t%.3f", trials[0].median(m)/trials[1].median(m))
+		if len(columns) == 2 {
+			fmt.Fprintf(table, "\t%.3f", columns[0].median(m)/columns[1].median(m))
 		}
 	}
 	fmt.Fprintln(table)

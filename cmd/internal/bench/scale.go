@@ -2,7 +2,9 @@ package main
 
 import (
 	"context"
+	"errors"
 	"fmt"
+	"os"
 	"os/exec"
 	"slices"
 	"time"
@@ -13,10 +15,10 @@ import (
 )
 
 const (
-	openFilesMax = 4096
-	idleSample   = 10 * time.Second
-	// restTime outlasts the syncs that follow creating a log and a change of leader.
-	restTime = 15 * time.Second
+	// scaleWorkload is Klamm's alone, since Kafka cannot do it under the same limit on open files.
+	scaleWorkload = "scale"
+	openFilesMax  = 4096
+	idleSample    = 10 * time.Second
 )
 
 // fewFiles runs a distribution under a low limit on open files.
@@ -27,14 +29,24 @@ func (f fewFiles) Command(name string, args ...string) *exec.Cmd {
 	return exec.Command("sh", slices.Concat([]string{"-c", limited, "sh"}, f.Distribution.Command(name, args...).Args)...)
 }
 
-// measureScale takes fresh clusters to none, many and ten times as many partitions.
+// measureScale takes fresh clusters to none, many and ten times as many partitions, and prints how the figures grow.
 func measureScale(ctx context.Context, t *trial) error {
-	for _, partitions := range []int{0, manyPartitions, 10 * manyPartitions} {
-		if err := measureAtScale(ctx, t.beside(fmt.Sprint("scale-", partitions)), partitions); err != nil {
-			return err
+	sizes := []int{0, manyPartitions, 10 * manyPartitions}
+	columns := make([]column, len(sizes))
+	for i, partitions := range sizes {
+		columns[i] = column{fmt.Sprint(partitions, " partitions"), &results{}}
+	}
+	for round := range t.slowRounds {
+		for i, partitions := range sizes {
+			t.progress("measuring %s with %s", scaleWorkload, columns[i].title)
+			fresh := t.beside(fmt.Sprint("scale-", partitions, "-", round))
+			fresh.results = columns[i].results
+			if err := measureAtScale(ctx, fresh, partitions); err != nil {
+				return fmt.Errorf("with %s: %w", columns[i].title, err)
+			}
 		}
 	}
-	return nil
+	return errors.Join(compare(os.Stdout, columns[2], columns[1]), compare(os.Stdout, columns[2], columns[0]))
 }
 
 func measureAtScale(ctx context.Context, t *trial, partitions int) error {
@@ -43,26 +55,24 @@ func measureAtScale(ctx context.Context, t *trial, partitions int) error {
 	if err := t.Grow(ctx, 3); err != nil {
 		return err
 	}
-	with := fmt.Sprintf("With %d partitions: ", partitions)
 	if partitions > 0 {
-		c, err := t.createCrowd(ctx, "crowd", partitions)
-		if err != nil {
+		c := &crowd{trial: t}
+		if err := c.create(ctx, "crowd", partitions); err != nil {
 			return err
 		}
 		if err := c.operate(ctx); err != nil {
 			return err
 		}
-		time.Sleep(restTime)
-		idle, err := t.measure(func() error { time.Sleep(idleSample); return nil })
+		share, err := t.idleFor(idleSample)
 		if err != nil {
 			return err
 		}
-		t.record(metric{with + "CPU of an idle broker", "% of a core"}, 100*idle.brokerCPU.Seconds()/idle.elapsed.Seconds()/float64(len(t.Brokers)))
-		if err := t.recordMemory(with + "resident memory"); err != nil {
+		t.record(metric{"CPU of an idle broker", "% of a core"}, 100*share)
+		if err := t.recordMemory("resident memory"); err != nil {
 			return err
 		}
 	}
 	return t.withTopic(ctx, "latency", spread[:1], func(producer *kgo.Client) error {
-		return t.recordLatency(ctx, producer, with+"one record at a time", 1)
+		return t.recordLatency(ctx, producer, "one record at a time", 1)
 	})
 }

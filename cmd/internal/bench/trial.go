@@ -63,8 +63,29 @@ func (t *trial) timed(name string, work func() error) error {
 	if err := work(); err != nil {
 		return fmt.Errorf("%s: %w", name, err)
 	}
-	t.record(metric{name, "s"}, time.Since(began).Seconds())
+	elapsed := time.Since(began)
+	t.record(metric{name, "s"}, elapsed.Seconds())
+	t.progress("%s: %v", name, elapsed.Round(time.Millisecond))
 	return nil
+}
+
+// settle waits until the brokers have done what they put off, so that it is not charged to the next step.
+func (t *trial) settle(ctx context.Context) error {
+	// The sample outlasts the second for which Klamm puts off the syncs of new logs.
+	const sample, busyShare = 2 * time.Second, 0.1
+	return testbed.Until(ctx, func() error {
+		rest, err := t.idleFor(sample)
+		if err == nil && rest > busyShare {
+			return fmt.Errorf("each broker still uses %.0f%% of a core", 100*rest)
+		}
+		return err
+	})
+}
+
+// idleFor returns the share of a core that a broker uses while nothing is asked of it.
+func (t *trial) idleFor(sample time.Duration) (float64, error) {
+	idle, err := t.measure(func() error { time.Sleep(sample); return nil })
+	return idle.brokerCPU.Seconds() / idle.elapsed.Seconds() / float64(len(t.Responsive())), err
 }
 
 // runTool runs one of the contender's commands, and discards its output.
@@ -99,7 +120,7 @@ func (t *trial) recordMemory(name string) error {
 func (t *trial) brokerCPU() (total time.Duration, err error) {
 	// The unit and places, counted after the program's name, of utime and stime in proc_pid_stat(5).
 	const tick, userField, kernelField = 10 * time.Millisecond, 11, 12
-	for _, broker := range t.Brokers {
+	for _, broker := range t.Responsive() {
 		stat, err := os.ReadFile(fmt.Sprintf("/proc/%d/stat", broker.PID()))
 		if err != nil {
 			return 0, fmt.Errorf("read the CPU time of broker %d, which needs Linux: %w", broker.ID, err)
