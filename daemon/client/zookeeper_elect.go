@@ -10,6 +10,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"klamm/daemon/internal/meta"
+	"klamm/daemon/internal/metaops"
 	"klamm/daemon/internal/zkstore"
 )
 
@@ -59,16 +60,7 @@ func (r *zooKeeperRoute) elect(ctx context.Context, session *zkstore.Session, re
 	}
 
 	response := request.ResponseKind().(*kmsg.ElectLeadersResponse)
-	for _, partitions := range byTopic(sortedPartitions(results)) {
-		topic := kmsg.NewElectLeadersResponseTopic()
-		topic.Topic = partitions[0].Topic
-		for _, p := range partitions {
-			partition := kmsg.NewElectLeadersResponseTopicPartition()
-			partition.Partition, partition.ErrorCode, partition.ErrorMessage = p.Index, meta.ErrorCode(results[p]), meta.ErrorMessage(results[p])
-			topic.Partitions = append(topic.Partitions, partition)
-		}
-		response.Topics = append(response.Topics, topic)
-	}
+	response.Topics = metaops.AnswerElections(metaops.Verdicts(results))
 	return response, nil
 }
 

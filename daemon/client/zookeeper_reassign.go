@@ -11,6 +11,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"klamm/daemon/internal/meta"
+	"klamm/daemon/internal/metaops"
 	"klamm/daemon/internal/zkstore"
 )
 
@@ -68,16 +69,7 @@ func (r *zooKeeperRoute) reassign(ctx context.Context, session *zkstore.Session,
 	}
 
 	response := request.ResponseKind().(*kmsg.AlterPartitionAssignmentsResponse)
-	for _, partitions := range byTopic(sortedPartitions(results)) {
-		topic := kmsg.NewAlterPartitionAssignmentsResponseTopic()
-		topic.Topic = partitions[0].Topic
-		for _, p := range partitions {
-			partition := kmsg.NewAlterPartitionAssignmentsResponseTopicPartition()
-			partition.Partition, partition.ErrorCode, partition.ErrorMessage = p.Index, meta.ErrorCode(results[p]), meta.ErrorMessage(results[p])
-			topic.Partitions = append(topic.Partitions, partition)
-		}
-		response.Topics = append(response.Topics, topic)
-	}
+	response.Topics = metaops.AnswerReassignments(metaops.Verdicts(results))
 	return response, nil
 }
 
@@ -202,7 +194,7 @@ func noteUptake(ctx context.Context, session *zkstore.Session, waiting plan) (bo
 func (r *zooKeeperRoute) handToController(ctx context.Context, targets plan, timeoutMillis int32, results outcomes) error {
 	request := kmsg.NewPtrAlterPartitionAssignmentsRequest()
 	request.TimeoutMillis = timeoutMillis
-	for _, partitions := range byTopic(sortedPartitions(targets)) {
+	for _, partitions := range meta.ByTopic(targets) {
 		topic := kmsg.NewAlterPartitionAssignmentsRequestTopic()
 		topic.Topic = partitions[0].Topic
 		for _, p := range partitions {
@@ -266,16 +258,6 @@ func listReassignments(ctx context.Context, session *zkstore.Session, request *k
 	}
 
 	response := request.ResponseKind().(*kmsg.ListPartitionReassignmentsResponse)
-	for _, partitions := range byTopic(sortedPartitions(moves)) {
-		topic := kmsg.NewListPartitionReassignmentsResponseTopic()
-		topic.Topic = partitions[0].Topic
-		for _, p := range partitions {
-			partition := kmsg.NewListPartitionReassignmentsResponseTopicPartition()
-			partition.Partition, partition.Replicas = p.Index, meta.Int32s(moves[p].Replicas)
-			partition.AddingReplicas, partition.RemovingReplicas = meta.Int32s(moves[p].Adding), meta.Int32s(moves[p].Removing)
-			topic.Partitions = append(topic.Partitions, partition)
-		}
-		response.Topics = append(response.Topics, topic)
-	}
+	response.Topics = metaops.ListMoves(moves)
 	return response, nil
 }

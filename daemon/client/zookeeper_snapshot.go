@@ -84,18 +84,6 @@ func topicsOf(partitions []meta.PartitionID) []string {
 	return slices.Compact(names)
 }
 
-// byTopic splits sorted partitions into one run per topic.
-func byTopic(partitions []meta.PartitionID) [][]meta.PartitionID {
-	var runs [][]meta.PartitionID
-	for i, p := range partitions {
-		if i == 0 || p.Topic != partitions[i-1].Topic {
-			runs = append(runs, nil)
-		}
-		runs[len(runs)-1] = append(runs[len(runs)-1], p)
-	}
-	return runs
-}
-
 func sortedPartitions[V any](byPartition map[meta.PartitionID]V) []meta.PartitionID {
 	return slices.SortedFunc(maps.Keys(byPartition), meta.PartitionID.Compare)
 }

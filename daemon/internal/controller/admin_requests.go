@@ -10,20 +10,11 @@ import (
 
 	"klamm/daemon/internal/controller/decide"
 	"klamm/daemon/internal/meta"
+	"klamm/daemon/internal/metaops"
 )
 
 // elections is indexed by an ElectLeaders request's type.
 var elections = []func(*decide.State, meta.PartitionID) error{(*decide.State).ElectPreferred, (*decide.State).ElectUnclean}
-
-// verdict is how a request went for one partition.
-type verdict struct {
-	partition meta.PartitionID
-	err       error
-}
-
-func verdictsByTopic(verdicts []verdict) [][]verdict {
-	return groupBy(verdicts, func(v verdict) string { return v.partition.Topic })
-}
 
 // ElectLeaders holds preferred or unclean elections, for the named partitions or for all that need one.
 func (c *Controller) ElectLeaders(ctx context.Context, request *kmsg.ElectLeadersRequest) *kmsg.ElectLeadersResponse {
@@ -38,7 +29,7 @@ func (c *Controller) ElectLeaders(ctx context.Context, request *kmsg.ElectLeader
 	slices.SortFunc(named, meta.PartitionID.Compare)
 	named = slices.Compact(named)
 
-	verdicts, err := ask(ctx, c.term.Load(), onceDelivered, func(state *decide.State) ([]verdict, error) {
+	verdicts, err := ask(ctx, c.term.Load(), onceDelivered, func(state *decide.State) ([]metaops.Verdict, error) {
 		if request.ElectionType < 0 || int(request.ElectionType) >= len(elections) {
 			return nil, meta.Refuse(kerr.InvalidRequest, "Election type %d is unknown; use 0 for preferred or 1 for unclean.", request.ElectionType)
 		}
@@ -46,10 +37,10 @@ func (c *Controller) ElectLeaders(ctx context.Context, request *kmsg.ElectLeader
 		if all {
 			partitions = state.Partitions()
 		}
-		var verdicts []verdict
+		var verdicts []metaops.Verdict
 		for _, id := range partitions {
 			if err := elections[request.ElectionType](state, id); !all || !errors.Is(err, kerr.ElectionNotNeeded) {
-				verdicts = append(verdicts, verdict{id, err})
+				verdicts = append(verdicts, metaops.Verdict{Partition: id, Err: err})
 			}
 		}
 		return verdicts, nil
@@ -57,19 +48,10 @@ func (c *Controller) ElectLeaders(ctx context.Context, request *kmsg.ElectLeader
 	response := request.ResponseKind().(*kmsg.ElectLeadersResponse)
 	if response.ErrorCode = meta.ErrorCode(err); err != nil {
 		for _, id := range named { // version 0 has no other place for it
-			verdicts = append(verdicts, verdict{id, err})
+			verdicts = append(verdicts, metaops.Verdict{Partition: id, Err: err})
 		}
 	}
-	for _, verdicts := range verdictsByTopic(verdicts) {
-		topic := kmsg.NewElectLeadersResponseTopic()
-		topic.Topic = verdicts[0].partition.Topic
-		for _, v := range verdicts {
-			p := kmsg.NewElectLeadersResponseTopicPartition()
-			p.Partition, p.ErrorCode, p.ErrorMessage = v.partition.Index, meta.ErrorCode(v.err), meta.ErrorMessage(v.err)
-			topic.Partitions = append(topic.Partitions, p)
-		}
-		response.Topics = append(response.Topics, topic)
-	}
+	response.Topics = metaops.AnswerElections(verdicts)
 	return response
 }
 
@@ -91,20 +73,11 @@ func (c *Controller) AlterPartitionAssignments(ctx context.Context, request *kms
 
 	response := request.ResponseKind().(*kmsg.AlterPartitionAssignmentsResponse)
 	response.ErrorCode, response.ErrorMessage = meta.ErrorCode(err), meta.ErrorMessage(err)
-	verdicts := make([]verdict, len(outcomes))
+	verdicts := make([]metaops.Verdict, len(outcomes))
 	for i, outcome := range outcomes {
-		verdicts[i] = verdict{moves[i].Partition, outcome}
+		verdicts[i] = metaops.Verdict{Partition: moves[i].Partition, Err: outcome}
 	}
-	for _, verdicts := range verdictsByTopic(verdicts) {
-		topic := kmsg.NewAlterPartitionAssignmentsResponseTopic()
-		topic.Topic = verdicts[0].partition.Topic
-		for _, v := range verdicts {
-			p := kmsg.NewAlterPartitionAssignmentsResponseTopicPartition()
-			p.Partition, p.ErrorCode, p.ErrorMessage = v.partition.Index, meta.ErrorCode(v.err), meta.ErrorMessage(v.err)
-			topic.Partitions = append(topic.Partitions, p)
-		}
-		response.Topics = append(response.Topics, topic)
-	}
+	response.Topics = metaops.AnswerReassignments(verdicts)
 	return response
 }
 
@@ -113,28 +86,20 @@ func (c *Controller) ListPartitionReassignments(ctx context.Context, request *km
 	ctx, cancel := withTimeout(ctx, request.TimeoutMillis)
 	defer cancel()
 	moves, err := ask(ctx, c.term.Load(), onceCommitted, func(state *decide.State) ([]*decide.PartitionState, error) { return state.Moves(), nil })
-	if request.Topics != nil {
-		named := map[meta.PartitionID]bool{}
-		for _, topic := range request.Topics {
-			for _, index := range topic.Partitions {
-				named[meta.PartitionID{Topic: topic.Topic, Index: index}] = true
-			}
+	named := map[meta.PartitionID]bool{}
+	for _, topic := range request.Topics {
+		for _, index := range topic.Partitions {
+			named[meta.PartitionID{Topic: topic.Topic, Index: index}] = true
 		}
-		moves = slices.DeleteFunc(moves, func(move *decide.PartitionState) bool { return !named[move.ID] })
+	}
+	listed := map[meta.PartitionID]meta.Assignment{}
+	for _, move := range moves {
+		if request.Topics == nil || named[move.ID] {
+			listed[move.ID] = move.Assignment
+		}
 	}
 
 	response := request.ResponseKind().(*kmsg.ListPartitionReassignmentsResponse)
-	response.ErrorCode, response.ErrorMessage = meta.ErrorCode(err), meta.ErrorMessage(err)
-	for _, moves := range groupBy(moves, func(move *decide.PartitionState) string { return move.ID.Topic }) {
-		topic := kmsg.NewListPartitionReassignmentsResponseTopic()
-		topic.Topic = moves[0].ID.Topic
-		for _, move := range moves {
-			p := kmsg.NewListPartitionReassignmentsResponseTopicPartition()
-			p.Partition = move.ID.Index
-			p.Replicas, p.AddingReplicas, p.RemovingReplicas = meta.Int32s(move.Replicas), meta.Int32s(move.Adding), meta.Int32s(move.Removing)
-			topic.Partitions = append(topic.Partitions, p)
-		}
-		response.Topics = append(response.Topics, topic)
-	}
+	response.ErrorCode, response.ErrorMessage, response.Topics = meta.ErrorCode(err), meta.ErrorMessage(err), metaops.ListMoves(listed)
 	return response
 }

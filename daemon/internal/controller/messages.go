@@ -56,7 +56,7 @@ func (o origin) leaderAndISR(message decide.Message) *kmsg.LeaderAndISRRequest {
 		request.Type = typeFull
 	}
 	leaders := map[meta.BrokerID]bool{}
-	for _, roles := range groupBy(message.Roles, func(role decide.Role) meta.TopicID { return role.TopicID }) {
+	for _, roles := range meta.GroupBy(message.Roles, func(role decide.Role) meta.TopicID { return role.TopicID }) {
 		topic := kmsg.NewLeaderAndISRRequestTopicState()
 		topic.Topic, topic.TopicID = roles[0].ID.Topic, roles[0].TopicID
 		topic.PartitionStates = make([]kmsg.LeaderAndISRRequestTopicPartition, len(roles))
@@ -84,7 +84,7 @@ func (o origin) leaderAndISR(message decide.Message) *kmsg.LeaderAndISRRequest {
 func (o origin) updateMetadata(message decide.Message) kmsg.Request {
 	request := kmsg.NewPtrUpdateMetadataRequest()
 	request.ControllerID, request.ControllerEpoch, request.BrokerEpoch = int32(o.controller), int32(o.epoch), int64(message.To.Epoch)
-	for _, states := range groupBy(message.Metadata, func(state *decide.PartitionState) meta.TopicID { return state.TopicID }) {
+	for _, states := range meta.GroupBy(message.Metadata, func(state *decide.PartitionState) meta.TopicID { return state.TopicID }) {
 		topic := kmsg.NewUpdateMetadataRequestTopicState()
 		topic.Topic, topic.TopicID = states[0].ID.Topic, states[0].TopicID
 		topic.PartitionStates = make([]kmsg.UpdateMetadataRequestTopicPartition, len(states))
@@ -134,7 +134,7 @@ func liveBroker(broker meta.Broker) kmsg.UpdateMetadataRequestLiveBroker {
 func (o origin) stopReplica(message decide.Message) *kmsg.StopReplicaRequest {
 	request := kmsg.NewPtrStopReplicaRequest()
 	request.ControllerID, request.ControllerEpoch, request.BrokerEpoch = int32(o.controller), int32(o.epoch), int64(message.To.Epoch)
-	for _, stops := range groupBy(message.Stops, func(stop decide.Stop) string { return stop.Partition.Topic }) {
+	for _, stops := range meta.GroupBy(message.Stops, func(stop decide.Stop) string { return stop.Partition.Topic }) {
 		topic := kmsg.NewStopReplicaRequestTopic()
 		topic.Topic = stops[0].Partition.Topic
 		for _, stop := range stops {
@@ -152,20 +152,4 @@ func recoveryState(recovering bool) int8 {
 		return 1
 	}
 	return 0
-}
-
-// groupBy gathers the items that share a key, in order of first appearance.
-func groupBy[T any, K comparable](items []T, key func(T) K) [][]T {
-	var groups [][]T
-	places := map[K]int{}
-	for _, item := range items {
-		k := key(item)
-		place, seen := places[k]
-		if !seen {
-			place = len(groups)
-			places[k], groups = place, append(groups, nil)
-		}
-		groups[place] = append(groups[place], item)
-	}
-	return groups
 }

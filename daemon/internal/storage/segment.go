@@ -81,7 +81,7 @@ func (s *segment) fits(batch record.Batch, position int64, settings *config.Topi
 	return position == 0 || position+int64(batch.Size()) <= min(settings.SegmentBytes, math.MaxInt32)
 }
 
-// indexesFull keeps the time index's last slot for seal.
+// indexesFull keeps the time index's last slot for the largest timestamp.
 func (s *segment) indexesFull(settings *config.Topic) bool {
 	return s.offsets.count() >= settings.SegmentIndexBytes/offsetEntryBytes ||
 		s.times.count() >= settings.SegmentIndexBytes/timeEntryBytes-1
