@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"klamm/daemon/internal/meta"
 	"klamm/daemon/internal/vfs"
@@ -86,6 +87,22 @@ func TestLogsConvergeAfterQuickElections(t *testing.T) {
 		if got := n.contents(); !slices.Equal(got, want) {
 			t.Errorf("broker %d holds %v, want %v", n.Self, got, want)
 		}
+	}
+}
+
+func TestAFollowerDropsItsOwnEpochThoughTheSharedOneIsLongerOnTheLeader(t *testing.T) {
+	c := newTrio(t, nil)
+	c.elect(0, ids(0, 1))
+	c.brokers[0].write(AcksLeader, "a")
+	c.catchUp(1)
+	c.brokers[0].write(AcksLeader, "b")
+	c.elect(1, ids(1))
+	c.brokers[1].write(AcksLeader, "x")
+	c.elect(0, ids(0))
+	c.brokers[0].write(AcksLeader, "c")
+	c.catchUp(1)
+	if got, want := c.brokers[1].contents(), []string{"a@0", "b@0", "c@2"}; !slices.Equal(got, want) {
+		t.Fatalf("the follower holds %v, want %v", got, want)
 	}
 }
 
@@ -171,21 +188,24 @@ func TestAProposedMemberHoldsTheHighWatermarkUntilItIsRefused(t *testing.T) {
 }
 
 func TestBelowMinISRNothingIsAcknowledgedOrCommitted(t *testing.T) {
-	c := newTrio(t, map[string]string{"min.insync.replicas": "2"})
-	c.elect(0, ids(0, 1))
-	leader := c.brokers[0]
-	receipt := leader.write(AcksAll, "waiting")
-	leader.reviewAfter(lagMax + time.Second)
-	leader.answerProposals(nil)
-	wantOutcome(t, receipt, kerr.NotEnoughReplicasAfterAppend)
-	_, err := leader.partition().Append(batchOf("refused"), AcksAll)
-	wantError(t, err, kerr.NotEnoughReplicas)
-	leader.write(AcksLeader, "unsafe")
-	leader.wantHighWatermark(0)
+	synctest.Test(t, func(t *testing.T) {
+		c := newTrio(t, map[string]string{"min.insync.replicas": "2"})
+		c.elect(0, ids(0, 1))
+		leader := c.brokers[0]
+		receipt := leader.write(AcksAll, "waiting")
+		time.Sleep(lagMax + time.Second)
+		leader.Review()
+		leader.answerProposals(nil)
+		wantOutcome(t, receipt, kerr.NotEnoughReplicasAfterAppend)
+		_, err := leader.partition().Append(batchOf("refused"), AcksAll)
+		wantError(t, err, kerr.NotEnoughReplicas)
+		leader.write(AcksLeader, "unsafe")
+		leader.wantHighWatermark(0)
 
-	c.catchUp(1)
-	leader.answerProposals(nil)
-	leader.wantHighWatermark(2)
+		c.catchUp(1)
+		leader.answerProposals(nil)
+		leader.wantHighWatermark(2)
+	})
 }
 
 func TestAFollowerJoinsOnlyPastTheStartOfTheEpoch(t *testing.T) {
@@ -200,6 +220,56 @@ func TestAFollowerJoinsOnlyPastTheStartOfTheEpoch(t *testing.T) {
 	leader.wantProposal()
 	c.pull(2)
 	leader.wantProposal(0, 1, 2)
+}
+
+func TestAFollowerThatWasLevelAMomentAgoJoinsOnlyWithAllThatIsCommitted(t *testing.T) {
+	for name, test := range map[string]struct {
+		meanwhile func(*trio)
+		fetchFrom Tail
+	}{
+		"short of the epoch's start": {func(*trio) {}, Tail{Epoch: 1, LastEpoch: meta.NoLeaderEpoch}},
+		"short of the high watermark": {func(c *trio) {
+			c.brokers[1].write(AcksLeader, "b")
+			c.catchUp(0)
+			c.brokers[1].wantHighWatermark(2)
+		}, Tail{Epoch: 1, Offset: 1}},
+	} {
+		t.Run(name, func(t *testing.T) {
+			synctest.Test(t, func(t *testing.T) {
+				c := newTrio(t, nil)
+				c.elect(0, ids(0, 1))
+				c.brokers[0].write(AcksLeader, "a")
+				c.pull(1)
+				c.elect(1, ids(0, 1))
+				leader := c.brokers[1]
+				c.catchUp(2)
+				leader.answerProposals(kerr.IneligibleReplica)
+				test.meanwhile(c)
+				time.Sleep(2 * barTime)
+				leader.fetchOnce(2, test.fetchFrom, 100)
+				leader.wantProposal()
+				c.catchUp(2)
+				leader.wantProposal(0, 1, 2)
+			})
+		})
+	}
+}
+
+func TestAProposalNamesTheRegistrationThatCaughtUp(t *testing.T) {
+	c := newTrio(t, nil)
+	c.elect(0, ids(0))
+	leader := c.brokers[0]
+	leader.fetchOnce(1, Tail{LastEpoch: meta.NoLeaderEpoch}, 200)
+	leader.fetchOnce(1, Tail{LastEpoch: meta.NoLeaderEpoch}, 300)
+	var named []kmsg.AlterPartitionRequestTopicPartitionNewEpochISR
+	leader.verdict = func(asked kmsg.AlterPartitionRequestTopicPartition) kmsg.AlterPartitionResponseTopicPartition {
+		named = asked.NewEpochISR
+		return kmsg.AlterPartitionResponseTopicPartition{ErrorCode: kerr.IneligibleReplica.Code}
+	}
+	wantError(t, leader.proposer.put(t.Context(), leader.proposer.take()), nil)
+	if len(named) != 2 || named[1].BrokerID != 1 || named[1].BrokerEpoch != 200 {
+		t.Fatalf("the controller was asked for %+v", named)
+	}
 }
 
 func TestAFetchFromAReplacedProcessProvesNothing(t *testing.T) {
@@ -259,6 +329,16 @@ func TestStaleOrdersAreRefused(t *testing.T) {
 	if n.Store.Log(orders) != nil {
 		t.Fatal("the log outlived its deletion")
 	}
+}
+
+func TestAStaleOrderDoesNotMakeAFollowerLeadAgain(t *testing.T) {
+	c := newTrio(t, nil)
+	c.elect(0, ids(0, 1))
+	stale := c.state
+	c.elect(1, ids(0, 1))
+	wantError(t, c.brokers[0].direct(ordersID, stale), kerr.StaleControllerEpoch)
+	_, err := c.brokers[0].partition().Append(batchOf("refused"), AcksLeader)
+	wantError(t, err, kerr.NotLeaderForPartition)
 }
 
 func TestARecreatedTopicStartsEmptyAndTheOldDataIsKept(t *testing.T) {
