@@ -19,6 +19,7 @@ import (
 func FuzzTextFiles(f *testing.F) {
 	f.Add([]byte("0\n2\norders 0 17\naudit 3 0\n"))
 	f.Add([]byte("0\n2\n0 0\n3 12\n"))
+	f.Add([]byte("0\n2\n0 1\n1 1")) // an epoch that wrote nothing
 	f.Add(encodeTopicID(ordersID))
 	f.Fuzz(func(t *testing.T, data []byte) {
 		if offsets, err := decodeOffsets(data); err == nil {
@@ -26,10 +27,10 @@ func FuzzTextFiles(f *testing.F) {
 			check(t, err)
 			equal(t, "whether the offsets are the same", maps.Equal(again, offsets), true)
 		}
-		if list, err := DecodeEpochs(data); err == nil {
-			again, err := DecodeEpochs(EncodeEpochs(list))
+		if history, err := decodeEpochs(data); err == nil {
+			again, err := decodeEpochs(history.encode())
 			check(t, err)
-			equal(t, "whether the epochs are the same", slices.Equal(again, list), true)
+			equal(t, "whether the epochs are the same", slices.Equal(again.entries, history.entries), true)
 		}
 		if id, err := decodeTopicID(data); err == nil {
 			again, err := decodeTopicID(encodeTopicID(id))

@@ -48,6 +48,10 @@ func (w *world) obey(words []string) {
 	case "log-ends": // BROKER EPOCH OFFSET; with a negative offset it does not answer
 		numbers := w.ids(strings.Join(args, ","))
 		w.logs[numbers[0]] = decide.LogEnd{LastEpoch: meta.LeaderEpoch(numbers[1]), Offset: meta.Offset(numbers[2])}
+	case "late-answer": // PARTITION BROKER LEADER-EPOCH OFFSET
+		numbers := w.ids(strings.Join(args[1:], ","))
+		end := decide.LogEnd{Partition: w.partition(args[0]), LeaderEpoch: meta.LeaderEpoch(numbers[1]), Offset: meta.Offset(numbers[2])}
+		w.tell(func(s *decide.State) { s.LogsEnded(numbers[0], w.brokers[numbers[0]].Epoch, []decide.LogEnd{end}) })
 	case "kill": // BROKER...
 		for _, id := range w.ids(strings.Join(args, ",")) {
 			delete(w.brokers, id)
