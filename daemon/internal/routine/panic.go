@@ -16,27 +16,27 @@ var ErrInternal = errors.New("internal error, please report it")
 func Contain(work func() error) (err error) {
 	defer func() {
 		if failure := recover(); failure != nil {
-			err = bugOf(failure)
+			err = mishapOf(failure)
 		}
 	}()
 	return work()
 }
 
-// bug is a panic with the place where it began.
-type bug struct { //nolint:errname // It is matched as ErrInternal, never by its type.
+// mishap is a panic with the place where it began.
+type mishap struct {
 	failure any
 	site    string
 }
 
-func (b *bug) Error() string { return fmt.Sprintf("%v: %v, at %s", ErrInternal, b.failure, b.site) }
-func (b *bug) Unwrap() error { return ErrInternal }
+func (m *mishap) Error() string { return fmt.Sprintf("%v: %v, at %s", ErrInternal, m.failure, m.site) }
+func (m *mishap) Unwrap() error { return ErrInternal }
 
-// bugOf must be called by the deferred function that recovered the failure.
-func bugOf(failure any) *bug {
-	if passedOn, ok := failure.(*bug); ok {
+// mishapOf must be called by the deferred function that recovered the failure.
+func mishapOf(failure any) *mishap {
+	if passedOn, ok := failure.(*mishap); ok {
 		return passedOn
 	}
-	const skipped, named = 3, 4 // runtime.Callers, bugOf and the deferred function
+	const skipped, named = 3, 4 // runtime.Callers, mishapOf and the deferred function
 	var callers [16]uintptr
 	var places []string
 	frames := runtime.CallersFrames(callers[:runtime.Callers(skipped, callers[:])])
@@ -46,5 +46,5 @@ func bugOf(failure any) *bug {
 			places = append(places, fmt.Sprintf("%s:%d", filepath.Base(frame.File), frame.Line))
 		}
 	}
-	return &bug{failure, strings.Join(places, " from ")}
+	return &mishap{failure, strings.Join(places, " from ")}
 }
