@@ -7,9 +7,9 @@ import (
 	"sync/atomic"
 	"time"
 
-	"klamm/daemon/internal/routine"
-
 	"github.com/go-zookeeper/zk"
+
+	"klamm/daemon/internal/routine"
 )
 
 // readsInFlightMax is enough to hide the round trip to ZooKeeper.
@@ -55,6 +55,9 @@ func (s *Session) Children(ctx context.Context, path string) ([]string, error) {
 
 // GetMany reads znodes concurrently. One that is absent comes back as the zero Node.
 func (s *Session) GetMany(ctx context.Context, paths []string) ([]Node, error) {
+	if len(paths) >= bulkReadsMin {
+		return s.getInBulk(ctx, paths)
+	}
 	return readMany(ctx, paths, s.Get)
 }
 
@@ -66,14 +69,18 @@ func (s *Session) Sync(ctx context.Context) error {
 }
 
 func readMany[T any](ctx context.Context, paths []string, read func(context.Context, string) (T, error)) ([]T, error) {
-	results := make([]T, len(paths))
+	return readEach(ctx, len(paths), func(ctx context.Context, i int) (T, error) { return read(ctx, paths[i]) })
+}
+
+func readEach[T any](ctx context.Context, count int, read func(context.Context, int) (T, error)) ([]T, error) {
+	results := make([]T, count)
 	readers, ctx := routine.NewGroupContext(ctx, routine.Unlimited)
 	var taken atomic.Int64
-	for range min(len(paths), readsInFlightMax) {
+	for range min(count, readsInFlightMax) {
 		readers.Go(func() error {
-			for i := taken.Add(1) - 1; i < int64(len(paths)); i = taken.Add(1) - 1 {
+			for i := int(taken.Add(1)) - 1; i < count; i = int(taken.Add(1)) - 1 {
 				var err error
-				if results[i], err = read(ctx, paths[i]); err != nil && !errors.Is(err, ErrNoNode) {
+				if results[i], err = read(ctx, i); err != nil && !errors.Is(err, ErrNoNode) {
 					return err
 				}
 			}

@@ -43,6 +43,7 @@ type Options struct {
 // A write whose context ends first may still take effect.
 type Session struct {
 	options  Options
+	servers  []string
 	chroot   string
 	protects bool // new znodes get ACLs
 	id       int64
@@ -82,7 +83,7 @@ func Connect(ctx context.Context, options Options) (*Session, error) {
 			return nil, err
 		}
 	}
-	s.spawn(func() { s.giveUpIfForgotten(servers) })
+	s.spawn(s.giveUpIfForgotten)
 	return s, nil
 }
 
@@ -91,7 +92,7 @@ func begin(ctx context.Context, servers []string, chroot string, options Options
 	// There must be time to try every server, even if all but one are silent.
 	handshakeTimeout := min(options.SessionTimeout, options.ConnectTimeout) / time.Duration(len(servers)+1)
 	s := &Session{
-		options: options, chroot: chroot, protects: options.Access.Protect, link: newLink(lifetime, options.Access.Dialer, handshakeTimeout),
+		options: options, servers: servers, chroot: chroot, protects: options.Access.Protect, link: newLink(lifetime, options.Access.Dialer, handshakeTimeout),
 		ended: lifetime.Done(), end: end, connected: make(chan struct{}),
 	}
 	conn, events, err := zk.Connect(servers, options.SessionTimeout, zk.WithHostProvider(s.link), zk.WithDialer(s.link.dial),
@@ -230,7 +231,7 @@ func (s *Session) whenConnected() <-chan struct{} {
 // declare expired, as happens when its data was wiped or restored from a
 // backup. The sign is that it goes on granting new sessions meanwhile. A mere
 // outage ends nothing, however long: the session is still good afterwards.
-func (s *Session) giveUpIfForgotten(servers []string) {
+func (s *Session) giveUpIfForgotten() {
 	ticker := time.NewTicker(s.options.SessionTimeout / 2)
 	defer ticker.Stop()
 	suspectedAt := 0 // the value of connections when a new session was last granted in place of ours
@@ -240,7 +241,7 @@ func (s *Session) giveUpIfForgotten(servers []string) {
 			return
 		case <-ticker.C:
 		}
-		if !s.link.turnedAway() || !s.grantsNewSession(servers) {
+		if !s.link.turnedAway() || !s.grantsNewSession() {
 			continue
 		}
 		s.mu.Lock()
@@ -255,10 +256,15 @@ func (s *Session) giveUpIfForgotten(servers []string) {
 	}
 }
 
-func (s *Session) grantsNewSession(servers []string) bool {
+// beginAnother begins a short-lived session with the same servers. It logs nothing.
+func (s *Session) beginAnother(ctx context.Context) (*Session, error) {
 	options := s.options
 	options.FailFast, options.Log = true, slog.New(slog.DiscardHandler)
-	probe, err := begin(s.link.session, servers, "", options)
+	return begin(ctx, s.servers, "", options)
+}
+
+func (s *Session) grantsNewSession() bool {
+	probe, err := s.beginAnother(s.link.session)
 	if err != nil {
 		s.options.Log.Debug("ZooKeeper is not serving", "error", err)
 		return false

@@ -7,9 +7,9 @@ import (
 	"slices"
 	"sync"
 
-	"klamm/daemon/internal/routine"
-
 	"github.com/go-zookeeper/zk"
+
+	"klamm/daemon/internal/routine"
 )
 
 // Watcher reads znodes and marks each as dirty when it next changes. To hear
