@@ -86,7 +86,7 @@ func directorySettings(b *Broker) []setting {
 		{name: "log.dir", synonymOf: "log.dirs", kind: text, preset: "/tmp/kafka-logs",
 			doc: "Read if `log.dirs` is unset. The default does not survive a reboot on most systems."},
 		{name: "num.recovery.threads.per.data.dir", kind: integer, preset: "1", allowed: atLeast(1), into: &b.RecoveryThreadsPerDir,
-			doc: "At least this many logs of each directory are opened at once at start-up; more if there are cores to spare."},
+			doc: "At least this many logs of each directory are opened at once at start-up; more after a clean stop, or if there are cores to spare."},
 		{name: "log.flush.scheduler.interval.ms", synonymOf: "log.flush.interval.ms", kind: long, preset: longMax, allowed: atLeast(1),
 			doc: "Read if `log.flush.interval.ms` is unset."},
 		{name: "log.flush.offset.checkpoint.interval.ms", kind: integer, preset: "60000", allowed: atLeast(1), into: &b.RecoveryPointCheckpointInterval,

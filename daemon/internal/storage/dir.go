@@ -13,6 +13,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 
 	"klamm/daemon/internal/meta"
+	"klamm/daemon/internal/routine"
 	"klamm/daemon/internal/vfs"
 )
 
@@ -101,6 +102,7 @@ func (d *logDir) survey() ([]*Log, error) {
 		return nil, err
 	}
 	var partitions []*Log
+	lookers := routine.NewGroup(cleanLoadersPerDir)
 	for _, entry := range entries {
 		name, path := entry.Name(), d.root.join(entry.Name())
 		id, ok := meta.ParsePartitionID(name)
@@ -110,9 +112,10 @@ func (d *logDir) survey() ([]*Log, error) {
 		case entry.Type().IsRegular() || name == "lost+found" || name == asideFolderName:
 		case ok && id.String() == name && meta.CheckTopicName(id.Topic) == nil:
 			l := newLog(d, id, name)
-			if l.isFuture, err = l.folder.isArriving(); err != nil {
-				return nil, err
-			}
+			lookers.Go(func() (err error) {
+				l.isFuture, err = l.folder.isArriving()
+				return err
+			})
 			partitions = append(partitions, l)
 		case isMarked(name, futureSuffix):
 			id, _ = meta.ParsePartitionID(name[:strings.LastIndexByte(name, '.')])
@@ -125,6 +128,9 @@ func (d *logDir) survey() ([]*Log, error) {
 		default:
 			d.store.logger.Warn("ignoring a folder that is not a partition; Kafka would refuse to start with it", "folder", path)
 		}
+	}
+	if err := lookers.Wait(); err != nil {
+		return nil, err
 	}
 	for _, c := range d.checkpoints() {
 		if err := d.readCheckpoint(c); err != nil {

@@ -22,8 +22,12 @@ import (
 	"klamm/daemon/internal/vfs"
 )
 
-// closersPerDir is high because a file system commits concurrent syncs together.
-const closersPerDir = 32
+const (
+	// closersPerDir is high because a file system commits concurrent syncs together.
+	closersPerDir = 32
+	// cleanLoadersPerDir is high because loading a cleanly closed log is a chain of small reads.
+	cleanLoadersPerDir = 32
+)
 
 // Options is what a Store works with.
 type Options struct {
@@ -111,7 +115,7 @@ func (s *Store) Load(ctx context.Context) error {
 	}
 	// In order of name the directories take turns, so that every disk is busy.
 	slices.SortFunc(logs, compareLogs)
-	group, groupCtx := routine.NewGroupContext(ctx, len(s.dirs)*max(s.settings.Broker().RecoveryThreadsPerDir, min(2*runtime.GOMAXPROCS(0), 16)))
+	group, groupCtx := routine.NewGroupContext(ctx, len(s.dirs)*s.loadersPerDir())
 	for _, l := range logs {
 		group.Go(func() error {
 			if err := groupCtx.Err(); err != nil || l.dir.err() != nil {
@@ -132,6 +136,14 @@ func (s *Store) Load(ctx context.Context) error {
 		return err
 	}
 	return s.begin(logs)
+}
+
+func (s *Store) loadersPerDir() int {
+	loaders := cleanLoadersPerDir
+	if slices.ContainsFunc(s.onlineDirs(), func(d *logDir) bool { return !d.cleanStop }) {
+		loaders = min(2*runtime.GOMAXPROCS(0), 16) // Recovery reads whole segments.
+	}
+	return max(loaders, s.settings.Broker().RecoveryThreadsPerDir)
 }
 
 func (s *Store) begin(logs []*Log) error {
