@@ -5,7 +5,9 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"io/fs"
 	"log"
+	"os"
 	"strings"
 	"time"
 
@@ -90,23 +92,37 @@ func (c *crowd) operate(ctx context.Context) error {
 		return err
 	}
 	bystander := c.Brokers[(view.ControllerID+1)%3]
-	for _, step := range []struct {
-		name string
-		work func() error
-	}{
-		{"controlled shutdown", func() error { return bystander.Stop(ctx) }},
-		{"restart until in sync", func() error { return errors.Join(c.Start(ctx, bystander), c.await(ctx, allInSync)) }},
-		{"preferred election of a third", func() error { return c.electPreferred(ctx) }},
-		{"controller failover", func() error { return c.replaceController(ctx) }},
-	} {
-		if err := c.timed(c.title+step.name, step.work); err != nil {
+	step := func(name string, work func() error) error {
+		if err := c.timed(c.title+name, work); err != nil {
 			return err
 		}
-		if err := c.settle(ctx); err != nil {
-			return err
-		}
+		return c.settle(ctx)
 	}
-	return nil
+	if err := step("controlled shutdown", func() error { return bystander.Stop(ctx) }); err != nil {
+		return err
+	}
+	if err := readThrough(bystander.LogDir); err != nil {
+		return err
+	}
+	if err := step("restart until in sync", func() error { return errors.Join(c.Start(ctx, bystander), c.await(ctx, allInSync)) }); err != nil {
+		return err
+	}
+	if err := step("preferred election of a third", func() error { return c.electPreferred(ctx) }); err != nil {
+		return err
+	}
+	return step("controller failover", func() error { return c.replaceController(ctx) })
+}
+
+// readThrough puts a folder in the page cache. Some machines drop pages that have been idle
+// for a minute, which would give a cold start to whichever run took longer to get here.
+func readThrough(dir string) error {
+	files := os.DirFS(dir)
+	return fs.WalkDir(files, ".", func(path string, entry fs.DirEntry, err error) error {
+		if err == nil && !entry.IsDir() {
+			_, err = fs.ReadFile(files, path)
+		}
+		return err
+	})
 }
 
 func (c *crowd) await(ctx context.Context, check func([]testbed.Partition) error) error {
