@@ -43,30 +43,6 @@ func (p *Partition) considerAdmitting(f *follower, now time.Time) {
 	}
 }
 
-func (p *Partition) review(now time.Time) {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	if p.tenure == nil {
-		return
-	}
-	p.advanceHighWatermark(now)
-	if pending := p.tenure.proposal; pending != nil {
-		if now.Sub(pending.madeAt) > barTime {
-			p.manager.proposer.submit(p)
-		}
-		return
-	}
-	var laggards []meta.BrokerID
-	for _, f := range p.tenure.followers {
-		if f.end != p.log.EndOffset() && slices.Contains(p.state.ISR, f.id) && p.lags(f, now) {
-			laggards = append(laggards, f.id)
-		}
-	}
-	if len(laggards) > 0 {
-		p.propose(meta.Without(p.state.ISR, laggards...), now)
-	}
-}
-
 func (p *Partition) propose(isr []meta.BrokerID, now time.Time) {
 	brokerEpochs := make([]meta.BrokerEpoch, len(isr))
 	for i, id := range isr {

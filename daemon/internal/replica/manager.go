@@ -1,8 +1,8 @@
 // Package replica gives logs their roles. A leader takes writes, tracks its
 // followers and moves the high watermark; a follower copies and truncates.
 //
-// A partition has no goroutine. Locks are taken in this order: Manager.directing,
-// Partition.appending, Partition.mu; every other lock is a leaf.
+// A partition has no goroutine. Locks are taken in this order: Manager.directing or
+// Manager.reviewing, Partition.appending, Partition.mu; every other lock is a leaf.
 package replica
 
 import (
@@ -46,6 +46,10 @@ type Manager struct {
 	directing              sync.Mutex   // one of the controller's requests at a time
 	mu                     sync.RWMutex
 	partitions             map[meta.PartitionID]*Partition
+
+	reviewing   sync.Mutex // one Review at a time, so that each sees all that is unsettled
+	unsettledMu sync.Mutex
+	unsettled   []*Partition // those for the next Review
 }
 
 // NewManager starts with no partitions: a log on disk is not served until the controller names it.
@@ -104,12 +108,4 @@ func (m *Manager) Run(ctx context.Context) {
 		return nil
 	})
 	_ = duties.Wait() // Neither can fail.
-}
-
-// Review applies what changes without a request: the passing of time, settings, and who is alive.
-func (m *Manager) Review() {
-	now := time.Now()
-	for _, partition := range m.all() {
-		partition.review(now)
-	}
 }

@@ -26,6 +26,7 @@ type Partition struct {
 	state      meta.Leadership // the latest that the controller is known to have committed
 	tenure     *tenure         // nil unless leading
 	following  bool
+	reviewDue  bool // it is among the manager's unsettled
 	retired    bool // the log is gone; a successor may have taken the name
 	cursors    []*cursor
 }

@@ -86,7 +86,9 @@ func (f *follower) fetched(offset, leaderEnd meta.Offset, now time.Time) {
 }
 
 // advanceHighWatermark commits what every replica that could be elected holds.
+// It follows every append, fetch and change of ISR or epoch.
 func (p *Partition) advanceHighWatermark(now time.Time) {
+	defer p.askForReview()
 	committed, next := p.log.HighWatermark(), p.log.EndOffset()
 	// Below min ISR nothing is committed, so a replica that left on the way down still holds all that is.
 	// Replicas that are being added do not count, or a move would hide a small topic's writes while it lasts.
