@@ -48,6 +48,13 @@ func hiddenBelow(l *Log) meta.Offset {
 	return meta.NoOffset
 }
 
+// appendOffsetRow does without fmt, since one busy log has every row written again every few seconds.
+func appendOffsetRow(rows []byte, id meta.PartitionID, offset meta.Offset) []byte {
+	rows = append(append(rows, id.Topic...), ' ')
+	rows = append(strconv.AppendInt(rows, int64(id.Index), 10), ' ')
+	return append(strconv.AppendInt(rows, int64(offset), 10), '\n')
+}
+
 func decodeOffsets(data []byte) (map[meta.PartitionID]meta.Offset, error) {
 	rows, err := decodeTable(data, 3)
 	offsets := make(map[meta.PartitionID]meta.Offset, len(rows))
@@ -97,18 +104,18 @@ func (d *logDir) writeCheckpoint(c *checkpoint) error {
 	if c.current(logs) {
 		return nil
 	}
-	offsets := make(map[meta.PartitionID]meta.Offset, len(logs))
+	offsets := c.stored                 // for its room
+	if c.stored = nil; offsets == nil { // Unknown, should the write fail.
+		offsets = make(map[meta.PartitionID]meta.Offset, len(logs))
+	}
+	clear(offsets)
+	var rows []byte
 	for _, l := range logs {
 		if offset := c.offsetOf(l); offset != meta.NoOffset {
-			offsets[l.id] = offset
+			offsets[l.id], rows = offset, appendOffsetRow(rows, l.id, offset)
 		}
 	}
-	data := tableHeader(len(offsets))
-	for _, id := range slices.SortedFunc(maps.Keys(offsets), meta.PartitionID.Compare) {
-		data = fmt.Appendf(data, "%s %d %d\n", id.Topic, id.Index, offsets[id])
-	}
-	c.stored = nil // Unknown, should the write fail.
-	if err := vfs.ReplaceFile(d.root.fs, d.root.join(c.name), data); err != nil {
+	if err := vfs.ReplaceFile(d.root.fs, d.root.join(c.name), append(tableHeader(len(offsets)), rows...)); err != nil {
 		return err
 	}
 	c.stored = offsets

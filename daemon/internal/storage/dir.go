@@ -49,6 +49,7 @@ type logDir struct {
 
 	// Guarded by the store's mutex.
 	held     map[meta.PartitionID]*Log // futures too
+	inOrder  atomic.Pointer[[]*Log]    // the same, or nil after a change; any reader may set it
 	incoming map[meta.PartitionID]*Log // the logs that those follow
 	creating int
 	departed map[meta.PartitionID]bool // gone, though a checkpoint or a crash could still bring up the name
@@ -89,10 +90,28 @@ func (d *logDir) checkpoints() []*checkpoint {
 	return []*checkpoint{&d.recoveryPoints, &d.highWatermarks, &d.starts, &d.cleanedEnds}
 }
 
+// logs lists what the directory holds, in order of partition. The slice is shared.
 func (d *logDir) logs() []*Log {
 	d.store.mutex.RLock()
 	defer d.store.mutex.RUnlock()
-	return slices.AppendSeq(make([]*Log, 0, len(d.held)), maps.Values(d.held))
+	logs := d.inOrder.Load()
+	if logs == nil {
+		logs = new(slices.SortedFunc(maps.Values(d.held), compareLogs))
+		d.inOrder.Store(logs)
+	}
+	return *logs
+}
+
+// hold needs the store's mutex, as does letGo.
+func (d *logDir) hold(l *Log) {
+	d.held[l.id] = l
+	d.inOrder.Store(nil)
+}
+
+func (d *logDir) letGo(id meta.PartitionID) {
+	delete(d.held, id)
+	d.departed[id] = true
+	d.inOrder.Store(nil)
 }
 
 // survey reads the checkpoints and lists the logs and futures, which are yet to be loaded.

@@ -99,7 +99,7 @@ func (s *Store) establish(l *Log, topicID meta.TopicID) error {
 	}
 	s.mutex.Lock()
 	defer s.mutex.Unlock()
-	l.dir.held[l.id] = l
+	l.dir.hold(l)
 	s.flushWhenQuiet(l)
 	return nil
 }
@@ -229,8 +229,7 @@ func (l *Log) leave(move func() error) error {
 		d.root.dirty.Store(true)
 		d.store.mutex.Lock()
 		defer d.store.mutex.Unlock()
-		delete(d.held, l.id)
-		d.departed[l.id] = true
+		d.letGo(l.id)
 		d.store.wake()
 		return nil
 	})

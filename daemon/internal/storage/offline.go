@@ -4,7 +4,6 @@ import (
 	"bufio"
 	"encoding/binary"
 	"errors"
-	"fmt"
 	"io"
 	"maps"
 	"path/filepath"
@@ -217,7 +216,7 @@ func (r *IndexReader) Next() (IndexEntry, error) {
 func EncodeCheckpoint(offsets map[meta.PartitionID]meta.Offset) []byte {
 	data := tableHeader(len(offsets))
 	for _, id := range slices.SortedFunc(maps.Keys(offsets), meta.PartitionID.Compare) {
-		data = fmt.Appendf(data, "%s %d %d\n", id.Topic, id.Index, offsets[id])
+		data = appendOffsetRow(data, id, offsets[id])
 	}
 	return data
 }

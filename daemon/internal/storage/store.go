@@ -153,7 +153,7 @@ func (s *Store) begin(logs []*Log) error {
 	s.mutex.Lock()
 	for _, l := range logs {
 		if !l.dir.unread {
-			l.dir.held[l.id] = l
+			l.dir.hold(l)
 		}
 	}
 	s.mutex.Unlock()
@@ -294,7 +294,7 @@ func (s *Store) Dirs() []DirReport {
 	for i, d := range s.dirs {
 		report := DirReport{Path: d.root.path, Err: d.err(), TotalBytes: -1, UsableBytes: -1}
 		if report.Err == nil {
-			report.Logs = slices.SortedFunc(slices.Values(d.logs()), compareLogs)
+			report.Logs = slices.Clone(d.logs())
 			total, usable, err := d.root.fs.Space(d.root.path)
 			if report.Err = storageError(err); err == nil {
 				report.TotalBytes, report.UsableBytes = total, usable

@@ -87,8 +87,8 @@ func (l *Log) adopt(f *Log) {
 	l.endMove(f)
 	l.store.mutex.Lock()
 	defer l.store.mutex.Unlock()
-	delete(from.held, l.id)
-	from.departed[l.id], l.dir.held[l.id] = true, l
+	from.letGo(l.id)
+	l.dir.hold(l)
 }
 
 // renameFolder is durable.
