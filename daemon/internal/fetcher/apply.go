@@ -3,6 +3,7 @@ package fetcher
 import (
 	"context"
 	"errors"
+	"runtime"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kerr"
@@ -10,14 +11,24 @@ import (
 
 	"klamm/daemon/internal/meta"
 	"klamm/daemon/internal/replica"
+	"klamm/daemon/internal/routine"
 	"klamm/daemon/internal/wire"
 )
 
+// sharedBytesMin is the size of response from which checking and writing are worth more goroutines.
+const sharedBytesMin = 1 << 20
+
+// delivery is one partition's part of a response.
+type delivery struct {
+	to     *followed
+	answer *kmsg.FetchResponseTopicPartition
+	err    error
+}
+
 // apply gives each partition its part of a response. One that fails is paused, and the others go on.
 func (l *loop) apply(ctx context.Context, response *kmsg.FetchResponse) error {
-	now := time.Now()
+	var deliveries []delivery
 	var outOfRange []*followed
-	var trimmed []*replica.Partition
 	for t := range response.Topics {
 		topic := &response.Topics[t]
 		for p := range topic.Partitions {
@@ -27,12 +38,20 @@ func (l *loop) apply(ctx context.Context, response *kmsg.FetchResponse) error {
 			case answer.ErrorCode == kerr.OffsetOutOfRange.Code:
 				outOfRange = append(outOfRange, f)
 			default:
-				l.conclude(f, l.applyPartition(f, answer, now), now)
-				if f.partition.StartOffset() > f.asked.StartOffset {
-					trimmed = append(trimmed, f.partition)
-					l.session.touch(f)
-				}
+				deliveries = append(deliveries, delivery{to: f, answer: answer})
 			}
+		}
+	}
+	now := time.Now()
+	deliver(deliveries)
+	var trimmed []*replica.Partition
+	for _, d := range deliveries {
+		f := d.to
+		l.account(f, d.answer, now)
+		l.conclude(f, d.err, now)
+		if f.partition.StartOffset() > f.asked.StartOffset {
+			trimmed = append(trimmed, f.partition)
+			l.session.touch(f)
 		}
 	}
 	// The next request tells the leader of the new start offsets, and it may then promise that they hold.
@@ -45,23 +64,49 @@ func (l *loop) apply(ctx context.Context, response *kmsg.FetchResponse) error {
 	return l.realign(ctx, outOfRange)
 }
 
-func (l *loop) applyPartition(f *followed, answer *kmsg.FetchResponseTopicPartition, now time.Time) error {
-	if err := kerr.ErrorForCode(answer.ErrorCode); err != nil {
-		return err
+// deliver works on several logs at once if there is much to write, as there is for a follower that is catching up.
+func deliver(deliveries []delivery) {
+	var sizeBytes int
+	for _, d := range deliveries {
+		sizeBytes += len(d.answer.RecordBatches)
 	}
-	if diverged := answer.DivergingEpoch; diverged.EndOffset >= 0 {
+	if sizeBytes < sharedBytesMin {
+		for i := range deliveries {
+			deliveries[i].store()
+		}
+		return
+	}
+	writers := routine.NewGroup(runtime.GOMAXPROCS(0))
+	for i := range deliveries {
+		writers.Go(func() error { deliveries[i].store(); return nil })
+	}
+	_ = writers.Wait() // Every error is in its delivery.
+}
+
+func (d *delivery) store() {
+	f, answer := d.to, d.answer
+	switch diverged := answer.DivergingEpoch; {
+	case answer.ErrorCode != 0:
+		d.err = kerr.ErrorForCode(answer.ErrorCode)
+	case diverged.EndOffset >= 0:
+		d.err = f.partition.Reconcile(f.asked, wire.EpochEnd{Epoch: meta.LeaderEpoch(diverged.Epoch), End: meta.Offset(diverged.EndOffset)})
+	default:
+		d.err = f.partition.Replicate(f.asked, answer.RecordBatches, meta.Offset(answer.HighWatermark), meta.Offset(answer.LogStartOffset))
+	}
+}
+
+// account tells the session and the throttle of an answer.
+func (l *loop) account(f *followed, answer *kmsg.FetchResponseTopicPartition, now time.Time) {
+	diverged := answer.DivergingEpoch.EndOffset >= 0
+	if diverged || len(answer.RecordBatches) > 0 {
 		l.session.touch(f)
-		return f.partition.Reconcile(f.asked, wire.EpochEnd{Epoch: meta.LeaderEpoch(diverged.Epoch), End: meta.Offset(diverged.EndOffset)})
 	}
-	committed := meta.Offset(answer.HighWatermark)
-	f.lagging = f.asked.Offset < committed
-	if f.lagging && f.partition.Throttled() {
+	if diverged || answer.ErrorCode != 0 {
+		return
+	}
+	if f.lagging = f.asked.Offset < meta.Offset(answer.HighWatermark); f.lagging && f.partition.Throttled() {
 		l.replicas.FollowerThrottle.Spend(now, len(answer.RecordBatches))
 	}
-	if len(answer.RecordBatches) > 0 {
-		l.session.touch(f)
-	}
-	return f.partition.Replicate(f.asked, answer.RecordBatches, committed, meta.Offset(answer.LogStartOffset))
 }
 
 func (l *loop) conclude(f *followed, err error, now time.Time) {
