@@ -65,7 +65,7 @@ func (c *crowd) create(ctx context.Context, name string, partitions int) error {
 		if err := c.timed(c.title+"create, until they take writes", createAndWrite); err != nil {
 			return err
 		}
-		return c.settle(ctx)
+		return c.settle()
 	})
 	c.record(metric{c.title + "create, broker CPU until idle again", "s"}, whole.brokerCPU.Seconds())
 	return err
@@ -96,7 +96,7 @@ func (c *crowd) operate(ctx context.Context) error {
 		if err := c.timed(c.title+name, work); err != nil {
 			return err
 		}
-		return c.settle(ctx)
+		return c.settle()
 	}
 	if err := step("controlled shutdown", func() error { return bystander.Stop(ctx) }); err != nil {
 		return err
@@ -111,6 +111,20 @@ func (c *crowd) operate(ctx context.Context) error {
 		return err
 	}
 	return step("controller failover", func() error { return c.replaceController(ctx) })
+}
+
+// settle waits until the brokers have done what they put off, so that it is not charged to the next step.
+// The wait is limited, because Kafka does not always come to rest.
+func (c *crowd) settle() error {
+	// A sample outlasts the second for which Klamm puts off the syncs of new logs.
+	const sample, busyShare = 2 * time.Second, 0.1
+	for range len(c.topics) {
+		if share, err := c.idleFor(sample); err != nil || share <= busyShare {
+			return err
+		}
+	}
+	c.progress("the brokers are still busy; going on")
+	return nil
 }
 
 // readThrough puts a folder in the page cache. Some machines drop pages that have been idle

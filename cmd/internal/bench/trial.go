@@ -69,19 +69,6 @@ func (t *trial) timed(name string, work func() error) error {
 	return nil
 }
 
-// settle waits until the brokers have done what they put off, so that it is not charged to the next step.
-func (t *trial) settle(ctx context.Context) error {
-	// The sample outlasts the second for which Klamm puts off the syncs of new logs.
-	const sample, busyShare = 2 * time.Second, 0.1
-	return testbed.Until(ctx, func() error {
-		rest, err := t.idleFor(sample)
-		if err == nil && rest > busyShare {
-			return fmt.Errorf("each broker still uses %.0f%% of a core", 100*rest)
-		}
-		return err
-	})
-}
-
 // idleFor returns the share of a core that a broker uses while nothing is asked of it.
 func (t *trial) idleFor(sample time.Duration) (float64, error) {
 	idle, err := t.measure(func() error { time.Sleep(sample); return nil })
