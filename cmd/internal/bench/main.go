@@ -78,7 +78,7 @@ func main() {
 	flag.Var(&o.roundBytes, "size", "records written and read in each round")
 	flag.Var(&o.warmupBytes, "warmup", "traffic before the first measured round")
 	flag.IntVar(&o.rounds, "rounds", 5, "measured rounds; the median is reported")
-	flag.IntVar(&o.slowRounds, "slow-rounds", 3, "measured rounds of the work that takes Kafka tens of seconds")
+	flag.IntVar(&o.slowRounds, "slow-rounds", 3, "measured rounds of the work that takes tens of seconds")
 	flag.StringVar(&o.only, "only", "", "a comma-separated list of workloads (default: all)")
 	flag.BoolVar(&o.withoutKafka, "without-kafka", false, "measure only Klamm")
 	flag.DurationVar(&o.timeout, "timeout", 2*time.Hour, "give up after this long")

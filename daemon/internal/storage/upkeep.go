@@ -56,7 +56,7 @@ func (u *upkeep) whenFree(ctx context.Context, work func(context.Context) error)
 	return nil
 }
 
-// keptLogs lists, in no order, the logs that are open to upkeep and wanted.
+// keptLogs lists the logs that are open to upkeep and wanted.
 func (s *Store) keptLogs(wanted func(*Log) bool) (logs []*Log) {
 	for _, d := range s.onlineDirs() {
 		for _, l := range d.logs() {
