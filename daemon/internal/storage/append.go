@@ -54,7 +54,7 @@ func (l *Log) appendAsLeader(batch record.Batch, epoch meta.LeaderEpoch, setting
 		batch.SetBaseOffset(l.EndOffset())
 		batch.SetLeaderEpoch(epoch)
 		if err := l.write(batch, settings); err != nil {
-			return Appended{}, l.dir.writeFailed(err)
+			return Appended{}, l.writeFailed(err)
 		}
 		appended.BaseOffset, appended.EndOffset = batch.BaseOffset(), batch.LastOffset()+1
 	}
@@ -95,7 +95,7 @@ func (l *Log) appendAsFollower(data []byte, settings *config.Topic) error {
 		return l.offsetsGoBack(first, l.EndOffset())
 	}
 	if err := l.write(data, settings); err != nil {
-		return l.dir.writeFailed(err)
+		return l.writeFailed(err)
 	}
 	return nil
 }

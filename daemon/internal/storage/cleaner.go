@@ -25,8 +25,19 @@ type cleaning struct {
 	postponedTill atomic.Int64
 }
 
+// retreatTo follows a truncation.
+func (c *cleaning) retreatTo(end meta.Offset) { c.end.lower(end) }
+
 // cleanedBelow is the log's entry in cleaner-offset-checkpoint.
 func cleanedBelow(l *Log) meta.Offset { return cmp.Or(l.cleaning.end.load(), meta.NoOffset) }
+
+// loadCleaning takes up from the log's entry in cleaner-offset-checkpoint.
+func (l *Log) loadCleaning(cleanedEnd meta.Offset) error {
+	if cleanedEnd <= l.EndOffset() {
+		l.cleaning.end.store(cleanedEnd)
+	}
+	return nil
+}
 
 func compacts(settings *config.Topic) bool { return settings.Compact && !settings.RetentionFaulty }
 
@@ -168,7 +179,7 @@ func (l *Log) compact(ctx context.Context, now time.Time, keyBytesMax int64) err
 		errors.Is(err, errOverflow), errors.Is(err, syscall.ENOSPC): // The copy that did not fit is gone, and the log is whole.
 		return err
 	default:
-		return l.dir.writeFailed(err)
+		return l.writeFailed(err)
 	}
 	l.cleaning.end.store(max(c.end, l.cleaning.end.load()))
 	l.cleaning.horizon.Store(int64(c.horizonMax))

@@ -154,7 +154,7 @@ func (c *compaction) rewrite(ctx context.Context, group []*segment, end meta.Off
 		}
 	}
 	if removeErr := draft.remove(); removeErr != nil {
-		return c.log.dir.fail(removeErr)
+		return c.log.fail(removeErr)
 	}
 	return err
 }

@@ -78,6 +78,12 @@ func (d *logDir) writeFailed(cause error) error {
 	return d.fail(cause)
 }
 
+// fail follows an error that may have left the log half changed. The caller holds a lock.
+func (l *Log) fail(cause error) error { return l.dir.fail(cause) }
+
+// writeFailed follows an error after which the log is as it was before. The caller holds a lock.
+func (l *Log) writeFailed(cause error) error { return l.dir.writeFailed(cause) }
+
 // readFailed takes the directory offline if the disk itself reports an error. The caller holds a lock.
 func (l *Log) readFailed(cause error) error {
 	if errors.Is(cause, syscall.EIO) {

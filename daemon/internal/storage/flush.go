@@ -43,7 +43,7 @@ func (l *Log) flush(scope scope) error {
 		return err
 	}
 	if err := l.carryOut(l.planFlush(scope)); err != nil {
-		return l.dir.writeFailed(err)
+		return l.writeFailed(err)
 	}
 	return nil
 }
@@ -166,7 +166,7 @@ func (l *Log) sweep() error {
 		return nil
 	}
 	if err := active.storeIndexes(); err != nil {
-		return l.dir.writeFailed(err)
+		return l.writeFailed(err)
 	}
 	for _, x := range active.indexes() {
 		x.shrink()
@@ -184,7 +184,7 @@ func (l *Log) close() error {
 		return err
 	}
 	if err := l.carryOut(l.planFlush(everything)); err != nil {
-		return l.dir.fail(err)
+		return l.fail(err)
 	}
 	return nil
 }

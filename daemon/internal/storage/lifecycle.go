@@ -1,19 +1,16 @@
 package storage
 
 import (
-	"cmp"
 	"crypto/rand"
 	"errors"
 	"fmt"
 	"hash/maphash"
-	"path/filepath"
 	"slices"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kerr"
 
 	"klamm/daemon/internal/meta"
-	"klamm/daemon/internal/vfs"
 )
 
 const fileNameBytesMax = 255
@@ -67,26 +64,6 @@ func (s *Store) Create(id meta.PartitionID, topicID meta.TopicID) (*Log, error) 
 		return nil, err
 	}
 	return l, nil
-}
-
-// reserve chooses the directory for a new log.
-func (s *Store) reserve(id meta.PartitionID) (*logDir, error) {
-	s.mutex.Lock()
-	defer s.mutex.Unlock()
-	if !s.loaded || s.closed {
-		return nil, storageError(errors.New("the log directories are not open"))
-	}
-	online := s.onlineDirs()
-	if len(online) == 0 {
-		return nil, s.dirs[0].err()
-	}
-	chosen := s.preferred[id]
-	if !slices.Contains(online, chosen) {
-		chosen = slices.MinFunc(online, func(a, b *logDir) int { return cmp.Compare(len(a.held)+a.creating, len(b.held)+b.creating) })
-	}
-	delete(s.preferred, id)
-	chosen.creating++
-	return chosen, nil
 }
 
 // establish gives a new log its folder, and its place in the store.
@@ -167,51 +144,6 @@ func (l *Log) delete() error {
 	}
 	l.eachFile((*file).release)
 	l.store.discard(discarded{dir: l.dir, path: path, log: l, due: time.Now().Add(l.settings().FileDeleteDelay)})
-	return nil
-}
-
-// SetAside stops serving the partition's log, if there is one, and keeps its folder where neither
-// Klamm nor Kafka will load or delete it.
-func (s *Store) SetAside(id meta.PartitionID, reason string) error {
-	defer s.lockName(id)()
-	l := s.Log(id)
-	if l == nil {
-		return nil
-	}
-	if err := l.dropFuture(); err != nil {
-		return err
-	}
-	return l.setAside(reason)
-}
-
-func (l *Log) setAside(reason string) error {
-	if err := l.flush(everything); err != nil {
-		return err
-	}
-	if err := l.leave(func() error { return l.moveAside(reason) }); err != nil {
-		return err
-	}
-	l.eachFile((*file).retire)
-	return nil
-}
-
-func (l *Log) moveAside(reason string) error {
-	fsys, parent := l.folder.fs, filepath.Join(l.dir.root.join(asideFolderName), stamp())
-	path := filepath.Join(parent, filepath.Base(l.folder.path))
-	if err := vfs.MkdirAllSynced(fsys, parent); err != nil {
-		return err
-	}
-	if err := vfs.ReplaceFile(fsys, filepath.Join(parent, "reason.txt"), []byte(reason+"\n")); err != nil {
-		return err
-	}
-	if err := l.folder.moveTo(path); err != nil {
-		return err
-	}
-	l.dir.root.dirty.Store(true)
-	if err := fsys.SyncDir(parent); err != nil {
-		return l.dir.fail(err)
-	}
-	l.store.logger.Warn("set aside a log; delete it if it is not needed", "partition", l.id, "reason", reason, "keptAs", path)
 	return nil
 }
 

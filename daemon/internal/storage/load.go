@@ -53,8 +53,8 @@ func (l *Log) load(ctx context.Context, saved saved) error {
 	l.recoveryPoint.store(trusted)
 	l.start.store(min(max(saved.start, l.segments[0].base), end))
 	l.SetHighWatermark(saved.highWatermark)
-	if saved.cleanedEnd <= end {
-		l.cleaning.end.store(saved.cleanedEnd)
+	if err := l.loadCleaning(saved.cleanedEnd); err != nil {
+		return err
 	}
 	if err := l.loadEpochs(trusted); err != nil {
 		return err

@@ -129,7 +129,7 @@ func (l *Log) AssignTopicID(id meta.TopicID) error {
 		return err
 	}
 	if err := l.writeTopicID(id); err != nil {
-		return l.dir.writeFailed(err)
+		return l.writeFailed(err)
 	}
 	l.store.flushSoon(l)
 	return nil

@@ -77,16 +77,6 @@ func (s *Store) prefer(id meta.PartitionID, d *logDir) {
 	s.preferred[id] = d
 }
 
-// checkRoom keeps a move from filling a disk, which would take its other logs offline.
-func (d *logDir) checkRoom(neededBytes int64) error {
-	_, usableBytes, err := d.root.fs.Space(d.root.path)
-	if err == nil && usableBytes < neededBytes {
-		return meta.Refuse(kerr.KafkaStorageError, "%s has %d bytes free, and the move needs %d; free some or choose another directory.",
-			d.root.path, usableBytes, neededBytes)
-	}
-	return storageError(err)
-}
-
 // beginMove stops compaction until the move ends: the future may hold a record, and miss its tombstone.
 func (l *Log) beginMove(f *Log) {
 	l.future.Store(f)

@@ -120,7 +120,7 @@ func (l *Log) deleteExpired(now time.Time) error {
 		return err
 	}
 	if err := l.deleteOldest(doomed, start); err != nil {
-		return l.dir.fail(err)
+		return l.fail(err)
 	}
 	l.store.logger.Info("deleted expired segments", "partition", l.id, "segments", count, "bytes", sizeBytes-l.SizeBytes(), "start", l.StartOffset())
 	return nil

@@ -91,7 +91,7 @@ func (l *Log) swapIn(cleaned *segment, outgoing []*segment, end meta.Offset) err
 		func() error { return cleaned.changeSuffix(swapSuffix, "") },
 	} {
 		if err := errors.Join(step(), l.folder.sync()); err != nil {
-			return l.dir.fail(err)
+			return l.fail(err)
 		}
 	}
 	return nil

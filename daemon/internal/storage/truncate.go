@@ -53,7 +53,7 @@ func (l *Log) cut(offset meta.Offset, change func() error) error {
 			return err
 		}
 		if err := change(); err != nil {
-			return l.dir.fail(err)
+			return l.fail(err)
 		}
 		l.store.flushSoon(l)
 		return nil
@@ -169,7 +169,7 @@ func (l *Log) retreatTo(end, trusted meta.Offset) error {
 	l.tail = nil
 	l.epochs.dropFrom(trusted)
 	l.recoveryPoint.lower(trusted)
-	l.cleaning.end.lower(trusted)
+	l.cleaning.retreatTo(trusted)
 	l.start.lower(end)
 	l.end.lower(end)
 	l.highWatermark.lower(end)

@@ -121,7 +121,7 @@ func (l *Log) rollIf(due func(active *segment) bool) error {
 		return err
 	}
 	if err := l.rollAt(l.EndOffset()); err != nil {
-		return l.dir.writeFailed(err)
+		return l.writeFailed(err)
 	}
 	return nil
 }

@@ -1,0 +1,53 @@
+package storage
+
+import (
+	"path/filepath"
+
+	"klamm/daemon/internal/meta"
+	"klamm/daemon/internal/vfs"
+)
+
+// SetAside stops serving the partition's log, if there is one, and keeps its folder where neither
+// Klamm nor Kafka will load or delete it.
+func (s *Store) SetAside(id meta.PartitionID, reason string) error {
+	defer s.lockName(id)()
+	l := s.Log(id)
+	if l == nil {
+		return nil
+	}
+	if err := l.dropFuture(); err != nil {
+		return err
+	}
+	return l.setAside(reason)
+}
+
+func (l *Log) setAside(reason string) error {
+	if err := l.flush(everything); err != nil {
+		return err
+	}
+	if err := l.leave(func() error { return l.moveAside(reason) }); err != nil {
+		return err
+	}
+	l.eachFile((*file).retire)
+	return nil
+}
+
+func (l *Log) moveAside(reason string) error {
+	fsys, parent := l.folder.fs, filepath.Join(l.dir.root.join(asideFolderName), stamp())
+	path := filepath.Join(parent, filepath.Base(l.folder.path))
+	if err := vfs.MkdirAllSynced(fsys, parent); err != nil {
+		return err
+	}
+	if err := vfs.ReplaceFile(fsys, filepath.Join(parent, "reason.txt"), []byte(reason+"\n")); err != nil {
+		return err
+	}
+	if err := l.folder.moveTo(path); err != nil {
+		return err
+	}
+	l.dir.root.dirty.Store(true)
+	if err := fsys.SyncDir(parent); err != nil {
+		return l.dir.fail(err)
+	}
+	l.store.logger.Warn("set aside a log; delete it if it is not needed", "partition", l.id, "reason", reason, "keptAs", path)
+	return nil
+}

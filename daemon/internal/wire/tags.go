@@ -1,0 +1,36 @@
+package wire
+
+import (
+	"github.com/twmb/franz-go/pkg/kbin"
+	"github.com/twmb/franz-go/pkg/kmsg"
+)
+
+// Tag is a tagged field (KIP-482) that Klamm adds to a message between brokers. Kafka skips
+// the tags that it does not know, and these numbers are far above any that it will reach.
+// Each holds a list of 64-bit integers. Brokers of different releases must agree, so never renumber them.
+type Tag uint32
+
+// Set adds the field.
+func (t Tag) Set(tags *kmsg.Tags, values ...int64) { tags.Set(uint32(t), t.Encode(values...)) }
+
+// Encode returns the field's contents.
+func (Tag) Encode(values ...int64) (data []byte) {
+	for _, value := range values {
+		data = kbin.AppendInt64(data, value)
+	}
+	return data
+}
+
+// Get reads the field. A Kafka broker or an earlier Klamm sends none.
+func (t Tag) Get(tags *kmsg.Tags) (values []int64, found bool) {
+	tags.Each(func(tag uint32, data []byte) {
+		if tag != uint32(t) {
+			return
+		}
+		found = true
+		for reader := (kbin.Reader{Src: data}); len(reader.Src) >= 8; {
+			values = append(values, reader.Int64())
+		}
+	})
+	return values, found
+}
