@@ -39,6 +39,7 @@ type logDir struct {
 	identity  Identity
 	cleanStop bool
 	failure   atomic.Pointer[error]
+	full      atomic.Bool   // it refuses appends
 	unread    bool          // it failed at the start, so any partition may be in it
 	arrivals  chan struct{} // wakes runMoves
 

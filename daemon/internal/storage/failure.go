@@ -1,6 +1,7 @@
 package storage
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -12,14 +13,15 @@ import (
 	"klamm/daemon/internal/routine"
 )
 
-// Failures has a signal after one or more log directories have failed, at the start or since.
+// Failures has a signal after a log or a directory has failed, at the start or since,
+// and after a directory has become full or has room again.
 func (s *Store) Failures() <-chan struct{} { return s.failures }
 
-// CheckOnline fails with KafkaStorageError if the partition's log is in a directory that has failed, or may be.
+// CheckOnline fails with KafkaStorageError if the partition's log has failed, or is in a directory that has, or may be.
 // An empty log elsewhere would pass for it, so only a replica that is known to be new gets the benefit of the doubt.
 func (s *Store) CheckOnline(id meta.PartitionID, isNew bool) error {
 	if l := s.Log(id); l != nil {
-		return l.home().err()
+		return cmp.Or(l.home().err(), l.Failure())
 	}
 	for _, d := range s.dirs {
 		if d.unread && !isNew {
@@ -76,6 +78,23 @@ func (d *logDir) writeFailed(cause error) error {
 		return storageError(fmt.Errorf("%w; raise the limit on open files", cause))
 	}
 	return d.fail(cause)
+}
+
+// Failure is why this one log is offline, or nil. It matches kerr.KafkaStorageError, and leaves out the directory's failure.
+// A failed log refuses reads and writes and gets no upkeep. It stays in the store until it is deleted or set aside.
+func (l *Log) Failure() error {
+	if failure := l.failure.Load(); failure != nil {
+		return *failure
+	}
+	return nil
+}
+
+// Fail takes the log offline, for a caller that may have left it half changed.
+func (l *Log) Fail(cause error) {
+	if l.failure.CompareAndSwap(nil, new(storageError(fmt.Errorf("the log of %s has failed: %w", l.id, cause)))) {
+		l.store.logger.Error("a log has failed, and its partition is offline here", "partition", l.id, "error", cause)
+		routine.Signal(l.store.failures)
+	}
 }
 
 // fail follows an error that may have left the log half changed. The caller holds a lock.

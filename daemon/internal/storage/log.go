@@ -32,6 +32,7 @@ type Log struct {
 	firstBase                 atomicOffset // of the oldest segment
 	sizeBytes                 atomic.Int64
 	closed                    atomic.Bool
+	failure                   atomic.Pointer[error]
 	queued                    atomic.Bool // for a flush in the background
 	flushDue                  atomic.Bool // flush.ms has passed
 	unstable                  unstable
@@ -191,7 +192,7 @@ func (l *Log) readable() error {
 	if l.closed.Load() {
 		return meta.Refuse(kerr.NotLeaderForPartition, "This broker no longer serves %s.", l.id)
 	}
-	return nil
+	return l.Failure()
 }
 
 func (l *Log) writable() error {

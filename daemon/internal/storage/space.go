@@ -39,3 +39,6 @@ func (d *logDir) checkRoom(neededBytes int64) error {
 	}
 	return storageError(err)
 }
+
+// DiskFull reports whether the log's directory refuses appends for lack of room.
+func (l *Log) DiskFull() bool { return l.home().full.Load() }

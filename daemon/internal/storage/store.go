@@ -284,6 +284,7 @@ func (s *Store) Log(id meta.PartitionID) *Log {
 type DirReport struct {
 	Path                    string
 	Err                     error
+	Full                    bool // it refuses appends until its volume has room again
 	TotalBytes, UsableBytes int64
 	Logs                    []*Log // in order of partition, futures too; none if it has failed
 }
@@ -292,7 +293,7 @@ type DirReport struct {
 func (s *Store) Dirs() []DirReport {
 	reports := make([]DirReport, len(s.dirs))
 	for i, d := range s.dirs {
-		report := DirReport{Path: d.root.path, Err: d.err(), TotalBytes: -1, UsableBytes: -1}
+		report := DirReport{Path: d.root.path, Err: d.err(), Full: d.full.Load(), TotalBytes: -1, UsableBytes: -1}
 		if report.Err == nil {
 			report.Logs = slices.Clone(d.logs())
 			total, usable, err := d.root.fs.Space(d.root.path)

@@ -60,7 +60,7 @@ func (u *upkeep) whenFree(ctx context.Context, work func(context.Context) error)
 func (s *Store) keptLogs(wanted func(*Log) bool) (logs []*Log) {
 	for _, d := range s.onlineDirs() {
 		for _, l := range d.logs() {
-			if l.upkeep.allowed.Load() && wanted(l) {
+			if l.upkeep.allowed.Load() && l.Failure() == nil && wanted(l) {
 				logs = append(logs, l)
 			}
 		}
