@@ -166,7 +166,7 @@ func (m *Manager) host(directive Directive) (*Partition, error) {
 	if log != nil {
 		if reason, foreign := directive.disowns(log); foreign {
 			m.evict(id)
-			if err := m.Store.SetAside(id, reason); err != nil {
+			if err := m.Store.SetAside(id, storage.AsideDisplaced, reason); err != nil {
 				return nil, err
 			}
 			log = nil

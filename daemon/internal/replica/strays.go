@@ -1,6 +1,9 @@
 package replica
 
-import "klamm/daemon/internal/meta"
+import (
+	"klamm/daemon/internal/meta"
+	"klamm/daemon/internal/storage"
+)
 
 // HasServed reports whether the controller has given this process a role for the log that it now holds.
 func (m *Manager) HasServed(id meta.PartitionID) bool { return m.hosted(id) != nil }
@@ -13,7 +16,7 @@ func (m *Manager) SetAside(id meta.PartitionID, reason string) error {
 		return nil
 	}
 	m.evict(id)
-	return m.Store.SetAside(id, reason)
+	return m.Store.SetAside(id, storage.AsideDisplaced, reason)
 }
 
 func (p *Partition) hasRole() bool {

@@ -7,9 +7,22 @@ import (
 	"klamm/daemon/internal/vfs"
 )
 
+// AsideCause says why records were set aside.
+type AsideCause string
+
+// The causes.
+const (
+	AsideDisplaced AsideCause = "displaced" // a whole, sound log whose name was needed; it may return
+	AsideDamaged   AsideCause = "damaged"   // a log that had failed
+	AsideTruncated AsideCause = "truncated" // the batches that a truncation cut
+)
+
+// asideIndex lists what is set aside in the log directories.
+type asideIndex struct{}
+
 // SetAside stops serving the partition's log, if there is one, and keeps its folder where neither
 // Klamm nor Kafka will load or delete it.
-func (s *Store) SetAside(id meta.PartitionID, reason string) error {
+func (s *Store) SetAside(id meta.PartitionID, _ AsideCause, reason string) error {
 	defer s.lockName(id)()
 	l := s.Log(id)
 	if l == nil {

@@ -80,3 +80,9 @@ func (s *Store) admitLosses(logs []*Log) error {
 		return d.endIncarnation()
 	})
 }
+
+// runHistory is what the directories record about the broker's earlier runs.
+type runHistory struct{}
+
+// readHistory follows the survey of the directories, and comes before anything in them is changed.
+func (s *Store) readHistory([]*Log) error { return nil }

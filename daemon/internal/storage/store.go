@@ -49,6 +49,9 @@ type Store struct {
 	identityMutex sync.Mutex
 	session       int64
 
+	asides asideIndex
+	runs   runHistory
+
 	// nameMutexes keep the creation and removal of one partition apart, yet let different ones overlap.
 	nameMutexes [64]sync.Mutex
 
@@ -105,6 +108,9 @@ func (s *Store) Load(ctx context.Context) error {
 		} else if err != nil {
 			return storageError(fmt.Errorf("load log directory %s: %w", d.root.path, err))
 		}
+	}
+	if err := s.readHistory(found); err != nil {
+		return err
 	}
 	logs, err := s.sortOut(found)
 	if err != nil {

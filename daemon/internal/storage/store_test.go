@@ -196,7 +196,7 @@ func TestSetAsideKeepsTheData(t *testing.T) {
 	r := newRig(t, nil)
 	r.fill(3)
 	want := string(r.read(firstLog))
-	check(t, r.SetAside(orders, "it belongs to an earlier topic"))
+	check(t, r.SetAside(orders, AsideDisplaced, "it belongs to an earlier topic"))
 	equal(t, "end of a new log", r.fill(0).EndOffset(), 0)
 	r.restart()
 	kept := r.find("/data/" + asideFolderName + "/*")[0]
