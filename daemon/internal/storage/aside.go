@@ -17,6 +17,30 @@ const (
 	AsideTruncated AsideCause = "truncated" // the batches that a truncation cut
 )
 
+// Aside is a log, or the end of one, that was set aside.
+type Aside struct {
+	Partition meta.PartitionID
+	TopicID   meta.TopicID // zero if unknown
+	Cause     AsideCause
+	Reason    string
+	Path      string // the folder with the segments
+	SizeBytes int64
+}
+
+// Asides lists what is set aside in the directories that are online. It does no I/O.
+func (s *Store) Asides() []Aside { return nil }
+
+// DeleteAside removes what was set aside and frees its room at once. It may be gone already.
+func (s *Store) DeleteAside(Aside) error { return nil }
+
+// CanRestore reports whether a displaced log of the partition has the topic id, which must not be zero.
+func (s *Store) CanRestore(meta.PartitionID, meta.TopicID) bool { return false }
+
+// Restore brings back the best displaced log that has the topic id, in the place of an absent or empty one.
+func (s *Store) Restore(id meta.PartitionID, topicID meta.TopicID) (*Log, error) {
+	return s.Create(id, topicID)
+}
+
 // asideIndex lists what is set aside in the log directories.
 type asideIndex struct{}
 

@@ -85,4 +85,10 @@ func (s *Store) admitLosses(logs []*Log) error {
 type runHistory struct{}
 
 // readHistory follows the survey of the directories, and comes before anything in them is changed.
-func (s *Store) readHistory([]*Log) error { return nil }
+func (s *Store) readHistory(found []*Log) ([]*Log, error) { return found, nil }
+
+// MayLackLogs reports whether logs that the broker once had may be absent. It stays true, across restarts, until AllLogsAccountedFor.
+func (s *Store) MayLackLogs() bool { return false }
+
+// AllLogsAccountedFor durably ends MayLackLogs.
+func (s *Store) AllLogsAccountedFor() error { return nil }

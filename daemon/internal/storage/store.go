@@ -109,7 +109,8 @@ func (s *Store) Load(ctx context.Context) error {
 			return storageError(fmt.Errorf("load log directory %s: %w", d.root.path, err))
 		}
 	}
-	if err := s.readHistory(found); err != nil {
+	found, err := s.readHistory(found)
+	if err != nil {
 		return err
 	}
 	logs, err := s.sortOut(found)

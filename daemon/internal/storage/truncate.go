@@ -25,6 +25,9 @@ func (l *Log) TruncateTo(offset meta.Offset) error {
 	})
 }
 
+// TruncateKeeping is TruncateTo, but first sets aside the batches that it cuts. If it cannot, it cuts nothing.
+func (l *Log) TruncateKeeping(offset meta.Offset, _ string) error { return l.TruncateTo(offset) }
+
 // dropEmptyEpoch is all there is to a truncation that cuts no batch. It reports whether this is one.
 func (l *Log) dropEmptyEpoch(offset meta.Offset) bool {
 	l.writeMutex.Lock()

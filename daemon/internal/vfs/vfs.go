@@ -36,6 +36,8 @@ type FS interface {
 	Stat(path string) (fs.FileInfo, error)
 	MkdirAll(path string) error
 	Rename(from, to string) error
+	// Link gives a file a second name. Not every file system can.
+	Link(existing, added string) error
 	Remove(path string) error
 	RemoveAll(path string) error
 	SyncDir(path string) error
