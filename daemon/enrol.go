@@ -16,16 +16,23 @@ import (
 // probeTimeout is how long the holder of this broker's id has to show that it is alive.
 const probeTimeout = time.Second
 
-// enrol connects to ZooKeeper, settles which broker of which cluster this is, and waits until that id is free.
-func (b *broker) enrol(ctx context.Context) error {
+// enrol connects to ZooKeeper, settles which broker of which cluster this is, and waits until that id and its addresses are free.
+func (b *broker) enrol(ctx context.Context) (err error) {
 	m := &membership{store: b.store, settings: b.settings, security: b.security, log: b.log, identity: b.store.Identity()}
+	if m.identity.Broker == meta.NoBroker || m.identity.Cluster == "" {
+		if m.contents, err = b.store.Contents(); err != nil {
+			return err
+		}
+	}
 	if err := m.connect(ctx); err != nil {
 		return err
 	}
-	err := m.settleIdentity(ctx)
-	if err == nil {
+	if err = m.settleIdentity(ctx); err == nil {
 		b.membership, b.peers = m, wire.NewPeers(b.settings.Broker(), m.identity.Broker).Secured(b.security)
 		err = m.clearPredecessor(ctx, b.peers)
+	}
+	if err == nil {
+		err = m.awaitAddresses(ctx, b.peers)
 	}
 	if err != nil {
 		m.close()
@@ -35,10 +42,10 @@ func (b *broker) enrol(ctx context.Context) error {
 
 // connect begins a session with the cluster that the disk belongs to, and writes nothing to any other.
 func (m *membership) connect(ctx context.Context) error {
-	settings := m.settings.Broker()
+	settings, mayFound := m.settings.Broker(), m.identity.Cluster == "" && len(m.contents.WithLogs) == 0
 	session, err := zkstore.Connect(ctx, zkstore.Options{
 		Connect: settings.ZooKeeperConnect, SessionTimeout: settings.ZooKeeperSessionTimeout,
-		ConnectTimeout: settings.ZooKeeperConnectTimeout, CreateChroot: m.identity.Cluster == "", Access: m.security.ZooKeeper, Log: m.log,
+		ConnectTimeout: settings.ZooKeeperConnectTimeout, CreateChroot: mayFound, Access: m.security.ZooKeeper, Log: m.log,
 	})
 	if errors.Is(err, zkstore.ErrNoChroot) {
 		return m.wrongCluster("")
@@ -46,7 +53,7 @@ func (m *membership) connect(ctx context.Context) error {
 		return err
 	}
 	found, err := session.ClusterID(ctx)
-	if err == nil && m.identity.Cluster != "" && found != m.identity.Cluster {
+	if err == nil && !mayFound && (found == "" || m.identity.Cluster != "" && found != m.identity.Cluster) {
 		err = m.wrongCluster(found)
 	}
 	if err == nil {
@@ -61,6 +68,9 @@ func (m *membership) connect(ctx context.Context) error {
 }
 
 func (m *membership) wrongCluster(found string) error {
+	if m.identity.Cluster == "" {
+		return m.noClusterForLogs()
+	}
 	holds := "holds cluster " + found
 	if found == "" {
 		holds = "holds no cluster"
@@ -81,7 +91,9 @@ func (m *membership) settleIdentity(ctx context.Context) (err error) {
 	case settings.ID != meta.NoBroker:
 		m.identity.Broker = settings.ID
 	case onDisk == meta.NoBroker && settings.GenerateID:
-		m.identity.Broker, err = session.NextBrokerID(ctx, settings.ReservedIDMax)
+		if err = m.checkNewBroker(ctx); err == nil {
+			m.identity.Broker, err = session.NextBrokerID(ctx, settings.ReservedIDMax)
+		}
 	case onDisk == meta.NoBroker:
 		err = errors.New("this broker has no id; set broker.id, or broker.id.generation.enable=true")
 	}
@@ -97,8 +109,7 @@ func (m *membership) clearPredecessor(ctx context.Context, peers *wire.Peers) er
 	session, id := m.session.Load(), m.identity.Broker
 	watcher := session.NewWatcher()
 	defer watcher.Close()
-	// ZooKeeper gives every session its whole timeout again when it elects a leader.
-	patience, cancel := context.WithTimeout(ctx, 2*m.settings.Broker().ZooKeeperSessionTimeout+m.settings.Broker().ZooKeeperConnectTimeout)
+	patience, cancel := context.WithTimeout(ctx, m.expiryTimeMax())
 	defer cancel()
 	for {
 		node, err := watcher.Get(ctx, zkstore.BrokerPath(id))
@@ -124,6 +135,12 @@ func (m *membership) clearPredecessor(ctx context.Context, peers *wire.Peers) er
 			return fmt.Errorf("broker id %d is still registered at %v; stop that broker, or give this one another broker.id: %w", id, holder.Endpoints, err)
 		}
 	}
+}
+
+// expiryTimeMax is how long a dead broker may stay registered. ZooKeeper gives every session its whole timeout again when it elects a leader.
+func (m *membership) expiryTimeMax() time.Duration {
+	settings := m.settings.Broker()
+	return 2*settings.ZooKeeperSessionTimeout + settings.ZooKeeperConnectTimeout
 }
 
 func answers(ctx context.Context, peers *wire.Peers, broker meta.Broker) bool {

@@ -1,14 +1,18 @@
 package daemon
 
 import (
+	"cmp"
 	"context"
+	"fmt"
 	"slices"
+	"sync"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"klamm/daemon/internal/meta"
+	"klamm/daemon/internal/routine"
 	"klamm/daemon/internal/wire"
 )
 
@@ -16,10 +20,12 @@ const (
 	handOverPollInterval = 100 * time.Millisecond
 	// outagePatience is all the time given to a controller that, like this broker, probably cannot reach ZooKeeper.
 	outagePatience = 2 * time.Second
+	// zooKeeperSilenceMax is long enough for ZooKeeper to elect a leader, and far shorter than a service manager's patience.
+	zooKeeperSilenceMax = 5 * time.Second
 )
 
 // handOver has the controller move leadership away. It keeps asking for as long
-// as Kafka's retries would take, but only while a successor is catching up.
+// as Kafka's retries would take, but only while a successor is catching up and ZooKeeper answers.
 func (b *broker) handOver(ctx context.Context) {
 	settings := b.settings.Broker()
 	if !settings.ControlledShutdown {
@@ -30,16 +36,18 @@ func (b *broker) handOver(ctx context.Context) {
 	link := b.peers.ControllerLink(b.view)
 	defer link.Close()
 
+	var watching sync.WaitGroup
+	defer watching.Wait()
+	ctx, giveUp := context.WithCancelCause(ctx)
+	defer giveUp(nil)
+	watching.Go(func() { giveUp(b.membership.awaitOutage(ctx)) })
+
 	patience := settings.ControlledShutdownBackoff * time.Duration(settings.ControlledShutdownRetriesMax)
-	attemptTimeout := settings.ControllerSocketTimeout
-	if b.membership.session.Load().Outage() != nil {
-		patience, attemptTimeout = 0, outagePatience
-	}
 	for began := time.Now(); ; time.Sleep(handOverPollInterval) {
-		remaining, err := b.askToLeave(ctx, link, attemptTimeout)
+		remaining, err := b.askToLeave(ctx, link, settings.ControllerSocketTimeout)
 		switch late := time.Since(began) >= patience; {
-		case err != nil && late:
-			b.log.Warn("stopping without a handover; the next controller to notice will elect new leaders", "error", err)
+		case err != nil && (late || ctx.Err() != nil):
+			b.log.Warn("stopping without a handover; the next controller to notice will elect new leaders", "error", cmp.Or(context.Cause(ctx), err))
 		case err != nil:
 			continue
 		case !late && slices.ContainsFunc(remaining, b.replicas.HasSuccessor):
@@ -50,6 +58,26 @@ func (b *broker) handOver(ctx context.Context) {
 		}
 		return
 	}
+}
+
+// awaitOutage returns an error once ZooKeeper has not answered for a while, or nil when ctx ends. It has to ask:
+// the session takes two thirds of its timeout to notice a server that has gone silent.
+func (m *membership) awaitOutage(ctx context.Context) error {
+	silenceMax := zooKeeperSilenceMax
+	if m.session.Load().Outage() != nil {
+		silenceMax = outagePatience
+	}
+	for heard := time.Now(); routine.Pause(ctx, handOverPollInterval); {
+		bounded, cancel := context.WithDeadline(ctx, heard.Add(silenceMax))
+		err := m.session.Load().Sync(bounded)
+		cancel()
+		if err == nil {
+			heard, silenceMax = time.Now(), zooKeeperSilenceMax
+		} else if time.Since(heard) >= silenceMax {
+			return fmt.Errorf("ZooKeeper has not answered for %v", silenceMax)
+		}
+	}
+	return nil
 }
 
 // askToLeave returns the partitions that this broker still leads.

@@ -34,6 +34,7 @@ type membership struct {
 	log      *slog.Logger
 
 	identity   storage.Identity
+	contents   storage.Contents // read only if the disks lack part of the identity
 	session    atomic.Pointer[zkstore.Session]
 	registered atomic.Bool // as far as this broker knows
 	mark       zkstore.Mark
@@ -131,6 +132,8 @@ func (m *membership) register(ctx context.Context, session *zkstore.Session, rol
 	}
 	if m.hasJoined {
 		m.log.Info("rejoined the cluster", "broker_epoch", epoch)
+	} else if err := m.checkAddresses(ctx, epoch); err != nil { // Two brokers that start together both find the address free.
+		return err
 	} else if err := m.store.Claim(m.identity); err != nil {
 		return err
 	}

@@ -170,7 +170,7 @@ func (d *directory) listPartitions() error {
 	}
 	for _, entry := range entries {
 		name := entry.Name()
-		if _, ok := partitionNamed(name); !ok || entry.Type().IsRegular() || storage.KindOf(name) != "foreign" {
+		if _, ok := partitionNamed(name); !ok || entry.Type().IsRegular() {
 			if !slices.Contains(rootNames, name) {
 				d.noteOther(d.join(name))
 			}

@@ -7,6 +7,7 @@ import (
 	"log/slog"
 	"os"
 	"os/exec"
+	"os/signal"
 	"path/filepath"
 	"syscall"
 
@@ -24,7 +25,7 @@ func daemonCommand(a *app) *cobra.Command {
 		Use:   "daemon FILE",
 		Short: "Run a broker",
 		Long: `Run a broker with the settings in FILE, a server.properties that names zookeeper.connect.
-It logs to stderr. On SIGTERM or SIGINT it hands its leaderships to other brokers and exits.`,
+It logs to stderr. On SIGTERM, SIGINT or SIGHUP it hands its leaderships to other brokers and exits.`,
 		Example: `  klamm daemon server.properties
   klamm daemon server.properties --override broker.id=2 --override log.dirs=/data/klamm`,
 		Args: func(_ *cobra.Command, args []string) error {
@@ -50,6 +51,7 @@ It logs to stderr. On SIGTERM or SIGINT it hands its leaderships to other broker
 			if background {
 				return a.detach(path, overrides, logs)
 			}
+			surviveClosedOutput()
 			return daemon.Run(command.Context(), config, logs.to(a.Stderr))
 		},
 	}
@@ -58,6 +60,10 @@ It logs to stderr. On SIGTERM or SIGINT it hands its leaderships to other broker
 	logs.addFlags(command)
 	return command
 }
+
+// surviveClosedOutput keeps a line of the log from killing a broker. The hang-up that stops `klamm daemon | tee`
+// ends tee first, and the broker has yet to sync its logs.
+func surviveClosedOutput() { signal.Ignore(syscall.SIGPIPE) }
 
 // detach starts the broker in a session of its own, as kafka-server-start.sh -daemon does.
 func (a *app) detach(path string, overrides []string, logs logging) (err error) {

@@ -40,6 +40,7 @@ and gives the flags that reach it.`,
 				return err
 			}
 			options.Log, options.Ready = logs.to(a.Stderr), a.announce
+			surviveClosedOutput()
 			return daemon.RunSandbox(command.Context(), options)
 		},
 	}

@@ -12,6 +12,9 @@ const (
 	TransactionsTopic = "__transaction_state"
 )
 
+// KRaftMetadataTopic names the folder of a KRaft cluster's metadata log.
+const KRaftMetadataTopic = "__cluster_metadata"
+
 // topicNameLengthMax leaves room for a partition's suffix within a 255-byte file name.
 const topicNameLengthMax = 249
 

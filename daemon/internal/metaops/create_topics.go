@@ -137,6 +137,14 @@ func (v creationView) checkName(name string) error {
 	if err := meta.CheckTopicName(name); err != nil {
 		return err
 	}
+	if name == meta.KRaftMetadataTopic {
+		// Kafka skips the folders of such a topic when it starts, and takes one of them for its own on the way to KRaft.
+		return meta.Refuse(kerr.InvalidTopicException, "Topic name '%s' is reserved for the metadata of KRaft clusters; choose another.", name)
+	}
+	// Such a topic would keep the internal one from ever being created.
+	if internal := collisionKey(name); internal != name && meta.IsInternalTopic(internal) {
+		return meta.Refuse(kerr.InvalidTopicException, "Topic '%s' collides with the internal topic %s. Names must differ in more than '.' and '_'.", name, internal)
+	}
 	_, deleting := slices.BinarySearch(v.deleting, name)
 	switch alike := v.taken[collisionKey(name)]; {
 	case deleting:

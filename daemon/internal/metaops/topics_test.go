@@ -49,6 +49,8 @@ func TestCreateTopicsRefusals(t *testing.T) {
 	}{
 		{counted("a.b", 1, 1), kerr.TopicAlreadyExists, "Topic 'a.b' already exists."},
 		{counted("a_b", 1, 1), kerr.InvalidTopicException, "collides with existing topics: a.b"},
+		{counted("__cluster_metadata", 1, 1), kerr.InvalidTopicException, "reserved"},
+		{counted("__consumer.offsets", 1, 1), kerr.InvalidTopicException, "collides with the internal topic __consumer_offsets"},
 		{counted("going", 1, 1), kerr.TopicAlreadyExists, "marked for deletion"},
 		{counted("../up", 1, 1), kerr.InvalidTopicException, "not allowed"},
 		{counted("t", 0, 1), kerr.InvalidPartitions, "larger than 0"},

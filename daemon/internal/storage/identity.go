@@ -16,7 +16,6 @@ import (
 const (
 	identityName = "meta.properties"
 	sessionName  = "klamm-session.properties"
-	kraftLogName = "__cluster_metadata-0"
 )
 
 // Identity says whose data a disk holds. Where that is unknown it has NoBroker and "".
@@ -43,7 +42,7 @@ func (d *logDir) readIdentity() (Identity, error) {
 	if err != nil {
 		return identity, fmt.Errorf("read %s: %w", path, err)
 	}
-	if _, err := d.root.fs.Stat(d.root.join(kraftLogName)); err == nil || properties["version"] == "1" {
+	if d.belongsToKRaft(properties) {
 		return identity, fmt.Errorf("log directory %s belongs to a KRaft cluster, or one migrating to KRaft, and Klamm runs only on ZooKeeper; "+
 			"point log.dirs at an empty directory or at one from Kafka in ZooKeeper mode", d.root.path)
 	}
@@ -63,7 +62,7 @@ func (d *logDir) checkIdentity(claimed Identity) error {
 	path, own := d.root.join(identityName), d.identity
 	if own.Broker != meta.NoBroker && claimed.Broker != meta.NoBroker && own.Broker != claimed.Broker {
 		return fmt.Errorf("%s has broker.id=%d, but this broker is %d. Either broker.id was changed or log.dirs names another broker's data; "+
-			"correct the setting", path, own.Broker, claimed.Broker)
+			"correct the setting, or delete that file if it was written by a start under the wrong id", path, own.Broker, claimed.Broker)
 	}
 	if own.Cluster != "" && claimed.Cluster != "" && own.Cluster != claimed.Cluster {
 		return fmt.Errorf("%s has cluster.id=%s, but this cluster is %s. Most likely zookeeper.connect names the wrong ensemble or chroot, "+

@@ -78,8 +78,7 @@ func ReadIdentity(fsys vfs.FS, dir string) (Identity, error) {
 	if err == nil {
 		return identity, nil
 	}
-	properties, unreadable := d.readProperties(identityName)
-	if _, absent := fsys.Stat(d.root.join(kraftLogName)); unreadable == nil && (absent == nil || properties["version"] == "1") {
+	if properties, unreadable := d.readProperties(identityName); unreadable == nil && d.belongsToKRaft(properties) {
 		err = ErrKRaft
 	}
 	return identity, err
