@@ -9,6 +9,7 @@ import (
 
 	"klamm/daemon/internal/meta"
 	"klamm/daemon/internal/replica"
+	"klamm/daemon/internal/storage"
 	"klamm/daemon/internal/wire"
 )
 
@@ -68,6 +69,7 @@ func seek(reader *replica.Reader, request *kmsg.FetchRequest) {
 					Offset:      meta.Offset(partition.FetchOffset),
 					LastEpoch:   max(meta.LeaderEpoch(partition.LastFetchedEpoch), meta.NoLeaderEpoch),
 					StartOffset: meta.Offset(partition.LogStartOffset),
+					CopyID:      storage.CopyID(wire.TagCopyID.GetOr(&partition.UnknownTags, int64(storage.NoCopyID))),
 				},
 				BytesMax: int(partition.PartitionMaxBytes),
 			})

@@ -85,13 +85,19 @@ func deliver(deliveries []delivery) {
 
 func (d *delivery) store() {
 	f, answer := d.to, d.answer
+	_, startAfresh := wire.TagStartAfresh.Get(&answer.UnknownTags)
 	switch diverged := answer.DivergingEpoch; {
 	case answer.ErrorCode != 0:
 		d.err = kerr.ErrorForCode(answer.ErrorCode)
+	case startAfresh:
+		d.err = f.partition.StartAfresh(f.asked)
 	case diverged.EndOffset >= 0:
 		d.err = f.partition.Reconcile(f.asked, wire.EpochEnd{Epoch: meta.LeaderEpoch(diverged.Epoch), End: meta.Offset(diverged.EndOffset)})
 	default:
-		d.err = f.partition.Replicate(f.asked, answer.RecordBatches, meta.Offset(answer.HighWatermark), meta.Offset(answer.LogStartOffset))
+		d.err = f.partition.Replicate(f.asked, answer.RecordBatches, replica.LeaderOffsets{
+			Start: meta.Offset(answer.LogStartOffset), HighWatermark: meta.Offset(answer.HighWatermark),
+			RemovedBelow: meta.Offset(wire.TagRemovedBelow.GetOr(&answer.UnknownTags, int64(meta.NoOffset))),
+		})
 	}
 }
 
@@ -117,7 +123,7 @@ func (l *loop) conclude(f *followed, err error, now time.Time) {
 	wait, persistent := backoff(f.failures, l.replicas.Settings.Broker().ReplicaFetchBackoff)
 	f.failures, f.resumeAt = f.failures+1, now.Add(wait)
 	l.session.touch(f)
-	if persistent && !awaitsController(err) {
+	if persistent && !awaitsController(err) && f.partition.AcceptsRecords() { // The store reports a full disk or a failed log.
 		l.log.Warn("cannot replicate a partition; still trying", "partition", f.partition.ID(), "error", err)
 	}
 }

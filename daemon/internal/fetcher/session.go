@@ -10,10 +10,15 @@ import (
 	"klamm/daemon/internal/config"
 	"klamm/daemon/internal/meta"
 	"klamm/daemon/internal/replica"
+	"klamm/daemon/internal/storage"
+	"klamm/daemon/internal/wire"
 )
 
 // fetchByNameVersion is the last Fetch that names topics; later ones need every topic's id.
 const fetchByNameVersion = 12
+
+// refusingLogPause is how often a partition is looked at while its log takes no records.
+const refusingLogPause = 500 * time.Millisecond
 
 // followed is one partition of a session.
 type followed struct {
@@ -192,6 +197,8 @@ func (s *session) allowance(f *followed, settings *config.Broker, now time.Time)
 	switch {
 	case f.resumeAt.After(now):
 		return 0, f.resumeAt.Sub(now)
+	case !f.partition.AcceptsRecords():
+		return 0, refusingLogPause
 	case f.lagging && f.partition.Throttled():
 		return s.replicas.FollowerThrottle.Allowance(now, settings.ReplicaFetchBytesMax)
 	}
@@ -208,6 +215,9 @@ func (s *session) list(request *kmsg.FetchRequest, f *followed, bytesMax int) {
 	entry.Partition, entry.PartitionMaxBytes = id.Index, int32(bytesMax)
 	entry.CurrentLeaderEpoch, entry.LastFetchedEpoch = int32(f.epoch), int32(f.asked.LastEpoch)
 	entry.FetchOffset, entry.LogStartOffset = int64(f.asked.Offset), int64(f.asked.StartOffset)
+	if f.asked.CopyID != storage.NoCopyID {
+		wire.TagCopyID.Set(&entry.UnknownTags, int64(f.asked.CopyID))
+	}
 	topic := &request.Topics[len(request.Topics)-1]
 	topic.Partitions = append(topic.Partitions, entry)
 }

@@ -8,6 +8,7 @@ import (
 
 	"klamm/daemon/internal/meta"
 	"klamm/daemon/internal/record"
+	"klamm/daemon/internal/storage"
 	"klamm/daemon/internal/wire"
 )
 
@@ -128,16 +129,32 @@ func (c *cursor) tryRead(s *sweep) error {
 	}
 	// The first batch of a response is sent whatever its size, or its reader would be stuck for good.
 	if atLeastOne := s.bytes == 0; atLeastOne || bytesMax > 0 {
-		if c.stableOnly(s) {
-			c.result.Records, c.result.Aborted, err = p.log.ReadCommitted(c.position.Offset, end, max(bytesMax, 0), atLeastOne)
-		} else {
-			c.result.Records, err = p.log.Read(c.position.Offset, end, max(bytesMax, 0), atLeastOne)
+		switch bytesMax = max(bytesMax, 0); {
+		case c.reader.follower != meta.NoBroker:
+			err = c.readAsFollower(end, bytesMax, atLeastOne)
+		case c.stableOnly(s):
+			c.result.Records, c.result.Aborted, err = p.log.ReadCommitted(c.position.Offset, end, bytesMax, atLeastOne)
+		default:
+			c.result.Records, err = p.log.Read(c.position.Offset, end, bytesMax, atLeastOne)
 		}
 	}
 	if c.throttled {
 		s.throttledBytes += c.result.Records.Length
 	}
 	return err
+}
+
+func (c *cursor) readAsFollower(end meta.Offset, bytesMax int, atLeastOne bool) error {
+	records, removedBelow, err := c.partition.log.ReadForFollower(c.asFollower(), end, bytesMax, atLeastOne)
+	// Compaction leaves no gap above the high watermark, so a follower that keeps up is spared the field.
+	if c.result.Records = records; c.position.Offset < max(removedBelow, c.result.HighWatermark) {
+		c.result.RemovedBelow = new(removedBelow)
+	}
+	return err
+}
+
+func (c *cursor) asFollower() storage.Follower {
+	return storage.Follower{Broker: c.reader.follower, CopyID: c.position.CopyID, Start: c.position.StartOffset, End: c.position.Offset}
 }
 
 func (c *cursor) stableOnly(s *sweep) bool { return s.StableOnly && c.reader.follower == meta.NoBroker }
@@ -162,6 +179,10 @@ func (p *Partition) serve(c *cursor, s *sweep) (meta.Offset, error) {
 	diverged, err := p.compare(c.position.Tail, logEnd)
 	if err != nil {
 		return 0, err
+	}
+	if f != nil && diverged == nil && errors.Is(p.log.NoteFollower(c.asFollower(), s.now), storage.ErrStartAfresh) {
+		// A follower that does not know the tag, as Kafka does not, gets there by truncating to 0.
+		diverged, c.result.StartAfresh = &wire.EpochEnd{Epoch: max(c.position.LastEpoch, 0), End: 0}, true
 	}
 	if f != nil && diverged == nil {
 		if s.first {

@@ -5,6 +5,8 @@ import (
 	"slices"
 
 	"klamm/daemon/internal/meta"
+	"klamm/daemon/internal/routine"
+	"klamm/daemon/internal/storage"
 	"klamm/daemon/internal/wire"
 )
 
@@ -24,6 +26,13 @@ type Tail struct {
 	Offset      meta.Offset
 	LastEpoch   meta.LeaderEpoch // of the last record, by which the leader detects divergence
 	StartOffset meta.Offset
+	CopyID      storage.CopyID
+}
+
+// LeaderOffsets is what a leader says of its log along with the records.
+type LeaderOffsets struct {
+	Start, HighWatermark meta.Offset
+	RemovedBelow         meta.Offset // NoOffset if it does not say; see storage.Log.InheritRemovals
 }
 
 // Source reports whom the partition follows, if anyone.
@@ -38,9 +47,12 @@ func (p *Partition) Throttled() bool {
 	return p.settings().FollowerThrottled.Contains(p.ID().Index, p.manager.Self)
 }
 
+// AcceptsRecords is false while the log has failed or its disk is full. Fetching for it would be in vain.
+func (p *Partition) AcceptsRecords() bool { return p.log.Failure() == nil && !p.log.DiskFull() }
+
 // Tail returns what to ask of the leader of the given epoch.
 func (p *Partition) Tail(epoch meta.LeaderEpoch) Tail {
-	tail := Tail{Epoch: epoch, Offset: p.log.EndOffset(), LastEpoch: meta.NoLeaderEpoch, StartOffset: p.log.StartOffset()}
+	tail := Tail{Epoch: epoch, Offset: p.log.EndOffset(), LastEpoch: meta.NoLeaderEpoch, StartOffset: p.log.StartOffset(), CopyID: p.log.CopyID()}
 	if tail.Offset > tail.StartOffset {
 		tail.LastEpoch = p.log.EpochAt(tail.Offset - 1)
 	}
@@ -48,9 +60,12 @@ func (p *Partition) Tail(epoch meta.LeaderEpoch) Tail {
 }
 
 // Replicate stores what the leader sent, which it does only if the logs agree up to asked.
-func (p *Partition) Replicate(asked Tail, records []byte, leaderHighWatermark, leaderStart meta.Offset) error {
+func (p *Partition) Replicate(asked Tail, records []byte, leader LeaderOffsets) error {
 	return p.atTail(asked, func() error {
 		if len(records) > 0 {
+			if err := p.log.InheritRemovals(records, leader.RemovedBelow, leader.HighWatermark); err != nil {
+				return err
+			}
 			if err := p.log.AppendAsFollower(records, asked.Epoch); err != nil {
 				return err
 			}
@@ -58,10 +73,10 @@ func (p *Partition) Replicate(asked Tail, records []byte, leaderHighWatermark, l
 				return errors.New("the leader sent no whole batch of its own epoch or an earlier one")
 			}
 		}
-		if leaderHighWatermark > p.log.HighWatermark() {
-			p.log.SetHighWatermark(leaderHighWatermark)
+		if leader.HighWatermark > p.log.HighWatermark() {
+			p.log.SetHighWatermark(leader.HighWatermark)
 		}
-		if start := min(leaderStart, p.log.HighWatermark()); start > p.log.StartOffset() {
+		if start := min(leader.Start, p.log.HighWatermark()); start > p.log.StartOffset() {
 			return p.log.AdvanceStartOffset(start)
 		}
 		return nil
@@ -77,6 +92,16 @@ func (p *Partition) Reconcile(asked Tail, leaders wire.EpochEnd) error {
 			end = min(end, ours)
 		}
 		return p.truncate(end)
+	})
+}
+
+// StartAfresh empties a log that may hold records whose tombstones or markers the leader no longer has.
+// Nothing is set aside: the leader has found that the logs agree as far as this one goes, so it holds all that still counts.
+func (p *Partition) StartAfresh(asked Tail) error {
+	return p.atTail(asked, func() error {
+		p.manager.Log.Warn("starting the replica afresh: its leader has compacted away tombstones or transaction markers that it has not fetched",
+			"partition", p.ID(), "end", asked.Offset)
+		return p.log.StartAfresh()
 	})
 }
 
@@ -105,11 +130,17 @@ func (p *Partition) truncate(end meta.Offset) error {
 	return p.log.TruncateTo(end)
 }
 
+// atTail changes the log if it still ends where it did when the leader was asked.
+// A panic may leave the change half made, so it takes the log offline.
 func (p *Partition) atTail(asked Tail, change func() error) error {
 	p.appending.Lock()
 	defer p.appending.Unlock()
 	if source, following := p.Source(); !following || source.Epoch != asked.Epoch || p.log.EndOffset() != asked.Offset {
 		return ErrStale
 	}
-	return change()
+	err := routine.Contain(change)
+	if errors.Is(err, routine.ErrInternal) {
+		p.log.Fail(err)
+	}
+	return err
 }

@@ -128,10 +128,18 @@ func (c *trio) pull(id int) bool {
 	asked := follower.Tail(source.Epoch)
 	answer := c.brokers[source.Leader].fetchOnce(meta.BrokerID(id), asked, c.brokers[id].BrokerEpoch())
 	err := kerr.ErrorForCode(answer.ErrorCode)
-	if err == nil && answer.Diverged != nil {
+	switch {
+	case err != nil:
+	case answer.StartAfresh:
+		err = follower.StartAfresh(asked)
+	case answer.Diverged != nil:
 		err = follower.Reconcile(asked, *answer.Diverged)
-	} else if err == nil {
-		err = follower.Replicate(asked, bytesOf(answer.Records), answer.HighWatermark, answer.StartOffset)
+	default:
+		leader := LeaderOffsets{Start: answer.StartOffset, HighWatermark: answer.HighWatermark, RemovedBelow: meta.NoOffset}
+		if answer.RemovedBelow != nil {
+			leader.RemovedBelow = *answer.RemovedBelow
+		}
+		err = follower.Replicate(asked, bytesOf(answer.Records), leader)
 	}
 	if err != nil {
 		c.Fatalf("broker %d fetching from %d: %v", id, source.Leader, err)

@@ -96,7 +96,7 @@ func TestTheLeaderThrottlePacesOnlyAFollowerThatIsCatchingUp(t *testing.T) {
 			for tail := follower.Tail(0); tail.Offset < batches; tail = follower.Tail(0) {
 				reader.Seek(Target{Partition: orders}, Position{Tail: tail, BytesMax: 1 << 20})
 				answer := reader.Fetch(t.Context(), Terms{BytesMin: 1, BytesMax: 1 << 20, WaitMax: time.Second, Full: true})[0]
-				wantError(t, follower.Replicate(tail, bytesOf(answer.Records), answer.HighWatermark, 0), nil)
+				wantError(t, follower.Replicate(tail, bytesOf(answer.Records), LeaderOffsets{HighWatermark: answer.HighWatermark}), nil)
 			}
 			return time.Since(began)
 		}

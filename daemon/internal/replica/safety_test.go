@@ -144,7 +144,7 @@ func TestAnAnswerFromAnEarlierLeaderIsDropped(t *testing.T) {
 	asked := follower.Tail(0)
 	answer := c.brokers[0].fetchOnce(1, asked, 100)
 	c.elect(2, ids(1, 2), 1, 2)
-	wantError(t, follower.Replicate(asked, bytesOf(answer.Records), 1, 0), ErrStale)
+	wantError(t, follower.Replicate(asked, bytesOf(answer.Records), LeaderOffsets{HighWatermark: 1}), ErrStale)
 }
 
 func TestAnIsolatedLeaderCannotCommitAlone(t *testing.T) {

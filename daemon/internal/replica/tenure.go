@@ -40,6 +40,10 @@ func (p *Partition) lead(epochStart meta.Offset, now time.Time) {
 	}
 	p.tenure.epochStart, p.tenure.followers, p.tenure.proposal = epochStart, nil, nil
 	p.tenure.track(p.assignment.Replicas, p.manager.Self)
+	p.log.TrackFollowers(p.state.LeaderEpoch, p.assignment.Replicas, func(id meta.BrokerID) bool {
+		_, alive := p.manager.View.Cluster().Broker(id)
+		return alive
+	})
 	for _, f := range p.tenure.followers {
 		if slices.Contains(p.state.ISR, f.id) {
 			f.caughtUpAt = now
@@ -53,6 +57,7 @@ func (p *Partition) stepDown() {
 	if p.tenure != nil {
 		p.tenure.releaseAll()
 		p.tenure = nil
+		p.log.ForgetFollowers()
 	}
 }
 

@@ -22,6 +22,7 @@ const compactionRetryDelay = 10 * time.Minute
 type cleaning struct {
 	end           atomicOffset // no key occurs twice below it
 	horizon       atomic.Int64 // by when the tombstones that were kept may all go; 0 if there are none
+	heldBelow     atomicOffset // follows the last expired tombstone that was kept for a follower; 0 if there is none
 	postponedTill atomic.Int64
 }
 
@@ -36,7 +37,7 @@ func (l *Log) loadCleaning(cleanedEnd meta.Offset) error {
 	if cleanedEnd <= l.EndOffset() {
 		l.cleaning.end.store(cleanedEnd)
 	}
-	return nil
+	return l.loadRemovals(cleanedEnd)
 }
 
 func compacts(settings *config.Topic) bool { return settings.Compact && !settings.RetentionFaulty }
@@ -139,8 +140,9 @@ func (l *Log) prepareCompaction(now time.Time) (dirtyRatio float64, due bool, er
 		}
 	}
 	dirtyRatio = float64(dirtyBytes) / float64(max(totalBytes, 1))
-	horizon := l.cleaning.horizon.Load()
-	return dirtyRatio, due || dirtyRatio > settings.DirtyRatioMin || horizon > 0 && horizon <= now.UnixMilli(), nil
+	horizon, heldBelow := l.cleaning.horizon.Load(), l.cleaning.heldBelow.load()
+	tombstonesDue := horizon > 0 && horizon <= now.UnixMilli() || heldBelow > 0 && heldBelow <= l.heldFrom(now)
+	return dirtyRatio, due || dirtyRatio > settings.DirtyRatioMin || tombstonesDue, nil
 }
 
 // cleanable cuts a list of segments after the first that compaction must leave alone: the last, or one that
@@ -172,9 +174,11 @@ func (l *Log) compact(ctx context.Context, now time.Time, keyBytesMax int64) err
 		return err
 	}
 	began, sizeBytes := time.Now(), l.SizeBytes()
-	c := &compaction{log: l, settings: settings, now: meta.Timestamp(now.UnixMilli())}
+	c := &compaction{log: l, settings: settings, now: meta.Timestamp(now.UnixMilli()), heldFrom: l.heldFrom(now)}
 	switch err := c.run(ctx, segments, keyBytesMax); {
 	case err == nil:
+	case errors.Is(err, errHeld): // The log is still due, and the next pass keeps what the follower needs.
+		return nil
 	case errors.Is(err, context.Canceled), errors.Is(err, errDamaged), errors.Is(err, record.ErrCorrupt), errors.Is(err, errOldFormat),
 		errors.Is(err, errOverflow), errors.Is(err, syscall.ENOSPC): // The copy that did not fit is gone, and the log is whole.
 		return err
@@ -183,6 +187,7 @@ func (l *Log) compact(ctx context.Context, now time.Time, keyBytesMax int64) err
 	}
 	l.cleaning.end.store(max(c.end, l.cleaning.end.load()))
 	l.cleaning.horizon.Store(int64(c.horizonMax))
+	l.cleaning.heldBelow.store(c.heldBelow)
 	l.store.logger.Info("compacted a log", "partition", l.id, "below", c.end, "bytesBefore", sizeBytes, "bytesAfter", l.SizeBytes(),
 		"took", time.Since(began).Round(time.Millisecond))
 	return nil

@@ -7,6 +7,7 @@ import (
 	"math"
 	"slices"
 	"sort"
+	"time"
 
 	"klamm/daemon/internal/config"
 	"klamm/daemon/internal/meta"
@@ -19,6 +20,7 @@ type compaction struct {
 	log      *Log
 	settings *config.Topic
 	now      meta.Timestamp
+	heldFrom meta.Offset // followers have yet to fetch the tombstones and markers from here on
 
 	keys       *keyMap
 	end        meta.Offset // of what is mapped; batches from here on are copied as they are
@@ -27,8 +29,10 @@ type compaction struct {
 	committed  meta.Offset
 	lastMapped map[meta.ProducerID]meta.Offset // the base of each active producer's last batch among those mapped
 
-	unmarked   map[meta.ProducerID]bool // has a batch in the copy that awaits its marker
-	horizonMax meta.Timestamp
+	unmarked     map[meta.ProducerID]bool // has a batch in the copy that awaits its marker
+	horizonMax   meta.Timestamp
+	heldBelow    meta.Offset // follows the last tombstone that only a follower keeps
+	removedBelow meta.Offset // follows the last tombstone or marker that the current draft lacks; 0 if there is none
 }
 
 // run compacts all of the segments but the last, which only says where they end.
@@ -37,6 +41,9 @@ func (c *compaction) run(ctx context.Context, segments []*segment, keyBytesMax i
 		return err
 	}
 	if err := c.mapKeys(ctx, segments, keyBytesMax); err != nil {
+		return err
+	}
+	if err := c.log.changeRemovals(func(s *removalState) { s.cleanedBelow = max(c.end, c.log.cleaning.end.load()) }); err != nil {
 		return err
 	}
 	// Oldest first: wherever this stops, no record has outlived the tombstone or marker that cancels it.
@@ -147,9 +154,14 @@ func (c *compaction) groupSize(segments []*segment) int {
 // rewrite puts one compacted segment in the place of a group that ends at the offset.
 func (c *compaction) rewrite(ctx context.Context, group []*segment, end meta.Offset) error {
 	draft := newDraft(c.log, group[0].base)
+	c.removedBelow = 0
 	changed, err := c.copyInto(ctx, draft, group, end)
 	if err == nil && changed {
 		if err = draft.finish(); err == nil {
+			defer c.log.endRemoval()
+			err = c.log.beginRemoval(c.removedBelow, time.UnixMilli(int64(c.now)))
+		}
+		if err == nil {
 			return c.log.swapIn(draft.segment, group, end)
 		}
 	}
@@ -236,11 +248,18 @@ func (c *compaction) siftRecords(batch record.Batch) (record.Batch, error) {
 	horizon, decided := batch.DeleteHorizon()
 	aborted, expired, hasTombstone := c.isAborted(batch), decided && horizon <= c.now, false
 	keep := func(e record.Entry) bool {
-		if aborted || e.Offset < c.end && (e.Key == nil || c.keys.supersedes(e.Key, e.Offset) || e.Tombstone && expired) {
+		switch mapped := e.Offset < c.end; {
+		case aborted || mapped && (e.Key == nil || c.keys.supersedes(e.Key, e.Offset)):
 			return false
+		case !mapped || !e.Tombstone || !expired:
+			hasTombstone = hasTombstone || e.Tombstone
+			return true
+		case e.Offset >= c.heldFrom:
+			c.heldBelow = e.Offset + 1
+			return true
 		}
-		hasTombstone = hasTombstone || e.Tombstone
-		return true
+		c.removedBelow = e.Offset + 1
+		return false
 	}
 	return batch.Filter(keep, func() meta.Timestamp {
 		if !hasTombstone || batch.LastOffset() >= c.end {
@@ -266,9 +285,10 @@ func (c *compaction) siftMarker(batch record.Batch, pinned bool) (record.Batch, 
 	needed := c.unmarked[batch.ProducerID()] || batch.BaseOffset() >= c.end
 	delete(c.unmarked, batch.ProducerID())
 	switch horizon, decided := batch.DeleteHorizon(); {
-	case needed || decided && (pinned || horizon > c.now):
+	case needed || decided && (pinned || horizon > c.now || batch.BaseOffset() >= c.heldFrom):
 		return batch, nil
 	case decided:
+		c.removedBelow = batch.BaseOffset() + 1
 		return nil, nil
 	}
 	return batch.Filter(func(record.Entry) bool { return true }, c.newHorizon)

@@ -354,7 +354,7 @@ func TestCrashAtEveryWriteOfCompaction(t *testing.T) {
 		for _, disk := range crashesDuring(g.disk, random, func() { g.compactAfter(time.Second) }) {
 			after := &ledger{world: &world{rig: startRig(t, disk, compacted), model: g.model}, now: g.now}
 			equal(t, "end", after.log().EndOffset(), g.log().EndOffset())
-			equal(t, "files left over", len(after.find(ordersFolder+"*.*.*")), 0)
+			equal(t, "files left over", len(after.find(ordersFolder+"0*.*.*")), 0)
 			after.audit()
 			after.seal()
 			after.compactAfter(time.Second)

@@ -96,6 +96,9 @@ func (l *Log) BeginEpoch(epoch meta.LeaderEpoch) (meta.Offset, error) {
 	if err := l.writable(); err != nil {
 		return meta.NoOffset, err
 	}
+	if err := l.capRemovals(); err != nil {
+		return meta.NoOffset, err
+	}
 	l.mutex.Lock()
 	defer l.mutex.Unlock()
 	l.epochs.note(epoch, l.EndOffset())

@@ -60,8 +60,8 @@ func (s *Store) resumeMove(f *Log) error {
 	if f.TopicID().Conflicts(l.TopicID()) {
 		return f.setAside("it is left from a move of an earlier topic with the same name")
 	}
-	// Compaction may have gone on while the future's disk was offline, and removed tombstones that it needs.
-	if f.EndOffset() < l.cleaning.end.load() {
+	// While the future's disk was offline, the log may have been compacted or copied afresh, and lost tombstones that the future needs.
+	if f.EndOffset() < max(l.cleaning.end.load(), l.removals.current().removedBelow) {
 		if err := f.ResetTo(l.StartOffset()); err != nil {
 			return err
 		}

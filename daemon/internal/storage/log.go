@@ -38,6 +38,7 @@ type Log struct {
 	unstable                  unstable
 
 	cleaning cleaning
+	removals removals
 
 	// The five locks are taken in this order.
 

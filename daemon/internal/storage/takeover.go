@@ -61,6 +61,9 @@ func (l *Log) complete(f *Log) error {
 				return err
 			}
 			f.rolledSnapshot = &snapshot{offset: end, data: l.producers.encode()}
+			if err := l.removals.current().storeIn(f.folder); err != nil {
+				return err
+			}
 			return f.folder.write(arrivingName, []byte("version=1\n"), true)
 		})
 	})

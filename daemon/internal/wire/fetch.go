@@ -7,6 +7,16 @@ import (
 	"klamm/daemon/internal/vfs"
 )
 
+// The tagged fields by which compaction keeps replicas in agreement. Each belongs to one partition of a Fetch.
+const (
+	// TagCopyID, in a request, names the follower's log while it is being filled from empty.
+	TagCopyID Tag = 10010
+	// TagRemovedBelow, in a response, is the offset below which the leader may lack tombstones and transaction markers.
+	TagRemovedBelow Tag = 10011
+	// TagStartAfresh, in a response, has no values. It says that the diverging epoch stands for no lost records, and that the follower is to copy the log anew.
+	TagStartAfresh Tag = 10012
+)
+
 // FetchResponse is a Fetch response, version 4 or later, whose records are still on disk.
 // It has its own encoder because kmsg's would copy them.
 type FetchResponse struct {
@@ -23,7 +33,9 @@ type FetchedPartition struct {
 	HighWatermark    meta.Offset
 	LastStableOffset meta.Offset
 	StartOffset      meta.Offset
-	Diverged         *EpochEnd // where the reader's log parts from the leader's
+	Diverged         *EpochEnd    // where the reader's log parts from the leader's
+	StartAfresh      bool         // with Diverged at offset 0
+	RemovedBelow     *meta.Offset // for a follower that is catching up
 	Records          vfs.Range
 	Aborted          []meta.AbortedTransaction // among Records, for a read_committed consumer
 }
@@ -115,15 +127,31 @@ func (e *fetchEncoder) partition(p *FetchedPartition) {
 	if p.Records.Length > 0 {
 		e.splices = append(e.splices, splice{len(e.frame), p.Records})
 	}
-	if p.Diverged == nil || !e.flexible {
-		e.noTags()
-		return
+	if e.flexible {
+		e.partitionTags(p)
 	}
-	const tags, divergingEpochTag, tagBytes = 1, 0, 4 + 8 + 1
-	e.frame = append(e.frame, tags, divergingEpochTag, tagBytes)
-	e.frame = kbin.AppendInt32(e.frame, int32(p.Diverged.Epoch))
-	e.frame = kbin.AppendInt64(e.frame, int64(p.Diverged.End))
+}
+
+// partitionTags writes them in ascending order, as the protocol demands.
+func (e *fetchEncoder) partitionTags(p *FetchedPartition) {
+	const divergingEpochTag = 0
+	countAt := len(e.frame)
 	e.noTags()
+	add := func(tag Tag, data []byte) {
+		e.frame[countAt]++
+		e.frame = kbin.AppendUvarint(kbin.AppendUvarint(e.frame, uint32(tag)), uint32(len(data)))
+		e.frame = append(e.frame, data...)
+	}
+	if p.Diverged != nil {
+		fields := kbin.AppendInt64(kbin.AppendInt32(nil, int32(p.Diverged.Epoch)), int64(p.Diverged.End))
+		add(divergingEpochTag, append(fields, 0)) // It has no tags of its own.
+	}
+	if p.RemovedBelow != nil {
+		add(TagRemovedBelow, TagRemovedBelow.Encode(int64(*p.RemovedBelow)))
+	}
+	if p.StartAfresh {
+		add(TagStartAfresh, nil)
+	}
 }
 
 // length precedes an array or a run of bytes.

@@ -34,3 +34,11 @@ func (t Tag) Get(tags *kmsg.Tags) (values []int64, found bool) {
 	})
 	return values, found
 }
+
+// GetOr reads a field of one value.
+func (t Tag) GetOr(tags *kmsg.Tags, absent int64) int64 {
+	if values, _ := t.Get(tags); len(values) > 0 {
+		return values[0]
+	}
+	return absent
+}
