@@ -1,7 +1,6 @@
 package storage
 
 import (
-	"fmt"
 	"slices"
 
 	"klamm/daemon/internal/meta"
@@ -16,9 +15,6 @@ func (s *Store) sortOut(found []*Log) (logs []*Log, err error) {
 		if l.isFuture {
 			copies = append(copies, l)
 			continue
-		}
-		if other := currents[l.id]; other != nil {
-			return nil, fmt.Errorf("partition %s is in both %s and %s; move the outdated folder out of log.dirs", l.id, other.dir.root.path, l.dir.root.path)
 		}
 		currents[l.id], logs = l, append(logs, l)
 	}

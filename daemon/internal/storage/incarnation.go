@@ -2,22 +2,25 @@ package storage
 
 import (
 	"crypto/rand"
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
 
-	"klamm/daemon/internal/meta"
 	"klamm/daemon/internal/vfs"
 )
 
 const incarnationName = "klamm-incarnation.properties"
 
 // Incarnation names a spell in which these disks have lost nothing. It is new after a crash,
-// when a directory is new, gone or has failed, and when Load finds records missing or damaged.
+// when a directory is new, gone, out of date or has failed, and when records are found missing or damaged.
 // Call it after Load and before anything is served.
 func (s *Store) Incarnation() (string, error) {
 	s.identityMutex.Lock()
 	defer s.identityMutex.Unlock()
+	if s.runs.incarnation != "" {
+		return s.runs.incarnation, nil
+	}
 	heading := fmt.Sprintf("version=1\ndirectories=%d\nincarnation=", len(s.dirs))
 	var found []string
 	for _, d := range s.dirs {
@@ -28,12 +31,15 @@ func (s *Store) Incarnation() (string, error) {
 		}
 	}
 	if len(found) == len(s.dirs) && len(slices.Compact(found)) == 1 && found[0] != "" {
+		s.runs.incarnation = found[0]
 		return found[0], nil
 	}
 	name := rand.Text()
-	return name, s.writeToEach(func(d *logDir) error {
-		return vfs.ReplaceFile(d.root.fs, d.root.join(incarnationName), []byte(heading+name+"\n"))
-	})
+	if err := s.writeToEach(func(d *logDir) error { return d.replaceOrRemove(incarnationName, []byte(heading+name+"\n")) }); err != nil {
+		return "", err
+	}
+	s.runs.incarnation = name
+	return name, nil
 }
 
 // endIncarnation durably withdraws the directory's word that nothing was lost. It must come
@@ -41,6 +47,7 @@ func (s *Store) Incarnation() (string, error) {
 func (d *logDir) endIncarnation() error {
 	d.store.identityMutex.Lock()
 	defer d.store.identityMutex.Unlock()
+	d.store.runs.incarnation = ""
 	if err := d.root.remove(incarnationName); err != nil {
 		return err
 	}
@@ -56,39 +63,28 @@ func (l *Log) admitLoss() error {
 	return l.dir.endIncarnation()
 }
 
-// admitLosses ends the incarnation if a directory was not closed cleanly, or its checkpoint lists a log that is nowhere.
-func (s *Store) admitLosses(logs []*Log) error {
-	present := make(map[meta.PartitionID]bool, len(logs))
-	for _, l := range logs {
-		present[l.id] = present[l.id] || !l.isFuture
-	}
+// admitCrashes ends the incarnation if a directory was not closed cleanly.
+func (s *Store) admitCrashes() error {
 	return s.writeToEach(func(d *logDir) error {
-		if !d.cleanStop {
-			return d.endIncarnation()
-		}
-		var missing []meta.PartitionID
-		for id := range d.recoveryPoints.stored {
-			if !present[id] {
-				missing = append(missing, id)
-			}
-		}
-		if len(missing) == 0 {
+		if d.cleanStop {
 			return nil
 		}
-		s.logger.Error("logs that were here at the last stop are gone", "directory", d.root.path,
-			"logs", len(missing), "first", slices.MinFunc(missing, meta.PartitionID.Compare))
 		return d.endIncarnation()
 	})
 }
 
-// runHistory is what the directories record about the broker's earlier runs.
-type runHistory struct{}
-
-// readHistory follows the survey of the directories, and comes before anything in them is changed.
-func (s *Store) readHistory(found []*Log) ([]*Log, error) { return found, nil }
-
-// MayLackLogs reports whether logs that the broker once had may be absent. It stays true, across restarts, until AllLogsAccountedFor.
-func (s *Store) MayLackLogs() bool { return false }
-
-// AllLogsAccountedFor durably ends MayLackLogs.
-func (s *Store) AllLogsAccountedFor() error { return nil }
+// replaceOrRemove durably replaces a file whose absence is the safe reading, so that a broker starts on a full disk.
+func (d *logDir) replaceOrRemove(name string, data []byte) error {
+	replace := func() error { return vfs.ReplaceFile(d.root.fs, d.root.join(name), data) }
+	if err := replace(); !outOfRoom(err) {
+		return err
+	}
+	// The old file's room may be enough for the new.
+	if err := d.root.remove(name); err != nil {
+		return err
+	}
+	if err := replace(); !outOfRoom(err) {
+		return err
+	}
+	return errors.Join(d.root.remove(name+".tmp"), d.syncEntries())
+}

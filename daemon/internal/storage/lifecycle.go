@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"hash/maphash"
+	"io/fs"
 	"slices"
 	"time"
 
@@ -68,16 +69,30 @@ func (s *Store) Create(id meta.PartitionID, topicID meta.TopicID) (*Log, error) 
 
 // establish gives a new log its folder, and its place in the store.
 func (s *Store) establish(l *Log, topicID meta.TopicID) error {
-	s.mutex.RLock()
-	former := slices.DeleteFunc(s.onlineDirs(), func(d *logDir) bool { return !d.departed[l.id] })
-	s.mutex.RUnlock()
-	if err := l.create(topicID, former); err != nil {
+	if err := l.create(topicID, s.formerDirs(l.id)); err != nil {
 		return err
 	}
 	s.mutex.Lock()
 	defer s.mutex.Unlock()
 	l.dir.hold(l)
 	s.flushWhenQuiet(l)
+	return nil
+}
+
+// formerDirs lists the directories whose checkpoints or entries may still have a log of that name.
+func (s *Store) formerDirs(id meta.PartitionID) []*logDir {
+	s.mutex.RLock()
+	defer s.mutex.RUnlock()
+	return slices.DeleteFunc(s.onlineDirs(), func(d *logDir) bool { return !d.departed[id] })
+}
+
+// checkOpen fails before Load and after Close, when the directories may be another process's.
+func (s *Store) checkOpen() error {
+	s.mutex.RLock()
+	defer s.mutex.RUnlock()
+	if !s.loaded || s.closed {
+		return storageError(errors.New("the log directories are not open"))
+	}
 	return nil
 }
 
@@ -148,12 +163,16 @@ func (l *Log) delete() error {
 }
 
 // leave takes the log out of the store, if move succeeds in taking its folder away.
+// The log may have failed, and someone else may have removed the folder.
 func (l *Log) leave(move func() error) error {
 	return l.exclusively(func() error {
-		if err := l.writable(); err != nil {
+		if l.closed.Load() {
+			return l.readable()
+		}
+		if err := l.dir.err(); err != nil {
 			return err
 		}
-		if err := move(); err != nil {
+		if err := move(); err != nil && !l.dir.lacks(l.folder.path) {
 			return l.dir.writeFailed(err)
 		}
 		l.shut()
@@ -165,4 +184,10 @@ func (l *Log) leave(move func() error) error {
 		d.store.wake()
 		return nil
 	})
+}
+
+// lacks reports whether the path was removed from a directory that is itself still there.
+func (d *logDir) lacks(path string) bool {
+	_, err := d.root.fs.Stat(path)
+	return errors.Is(err, fs.ErrNotExist) && d.probe() == nil
 }

@@ -52,7 +52,7 @@ func NewAsidePath(dir string) string { return filepath.Join(dir, asideFolderName
 func KindOf(name string) string {
 	_, suffix, numbered := parseFileName(name)
 	switch {
-	case name == sessionName || name == incarnationName || name == "lost+found",
+	case name == historyName || name == "lost+found",
 		strings.HasPrefix(name, "klamm-") && strings.HasSuffix(name, ".properties"):
 		return ""
 	case isMarked(name, deleteSuffix) || numbered && strings.HasSuffix(suffix, deletedSuffix):

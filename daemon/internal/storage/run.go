@@ -185,6 +185,7 @@ func (s *Store) sweep() {
 			}
 		}
 	}
+	s.forgetRemovedAsides()
 	s.files.closeUnused()
 }
 

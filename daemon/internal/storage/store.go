@@ -117,7 +117,7 @@ func (s *Store) Load(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	if err := s.admitLosses(logs); err != nil {
+	if err := s.admitCrashes(); err != nil {
 		return err
 	}
 	// In order of name the directories take turns, so that every disk is busy.

@@ -192,19 +192,6 @@ func TestOnlyDeletedFoldersAreRemoved(t *testing.T) {
 	})
 }
 
-func TestSetAsideKeepsTheData(t *testing.T) {
-	r := newRig(t, nil)
-	r.fill(3)
-	want := string(r.read(firstLog))
-	check(t, r.SetAside(orders, AsideDisplaced, "it belongs to an earlier topic"))
-	equal(t, "end of a new log", r.fill(0).EndOffset(), 0)
-	r.restart()
-	kept := r.find("/data/" + asideFolderName + "/*")[0]
-	equal(t, "whether the data is kept", string(r.read(kept+"/orders-0/"+fileName(0, logSuffix))) == want, true)
-	equal(t, "reason", string(r.read(kept+"/reason.txt")), "it belongs to an earlier topic\n")
-	equal(t, "logs", len(r.Logs()), 1)
-}
-
 func TestRunningOutOfDescriptorsPasses(t *testing.T) {
 	r := newRig(t, smallSegments)
 	l := r.fill(6)

@@ -2,8 +2,12 @@ package storage
 
 import (
 	"cmp"
+	"errors"
+	"fmt"
+	"io/fs"
 	"math"
 	"slices"
+	"syscall"
 
 	"github.com/twmb/franz-go/pkg/kerr"
 
@@ -13,20 +17,60 @@ import (
 
 // TruncateTo durably drops every batch that reaches the offset, along with its epochs, its producers'
 // state and its aborted transactions. The log may then end before the offset.
-func (l *Log) TruncateTo(offset meta.Offset) error {
+func (l *Log) TruncateTo(offset meta.Offset) error { return l.truncateWith(offset, nil) }
+
+// TruncateKeeping is TruncateTo, but first sets aside the batches that it cuts. If it cannot, it cuts nothing.
+// It needs room only for the part of a segment in which the cut falls.
+func (l *Log) TruncateKeeping(offset meta.Offset, reason string) error {
+	return l.truncateWith(offset, func(plan cutPlan) (*keptLog, error) { return l.keepCut(plan, reason) })
+}
+
+// cutPlan is what a truncation removes: the first segment's bytes from the position on, and the other segments.
+type cutPlan struct {
+	segments []*segment
+	position int64
+	end      meta.Offset // of the log afterwards
+}
+
+// unchangedError is the error of a cut that has left the log as it was.
+type unchangedError struct{ error }
+
+func (e unchangedError) Unwrap() error { return e.error }
+
+func isUnchanged(err error) bool {
+	_, unchanged := errors.AsType[unchangedError](err)
+	return unchanged
+}
+
+// truncateWith calls keep, unless it is nil, before it changes anything.
+func (l *Log) truncateWith(offset meta.Offset, keep func(cutPlan) (*keptLog, error)) error {
 	if offset >= l.EndOffset() && l.dropEmptyEpoch(offset) {
 		return cmp.Or(l.readable(), l.home().err())
 	}
-	return l.cut(offset, func() error {
-		if offset < l.segments[0].base {
-			return l.reset(offset)
+	return l.cut(offset, func() (err error) {
+		plan, whole := cutPlan{segments: l.segmentsFrom(offset), end: offset}, offset < l.segments[0].base
+		if !whole {
+			if plan.position, plan.end, err = plan.segments[0].findCut(offset); err != nil {
+				return unchangedError{err}
+			}
 		}
-		return l.truncate(offset)
+		var kept *keptLog
+		if keep != nil {
+			if kept, err = keep(plan); err != nil {
+				return err
+			}
+		}
+		if whole {
+			err = l.reset(offset)
+		} else {
+			err = l.truncate(plan, kept != nil)
+		}
+		if kept != nil {
+			err = l.concludeKeeping(*kept, err)
+		}
+		return err
 	})
 }
-
-// TruncateKeeping is TruncateTo, but first sets aside the batches that it cuts. If it cannot, it cuts nothing.
-func (l *Log) TruncateKeeping(offset meta.Offset, _ string) error { return l.TruncateTo(offset) }
 
 // dropEmptyEpoch is all there is to a truncation that cuts no batch. It reports whether this is one.
 func (l *Log) dropEmptyEpoch(offset meta.Offset) bool {
@@ -46,7 +90,7 @@ func (l *Log) ResetTo(offset meta.Offset) error {
 	return l.cut(offset, func() error { return l.reset(offset) })
 }
 
-// cut runs a change that leaves the log unfit for use if it stops halfway. A restart recovers from that.
+// cut runs a change that fails the log if it stops halfway. A restart recovers from that.
 func (l *Log) cut(offset meta.Offset, change func() error) error {
 	if offset < 0 {
 		return meta.Refuse(kerr.OffsetOutOfRange, "%s cannot be cut at the negative offset %d.", l.id, offset)
@@ -55,21 +99,25 @@ func (l *Log) cut(offset meta.Offset, change func() error) error {
 		if err := l.writable(); err != nil {
 			return err
 		}
-		if err := change(); err != nil {
+		err := change()
+		if err == nil {
+			l.store.flushSoon(l)
+			return nil
+		}
+		// A log whose batches cannot be read would meet the same error at every attempt.
+		if !isUnchanged(err) || errors.Is(err, errDamaged) || errors.Is(err, fs.ErrNotExist) {
 			return l.fail(err)
 		}
-		l.store.flushSoon(l)
-		return nil
+		if errors.Is(err, syscall.EIO) || errors.Is(err, syscall.EROFS) {
+			return l.writeFailed(err)
+		}
+		return storageError(fmt.Errorf("%s was not cut at offset %d: %w", l.id, offset, err))
 	})
 }
 
-func (l *Log) truncate(offset meta.Offset) error {
-	affected := l.segmentsFrom(offset)
-	last, doomed := affected[0], affected[1:]
-	at, end, err := last.findCut(offset)
-	if err != nil {
-		return err
-	}
+// truncate must know whether the batches were kept: a segment that was kept whole shares its file with the copy.
+func (l *Log) truncate(plan cutPlan, kept bool) error {
+	last, doomed, at, end := plan.segments[0], plan.segments[1:], plan.position, plan.end
 	if err := l.retreatTo(end, end); err != nil {
 		return err
 	}
@@ -81,6 +129,11 @@ func (l *Log) truncate(offset meta.Offset) error {
 	last.data = l.folder.file(outdated.name)
 	l.mutex.Unlock()
 	outdated.retire()
+	if kept && at == 0 {
+		if err := cmp.Or(l.folder.replace(last.data.name, nil), l.folder.sync()); err != nil {
+			return err
+		}
+	}
 	if err := last.truncate(at, end); err != nil {
 		return err
 	}
@@ -168,6 +221,7 @@ func (l *Log) reset(offset meta.Offset) error {
 // retreatTo withdraws every claim about the offsets from end on, and about durability from trusted on,
 // before the files change. A checkpoint left too high would vouch for the records that take their place.
 func (l *Log) retreatTo(end, trusted meta.Offset) error {
+	before, epochsBefore, endBefore := l.checkpointed(), l.epochs, l.EndOffset()
 	l.mutex.Lock()
 	l.tail = nil
 	l.epochs.dropFrom(trusted)
@@ -178,7 +232,17 @@ func (l *Log) retreatTo(end, trusted meta.Offset) error {
 	l.highWatermark.lower(end)
 	l.mutex.Unlock()
 	if l.dir.overstates(l) {
-		if err := l.dir.checkpointAll(); err != nil {
+		if err := l.dir.checkpointAll(); outOfDescriptors(err) || outOfRoom(err) {
+			// No file of the log has changed, so all that was claimed is still true.
+			l.mutex.Lock()
+			defer l.mutex.Unlock()
+			l.epochs = epochsBefore
+			l.end.store(endBefore)
+			l.start.store(before.start)
+			l.highWatermark.store(before.highWatermark)
+			l.recoveryPoint.store(before.recoveryPoint)
+			return unchangedError{err}
+		} else if err != nil {
 			return err
 		}
 	}

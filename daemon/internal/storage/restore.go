@@ -1,0 +1,195 @@
+package storage
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"path/filepath"
+	"slices"
+
+	"klamm/daemon/internal/meta"
+	"klamm/daemon/internal/record"
+)
+
+// CanRestore reports whether a displaced log of the partition has the topic id.
+// A zero id matches none: the name alone may be that of an earlier topic.
+func (s *Store) CanRestore(id meta.PartitionID, topicID meta.TopicID) bool {
+	return len(s.restorable(id, topicID)) > 0
+}
+
+func (s *Store) restorable(id meta.PartitionID, topicID meta.TopicID) []keptLog {
+	return slices.DeleteFunc(s.asides.of(id), func(k keptLog) bool {
+		return k.Cause != AsideDisplaced || topicID.IsZero() || k.TopicID != topicID || k.dir.err() == nil && k.dir.lacks(k.Path)
+	})
+}
+
+// Restore brings back a displaced log that has the topic id: that with the latest leader epoch, and then the
+// longest. It is recovered as after a crash. A log that the partition has here must never have had a record,
+// and is deleted. If Restore fails, the displaced log stays where it is.
+func (s *Store) Restore(id meta.PartitionID, topicID meta.TopicID) (*Log, error) {
+	defer s.lockName(id)()
+	l, err := s.restore(id, topicID)
+	if err != nil {
+		return nil, storageError(fmt.Errorf("restore the log of %s that was set aside: %w", id, err))
+	}
+	return l, nil
+}
+
+func (s *Store) restore(id meta.PartitionID, topicID meta.TopicID) (*Log, error) {
+	if err := s.checkOpen(); err != nil {
+		return nil, err
+	}
+	current := s.Log(id)
+	if current != nil && !current.isUnused() {
+		return nil, errors.New("the partition's present log is in use")
+	}
+	best, err := bestOf(s.restorable(id, topicID))
+	if err != nil {
+		return nil, err
+	}
+	// It is recovered where it lies, so that a log that cannot be loaded displaces nothing.
+	l := best.unloaded()
+	err = l.load(context.Background(), best.offsets)
+	if err == nil {
+		err = cmp.Or(l.Failure(), l.AssignTopicID(topicID))
+	}
+	if err == nil && l.EndOffset() < max(best.offsets.recoveryPoint, best.offsets.highWatermark) {
+		err = l.dir.writeNow(l.dir.endIncarnation)
+	}
+	if err == nil {
+		err = s.vacate(id, current)
+	}
+	if err == nil {
+		err = l.exclusively(func() error { return l.reenter(best) })
+	}
+	if err != nil {
+		return nil, errors.Join(err, l.exclusively(func() error {
+			l.shut()
+			l.eachFile((*file).retire)
+			return nil
+		}))
+	}
+	s.logger.Warn("restored a log that was set aside", "partition", id, "from", best.Path, "start", l.StartOffset(), "end", l.EndOffset())
+	if err := l.dir.removeAsideFolder(filepath.Dir(best.Path)); err != nil {
+		s.logger.Warn("could not remove the folder that a restored log has left; the next start will try again", "partition", id, "error", err)
+	}
+	return l, nil
+}
+
+func (k keptLog) unloaded() *Log {
+	l := newLog(k.dir, k.Partition, k.Partition.String())
+	l.folder.path = k.Path
+	return l
+}
+
+// vacate durably frees the partition's name in every directory.
+func (s *Store) vacate(id meta.PartitionID, current *Log) error {
+	if current != nil {
+		if err := current.dropFuture(); err != nil {
+			return err
+		}
+		if err := current.delete(); err != nil {
+			return err
+		}
+	}
+	if err := s.setAsideOrphans(id); err != nil {
+		return err
+	}
+	for _, d := range s.formerDirs(id) {
+		if err := d.writeNow(d.checkpointAll); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// reenter puts a loaded log back in its directory. The caller holds all of its locks, which keeps writers out.
+// The checkpoints list it before its folder moves: a crash in between would otherwise lose its start offset,
+// and bring deleted records back. If the folder does not follow, the next start finds a log missing, which is safe.
+func (l *Log) reenter(kept keptLog) error {
+	d, s := l.dir, l.store
+	s.mutex.Lock()
+	d.hold(l)
+	s.mutex.Unlock()
+	err := d.writeNow(d.checkpointAll)
+	if err == nil {
+		err = l.folder.moveTo(d.root.join(l.id.String()))
+	}
+	if err != nil {
+		s.mutex.Lock()
+		defer s.mutex.Unlock()
+		d.letGo(l.id)
+		return err
+	}
+	s.asides.remove(kept)
+	d.root.dirty.Store(true)
+	if err := d.syncEntries(); err != nil {
+		l.Fail(err)
+	}
+	return nil
+}
+
+// bestOf ranks logs as an election does.
+func bestOf(candidates []keptLog) (best keptLog, err error) {
+	if len(candidates) == 0 {
+		return best, errors.New("there is none with that topic id")
+	}
+	bestEpoch, bestEnd := meta.NoLeaderEpoch, meta.NoOffset
+	for _, k := range candidates {
+		if err := k.dir.err(); err != nil { // It may be the best.
+			return best, err
+		}
+		if len(candidates) == 1 {
+			return k, nil
+		}
+		epoch, end, err := k.unloaded().peekEnd()
+		if err != nil {
+			return best, err
+		}
+		if cmp.Or(cmp.Compare(epoch, bestEpoch), cmp.Compare(end, bestEnd)) >= 0 {
+			best, bestEpoch, bestEnd = k, epoch, end
+		}
+	}
+	return best, nil
+}
+
+// peekEnd finds the last epoch and the end of a log that is not loaded, and changes nothing.
+func (l *Log) peekEnd() (epoch meta.LeaderEpoch, end meta.Offset, err error) {
+	entries, err := l.listFiles()
+	if err != nil {
+		return 0, 0, err
+	}
+	epoch = meta.NoLeaderEpoch
+	for _, e := range slices.Backward(entries) {
+		if e.suffix != logSuffix {
+			continue
+		}
+		info, err := e.Info()
+		if err != nil {
+			return 0, 0, err
+		}
+		data, found := l.folder.file(e.Name()), false
+		end = max(end, e.offset)
+		_, err = data.scan(0, info.Size(), headers, func(batch record.Batch, _ int64) bool {
+			epoch, end, found = batch.LeaderEpoch(), max(end, batch.LastOffset()+1), true
+			return true
+		})
+		data.retire()
+		if err != nil && !errors.Is(err, errDamaged) {
+			return 0, 0, err
+		}
+		if found {
+			return epoch, end, nil
+		}
+	}
+	// Retention has left no batch to tell the epoch.
+	data, err := l.folder.read(epochsName)
+	if history, damage := decodeEpochs(data); err == nil && damage == nil {
+		epoch = history.latest().epoch
+	} else if errors.Is(err, fs.ErrNotExist) {
+		err = nil
+	}
+	return epoch, end, err
+}

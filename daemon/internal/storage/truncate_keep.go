@@ -1,0 +1,105 @@
+package storage
+
+import (
+	"errors"
+	"fmt"
+	"path/filepath"
+	"slices"
+	"strings"
+)
+
+// keepCut durably sets aside the batches that a truncation is about to cut, and returns nil if there are none.
+// The log's own files stay as they are, so that a failure or a crash here has cut nothing.
+func (l *Log) keepCut(plan cutPlan, reason string) (*keptLog, error) {
+	if !slices.ContainsFunc(plan.segments, func(s *segment) bool { return s.sizeBytes.Load() > plan.from(s) }) {
+		return nil, nil //nolint:nilnil // Nothing to keep is no error.
+	}
+	for _, s := range plan.segments {
+		if err := s.data.sync(); outOfDescriptors(err) {
+			return nil, unchangedError{err}
+		} else if err != nil {
+			return nil, err
+		}
+	}
+	kept, err := l.copyCut(plan, reason)
+	if err != nil {
+		return nil, unchangedError{fmt.Errorf("the records to be cut could not be set aside; make room in %s if it is full: %w", l.dir.root.path, err)}
+	}
+	return &kept, nil
+}
+
+// from is the position in one of the plan's segments at which the cut begins.
+func (p cutPlan) from(s *segment) int64 {
+	if s == p.segments[0] {
+		return p.position
+	}
+	return 0
+}
+
+func (l *Log) copyCut(plan cutPlan, reason string) (_ keptLog, err error) {
+	d, fsys := l.dir, l.folder.fs
+	record := newAsideRecord(AsideTruncated, reason, l.topicID, saved{start: max(plan.end, l.StartOffset()), highWatermark: l.HighWatermark()})
+	parent, err := d.beginAside(record, unfinishedSuffix)
+	if err != nil {
+		return keptLog{}, err
+	}
+	defer func() {
+		if err != nil {
+			err = errors.Join(err, d.removeAsideFolder(parent))
+		}
+	}()
+	target := &folder{fs: fsys, cache: l.folder.cache, path: filepath.Join(parent, l.id.String())}
+	if err := fsys.MkdirAll(target.path); err != nil {
+		return keptLog{}, err
+	}
+	if !l.topicID.IsZero() {
+		if err := target.write(topicIDName, encodeTopicID(l.topicID), true); err != nil {
+			return keptLog{}, err
+		}
+	}
+	for _, s := range plan.segments {
+		if err := l.copyCutOf(s, plan, target); err != nil {
+			return keptLog{}, err
+		}
+	}
+	finished := strings.TrimSuffix(parent, unfinishedSuffix)
+	kept := keptLog{Aside: record.describe(l.id, filepath.Join(finished, l.id.String())), dir: d, offsets: record.saved()}
+	if kept.SizeBytes, err = sizeOfFiles(fsys, target.path); err != nil {
+		return keptLog{}, err
+	}
+	if err := errors.Join(fsys.SyncDir(target.path), fsys.SyncDir(parent)); err != nil {
+		return keptLog{}, err
+	}
+	if err := fsys.Rename(parent, finished); err != nil {
+		return keptLog{}, err
+	}
+	parent = finished
+	return kept, fsys.SyncDir(filepath.Dir(finished))
+}
+
+// copyCutOf links a whole segment where the file system can, and copies the rest.
+func (l *Log) copyCutOf(s *segment, plan cutPlan, target *folder) error {
+	position, name := plan.from(s), s.data.name
+	sizeBytes := s.sizeBytes.Load() - position
+	if position > 0 {
+		name = fileName(plan.end, logSuffix)
+	}
+	if sizeBytes == 0 || position == 0 && target.fs.Link(s.data.path(), target.join(name)) == nil {
+		return nil
+	}
+	if err := l.dir.checkRoom(sizeBytes); err != nil {
+		return err
+	}
+	return copyRange(target.file(name), s.data, position, sizeBytes)
+}
+
+// concludeKeeping lists what was kept, or removes it if the truncation cut nothing after all. It returns the truncation's error.
+func (l *Log) concludeKeeping(kept keptLog, cutErr error) error {
+	if isUnchanged(cutErr) {
+		return errors.Join(cutErr, l.dir.removeAsideFolder(filepath.Dir(kept.Path)))
+	}
+	l.store.asides.add(kept)
+	l.store.logger.Warn("set aside the records that a truncation cut", "partition", l.id, "from", kept.offsets.start,
+		"highWatermark", kept.offsets.highWatermark, "reason", kept.Reason, "keptAs", kept.Path)
+	return cutErr
+}

@@ -1,0 +1,151 @@
+package storage
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"syscall"
+	"testing"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+
+	"klamm/daemon/internal/meta"
+	"klamm/daemon/internal/record"
+	"klamm/daemon/internal/vfs"
+)
+
+// keptOffsets reads the set-aside segments, and returns the base offset of each batch.
+func (r *rig) keptOffsets() (offsets []meta.Offset) {
+	r.t.Helper()
+	for _, aside := range r.Asides() {
+		for _, path := range r.find(aside.Path + "/*" + logSuffix) {
+			base, _, _ := parseFileName(strings.TrimPrefix(path, aside.Path+"/"))
+			for data := r.read(path); len(data) > 0; {
+				batch, rest, err := record.Next(data)
+				check(r.t, err)
+				check(r.t, batch.VerifyChecksum())
+				equal(r.t, "whether a batch is before its segment's name", batch.BaseOffset() < base, false)
+				offsets, data = append(offsets, batch.BaseOffset()), rest
+			}
+		}
+	}
+	return offsets
+}
+
+func offsetRange(from, before meta.Offset) (offsets []meta.Offset) {
+	for offset := from; offset < before; offset++ {
+		offsets = append(offsets, offset)
+	}
+	return offsets
+}
+
+// fillFromFive makes orders a log of the offsets 5 to 24, in segments that begin at 5, 11, 17 and 23.
+func (r *rig) fillFromFive() *Log {
+	check(r.t, r.fill(0).ResetTo(5))
+	l := r.fill(20)
+	l.SetHighWatermark(25)
+	equal(r.t, "base of the second segment", l.segments[1].base, 11)
+	return l
+}
+
+// The cuts are before the log, at its start, inside a segment, at the start of one, and inside the last.
+var cutOffsets = []meta.Offset{0, 5, 8, 11, 24}
+
+func TestTruncationKeepsWhatItCuts(t *testing.T) {
+	for _, links := range []bool{true, false} {
+		for _, offset := range cutOffsets {
+			r := newRig(t, smallSegments)
+			l, copies := r.fillFromFive(), 0
+			r.disk.SetFault(func(operation vfs.Operation) error {
+				if operation.Name == "link" && !links {
+					return syscall.EPERM
+				}
+				if operation.Name == "write" && strings.HasSuffix(operation.Path, logSuffix) {
+					copies++
+				}
+				return nil
+			})
+			check(t, l.TruncateKeeping(offset, "the leader has less"))
+			r.disk.SetFault(nil)
+			if links {
+				equal(t, "whether a segment was copied", copies > 0, offset == 8 || offset == 24)
+			}
+			equal(t, "end", l.EndOffset(), offset)
+			for range 10 { // What takes their place must not reach the files that were kept.
+				produce(t, l, plain(t, 2), 1)
+			}
+			aside := r.onlyAside()
+			r.start(r.disk.Crash())
+			equal(t, "aside", r.onlyAside(), Aside{orders, ordersID, AsideTruncated, "the leader has less", aside.Path, aside.SizeBytes})
+			equal(t, "kept", fmt.Sprint(r.keptOffsets()), fmt.Sprint(offsetRange(max(offset, 5), 25)))
+			equal(t, "whether it can return", r.CanRestore(orders, ordersID), false)
+		}
+	}
+}
+
+func TestTruncationThatCutsNoBatchKeepsNothing(t *testing.T) {
+	r := newRig(t, nil)
+	check(t, r.fill(3).TruncateKeeping(3, "at the end"))
+	check(t, errors.Join(r.Log(orders).ResetTo(9), r.Log(orders).TruncateKeeping(2, "empty")))
+	equal(t, "end", r.Log(orders).EndOffset(), 2)
+	equal(t, "folders", len(r.find(asideTop)), 0)
+}
+
+func TestInterruptedTruncationLosesNoBatch(t *testing.T) {
+	for _, offset := range cutOffsets {
+		r := newRig(t, smallSegments)
+		r.fillFromFive()
+		r.restart()
+		for _, disk := range crashesDuring(r.disk, newRandom(), func() { check(t, r.Log(orders).TruncateKeeping(offset, "cut")) }) {
+			after := startRig(t, disk, smallSegments)
+			offsets := after.keptOffsets()
+			for _, batch := range fetchAll(t, after.Log(orders)) {
+				offsets = append(offsets, batch.BaseOffset())
+			}
+			slices.Sort(offsets)
+			equal(t, "batches in the log or kept", fmt.Sprint(slices.Compact(offsets)), fmt.Sprint(offsetRange(5, 25)))
+			if len(after.find(asideTop)) > 0 {
+				equal(t, "folders", len(after.find(asideTop+"/*")), len(after.Asides()))
+			}
+		}
+	}
+}
+
+func TestTruncationThatCannotKeepCutsNothing(t *testing.T) {
+	for _, shortage := range []error{syscall.ENOSPC, syscall.EMFILE} {
+		for allowed := 0; ; allowed++ {
+			r := newRig(t, smallSegments)
+			r.fillFromFive()
+			r.restart()
+			l, left := r.Log(orders), allowed
+			r.disk.SetFault(func(operation vfs.Operation) error {
+				cutting := operation.Writes && operation.Name != "create" && strings.HasPrefix(operation.Path, ordersFolder)
+				if cutting && left >= 0 {
+					left = 1 << 30
+				}
+				if operation.Name == "create" || operation.Name == "mkdir" || operation.Name == "link" {
+					if left--; left < 0 {
+						return shortage
+					}
+				}
+				return nil
+			})
+			err := l.TruncateKeeping(8, "cut")
+			r.disk.SetFault(nil)
+			if left >= 0 {
+				check(t, err)
+				equal(t, "whether many steps were tried", allowed > 6, true)
+				break
+			}
+			refused(t, err, kerr.KafkaStorageError)
+			check(t, r.CheckOnline(orders, false))
+			equal(t, "offsets", offsetsOf(l), [3]meta.Offset{5, 25, 25})
+			equal(t, "batches", len(fetchAll(t, l)), 20)
+			equal(t, "asides", len(r.Asides()), 0)
+			check(t, l.TruncateKeeping(8, "cut"))
+			r.restart()
+			equal(t, "kept", fmt.Sprint(r.keptOffsets()), fmt.Sprint(offsetRange(8, 25)))
+		}
+	}
+}
