@@ -34,6 +34,8 @@ type Broker struct {
 	ConnectionsPerAddressMax int
 	ConnectionsPerHostMax    map[string]int // overrides it
 
+	Descriptors Descriptors // no setting: it follows from the limit on open files
+
 	RequestTimeout          time.Duration
 	ControllerSocketTimeout time.Duration
 	FetchBytesMax           int

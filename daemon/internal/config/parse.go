@@ -45,6 +45,8 @@ func parse(properties map[string]string) (*Broker, error) {
 	})
 	b.layers[fileLayer] = good
 	faults := []error{err}
+	b.Descriptors, err = readDescriptors()
+	faults = append(faults, err)
 	for _, section := range table(b) {
 		for _, row := range section.rows {
 			faults = append(faults, b.layers.fill(&row))

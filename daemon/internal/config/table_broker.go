@@ -52,7 +52,7 @@ func networkSettings(b *Broker) []setting {
 		{name: "connections.max.idle.ms", kind: long, preset: "600000", allowed: oneOf("-1").or(atLeast(1)), into: &b.ConnectionIdleMax,
 			doc: "A connection silent for this long is closed. -1 is never."},
 		{name: "max.connections", kind: integer, preset: intMax, allowed: atLeast(0), change: inFileOrLive, into: &b.ConnectionsMax,
-			doc: "The most connections served at once."},
+			doc: "The most connections served at once; more are refused. The [limit on open files](install.md#open-files) bounds them too."},
 		{name: "max.connections.per.ip", kind: integer, preset: intMax, allowed: atLeast(0), change: inFileOrLive, into: &b.ConnectionsPerAddressMax,
 			doc: "The most connections from one address. With 0, only the hosts among the overrides may connect."},
 		{name: "max.connections.per.ip.overrides", kind: text, change: inFileOrLive, into: parsed(&b.ConnectionsPerHostMax, parseHostCounts),

@@ -16,6 +16,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/collectors"
 	"github.com/prometheus/client_golang/prometheus/promhttp"
+	"golang.org/x/net/netutil"
 
 	"klamm/daemon/internal/config"
 )
@@ -62,7 +63,7 @@ func Start(ctx context.Context, settings *config.Broker, log *slog.Logger) (*Ser
 	}
 	s.http = &http.Server{Handler: routes, ReadTimeout: httpTimeout, WriteTimeout: httpTimeout, IdleTimeout: 2 * time.Minute, ErrorLog: complaints}
 	s.serving.Go(func() {
-		if err := s.http.Serve(listener); !errors.Is(err, http.ErrServerClosed) {
+		if err := s.http.Serve(netutil.LimitListener(listener, settings.Descriptors.HTTPConnections)); !errors.Is(err, http.ErrServerClosed) {
 			log.Error("the HTTP listener has failed", "error", err)
 		}
 	})

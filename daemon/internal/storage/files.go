@@ -2,27 +2,16 @@ package storage
 
 import (
 	"errors"
-	"fmt"
 	"log/slog"
 	"path/filepath"
 	"sync"
 	"sync/atomic"
-	"syscall"
 
 	"klamm/daemon/internal/vfs"
 )
 
 // errRetired is what a vfs.Range meets if its bytes were truncated or deleted after Read.
 var errRetired = errors.New("the file was truncated, deleted or closed")
-
-// openFilesMax leaves half of the process's descriptors to connections.
-func openFilesMax() (int, error) {
-	var limit syscall.Rlimit
-	if err := syscall.Getrlimit(syscall.RLIMIT_NOFILE, &limit); err != nil {
-		return 0, fmt.Errorf("read the limit on open files: %w", err)
-	}
-	return int(min(limit.Cur/2, 1<<16)), nil
-}
 
 // fileCache closes the least recently used files so that at most capacity stay open.
 // Borrowed files are never closed, so it can be over by one for each reader or writer at work.

@@ -70,12 +70,8 @@ type Store struct {
 // Open creates and locks the log directories and reads their meta.properties. It touches no data.
 // Here and in Load, a directory whose disk fails is taken offline, which is an error only if it is the last.
 func Open(options Options) (*Store, error) {
-	capacity, err := openFilesMax()
-	if err != nil {
-		return nil, err
-	}
 	s := &Store{
-		settings: options.Settings, logger: options.Log, files: newFileCache(capacity, options.Log),
+		settings: options.Settings, logger: options.Log, files: newFileCache(options.Settings.Broker().Descriptors.Logs, options.Log),
 		preferred: map[meta.PartitionID]*logDir{}, woken: make(chan struct{}, 1), failures: make(chan struct{}, 1),
 	}
 	s.cleanerPace.bytesPerSecond = func() float64 { return s.settings.Broker().Cleaner.BytesPerSecondMax }

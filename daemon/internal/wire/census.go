@@ -6,22 +6,77 @@ import (
 	"maps"
 	"net"
 	"net/netip"
+	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
+
+	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"klamm/daemon/internal/config"
 )
 
-const lookUpTimeout = 2 * time.Second
+const (
+	lookUpTimeout = 2 * time.Second
+	// firstRequestTime is how long a new connection may be silent before it counts as unused.
+	firstRequestTime = time.Second
+)
 
 // census counts the connections being served.
 type census struct {
 	mu        sync.Mutex
-	total     int
+	accepted  map[*accepted]struct{}
 	byAddress map[netip.Addr]int
 
+	resolving sync.Mutex     // apart from mu, so that a slow look-up keeps no connection from ending
 	overrides map[string]int // as they were last resolved
 	resolved  map[netip.Addr]int
+}
+
+// accepted is what the census knows of one connection.
+type accepted struct {
+	address netip.Addr
+	at      time.Time
+	close   func() // returns once the descriptor is free
+
+	lastRequest atomic.Int64 // as the time.Duration since at; 0 before the first
+	fromBroker  atomic.Bool
+}
+
+func (a *accepted) noteRequest() { a.lastRequest.Store(int64(max(time.Since(a.at), 1))) }
+
+// noteSender takes a connection's word that it is a broker's. That only decides which is closed first.
+func (a *accepted) noteSender(clientID string, request kmsg.Request) {
+	fromBroker := strings.HasPrefix(clientID, brokerClientIDPrefix)
+	switch request := request.(type) { // Kafka's brokers are known by what they ask.
+	case *kmsg.FetchRequest:
+		fromBroker = fromBroker || request.ReplicaID >= 0 || request.ReplicaState.ID >= 0
+	case *kmsg.LeaderAndISRRequest, *kmsg.UpdateMetadataRequest, *kmsg.StopReplicaRequest, *kmsg.AlterPartitionRequest:
+		fromBroker = true
+	}
+	if fromBroker {
+		a.fromBroker.Store(true)
+	}
+}
+
+// connectionUse orders connections by how much they would be missed.
+type connectionUse int
+
+const (
+	neverUsed connectionUse = iota
+	usedByClient
+	usedByBroker
+)
+
+func (a *accepted) use(now time.Time) (use connectionUse, quietFor time.Duration) {
+	lastRequest := time.Duration(a.lastRequest.Load())
+	switch quietFor = now.Sub(a.at) - lastRequest; {
+	case a.fromBroker.Load():
+		return usedByBroker, quietFor
+	case lastRequest == 0 && quietFor > firstRequestTime:
+		return neverUsed, quietFor
+	}
+	return usedByClient, quietFor
 }
 
 func addressOf(socket net.Conn) netip.Addr {
@@ -31,41 +86,73 @@ func addressOf(socket net.Conn) netip.Addr {
 	return netip.Addr{}
 }
 
-// enter counts a connection, or says which limit it would pass.
-func (s *Server) enter(ctx context.Context, listener string, address netip.Addr) error {
+// enter counts a connection, or says which setting it would go against.
+//
+// When connections have all the descriptors that they may, it names another that must be closed. Refusing the
+// new one would let idle clients lock out the controller and followers, who cannot be told from clients until they speak.
+func (s *Server) enter(ctx context.Context, listener string, arrival *accepted) (surplus *accepted, err error) {
 	c, broker := &s.census, s.settings.Broker()
+	addressMax := s.connectionsMaxFrom(ctx, broker, arrival.address)
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if !maps.Equal(c.overrides, broker.ConnectionsPerHostMax) {
-		c.overrides, c.resolved = broker.ConnectionsPerHostMax, s.resolve(ctx, broker.ConnectionsPerHostMax)
-	}
-	addressMax, overridden := c.resolved[address]
-	if !overridden {
-		addressMax = broker.ConnectionsPerAddressMax
-	}
 	switch {
-	case c.byAddress[address] >= addressMax:
-		return fmt.Errorf("its address may have %d; raise max.connections.per.ip or max.connections.per.ip.overrides to admit more", addressMax)
-	case c.total >= broker.ConnectionsMax && !isForBrokers(broker, listener):
-		return fmt.Errorf("the broker may have %d; raise max.connections to admit more", broker.ConnectionsMax)
+	case c.byAddress[arrival.address] >= addressMax:
+		return nil, fmt.Errorf("its address may have %d; raise max.connections.per.ip or max.connections.per.ip.overrides to admit more", addressMax)
+	case len(c.accepted) >= broker.ConnectionsMax && !isForBrokers(broker, listener):
+		return nil, fmt.Errorf("the broker may have %d; raise max.connections to admit more", broker.ConnectionsMax)
+	case len(c.accepted) >= broker.Descriptors.Connections:
+		surplus = c.leastUsed()
+		c.forget(surplus)
 	}
-	c.total++
-	c.byAddress[address]++
-	return nil
+	c.accepted[arrival] = struct{}{}
+	c.byAddress[arrival.address]++
+	return surplus, nil
 }
 
-func (c *census) leave(address netip.Addr) {
+func (c *census) leastUsed() (least *accepted) {
+	var leastUse connectionUse
+	var longestQuiet time.Duration
+	now := time.Now()
+	for a := range c.accepted {
+		if use, quietFor := a.use(now); least == nil || use < leastUse || use == leastUse && quietFor > longestQuiet {
+			least, leastUse, longestQuiet = a, use, quietFor
+		}
+	}
+	return least
+}
+
+func (c *census) leave(a *accepted) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	c.total--
-	if c.byAddress[address]--; c.byAddress[address] == 0 {
-		delete(c.byAddress, address)
+	c.forget(a)
+}
+
+func (c *census) forget(a *accepted) {
+	if _, counted := c.accepted[a]; !counted {
+		return
+	}
+	delete(c.accepted, a)
+	if c.byAddress[a.address]--; c.byAddress[a.address] == 0 {
+		delete(c.byAddress, a.address)
 	}
 }
 
 // isForBrokers is true of a listener that is set apart for them, which Kafka exempts from max.connections.
 func isForBrokers(broker *config.Broker, listener string) bool {
 	return len(broker.Listeners) > 1 && (listener == broker.InterBrokerListener || listener == broker.ControlPlaneListener)
+}
+
+func (s *Server) connectionsMaxFrom(ctx context.Context, broker *config.Broker, address netip.Addr) int {
+	c := &s.census
+	c.resolving.Lock()
+	defer c.resolving.Unlock()
+	if !maps.Equal(c.overrides, broker.ConnectionsPerHostMax) {
+		c.overrides, c.resolved = broker.ConnectionsPerHostMax, s.resolve(ctx, broker.ConnectionsPerHostMax)
+	}
+	if count, overridden := c.resolved[address]; overridden {
+		return count
+	}
+	return broker.ConnectionsPerAddressMax
 }
 
 func (s *Server) resolve(ctx context.Context, byHost map[string]int) map[netip.Addr]int {

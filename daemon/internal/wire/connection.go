@@ -35,6 +35,7 @@ type connection struct {
 	server *Server
 	gate   *auth.Gate
 	socket net.Conn
+	usage  *accepted
 	reader *bufio.Reader
 	writer frameWriter
 	caller Caller
@@ -52,11 +53,12 @@ type pendingReply struct {
 	reply  Reply
 }
 
-func newConnection(server *Server, listener string, socket net.Conn) *connection {
+func newConnection(server *Server, listener string, socket net.Conn, usage *accepted) *connection {
 	return &connection{
 		server: server,
 		gate:   cmp.Or(server.gates[listener], &auth.Gate{}),
 		socket: socket,
+		usage:  usage,
 		caller: Caller{Listener: listener, Address: socket.RemoteAddr()},
 	}
 }
@@ -102,6 +104,7 @@ func (c *connection) serveRequest(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
+	c.usage.noteRequest()
 	if h.key != kmsg.Produce {
 		c.unsent.Wait() // only produce acknowledgements overlap
 	}
@@ -212,6 +215,7 @@ func (c *connection) handle(ctx context.Context, h *header, bodyBytes int) (Repl
 			return Reply{}, err
 		}
 	}
+	c.usage.noteSender(c.caller.ClientID, request)
 	return c.server.handler.Handle(ctx, &c.caller, request)
 }
 

@@ -12,6 +12,9 @@ import (
 	"klamm/daemon/internal/meta"
 )
 
+// brokerClientIDPrefix and its id make up a broker's client id.
+const brokerClientIDPrefix = "klamm-broker-"
+
 // Peers is how a broker reaches the other brokers, which may be Apache Kafka's.
 type Peers struct {
 	listener        string
@@ -28,7 +31,7 @@ func NewPeers(settings *config.Broker, self meta.BrokerID) *Peers {
 	return &Peers{
 		listener:        settings.InterBrokerListener,
 		controlListener: settings.ControlPlaneListener,
-		formatter:       kmsg.NewRequestFormatter(kmsg.FormatterClientID(fmt.Sprintf("klamm-broker-%d", self))),
+		formatter:       kmsg.NewRequestFormatter(kmsg.FormatterClientID(fmt.Sprint(brokerClientIDPrefix, self))),
 		timeout:         settings.ReplicaSocketTimeout,
 		controlTimeout:  settings.ControllerSocketTimeout,
 		release:         settings.InterBrokerProtocol,

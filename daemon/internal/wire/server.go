@@ -48,7 +48,7 @@ func NewServer(handler Handler, settings *config.Live, log *slog.Logger) *Server
 		log:         log,
 		clients:     newLane(int(budgetBytes)),
 		replication: newLane(int(budgetBytes)),
-		census:      census{byAddress: map[netip.Addr]int{}},
+		census:      census{accepted: map[*accepted]struct{}{}, byAddress: map[netip.Addr]int{}},
 		complaints:  rate.NewLimiter(1, 20),
 	}
 }
@@ -83,17 +83,25 @@ func (s *Server) Serve(ctx context.Context, name string, listener net.Listener) 
 			s.complain("cannot accept a connection", "listener", name, "error", err)
 			time.Sleep(50 * time.Millisecond)
 		default:
-			address := addressOf(socket)
-			if err := s.enter(ctx, name, address); err != nil {
+			serving, end := context.WithCancel(open)
+			arrival := &accepted{address: addressOf(socket), at: time.Now(), close: func() { end(); closeQuietly(socket) }}
+			surplus, err := s.enter(ctx, name, arrival)
+			if err != nil {
 				s.complain("refusing a connection", "client", socket.RemoteAddr(), "cause", err)
-				closeQuietly(socket)
+				arrival.close()
 				continue
 			}
-			lastArrival = time.Now()
+			lastArrival = arrival.at
 			connections.Go(func() {
-				defer s.census.leave(address)
-				newConnection(s, name, socket).serve(open)
+				defer s.census.leave(arrival)
+				defer arrival.close()
+				newConnection(s, name, socket, arrival).serve(serving)
 			})
+			if surplus != nil {
+				s.complain("closing the least used connection to make room for a new one; raise the limit on open files (ulimit -n) to keep more",
+					"client", surplus.address, "connections", s.settings.Broker().Descriptors.Connections)
+				surplus.close()
+			}
 		}
 	}
 }
