@@ -81,9 +81,6 @@ func (b *broker) run(ctx context.Context) (err error) {
 	if err := b.store.Load(ctx); err != nil {
 		return err
 	}
-	if b.membership.mark.Incarnation, err = b.store.Incarnation(); err != nil {
-		return err
-	}
 	listeners, err := listen(ctx, b.settings.Broker())
 	if err != nil {
 		return err

@@ -123,6 +123,9 @@ func (m *membership) register(ctx context.Context, session *zkstore.Session, rol
 	if !m.settings.Broker().FastFailover {
 		m.mark.SparedUntil = math.MaxInt64
 	}
+	if err := m.chooseIncarnation(ctx, session); err != nil {
+		return err
+	}
 	if err := session.Mark(ctx, m.mark); err != nil {
 		return err
 	}

@@ -182,12 +182,28 @@ func (d *directory) listPartitions() error {
 		}
 		d.partitions = append(d.partitions, p)
 	}
+	d.listAsides()
 	slices.SortFunc(d.partitions, func(a, b *partition) int { return a.id.Compare(b.id) })
 	return nil
 }
 
 func (d *directory) noteOther(path string) {
 	if kind := storage.KindOf(filepath.Base(path)); kind != "" {
-		d.others = append(d.others, Other{path, kind})
+		d.others = append(d.others, Other{Path: path, Kind: kind})
+	}
+}
+
+// listAsides never fails, since the live logs do not depend on what was set aside.
+func (d *directory) listAsides() {
+	asides, err := storage.ListAsides(d.fs, d.path)
+	if err != nil {
+		d.note(codeUnreadable, d.path, 0, "not all that was set aside can be listed: %v", err)
+	}
+	for _, aside := range asides {
+		other := Other{Path: aside.Path, Kind: "set-aside", Cause: string(aside.Cause), Reason: aside.Reason, SizeBytes: aside.SizeBytes}
+		if !aside.TopicID.IsZero() {
+			other.TopicID = aside.TopicID.String()
+		}
+		d.others = append(d.others, other)
 	}
 }

@@ -49,6 +49,12 @@ type Transaction struct {
 type Other struct {
 	Path string `json:"path"`
 	Kind string `json:"kind"` // awaiting-deletion, future, stray, set-aside, unfinished or foreign
+
+	// Only a log that a broker set aside has these.
+	Cause     string `json:"cause,omitempty"` // displaced, damaged, truncated or incomplete
+	Reason    string `json:"reason,omitempty"`
+	TopicID   string `json:"topic_id,omitempty"`
+	SizeBytes int64  `json:"size_bytes,omitempty"`
 }
 
 // Finding is something about a place in a file.

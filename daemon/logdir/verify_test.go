@@ -78,8 +78,8 @@ func TestDescription(t *testing.T) {
 			Epochs: []Epoch{{1, 0}, {3, epochChangeAt}}, OpenTransactions: []Transaction{{7, openFrom}},
 		}},
 		Others: []Other{
-			{root + "/notes.txt", "foreign"}, {root + "/old-0.0123-stray", "stray"},
-			{root + "/old-1.0123-delete", "awaiting-deletion"}, {folder + "core", "foreign"},
+			{Path: root + "/notes.txt", Kind: "foreign"}, {Path: root + "/old-0.0123-stray", Kind: "stray"},
+			{Path: root + "/old-1.0123-delete", Kind: "awaiting-deletion"}, {Path: folder + "core", Kind: "foreign"},
 		},
 	})
 

@@ -59,12 +59,15 @@ func epochList(epochs []logdir.Epoch) string {
 }
 
 func othersTable(page *Page, others []logdir.Other) {
-	var rows [][]string
+	var rows, asides [][]string
 	doomed := 0
 	for _, other := range others {
-		if other.Kind == "awaiting-deletion" {
+		switch {
+		case other.Kind == "awaiting-deletion":
 			doomed++
-		} else {
+		case other.Cause != "":
+			asides = append(asides, []string{other.Path, size(other.SizeBytes), other.Cause, other.Reason})
+		default:
 			rows = append(rows, []string{other.Kind, other.Path})
 		}
 	}
@@ -74,6 +77,10 @@ func othersTable(page *Page, others []logdir.Other) {
 	if len(rows) > 0 {
 		page.Line("")
 		page.Table([]string{"KIND", "ALSO HERE"}, rows)
+	}
+	if len(asides) > 0 {
+		page.Line("")
+		page.Table([]string{"SET ASIDE", "SIZE", "CAUSE", "REASON"}, asides)
 	}
 }
 

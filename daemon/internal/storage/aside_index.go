@@ -195,7 +195,7 @@ func readAside(fsys vfs.FS, parent string) (found []keptLog, leftover bool, err 
 	if err != nil {
 		return nil, false, err
 	}
-	_, cause, named := strings.Cut(filepath.Base(parent), "-")
+	_, cause, _ := strings.Cut(filepath.Base(parent), "-")
 	earlier := slices.ContainsFunc(entries, func(e fs.DirEntry) bool { return e.Name() == asideReasonName })
 	if !earlier && !slices.Contains([]AsideCause{AsideDisplaced, AsideDamaged, AsideTruncated, AsideIncomplete}, AsideCause(cause)) {
 		return nil, false, nil
@@ -203,24 +203,24 @@ func readAside(fsys vfs.FS, parent string) (found []keptLog, leftover bool, err 
 	entries = slices.DeleteFunc(entries, func(e fs.DirEntry) bool {
 		return slices.Contains([]string{asideRecordName, asideRecordName + unfinishedSuffix, asideReasonName}, e.Name())
 	})
-	folders := slices.DeleteFunc(slices.Clone(entries), func(e fs.DirEntry) bool { return !e.IsDir() })
-	if len(folders) != 1 {
+	var id meta.PartitionID
+	at := slices.IndexFunc(entries, func(e fs.DirEntry) (ok bool) {
+		name := e.Name()
+		if isMarked(name, futureSuffix) {
+			name = name[:strings.LastIndexByte(name, '.')]
+		}
+		id, ok = meta.ParsePartitionID(name)
+		return ok && e.IsDir() && name != asideFolderName // A repair of this log has put its originals there.
+	})
+	if at < 0 {
 		return nil, len(entries) == 0, nil
 	}
-	name := folders[0].Name()
-	path := filepath.Join(parent, name)
-	if isMarked(name, futureSuffix) {
-		name = name[:strings.LastIndexByte(name, '.')]
-	}
-	id, ok := meta.ParsePartitionID(name)
-	if !ok {
-		return nil, false, nil
-	}
+	path := filepath.Join(parent, entries[at].Name())
 	var record asideRecord
-	if named && !earlier {
-		record, err = readAsideRecord(fsys, path, AsideCause(cause))
-	} else {
+	if earlier {
 		record, err = readEarlierAside(fsys, path)
+	} else {
+		record, err = readAsideRecord(fsys, path, AsideCause(cause))
 	}
 	if err != nil {
 		return nil, false, err

@@ -180,8 +180,7 @@ func (s *Store) readHistory(found []*Log) ([]*Log, error) {
 			return nil, err
 		}
 	}
-	found = slices.DeleteFunc(found, func(l *Log) bool { return outdated[l] != nil })
-	return found, s.recordRun(found)
+	return slices.DeleteFunc(found, func(l *Log) bool { return outdated[l] != nil }), nil
 }
 
 func holdsLogs(d *logDir, found []*Log) bool {
@@ -328,7 +327,8 @@ func (s *Store) findOutdated(found []*Log) (map[*Log]*Log, error) {
 	return outdated, nil
 }
 
-// recordRun writes this run into the history of every directory that takes part in it.
+// recordRun writes this run into the history of every directory that takes part in it. It follows the removal of the
+// clean-stop markers, so that a snapshot that has this run's id cannot pass for the state in which the run ended.
 func (s *Store) recordRun(found []*Log) error {
 	online, ids := s.onlineDirs(), map[*logDir]directoryID{}
 	var members []directoryID

@@ -138,7 +138,10 @@ func (s *Store) Load(ctx context.Context) error {
 	if err := group.Wait(); err != nil {
 		return err
 	}
-	return s.begin(logs)
+	if err := s.begin(logs); err != nil {
+		return err
+	}
+	return s.recordRun(logs)
 }
 
 func (s *Store) loadersPerDir() int {
