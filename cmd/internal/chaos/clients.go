@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"log"
 	"math/rand/v2"
 	"strconv"
 	"sync/atomic"
@@ -13,34 +12,57 @@ import (
 	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
+
+	"klamm/cmd/internal/testbed"
 )
+
+// The applications. Each runs until its context ends, and returns an error only for what no fault excuses.
 
 const (
 	groupName = "readers"
 	// attemptTimeout ends one transaction, commit or admin request, whose outcome is then in doubt.
 	attemptTimeout = 8 * time.Second
 	unansweredMax  = 2000
+	writeInterval  = 50 * time.Millisecond
+	// backfillAge is past producer.id.expiration.ms, and within retention.ms.
+	backfillAge = 48 * time.Hour
 )
 
-// load is the applications and the operator. Each method runs until its context ends,
-// and returns an error only for what no fault excuses.
-type load struct {
-	*world
-	history   *history
-	lastValue atomic.Int64
-}
-
-func (l *load) newRecord(topic string, partition int32) *kgo.Record {
-	return &kgo.Record{Topic: topic, Partition: partition, Value: strconv.AppendInt(nil, l.lastValue.Add(1), 10)}
-}
-
-// entryOf gives a record that no client of ours wrote a value that none has, for the checker to find.
-func entryOf(record *kgo.Record) entry {
-	value, err := strconv.ParseInt(string(record.Value), 10, 64)
-	if err != nil {
-		value = -1
+func (w *world) newRecord(id partitionID) *kgo.Record {
+	record := &kgo.Record{Topic: id.topic, Partition: id.partition, Value: strconv.AppendInt(nil, w.lastValue.Add(1), 10)}
+	if id.topic == backfillTopic {
+		record.Timestamp = time.Now().Add(-backfillAge)
 	}
-	return entry{place{record.Topic, record.Partition, record.Offset}, value}
+	return record
+}
+
+// newWrite makes the next record for a compacted partition, and enters it in the model.
+func (w *world) newWrite(id partitionID, keys *keyspace, r *result) *kgo.Record {
+	record := w.newRecord(id)
+	key, deletes := keys.next()
+	if record.Key = []byte(key); deletes {
+		record.Value = nil
+	}
+	w.history.note(func() {
+		w.history.writes[tableKey{id, key}] = append(w.history.writes[tableKey{id, key}], write{parseValue(record.Value), r})
+	})
+	return record
+}
+
+// parseValue gives a record that no client of ours wrote a value that none has, for the checker to find.
+func parseValue(text []byte) int64 {
+	if text == nil {
+		return tombstone
+	}
+	value, err := strconv.ParseInt(string(text), 10, 64)
+	if err != nil {
+		return -1
+	}
+	return value
+}
+
+func entryOf(record *kgo.Record) entry {
+	return entry{place{partitionID{record.Topic, record.Partition}, record.Offset}, parseValue(record.Value), string(record.Key)}
 }
 
 func rest(ctx context.Context, duration time.Duration) bool {
@@ -51,110 +73,149 @@ func rest(ctx context.Context, duration time.Duration) bool {
 	return ctx.Err() == nil
 }
 
+// writers returns the idempotent producers. At min ISR 1 a producer has to carry on after a loss, with a new epoch.
+// That would void its retries to any other partition, so each of those partitions has a producer of its own.
+func (w *world) writers() []func(context.Context) error {
+	all := []func(context.Context) error{func(ctx context.Context) error {
+		return w.writeIdempotently(ctx, partitionsOf(plainTopic, backfillTopic, retainedTopic, tableTopic), kgo.StopProducerOnDataLossDetected())
+	}}
+	for _, id := range partitionsOf(minISR1Topic) {
+		all = append(all, func(ctx context.Context) error { return w.writeIdempotently(ctx, []partitionID{id}) })
+	}
+	return all
+}
+
 // writeIdempotently retries for ever, so every record must be acknowledged in the end.
-func (l *load) writeIdempotently(ctx context.Context) error {
-	producer, err := l.client(kgo.StopProducerOnDataLossDetected())
+func (w *world) writeIdempotently(ctx context.Context, ids []partitionID, options ...kgo.Opt) error {
+	producer, err := w.client(options...)
 	if err != nil {
 		return err
 	}
 	defer producer.Close()
 	var refusal atomic.Pointer[error]
-	for rest(ctx, 10*time.Millisecond) && refusal.Load() == nil {
-		for partition := int32(0); partition < plainPartitions && producer.BufferedProduceRecords() < unansweredMax; partition++ {
-			producer.Produce(context.Background(), l.newRecord(plainTopic, partition), func(record *kgo.Record, err error) {
-				if err != nil {
-					refusal.CompareAndSwap(nil, &err)
-					return
-				}
-				l.history.note(func() { l.history.acknowledged = append(l.history.acknowledged, entryOf(record)) })
-			})
+	var keys keyspace
+	send := func(record *kgo.Record, acknowledged func()) {
+		producer.Produce(context.Background(), record, func(_ *kgo.Record, err error) {
+			if err != nil {
+				refusal.CompareAndSwap(nil, new(fmt.Errorf("%v: %w", entryOf(record).partitionID, err)))
+				return
+			}
+			w.history.note(acknowledged)
+		})
+	}
+	for rest(ctx, writeInterval) && refusal.Load() == nil {
+		for _, id := range ids {
+			switch {
+			case producer.BufferedProduceRecords() >= unansweredMax:
+			case isCompacted(id.topic):
+				r := &result{}
+				send(w.newWrite(id, &keys, r), func() { *r = result{committed, time.Now()} })
+			default:
+				record := w.newRecord(id)
+				send(record, func() { w.history.acknowledged = append(w.history.acknowledged, entryOf(record)) })
+			}
 		}
 	}
-	flushing, cancel := context.WithTimeout(context.Background(), healTimeout)
-	defer cancel()
-	if err = producer.Flush(flushing); refusal.Load() != nil {
-		err = *refusal.Load()
+	if err = producer.Flush(w.draining); refusal.Load() != nil {
+		return prefixed("refused: an idempotent producer", *refusal.Load())
+	} else if w.draining.Err() != nil && !errors.Is(context.Cause(w.draining), context.DeadlineExceeded) {
+		return nil // the run has failed already
 	}
-	if err != nil {
-		return fmt.Errorf("the idempotent producer: %w", err)
-	}
-	return nil
+	return prefixed("unanswered: an idempotent producer", err)
 }
 
-// writeTransactions starts a new producer after any failure, which fences the last one.
-func (l *load) writeTransactions(ctx context.Context) error {
+// writeTransactions starts a new producer after any failure, which fences the last one. So it does after a transaction
+// slow enough for a request to have been sent twice: as in Kafka, the late copy would count towards the next one.
+func (w *world) writeTransactions(ctx context.Context) error {
+	var keys keyspace
 	for ctx.Err() == nil {
-		producer, err := l.client(kgo.TransactionalID("teller"), kgo.TransactionTimeout(attemptTimeout))
+		producer, err := w.client(kgo.TransactionalID("teller"), kgo.TransactionTimeout(attemptTimeout))
 		if err != nil {
 			return err
 		}
-		for err == nil && rest(ctx, 20*time.Millisecond) {
-			err = l.transact(producer)
+		for quick := true; err == nil && quick && rest(ctx, writeInterval); {
+			began := time.Now()
+			err = w.transact(producer, &keys)
+			quick = time.Since(began) < time.Second
 		}
 		producer.Close()
 		if err != nil {
-			log.Printf("a transaction is in doubt: %v", err)
+			w.detail.Printf("a transaction failed: %v", err)
 		}
 	}
 	return nil
 }
 
-func (l *load) transact(producer *kgo.Client) error {
-	ctx, cancel := context.WithTimeout(context.Background(), attemptTimeout)
+func (w *world) transact(producer *kgo.Client, keys *keyspace) error {
+	ctx, cancel := context.WithTimeout(w.draining, attemptTimeout)
 	defer cancel()
 	defer context.AfterFunc(ctx, producer.Close)() // an idempotent write outlives its context otherwise
 	if err := producer.BeginTransaction(); err != nil {
 		return err
 	}
+	t, known := transaction{result: &result{}}, aborted // until a commit is asked for
 	var records []*kgo.Record
-	t := transaction{outcome: aborted} // until a commit is asked for
-	defer l.history.note(func() { l.history.transactions = append(l.history.transactions, t) })
-	for i := range int32(3) {
-		records = append(records, l.newRecord(ledgerTopic, i%ledgerPartitions))
+	for i, id := range partitionsOf(ledgerTopic) {
+		records = append(records, w.newRecord(id))
 		t.values = append(t.values, entryOf(records[i]).value)
 	}
+	for range 2 {
+		records = append(records, w.newWrite(partitionID{accountsTopic, 0}, keys, t.result))
+	}
+	defer w.history.note(func() {
+		*t.result = result{known, time.Now()}
+		w.history.transactions = append(w.history.transactions, t)
+		for _, record := range records {
+			if record.Value == nil && known != committed { // to be deleted again, or the table would grow for ever
+				keys.live = append(keys.live, string(record.Key))
+			}
+		}
+	})
 	if err := producer.ProduceSync(ctx, records...).FirstErr(); err != nil {
 		return err
 	}
-	if rand.IntN(4) == 0 {
+	if rand.IntN(3) == 0 {
 		return producer.EndTransaction(ctx, kgo.TryAbort)
 	}
-	t.outcome = inDoubt
+	known = inDoubt
 	err := producer.EndTransaction(ctx, kgo.TryCommit)
 	if err == nil {
-		t.outcome = committed
+		known = committed
 	}
 	return err
 }
 
-// tail reads both topics as they grow, and asGroup shares the plain one with the group's other member.
-func (l *load) tail(ctx context.Context, asGroup bool) error {
-	options := []kgo.Opt{kgo.ConsumeTopics(plainTopic, ledgerTopic), kgo.FetchIsolationLevel(kgo.ReadCommitted())}
+// tail reads all topics as they grow, and asGroup shares the plain one with the group's other member.
+func (w *world) tail(ctx context.Context, asGroup bool) error {
+	options := []kgo.Opt{kgo.ConsumeTopics(topicNames...), kgo.FetchIsolationLevel(kgo.ReadCommitted())}
 	if asGroup {
 		options = []kgo.Opt{
-			kgo.ConsumeTopics(plainTopic), kgo.ConsumerGroup(groupName), kgo.AutoCommitInterval(200 * time.Millisecond),
+			kgo.ConsumeTopics(plainTopic), kgo.ConsumerGroup(groupName), kgo.AutoCommitInterval(500 * time.Millisecond),
 			kgo.SessionTimeout(3 * time.Second), kgo.HeartbeatInterval(300 * time.Millisecond), kgo.RebalanceTimeout(3 * time.Second),
 		}
 	}
-	consumer, err := l.client(options...)
+	consumer, err := w.client(options...)
 	if err != nil {
 		return err
 	}
 	defer consumer.Close()
-	for rest(ctx, 20*time.Millisecond) {
+	for rest(ctx, 2*writeInterval) {
 		fetches := consumer.PollFetches(ctx)
 		for _, failure := range fetches.Errors() {
 			// It also believes this of a deposed leader that has yet to hear. The checker knows whether it is so.
 			if loss, ok := errors.AsType[*kgo.ErrDataLoss](failure.Err); ok {
-				log.Printf("a consumer went back: %v", loss)
+				w.detail.Printf("a consumer went back: %v", loss)
 			}
 		}
-		l.history.note(func() {
+		w.history.note(func() {
 			for record := range fetches.RecordsAll() {
 				e := entryOf(record)
-				l.history.read = append(l.history.read, e)
+				if e.key == sentinelKey { // the audit's, and newer than some of its readings
+					continue
+				}
+				w.history.read = append(w.history.read, e)
 				if asGroup {
-					l.history.readByGroup[e.value] = true
+					w.history.readByGroup[e.value] = true
 				}
 			}
 		})
@@ -163,52 +224,43 @@ func (l *load) tail(ctx context.Context, asGroup bool) error {
 }
 
 // commitOffsets uses each group once, so that a request delayed by a cut cannot excuse a wrong offset.
-func (l *load) commitOffsets(ctx context.Context) error {
-	return l.administer(ctx, 200*time.Millisecond, func(ctx context.Context, admin *kadm.Client) error {
-		offset := l.lastValue.Add(1)
+func (w *world) commitOffsets(ctx context.Context) error {
+	return w.administer(ctx, 400*time.Millisecond, func(ctx context.Context, admin *kadm.Client) error {
+		offset := w.lastValue.Add(1)
 		group, offsets := fmt.Sprint("committer-", offset), kadm.Offsets{}
 		offsets.AddOffset(plainTopic, 0, offset, -1)
 		err := admin.CommitAllOffsets(ctx, group, offsets)
 		if err == nil {
-			l.history.note(func() { l.history.commits[group] = offset })
+			w.history.note(func() { w.history.commits[group] = offset })
 		}
 		return err
 	})
 }
 
-// operate moves partitions, internal ones too, and restores preferred leaders.
-func (l *load) operate(ctx context.Context, seed uint64) error {
-	random := rand.New(rand.NewPCG(seed, 1))
-	topics := []string{plainTopic, plainTopic, ledgerTopic, "__consumer_offsets", "__transaction_state"}
-	return l.administer(ctx, 2*time.Second, func(ctx context.Context, admin *kadm.Client) error {
-		if random.IntN(3) == 0 {
-			_, err := admin.ElectLeaders(ctx, kadm.ElectPreferredReplica, nil)
-			return err
-		}
-		var replicas []int32
-		for _, id := range random.Perm(brokerCount)[:replicationFactor] {
-			replicas = append(replicas, int32(id))
-		}
-		var plan kadm.AlterPartitionAssignmentsReq
-		plan.Assign(topics[random.IntN(len(topics))], random.Int32N(2), replicas)
-		started, err := admin.AlterPartitionAssignments(ctx, plan)
-		return errors.Join(err, started.Error())
-	})
-}
-
-func (l *load) administer(ctx context.Context, interval time.Duration, act func(context.Context, *kadm.Client) error) error {
-	client, err := l.client()
+func (w *world) administer(ctx context.Context, interval time.Duration, act func(context.Context, *kadm.Client) error) error {
+	client, err := w.client()
 	if err != nil {
 		return err
 	}
 	defer client.Close()
 	for rest(ctx, interval) {
-		attempt, cancel := context.WithTimeout(context.Background(), attemptTimeout)
+		attempt, cancel := context.WithTimeout(w.draining, attemptTimeout)
 		err := act(attempt, kadm.NewClient(client))
 		cancel()
 		if errors.Is(err, kerr.UnknownServerError) {
-			return err
+			return prefixed("refused: an admin request", err)
 		}
 	}
 	return nil
+}
+
+func (w *world) awaitFirstWrites(ctx context.Context) error {
+	return testbed.Until(ctx, func() (err error) {
+		w.history.note(func() {
+			if len(w.history.transactions) == 0 || len(w.history.commits) == 0 {
+				err = errors.New("no transaction or no offset commit has ended, before any fault")
+			}
+		})
+		return err
+	})
 }

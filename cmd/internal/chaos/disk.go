@@ -9,7 +9,67 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
+	"syscall"
 )
+
+const disksPerBroker, diskBytes = 2, 96 << 20
+
+// disk is the path of a volume with one log directory. It is a tmpfs where the machine allows that.
+type disk string
+
+func (d disk) logDir() string { return filepath.Join(string(d), "logs") }
+
+// hidden is where the log directory waits while the disk is missing.
+func (d disk) hidden() string { return filepath.Join(string(d), "unmounted") }
+
+func (d disk) ballast() string { return filepath.Join(string(d), "ballast") }
+
+// canMount returns why the disks cannot be volumes of their own.
+func canMount() error {
+	if err := enterMountNamespace(); err != nil {
+		return err
+	}
+	dir, err := os.MkdirTemp("", "klamm-chaos-")
+	if err != nil {
+		return err
+	}
+	if err = mountTmpfs(dir, diskBytes); err == nil {
+		err = unmount(dir)
+	}
+	return errors.Join(err, os.Remove(dir))
+}
+
+// fill takes all the room on the volume but spareBytes, as another program might.
+func (d disk) fill(spareBytes int64) error {
+	file, err := os.Create(d.ballast())
+	if err != nil {
+		return err
+	}
+	var size int64
+	for chunk := make([]byte, 1<<20); err == nil && size <= diskBytes; {
+		var count int
+		count, err = file.Write(chunk)
+		size += int64(count)
+	}
+	if errors.Is(err, syscall.ENOSPC) {
+		err = file.Truncate(max(0, size-spareBytes))
+	} else if err == nil {
+		err = fmt.Errorf("%s is not a small volume of its own", d)
+	}
+	return errors.Join(err, file.Close())
+}
+
+// release unmounts the volume. With keep, a copy of its files takes its place.
+func (d disk) release(keep bool) error {
+	if !keep {
+		return unmount(string(d))
+	}
+	copied := string(d) + ".copy"
+	if err := errors.Join(os.RemoveAll(d.ballast()), os.CopyFS(copied, os.DirFS(string(d)))); err != nil {
+		return err
+	}
+	return errors.Join(unmount(string(d)), os.Remove(string(d)), os.Rename(copied, string(d)))
+}
 
 // dropUnsynced cuts each log somewhere past its recovery point, below which the broker says that all is synced.
 func dropUnsynced(logDir string, random *rand.Rand) error {
@@ -42,23 +102,12 @@ func cutLastSegment(folder string, recoveryPoint int64, random *rand.Rand) error
 	if err != nil {
 		return err
 	}
-	const prefixBytes = 12 // a batch's first offset and its length
 	synced := 0
-	for synced+prefixBytes <= len(data) && int64(binary.BigEndian.Uint64(data[synced:])) < recoveryPoint {
-		synced += prefixBytes + int(binary.BigEndian.Uint32(data[synced+8:]))
+	for synced+batchPrefixBytes <= len(data) && int64(binary.BigEndian.Uint64(data[synced:])) < recoveryPoint {
+		synced += batchPrefixBytes + int(binary.BigEndian.Uint32(data[synced+8:]))
 	}
 	if synced >= len(data) {
 		return nil
 	}
 	return os.Truncate(last, int64(synced+random.IntN(len(data)-synced)))
-}
-
-// segmentsOf returns a replica's batches, whichever files they are in.
-func segmentsOf(logDir, partition string) (batches []byte, err error) {
-	segments, err := filepath.Glob(filepath.Join(logDir, partition, "[0-9]*.log"))
-	for _, segment := range segments {
-		data, readErr := os.ReadFile(segment)
-		batches, err = append(batches, data...), errors.Join(err, readErr)
-	}
-	return batches, err
 }

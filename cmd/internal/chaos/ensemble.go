@@ -51,6 +51,7 @@ func (w *world) configure(id int, server *zooKeeper) error {
 	settings := testbed.Settings{
 		"dataDir": server.dir, "clientPortAddress": "127.0.0.1", "clientPort": clientPort, "maxClientCnxns": "0", "admin.enableServer": "false",
 		"tickTime": "250", "initLimit": "20", "syncLimit": "8",
+		"forceSync": "no", // no fault takes these servers' page cache
 	}
 	for peerID, peer := range w.ensemble {
 		quorum, elector := testbed.Loopback(peer.quorumPort), testbed.Loopback(peer.electorPort)

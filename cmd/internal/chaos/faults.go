@@ -2,12 +2,8 @@ package main
 
 import (
 	"context"
-	"errors"
 	"fmt"
-	"log"
 	"math/rand/v2"
-	"os"
-	"os/exec"
 	"slices"
 	"time"
 
@@ -17,112 +13,101 @@ import (
 // fault is one way to hurt a broker or its surroundings.
 type fault struct {
 	name   string
-	inject func(*episode) (heal func() error, err error)
+	inject func(*strike) (heal func() error, err error)
+	// expect waits for what must happen while the fault lasts. That is certain only when it strikes a whole cluster alone.
+	expect func(*strike) error
 	// destroys says that the victim loses data. With min ISR 2 the cluster promises to survive one such victim at a time.
 	destroys bool
-	// holdAtLeast is for faults that are nothing unless they outlast a timeout.
+	// holdAtLeast is for faults that are nothing unless they outlast a timeout, or a start.
 	holdAtLeast time.Duration
 	// ofEnsemble faults come one at a time, or the ensemble would spend the run without a quorum.
 	ofEnsemble bool
+	// atRest faults can also strike while the whole cluster is stopped.
+	atRest bool
 }
+
+const clusterStop, fullDisk = "cluster-stop", "full-disk"
 
 var faults = []fault{
-	{name: "kill", inject: func(e *episode) (func() error, error) { return e.kill(), nil }},
-	{name: "stop", inject: (*episode).stop},
-	{name: "pause", inject: func(e *episode) (func() error, error) { return e.victim.Resume, e.victim.Pause() }},
-	{name: "one-way cut", inject: func(e *episode) (func() error, error) { return e.cut(e.someLinks()[e.random.IntN(2)]...), nil }},
-	{name: "two-way cut", inject: func(e *episode) (func() error, error) { return e.cut(slices.Concat(e.someLinks()...)...), nil }},
-	{name: "refused connections", inject: (*episode).refuse},
-	{name: "session expiry", inject: (*episode).expire, holdAtLeast: sessionTimeout + time.Second},
-	{name: "power loss", destroys: true, inject: func(e *episode) (func() error, error) { return e.kill(), dropUnsynced(e.victim.LogDir, e.random) }},
-	{name: "wiped disk", destroys: true, inject: func(e *episode) (func() error, error) { return e.kill(), os.RemoveAll(e.victim.LogDir) }},
-	{name: "ZooKeeper leader loss", ofEnsemble: true, inject: (*episode).loseZooKeeperLeader},
+	{name: "kill", inject: func(e *strike) (func() error, error) { return e.victim.start, e.victim.kill() }},
+	{name: "stop", inject: func(e *strike) (func() error, error) { return e.victim.start, e.victim.stop(e.ctx) }},
+	{name: "pause", inject: func(e *strike) (func() error, error) { return e.victim.Resume, e.victim.Pause() }},
+	{name: "one-way-cut", inject: func(e *strike) (func() error, error) { return e.cut(e.someLinks()[e.random.IntN(2)]...), nil }},
+	{name: "two-way-cut", inject: func(e *strike) (func() error, error) { return e.cut(slices.Concat(e.someLinks()...)...), nil }},
+	{name: "refused-connections", inject: (*strike).refuse},
+	{name: "session-expiry", inject: (*strike).expire, holdAtLeast: sessionTimeout + time.Second/2},
+	{name: "zookeeper-leader-loss", inject: (*strike).loseZooKeeperLeader, ofEnsemble: true},
+	{name: "power-loss", inject: (*strike).losePower, destroys: true},
+	{name: "wiped-disk", inject: (*strike).wipeDisks, destroys: true, atRest: true},
+	{name: "missing-disk", inject: (*strike).hideDisks, destroys: true, atRest: true, holdAtLeast: time.Second},
+	{name: fullDisk, inject: (*strike).fillDisks, expect: (*strike).awaitLeadershipsGivenUp, atRest: true, holdAtLeast: time.Second},
+	{name: "lost-meta-properties", inject: (*strike).loseMetaProperties, atRest: true},
+	{name: "lost-topic-id", inject: (*strike).dropTopicID, atRest: true},
+	{name: clusterStop, inject: (*strike).stopCluster, expect: (*strike).awaitLeadersWithoutVictim},
 }
 
-const (
-	faultsPerEpisodeMax = 3
-	// healTimeout is how long a cluster with no fault may take to be whole again.
-	healTimeout = 90 * time.Second
-)
-
-// episode is a few overlapping faults, each with a victim of its own.
-type episode struct {
+// strike is one fault being injected.
+type strike struct {
 	*world
 	ctx    context.Context
 	random *rand.Rand
-	victim *testbed.Broker
+	victim *node
 }
 
-// runEpisode returns the faults that it injected and healed. Its choices depend only on the seed.
-func (w *world) runEpisode(ctx context.Context, seed uint64) (injected []fault, err error) {
-	ctx, cancel := context.WithTimeout(ctx, healTimeout)
-	defer cancel()
-	random := rand.New(rand.NewPCG(seed, 0))
-	var heals []func() error
-	hold := time.Duration(random.Int64N(int64(sessionTimeout * 5 / 4)))
-	for _, id := range random.Perm(brokerCount)[:1+random.IntN(faultsPerEpisodeMax)] {
-		f, faultSeed := faults[random.IntN(len(faults))], random.Uint64()
-		if slices.ContainsFunc(injected, func(other fault) bool { return f.destroys && other.destroys || f.ofEnsemble && other.ofEnsemble }) {
-			continue
+// stopCluster stops one broker after another and the victim last, which leaves it alone in its ISRs.
+func (e *strike) stopCluster() (func() error, error) {
+	for _, i := range e.random.Perm(brokerCount) {
+		if e.nodes[i] != e.victim {
+			if err := e.nodes[i].stop(e.ctx); err != nil {
+				return nil, err
+			}
 		}
-		log.Printf("%s (broker %d)", f.name, id)
-		heal, err := f.inject(&episode{w, ctx, rand.New(rand.NewPCG(faultSeed, 0)), w.Brokers[id]})
+	}
+	return e.victim.start, e.victim.stop(e.ctx)
+}
+
+// awaitLeadersWithoutVictim passes over min ISR 1, where only the last replica in sync is known to hold everything.
+func (e *strike) awaitLeadersWithoutVictim() error {
+	return e.awaitPartitions("leaderless: after a clean stop of the cluster, with the last broker still away", func(id partitionID, leader int32) bool {
+		return id.topic == minISR1Topic || leader >= 0 && leader != e.victim.ID
+	})
+}
+
+// awaitPartitions waits until the view that a broker other than the victim has of every partition is accepted.
+func (e *strike) awaitPartitions(complaint string, accept func(id partitionID, leader int32) bool) error {
+	err := testbed.Until(e.ctx, func() error {
+		seen, err := e.nodes[(e.victim.ID+1)%brokerCount].view(e.ctx)
 		if err != nil {
-			return injected, fmt.Errorf("%s of broker %d: %w", f.name, id, err)
+			return err
 		}
-		injected, heals, hold = append(injected, f), append(heals, heal), max(hold, f.holdAtLeast)
-		time.Sleep(time.Duration(random.IntN(400)) * time.Millisecond)
-	}
-	time.Sleep(hold)
-	for _, i := range random.Perm(len(heals)) {
-		log.Printf("healing %s", injected[i].name)
-		err = errors.Join(err, heals[i]())
-		time.Sleep(time.Duration(random.IntN(300)) * time.Millisecond)
-	}
-	// Otherwise the next episode strikes a cluster that is still recovering.
-	if err == nil && (slices.ContainsFunc(injected, func(f fault) bool { return f.destroys }) || random.IntN(3) == 0) {
-		err = w.awaitHealed(ctx)
-	}
-	return injected, err
-}
-
-func (e *episode) kill() (restart func() error) {
-	e.victim.Kill()
-	return e.whileDown()
-}
-
-func (e *episode) whileDown() (restart func() error) {
-	front := e.fronts[e.victim.ID]
-	front.close()
-	return func() error { return errors.Join(front.open(), e.victim.Launch()) }
-}
-
-func (e *episode) stop() (func() error, error) {
-	err := e.victim.Stop(e.ctx)
-	if exit, ok := errors.AsType[*exec.ExitError](err); ok && !exit.Exited() {
-		err = nil // it had only just been launched, and had no handler for the signal yet
-	}
-	return e.whileDown(), err
+		for _, id := range partitionsOf(topicNames...) {
+			if p, known := seen.partitions[id]; !known || !accept(id, p.Leader) {
+				return fmt.Errorf("%v has leader %d and ISR %v", id, p.Leader, p.ISR)
+			}
+		}
+		return nil
+	})
+	return prefixed(complaint, err)
 }
 
 // refuse makes a live broker look dead to whoever dials it.
-func (e *episode) refuse() (func() error, error) {
-	front := e.fronts[e.victim.ID]
+func (e *strike) refuse() (func() error, error) {
+	front := e.victim.front
 	front.close()
 	return front.open, nil
 }
 
-func (e *episode) cut(directions ...direction) func() error {
+func (e *strike) cut(directions ...direction) func() error {
 	heal := e.network.cut(directions...)
 	return func() error { heal(); return nil }
 }
 
 // someLinks picks whom to cut the victim off from, and returns the outward and the inward directions.
-func (e *episode) someLinks() [][]direction {
+func (e *strike) someLinks() [][]direction {
 	var others []host
-	for _, broker := range e.Brokers {
+	for _, broker := range e.nodes {
 		if broker != e.victim && e.random.IntN(4) > 0 {
-			others = append(others, nameOf(broker))
+			others = append(others, broker.name)
 		}
 	}
 	if len(others) == 0 || e.random.IntN(3) == 0 {
@@ -131,10 +116,10 @@ func (e *episode) someLinks() [][]direction {
 	if e.random.IntN(3) == 0 {
 		others = append(others, e.ensembleHosts()...)
 	}
-	return linksOf(nameOf(e.victim), others)
+	return linksOf(e.victim.name, others)
 }
 
-func (e *episode) ensembleHosts() (hosts []host) {
+func (e *strike) ensembleHosts() (hosts []host) {
 	for _, server := range e.ensemble {
 		hosts = append(hosts, server.name)
 	}
@@ -150,11 +135,11 @@ func linksOf(one host, others []host) [][]direction {
 }
 
 // expire leaves a broker serving while ZooKeeper hears nothing of it.
-func (e *episode) expire() (func() error, error) {
-	return e.cut(slices.Concat(linksOf(nameOf(e.victim), e.ensembleHosts())...)...), nil
+func (e *strike) expire() (func() error, error) {
+	return e.cut(slices.Concat(linksOf(e.victim.name, e.ensembleHosts())...)...), nil
 }
 
-func (e *episode) loseZooKeeperLeader() (func() error, error) {
+func (e *strike) loseZooKeeperLeader() (func() error, error) {
 	leader, err := e.awaitEnsemble(e.ctx)
 	if err != nil {
 		return nil, err

@@ -1,24 +1,29 @@
 package main
 
 import (
-	"bytes"
 	"fmt"
 	"maps"
 	"slices"
 	"sync"
+	"time"
 )
 
 // place is where a record is.
 type place struct {
-	topic     string
-	partition int32
-	offset    int64
+	partitionID
+	offset int64
 }
 
-// entry is a record. No two that are sent have the same value, and one producer's values rise.
+func (p place) String() string { return fmt.Sprint(p.partitionID, "@", p.offset) }
+
+// tombstone stands for a null value, and for a key that is absent.
+const tombstone = 0
+
+// entry is a record. Tombstones aside, no two that are sent have the same value, and one producer's values rise.
 type entry struct {
 	place
 	value int64
+	key   string // only in compacted topics
 }
 
 type outcome int
@@ -29,28 +34,32 @@ const (
 	aborted
 )
 
-type transaction struct {
-	values  []int64
+// result is what a producer has learnt of a write or a transaction, and when.
+type result struct {
 	outcome outcome
+	at      time.Time
 }
 
-// history is what the clients were told, and what the cluster holds once it has healed.
+type transaction struct {
+	values []int64 // those in the ledger topic
+	*result
+}
+
+// history is what the clients were told, and which losses the faults excuse.
 type history struct {
 	mu sync.Mutex
 
-	acknowledged []entry
+	acknowledged []entry // outside transactions and compacted topics
 	read         []entry // by any consumer, as the faults went on
 	readByGroup  map[int64]bool
 	transactions []transaction
-	commits      map[string]int64 // each group commits once
-
-	stored        []entry // in the order of the logs, as read_committed sees them
-	storedCommits map[string]int64
-	replicas      map[string]map[int32][]byte // each partition's segments on each of its brokers
+	writes       map[tableKey][]write // to compacted topics, in order
+	commits      map[string]int64     // each group commits once
+	excused      map[int64]bool       // values that the last replica in sync lost, at min ISR 1
 }
 
 func newHistory() *history {
-	return &history{readByGroup: map[int64]bool{}, commits: map[string]int64{}, storedCommits: map[string]int64{}}
+	return &history{readByGroup: map[int64]bool{}, writes: map[tableKey][]write{}, commits: map[string]int64{}, excused: map[int64]bool{}}
 }
 
 func (h *history) note(change func()) {
@@ -59,58 +68,108 @@ func (h *history) note(change func()) {
 	change()
 }
 
-// check returns every broken promise.
-func (h *history) check() (violations []string) {
-	report := func(format string, args ...any) { violations = append(violations, fmt.Sprintf(format, args...)) }
-	valueAt, placeOf := make(map[place]int64, len(h.stored)), make(map[int64]place, len(h.stored))
-	for i, e := range h.stored {
-		if first, seen := placeOf[e.value]; seen {
-			report("duplicated: value %d is at %v and at %v", e.value, first, e.place)
-		} else if i > 0 && h.stored[i-1].topic == e.topic && h.stored[i-1].partition == e.partition && h.stored[i-1].value > e.value {
-			report("reordered: value %d at %v follows value %d", e.value, e.place, h.stored[i-1].value)
+// violations are broken promises. Each begins with one word for its kind, and a colon.
+type violations []string
+
+func (v *violations) add(format string, args ...any) { *v = append(*v, fmt.Sprintf(format, args...)) }
+
+// resolve takes the outcome of each transaction in doubt from the ledger, so that the compacted topic must agree with it.
+func (h *history) resolve(stored []entry) {
+	visible := valuesOf(stored)
+	for _, t := range h.transactions {
+		if t.outcome != inDoubt {
+			continue
 		}
-		valueAt[e.place], placeOf[e.value] = e.value, e.place
+		if t.outcome = aborted; slices.ContainsFunc(t.values, func(value int64) bool { return visible[value] }) {
+			t.outcome = committed
+		}
+	}
+}
+
+func valuesOf(entries []entry) map[int64]bool {
+	values := make(map[int64]bool, len(entries))
+	for _, e := range entries {
+		values[e.value] = true
+	}
+	return values
+}
+
+// checkRecords compares the history with what a read_committed consumer finds in the healed cluster, each partition
+// in its order. What compaction may remove is left to checkTable.
+func (h *history) checkRecords(stored []entry) (found violations) {
+	valueAt, placeOf := make(map[place]int64, len(stored)), make(map[int64]place, len(stored))
+	start, latest := map[partitionID]int64{}, map[partitionID]int64{}
+	for _, e := range stored {
+		if _, begun := start[e.partitionID]; !begun {
+			start[e.partitionID] = e.offset
+		}
+		if valueAt[e.place] = e.value; e.value == tombstone {
+			continue
+		}
+		if first, seen := placeOf[e.value]; seen {
+			found.add("duplicated: value %d is at %v and at %v", e.value, first, e.place)
+			continue
+		} else if latest[e.partitionID] > e.value {
+			found.add("reordered: value %d at %v follows value %d", e.value, e.place, latest[e.partitionID])
+		}
+		placeOf[e.value], latest[e.partitionID] = e.place, e.value
+	}
+	// checkCopies sees to it that retention has not gone too far.
+	mayBeGone := func(e entry) bool {
+		return h.excused[e.value] || e.topic == retainedTopic && e.offset < start[e.partitionID]
 	}
 	for _, e := range h.acknowledged {
-		if at, stored := placeOf[e.value]; !stored {
-			report("lost: value %d was acknowledged at %v", e.value, e.place)
-		} else if at != e.place {
-			report("moved: value %d was acknowledged at %v and is at %v", e.value, e.place, at)
-		} else if !h.readByGroup[e.value] {
-			report("skipped: no member of the group was given value %d at %v", e.value, e.place)
+		switch at, isStored := placeOf[e.value]; {
+		case !isStored && mayBeGone(e):
+		case !isStored:
+			found.add("lost: value %d was acknowledged at %v", e.value, e.place)
+		case at != e.place:
+			found.add("moved: value %d was acknowledged at %v and is at %v", e.value, e.place, at)
+		case e.topic == plainTopic && !h.readByGroup[e.value]:
+			found.add("skipped: no member of the group was given value %d at %v", e.value, e.place)
 		}
 	}
 	for _, e := range h.read {
-		if value, stored := valueAt[e.place]; !stored || value != e.value {
-			report("changed: value %d was read at %v, and is no longer there", e.value, e.place)
+		value, isStored := valueAt[e.place]
+		if isStored && value == e.value || mayBeGone(e) || !isStored && isCompacted(e.topic) {
+			continue
 		}
+		found.add("changed: value %d was read at %v, and is no longer there", e.value, e.place)
 	}
 	for _, t := range h.transactions {
-		visible := len(slices.DeleteFunc(slices.Clone(t.values), func(value int64) bool { _, stored := placeOf[value]; return !stored }))
+		visible := len(slices.DeleteFunc(slices.Clone(t.values), func(value int64) bool { _, isStored := placeOf[value]; return !isStored }))
 		switch {
 		case visible > 0 && t.outcome == aborted:
-			report("leaked: %d of the aborted values %v are visible", visible, t.values)
+			found.add("leaked: %d of the aborted values %v are visible", visible, t.values)
 		case visible < len(t.values) && (visible > 0 || t.outcome == committed):
-			report("torn: only %d of the transaction's values %v are visible", visible, t.values)
+			found.add("torn: only %d of the transaction's values %v are visible", visible, t.values)
 		}
 	}
-	for _, group := range slices.Sorted(maps.Keys(h.commits)) {
-		if stored, exists := h.storedCommits[group]; !exists || stored != h.commits[group] {
-			report("forgotten: group %s committed offset %d", group, h.commits[group])
-		}
-	}
-	return append(violations, divergences(h.replicas)...)
+	return found
 }
 
-func divergences(replicas map[string]map[int32][]byte) (violations []string) {
-	for _, partition := range slices.Sorted(maps.Keys(replicas)) {
-		copies := replicas[partition]
-		brokers := slices.Sorted(maps.Keys(copies))
-		for _, broker := range brokers[1:] {
-			if !bytes.Equal(copies[broker], copies[brokers[0]]) {
-				violations = append(violations, fmt.Sprintf("diverged: %s differs between brokers %d and %d", partition, brokers[0], broker))
-			}
+// checkReads finds in what consumers were given the faults whose traces retention or compaction has since removed.
+func (h *history) checkReads() (found violations) {
+	placeOf := make(map[int64]place, len(h.read))
+	for _, e := range h.read {
+		if e.value == tombstone || h.excused[e.value] {
+			continue
+		}
+		if first, seen := placeOf[e.value]; seen && first != e.place {
+			found.add("duplicated: value %d was read at %v and at %v", e.value, first, e.place)
+		} else if !seen && h.wasAborted(e) {
+			found.add("leaked: the aborted value %d was read at %v", e.value, e.place)
+		}
+		placeOf[e.value] = e.place
+	}
+	return found
+}
+
+func (h *history) checkCommits(stored map[string]int64) (found violations) {
+	for _, group := range slices.Sorted(maps.Keys(h.commits)) {
+		if offset, exists := stored[group]; !exists || offset != h.commits[group] {
+			found.add("forgotten: group %s committed offset %d", group, h.commits[group])
 		}
 	}
-	return violations
+	return found
 }

@@ -7,83 +7,121 @@ import (
 	"errors"
 	"flag"
 	"fmt"
+	"io"
 	"log"
 	"math/rand/v2"
 	"os"
 	"os/signal"
-	"strings"
+	"path/filepath"
 	"syscall"
 	"time"
 
 	"golang.org/x/sync/errgroup"
-
-	"klamm/cmd/internal/testbed"
 )
 
-const violationsShownMax = 20
+const defaultDuration = 100 * time.Second
 
 type options struct {
-	klamm    string
-	seed     uint64
-	duration time.Duration
-	faults   int
+	klamm     string
+	seed      uint64
+	duration  time.Duration
+	faults    int
+	kinds     []fault
+	patience  time.Duration
+	keepGoing bool
+	noMounts  error // why the disks are plain folders, which cannot be filled
 }
 
 func main() {
 	var o options
 	flag.StringVar(&o.klamm, "klamm", "bin/klamm", "the binary to test")
 	flag.Uint64Var(&o.seed, "seed", rand.Uint64N(1e9), "picks the faults (default: random)")
-	flag.DurationVar(&o.duration, "duration", 2*time.Minute, "inject faults for at least this long")
+	flag.DurationVar(&o.duration, "duration", 0, fmt.Sprintf("inject faults for at least this long (default %v, without -faults)", defaultDuration))
 	flag.IntVar(&o.faults, "faults", 0, "inject at least this many")
+	flag.DurationVar(&o.patience, "patience", 90*time.Second, "how long an episode, with the healing after it, may take")
+	flag.BoolVar(&o.keepGoing, "keep-going", false, "do not end the run at the first wrong replica")
+	kinds := flag.String("kinds", "", "inject only these faults, separated by commas: "+namesOf(faults))
 	flag.Parse()
 	log.SetFlags(log.Ltime | log.Lmicroseconds)
+	if o.duration == 0 && o.faults == 0 {
+		o.duration = defaultDuration
+	}
+	o.noMounts = canMount()
+	var err error
+	if o.kinds, err = chooseKinds(*kinds, o.noMounts); err != nil {
+		log.Fatal(err)
+	}
+	o.warnOfLeftOut()
 
 	dir, err := os.MkdirTemp("", "klamm-chaos-")
-	if err == nil {
-		err = run(o, dir)
-	}
-	if err == nil {
-		err = os.RemoveAll(dir)
-	}
 	if err != nil {
-		log.Fatalf("FAILED with -seed %d; logs and disks are in %s\n%v", o.seed, dir, err)
+		log.Fatal(err)
+	}
+	if err := run(o, dir); err != nil {
+		err = errors.Join(err, os.WriteFile(filepath.Join(dir, "failure.txt"), fmt.Appendln(nil, err), 0o644))
+		log.Fatalf("FAILED with -seed %d\n%sKept in %s:\n%s", o.seed, abridge(err.Error()), dir, keptFiles)
+	}
+	if err := os.RemoveAll(dir); err != nil {
+		log.Fatal(err)
 	}
 }
 
-func run(o options, dir string) error {
+func run(o options, dir string) (err error) {
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	defer stop()
-	w := &world{network: newNetwork(), Cluster: testbed.Cluster{Dir: dir, Distribution: testbed.Klamm(o.klamm), Settings: brokerSettings}}
-	defer w.close()
+	journal, err := os.Create(filepath.Join(dir, "faults.log"))
+	if err != nil {
+		return err
+	}
+	log.SetOutput(io.MultiWriter(os.Stderr, journal))
+	w := newWorld(o, dir, log.New(journal, "    ", log.Flags()|log.Lmsgprefix))
+	defer func() {
+		if err != nil {
+			err = errors.Join(err, w.saveState())
+		}
+		log.SetOutput(os.Stderr)
+		err = errors.Join(err, w.close(err != nil), journal.Close())
+	}()
 	log.Printf("seed %d, in %s", o.seed, dir)
-	if err := within(ctx, w.start); err != nil {
+	if err := w.within(ctx, w.start); err != nil {
 		return err
 	}
-
-	l := &load{world: w, history: newHistory()}
-	readers, stopReaders := startAll(ctx,
-		func(ctx context.Context) error { return l.tail(ctx, false) },
-		func(ctx context.Context) error { return l.tail(ctx, true) },
-		func(ctx context.Context) error { return l.tail(ctx, true) })
-	writers, stopWriters := startAll(readers, l.writeIdempotently, l.writeTransactions, l.commitOffsets,
-		func(ctx context.Context) error { return l.operate(ctx, o.seed) })
-
-	injected, err := w.inflict(writers, o)
-	err = errors.Join(err, stopWriters())
-	if err == nil {
-		err = within(ctx, w.awaitHealed)
-	}
-	if err == nil {
-		err = l.audit(ctx)
-	}
-	if err := errors.Join(err, stopReaders(), w.checkOutput()); err != nil {
-		return err
-	}
-	return judge(l.history, injected)
+	return w.exercise(ctx)
 }
 
-func within(ctx context.Context, wait func(context.Context) error) error {
-	ctx, cancel := context.WithTimeout(ctx, healTimeout)
+func (w *world) exercise(ctx context.Context) error {
+	draining, abandon := context.WithCancelCause(ctx)
+	defer abandon(nil)
+	w.draining = draining
+	readers, stopReaders := startAll(ctx, w.watchISRs,
+		func(ctx context.Context) error { return w.tail(ctx, false) },
+		func(ctx context.Context) error { return w.tail(ctx, true) },
+		func(ctx context.Context) error { return w.tail(ctx, true) })
+	writers, stopWriters := startAll(readers, append(w.writers(), w.writeTransactions, w.commitOffsets, w.operate, w.churnTopics)...)
+
+	began := time.Now()
+	// The internal topics are made on first use, which needs three brokers.
+	err := w.within(writers, w.awaitFirstWrites)
+	var injected map[string]int
+	if err == nil {
+		injected, err = w.inflict(writers)
+	}
+	if err != nil {
+		abandon(nil)
+	}
+	took := time.Since(began)
+	defer time.AfterFunc(w.patience, func() { abandon(context.DeadlineExceeded) }).Stop()
+	if err = errors.Join(err, stopWriters()); err == nil {
+		err = w.audit(ctx)
+	}
+	if err := errors.Join(w.found.orNil(), err, stopReaders(), w.checkOutput()); err != nil {
+		return err
+	}
+	return w.summarize(injected, took)
+}
+
+func (w *world) within(ctx context.Context, wait func(context.Context) error) error {
+	ctx, cancel := context.WithTimeout(ctx, w.patience)
 	defer cancel()
 	return wait(ctx)
 }
@@ -96,40 +134,4 @@ func startAll(ctx context.Context, workers ...func(context.Context) error) (_ co
 		group.Go(func() error { return work(ctx) })
 	}
 	return ctx, func() error { cancel(); return group.Wait() }
-}
-
-// inflict runs episodes, and returns how often each fault was injected.
-func (w *world) inflict(ctx context.Context, o options) (map[string]int, error) {
-	counts, total, seeds := map[string]int{}, 0, rand.New(rand.NewPCG(o.seed, 0))
-	for began := time.Now(); ctx.Err() == nil && (time.Since(began) < o.duration || total < o.faults); {
-		injected, err := w.runEpisode(ctx, seeds.Uint64())
-		if err != nil {
-			return nil, err
-		}
-		for _, f := range injected {
-			counts[f.name]++
-			total++
-		}
-	}
-	return counts, ctx.Err()
-}
-
-func judge(h *history, injected map[string]int) error {
-	if violations := h.check(); len(violations) > 0 {
-		return fmt.Errorf("%d broken promises:\n%s", len(violations), strings.Join(violations[:min(len(violations), violationsShownMax)], "\n"))
-	}
-	outcomes, total := map[outcome]int{}, 0
-	for _, t := range h.transactions {
-		outcomes[t.outcome]++
-	}
-	if len(h.acknowledged) == 0 || outcomes[committed] == 0 || len(h.commits) == 0 {
-		return errors.New("some kind of client achieved nothing, so the run proves nothing")
-	}
-	for _, f := range faults {
-		fmt.Printf("%6d %s\n", injected[f.name], f.name)
-		total += injected[f.name]
-	}
-	fmt.Printf("No promise was broken by %d faults: %d records acknowledged and %d read; %d transactions committed, %d aborted and %d in doubt; %d offsets committed.\n",
-		total, len(h.acknowledged), len(h.read), outcomes[committed], outcomes[aborted], outcomes[inDoubt], len(h.commits))
-	return nil
 }

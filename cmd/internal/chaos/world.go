@@ -4,13 +4,17 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"log"
 	"os"
+	"path/filepath"
 	"regexp"
 	"strings"
+	"sync/atomic"
 	"time"
 
+	"github.com/go-zookeeper/zk"
+	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kgo"
-	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"klamm/cmd/internal/testbed"
 )
@@ -19,12 +23,7 @@ const (
 	brokerCount       = 4 // one more than a partition has replicas, so that there is somewhere to move to
 	replicationFactor = 3
 	sessionTimeout    = 2 * time.Second
-
-	plainTopic, plainPartitions   = "plain", 4
-	ledgerTopic, ledgerPartitions = "ledger", 2
 )
-
-var partitionCounts = map[string]int32{plainTopic: plainPartitions, ledgerTopic: ledgerPartitions}
 
 // The timeouts are short so that faults outlast them, and segments small so that they roll.
 var brokerSettings = testbed.Settings{
@@ -36,18 +35,43 @@ var brokerSettings = testbed.Settings{
 	"offsets.topic.num.partitions": "3", "transaction.state.log.num.partitions": "2", "offsets.commit.timeout.ms": "2000",
 	"group.initial.rebalance.delay.ms": "0", "group.min.session.timeout.ms": "1000",
 	"transaction.abort.timed.out.transaction.cleanup.interval.ms": "1000",
+	"log.cleaner.backoff.ms": "100", "log.retention.check.interval.ms": "500",
 }
 
-// world is the processes and the network between them.
+// world is the processes, their disks, the network between them, and what has happened to them.
 type world struct {
 	testbed.Cluster
+	options
 	network  *network
 	ensemble []*zooKeeper
-	doors    []*proxy // all of them
-	fronts   []*proxy // those of the brokers, by id
+	nodes    []*node // the brokers, by id
+	doors    []*proxy
+	mounted  []disk
+	znodes   *zk.Conn
+	admin    *kadm.Client
+	detail   *log.Logger // writes only to the fault history
+
+	// draining bounds what writers finish after they are told to stop.
+	draining context.Context
+
+	history          *history
+	lastValue        atomic.Int64
+	moves, deletions atomic.Int64 // that the operator began
+	topicIDs         map[string][16]byte
+	isrs             isrHistory
+	losses           []loss // since the cluster was last whole
+
+	found             violations // those that have not ended the run
+	tombstonesRemoved int
 }
 
-func nameOf(broker *testbed.Broker) host { return host(fmt.Sprint("broker-", broker.ID)) }
+func newWorld(o options, dir string, detail *log.Logger) *world {
+	return &world{
+		Cluster: testbed.Cluster{Dir: dir, Distribution: testbed.Klamm(o.klamm), Settings: brokerSettings},
+		options: o, network: newNetwork(), detail: detail, history: newHistory(),
+		isrs: isrHistory{states: map[partitionID][]isrState{}, registrations: map[int32][]int64{}},
+	}
+}
 
 func (w *world) door(link direction, target string) (*proxy, error) {
 	door, err := w.network.proxy(link, target)
@@ -75,19 +99,32 @@ func (w *world) start(ctx context.Context) error {
 			return err
 		}
 	}
-	if err := w.awaitHealed(ctx); err != nil {
+	client, err := w.client()
+	if err != nil {
 		return err
 	}
-	for topic, partitions := range partitionCounts {
+	w.admin = kadm.NewClient(client)
+	if err := errors.Join(w.connectToEnsemble(), w.awaitHealed(ctx)); err != nil {
+		return err
+	}
+	return w.createTopics(ctx)
+}
+
+func (w *world) createTopics(ctx context.Context) error {
+	var first int32
+	for _, name := range topicNames {
 		var assignment [][]int32
-		for p := range partitions {
-			assignment = append(assignment, []int32{p % brokerCount, (p + 1) % brokerCount, (p + 2) % brokerCount})
+		for range topics[name].partitions {
+			assignment = append(assignment, []int32{first % brokerCount, (first + 1) % brokerCount, (first + 2) % brokerCount})
+			first++
 		}
-		if err := w.CreateTopic(ctx, topic, assignment, nil); err != nil {
+		if err := w.CreateTopic(ctx, name, assignment, topics[name].settings); err != nil {
 			return err
 		}
 	}
-	return nil
+	seen, err := w.nodes[0].view(ctx)
+	w.topicIDs = seen.topicIDs
+	return err
 }
 
 func (w *world) addBroker() error {
@@ -95,38 +132,63 @@ func (w *world) addBroker() error {
 	if err != nil {
 		return err
 	}
-	front, err := w.door(direction{to: nameOf(broker)}, broker.Address)
-	if err != nil {
+	n := &node{Broker: broker, name: host(fmt.Sprint("broker-", broker.ID))}
+	if n.front, err = w.door(direction{to: n.name}, broker.Address); err != nil {
 		return err
 	}
-	w.fronts = append(w.fronts, front)
-	var servers []string
+	var servers, logDirs []string
 	for _, server := range w.ensemble {
-		door, err := w.door(direction{nameOf(broker), server.name}, server.clientAddress)
+		door, err := w.door(direction{n.name, server.name}, server.clientAddress)
 		if err != nil {
 			return err
 		}
 		servers = append(servers, door.address)
 	}
-	broker.Settings["advertised.listeners"], broker.Settings["zookeeper.connect"] = "PLAINTEXT://"+front.address, strings.Join(servers, ",")
-	return broker.Launch()
+	for i := range disksPerBroker {
+		d := disk(filepath.Join(broker.LogDir, fmt.Sprint("disk-", i)))
+		if err := os.MkdirAll(string(d), 0o755); err != nil {
+			return err
+		}
+		if w.noMounts == nil {
+			if err := mountTmpfs(string(d), diskBytes); err != nil {
+				return err
+			}
+			w.mounted = append(w.mounted, d)
+		}
+		n.disks, logDirs = append(n.disks, d), append(logDirs, d.logDir())
+	}
+	broker.Settings = broker.Settings.With(testbed.Settings{
+		"advertised.listeners": "PLAINTEXT://" + n.front.address, "zookeeper.connect": strings.Join(servers, ","), "log.dirs": strings.Join(logDirs, ","),
+	})
+	w.nodes = append(w.nodes, n)
+	return n.start()
 }
 
-func (w *world) close() {
+func (w *world) close(keepDisks bool) (err error) {
 	w.Close()
+	if w.admin != nil {
+		w.admin.Close()
+	}
+	if w.znodes != nil {
+		w.znodes.Close()
+	}
 	for _, server := range w.ensemble {
 		server.Kill()
 	}
 	for _, door := range w.doors {
 		door.close()
 	}
+	for _, d := range w.mounted {
+		err = errors.Join(err, d.release(keepDisks))
+	}
+	return err
 }
 
 // client is impatient, so that it soon gives up on a link that is cut.
 func (w *world) client(options ...kgo.Opt) (*kgo.Client, error) {
 	var seeds []string
-	for _, front := range w.fronts {
-		seeds = append(seeds, front.address)
+	for _, n := range w.nodes {
+		seeds = append(seeds, n.front.address)
 	}
 	return kgo.NewClient(append([]kgo.Opt{
 		kgo.SeedBrokers(seeds...), kgo.MetadataMinAge(50 * time.Millisecond), kgo.MetadataMaxAge(time.Second),
@@ -137,37 +199,37 @@ func (w *world) client(options ...kgo.Opt) (*kgo.Client, error) {
 	}, options...)...)
 }
 
-// view is the cluster as one broker sees it, asked without a proxy.
-func view(ctx context.Context, broker *testbed.Broker) (*kmsg.MetadataResponse, error) {
-	ctx, cancel := context.WithTimeout(ctx, 3*time.Second)
-	defer cancel()
-	return kmsg.NewPtrMetadataRequest().RequestWith(ctx, broker)
-}
-
 // awaitHealed waits until every broker sees all the others, and a leader and a whole ISR for every partition.
 func (w *world) awaitHealed(ctx context.Context) error {
-	return testbed.Until(ctx, func() error {
-		for _, broker := range w.Brokers {
-			seen, err := broker.Metadata(ctx) // which ends the wait if the broker has exited
-			if err == nil {
-				seen, err = view(ctx, broker)
+	return prefixed("unhealed", testbed.Until(ctx, func() error {
+		for _, n := range w.nodes {
+			if err := n.checkRunning(); err != nil {
+				return err
 			}
+		}
+		for _, n := range w.nodes {
+			seen, err := n.view(ctx)
 			if err != nil {
 				return err
 			}
-			if len(seen.Brokers) < brokerCount {
-				return fmt.Errorf("broker %d knows only %d brokers", broker.ID, len(seen.Brokers))
+			if seen.brokers < brokerCount {
+				return fmt.Errorf("broker %d knows only %d brokers", n.ID, seen.brokers)
 			}
-			for _, topic := range seen.Topics {
-				for _, p := range topic.Partitions {
-					if p.Leader < 0 || len(p.ISR) != len(p.Replicas) || len(p.Replicas) != replicationFactor {
-						return fmt.Errorf("broker %d sees %s-%d with leader %d, replicas %v and ISR %v", broker.ID, *topic.Topic, p.Partition, p.Leader, p.Replicas, p.ISR)
-					}
+			for name := range w.topicIDs {
+				if _, known := seen.topicIDs[name]; !known {
+					return fmt.Errorf("broker %d does not know topic %s", n.ID, name)
+				}
+			}
+			for id, p := range seen.partitions {
+				if !isScratch(id.topic) && (p.Leader < 0 || len(p.ISR) != len(p.Replicas) || len(p.Replicas) != replicationFactor) {
+					return errors.Join(
+						fmt.Errorf("broker %d sees %v with leader %d, replicas %v and ISR %v", n.ID, id, p.Leader, p.Replicas, p.ISR),
+						w.electWhereLogIsGone(ctx))
 				}
 			}
 		}
 		return nil
-	})
+	}))
 }
 
 var alarm = regexp.MustCompile(`.*(panic:|fatal error:|DATA RACE|internal error).*`)
@@ -177,7 +239,7 @@ func (w *world) checkOutput() (err error) {
 	for _, broker := range w.Brokers {
 		output, readErr := os.ReadFile(broker.OutputPath)
 		if line := alarm.Find(output); line != nil {
-			readErr = fmt.Errorf("broker %d wrote: %s", broker.ID, line)
+			readErr = fmt.Errorf("crashed: broker %d wrote: %s", broker.ID, line)
 		}
 		err = errors.Join(err, readErr)
 	}

@@ -99,7 +99,7 @@ func TestImportsPointDown(t *testing.T) {
 			switch {
 			case isOwn && slices.Index(layers, own) <= layer:
 				t.Errorf("%s imports %s, which is not below it in layers", name, own)
-			case strings.HasPrefix(imported, "github.com/go-zookeeper/") && importer != "daemon/internal/zkstore" && importer != "cmd/internal/bench":
+			case strings.HasPrefix(imported, "github.com/go-zookeeper/") && importer != "daemon/internal/zkstore" && importer != "cmd/internal/bench" && importer != "cmd/internal/chaos":
 				t.Errorf("%s imports %s; only zkstore guards against that library's pitfalls", name, imported)
 			case imported == "C":
 				t.Errorf("%s uses cgo, so the binary would not be static", name)

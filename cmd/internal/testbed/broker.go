@@ -87,7 +87,7 @@ func (b *Broker) Request(ctx context.Context, request kmsg.Request) (kmsg.Respon
 // Metadata returns this broker's view of the cluster and of the named topics, which it does not create.
 func (b *Broker) Metadata(ctx context.Context, topics ...string) (*kmsg.MetadataResponse, error) {
 	if !b.Running() {
-		return nil, fmt.Errorf("broker %d %w:\n%s", b.ID, errExited, Tail(b.OutputPath, 20))
+		return nil, fmt.Errorf("broker %d %w:\n%s", b.ID, ErrExited, Tail(b.OutputPath, 20))
 	}
 	request := kmsg.NewPtrMetadataRequest()
 	request.Topics = make([]kmsg.MetadataRequestTopic, len(topics))

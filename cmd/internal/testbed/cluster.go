@@ -135,7 +135,7 @@ func (c *Cluster) AwaitTopic(ctx context.Context, topic string, check func([]Par
 	return Until(ctx, func() error {
 		brokers := c.Responsive()
 		if len(brokers) == 0 {
-			return fmt.Errorf("every broker %w", errExited)
+			return fmt.Errorf("every broker %w", ErrExited)
 		}
 		for _, broker := range brokers {
 			partitions, err := broker.Partitions(ctx, topic)

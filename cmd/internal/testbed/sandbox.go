@@ -49,7 +49,7 @@ func (s *Sandbox) Start(ctx context.Context) error {
 	}
 	err = Until(ctx, func() error {
 		if !s.Running() {
-			return fmt.Errorf("the sandbox %w:\n%s", errExited, Tail(s.OutputPath, 20))
+			return fmt.Errorf("the sandbox %w:\n%s", ErrExited, Tail(s.OutputPath, 20))
 		}
 		output, err := os.ReadFile(s.OutputPath)
 		if err != nil {

@@ -90,7 +90,7 @@ func (z *ZooKeeper) Start(ctx context.Context) (err error) {
 // serves asks rather than just connects, because ZooKeeper listens before it serves.
 func (z *ZooKeeper) serves() (err error) {
 	if !z.Running() {
-		return fmt.Errorf("ZooKeeper %w:\n%s", errExited, Tail(z.OutputPath, 20))
+		return fmt.Errorf("ZooKeeper %w:\n%s", ErrExited, Tail(z.OutputPath, 20))
 	}
 	connection, err := net.Dial("tcp", z.Address)
 	if err != nil {
