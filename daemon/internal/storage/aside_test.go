@@ -245,6 +245,7 @@ func TestFoldersOfEarlierReleasesAreRead(t *testing.T) {
 	r := newRig(t, smallSegments)
 	r.fill(20)
 	check(t, r.Close())
+	r.settings = settings{"log.cleanup.policy": "compact"}
 	const log, future, repair = asideTop + "/20260101T000000.000000001Z", asideTop + "/20260101T000000.000000002Z", asideTop + "/20260101T000000.000000003Z"
 	for _, path := range r.find(ordersFolder + "*") {
 		for _, folder := range []string{log + "/orders-0/", future + "/orders-0.abc-future/", repair + "/orders-0/"} {
@@ -264,6 +265,7 @@ func TestFoldersOfEarlierReleasesAreRead(t *testing.T) {
 	}
 	equal(t, "asides", strings.Join(listed, "; "), "displaced: it belongs to an earlier topic; incomplete: it is left from a move")
 	equal(t, "batches", len(fetchAll(t, r.restore())), 20)
+	equal(t, "offset below which tombstones may be missing", r.Log(orders).removals.current().removedBelow, 18)
 	check(t, r.DeleteAside(r.onlyAside()))
 	equal(t, "what is left", fmt.Sprint(r.find(asideTop+"/2*")), fmt.Sprint([]string{repair}))
 }

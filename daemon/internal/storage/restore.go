@@ -51,13 +51,7 @@ func (s *Store) restore(id meta.PartitionID, topicID meta.TopicID) (*Log, error)
 	}
 	// It is recovered where it lies, so that a log that cannot be loaded displaces nothing.
 	l := best.unloaded()
-	err = l.load(context.Background(), best.offsets)
-	if err == nil {
-		err = cmp.Or(l.Failure(), l.AssignTopicID(topicID))
-	}
-	if err == nil && l.EndOffset() < max(best.offsets.recoveryPoint, best.offsets.highWatermark) {
-		err = l.dir.writeNow(l.dir.endIncarnation)
-	}
+	err = l.loadAside(best)
 	if err == nil {
 		err = s.vacate(id, current)
 	}
@@ -82,6 +76,26 @@ func (k keptLog) unloaded() *Log {
 	l := newLog(k.dir, k.Partition, k.Partition.String())
 	l.folder.path = k.Path
 	return l
+}
+
+// loadAside recovers the log in the folder to which it was set aside.
+func (l *Log) loadAside(kept keptLog) error {
+	if err := l.load(context.Background(), kept.offsets); err != nil {
+		return err
+	}
+	if err := cmp.Or(l.Failure(), l.AssignTopicID(kept.TopicID)); err != nil {
+		return err
+	}
+	if l.EndOffset() < max(kept.offsets.recoveryPoint, kept.offsets.highWatermark) {
+		if err := l.dir.writeNow(l.dir.endIncarnation); err != nil {
+			return err
+		}
+	}
+	if !compacts(l.settings()) || max(kept.offsets.cleanedEnd, l.removals.current().cleanedBelow) > 0 {
+		return nil
+	}
+	// Earlier releases did not record how far it was compacted, so any rolled segment may lack tombstones.
+	return l.changeRemovalsAsWriter(func(state *removalState) { state.removedBelow = max(state.removedBelow, l.active().base) })
 }
 
 // vacate durably frees the partition's name in every directory.
