@@ -87,7 +87,8 @@ func (w *world) writers() []func(context.Context) error {
 
 // writeIdempotently retries for ever, so every record must be acknowledged in the end.
 func (w *world) writeIdempotently(ctx context.Context, ids []partitionID, options ...kgo.Opt) error {
-	producer, err := w.client(options...)
+	epochs := &leaderEpochs{latest: map[partitionID]int32{}}
+	producer, err := w.client(append(options, kgo.Dialer(epochs.dial))...)
 	if err != nil {
 		return err
 	}
