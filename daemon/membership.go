@@ -11,6 +11,7 @@ import (
 	"klamm/daemon/internal/auth"
 	"klamm/daemon/internal/config"
 	"klamm/daemon/internal/meta"
+	"klamm/daemon/internal/metaops"
 	"klamm/daemon/internal/routine"
 	"klamm/daemon/internal/storage"
 	"klamm/daemon/internal/zkstore"
@@ -105,6 +106,7 @@ func (m *membership) attend(ctx context.Context, role role) error {
 		}
 		duties.Go(func() error { return role.campaign(ctx, session) })
 		duties.Go(func() error { return role.watchDisks(ctx) })
+		duties.Go(func() error { m.normaliseConfigs(ctx, session); return nil })
 		return m.watchRegistration(ctx, session)
 	})
 	return duties.Wait()
@@ -129,6 +131,9 @@ func (m *membership) register(ctx context.Context, session *zkstore.Session, rol
 	if err := session.Mark(ctx, m.mark); err != nil {
 		return err
 	}
+	if err := session.PublishRelease(ctx, m.identity.Broker, m.settings.Broker().InterBrokerProtocol.String()); err != nil {
+		return err
+	}
 	epoch, err := session.Register(ctx, role.broker)
 	if err != nil {
 		return err
@@ -145,6 +150,14 @@ func (m *membership) register(ctx context.Context, session *zkstore.Session, rol
 	role.registered(epoch)
 	role.joined()
 	return nil
+}
+
+// normaliseConfigs only warns if it fails, since Klamm itself reads the overrides as they are.
+func (m *membership) normaliseConfigs(ctx context.Context, session *zkstore.Session) {
+	ops := metaops.Ops{Session: session, Defaults: m.settings.Broker(), Local: m.settings, Self: m.identity.Broker}
+	if err := ops.NormaliseConfigs(ctx); err != nil && ctx.Err() == nil {
+		m.log.Warn("cannot make sure that Kafka can parse the stored settings; set these again before running Kafka here", "error", err)
+	}
 }
 
 func (m *membership) watchRegistration(ctx context.Context, session *zkstore.Session) error {

@@ -10,6 +10,8 @@ import (
 
 	"github.com/hashicorp/go-multierror"
 	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"klamm/daemon/internal/config"
 )
 
 // ConfigChange sets some overrides and deletes others. The rest stay as they are.
@@ -100,12 +102,12 @@ func (change ConfigChange) resource(kind kmsg.ConfigResourceType, name string) k
 }
 
 func (change ConfigChange) shownBy(source kmsg.ConfigSource, configs []kmsg.DescribeConfigsResponseResourceConfig) bool {
-	for _, config := range configs {
-		overridden := config.Source == source
-		if overridden && slices.Contains(change.Delete, config.Name) {
+	for _, entry := range configs {
+		overridden := entry.Source == source
+		if overridden && slices.Contains(change.Delete, entry.Name) {
 			return false
 		}
-		if want, set := change.Set[config.Name]; set && (!overridden || config.Value != nil && !sameSetting(want, *config.Value)) {
+		if want, set := change.Set[entry.Name]; set && (!overridden || entry.Value != nil && !sameSetting(entry.Name, want, *entry.Value)) {
 			return false
 		}
 	}
@@ -113,7 +115,8 @@ func (change ConfigChange) shownBy(source kmsg.ConfigSource, configs []kmsg.Desc
 }
 
 // sameSetting allows for brokers describing a value as they parsed it: 0.50 as 0.5, "a, b" as "a,b".
-func sameSetting(a, b string) bool {
+func sameSetting(name, a, b string) bool {
+	a, b = config.Normalise(name, a), config.Normalise(name, b)
 	a, b = strings.ReplaceAll(a, " ", ""), strings.ReplaceAll(b, " ", "")
 	numberA, errA := strconv.ParseFloat(a, 64)
 	numberB, errB := strconv.ParseFloat(b, 64)

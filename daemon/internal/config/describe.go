@@ -28,8 +28,11 @@ func (b *Broker) DescribeTopic(overrides map[string]string) []Entry {
 			entries = append(entries, describeForeign(name, origins))
 			continue
 		}
-		origins = append(origins, b.layers.origins(row)...)
+		origins = append(origins, b.origins(row)...)
 		entry := describe(name, row, origins)
+		if entry.IsDefault && !b.InterBrokerProtocol.has(row) {
+			continue // tools copy what they are shown to other topics, where it would be refused
+		}
 		entry.Value = new(row.preset)
 		if len(origins) > 0 {
 			entry.Value = new(inTopicUnit(origins[0]))
@@ -41,6 +44,15 @@ func (b *Broker) DescribeTopic(overrides map[string]string) []Entry {
 		entries = append(entries, entry)
 	}
 	return entries
+}
+
+// origins is those of the layers, with the default that the cluster's release of Kafka has.
+func (b *Broker) origins(row *setting) []origin {
+	origins := b.layers.origins(row)
+	if row.topic == messageFormatSetting {
+		origins[len(origins)-1].value = b.InterBrokerProtocol.messageFormat()
+	}
+	return origins
 }
 
 // inTopicUnit converts a broker's hours and minutes into a topic's milliseconds.
@@ -66,7 +78,7 @@ func (b *Broker) Describe() []Entry {
 			entries = append(entries, describeForeign(name, b.layers.origins(&setting{name: name})))
 			continue
 		}
-		origins := b.layers.origins(row)
+		origins := b.origins(row)
 		entry := describe(name, row, origins)
 		entry.ReadOnly = row.change == inFile
 		// A synonym may count in another unit, so the value is only ever the row's own.

@@ -6,6 +6,8 @@ import (
 	"strings"
 )
 
+const hostCountsSetting = "max.connections.per.ip.overrides"
+
 // parseHostCounts reads max.connections.per.ip.overrides. The last colon of an item divides it, as an IPv6 address has more.
 func parseHostCounts(value string) (map[string]int, error) {
 	var counts map[string]int
@@ -21,4 +23,9 @@ func parseHostCounts(value string) (map[string]int, error) {
 		counts[strings.Trim(item[:colon], "[] ")] = int(count)
 	}
 	return counts, nil
+}
+
+// normaliseHostCounts drops the spaces, empty items and brackets that parseHostCounts puts up with.
+func normaliseHostCounts(value string) string {
+	return strings.Join(strings.Fields(strings.NewReplacer("[", "", "]", "").Replace(strings.Join(SplitList(value), ","))), "")
 }

@@ -71,6 +71,7 @@ func (b *Broker) withLayer(layer layer, overrides map[string]string) (*Broker, e
 	good, faults := sift(overrides, checkStoredEntry)
 	next := *b
 	next.layers[layer], next.unheeded[layer] = good, b.unheededSecurity(overrides)
+	next.ConnectionsPerHostMax = nil // It has no default that would replace a deleted override.
 	for _, section := range table(&next) {
 		for _, row := range section.rows {
 			if row.change != inFile {
@@ -98,10 +99,14 @@ func (b *Broker) CheckBrokerChange(stored, wanted map[string]string) error {
 		if isForeign(name) && !slices.Contains(foreignLive, name) && !isStoreOfListener(name) {
 			return fmt.Errorf("%s cannot be changed while Klamm runs; if it has any effect, it is in the broker's file", name)
 		}
-		return checkStoredEntry(name, value)
+		if err := checkStoredEntry(name, value); err != nil {
+			return err
+		}
+		return checkBrokerEntryForKafka(name, value)
 	})
 	if !maps.Equal(stored, wanted) {
-		err = errors.Join(err, b.WithOverrides(b.layers[clusterLayer], wanted).TopicDefaults.checkCompactionLags())
+		next := b.WithOverrides(b.layers[clusterLayer], wanted)
+		err = errors.Join(err, next.checkCompactionLags(nil), next.checkPairsForKafka(stored, wanted))
 	}
 	return err
 }

@@ -3,6 +3,7 @@ package config
 import (
 	"errors"
 	"fmt"
+	"maps"
 	"sync"
 	"sync/atomic"
 )
@@ -20,8 +21,9 @@ type Live struct {
 	// They hold no place in topics, so a deleted topic leaves nothing behind.
 	generation atomic.Uint64
 
-	writing   sync.Mutex
-	overrides map[string]map[string]string
+	writing     sync.Mutex
+	overrides   map[string]map[string]string
+	toNormalise map[string]bool // topics
 	// The sources whose retention settings could not be read.
 	faultyTopics map[string]bool
 	faultyLayers [layerCount]bool
@@ -29,7 +31,7 @@ type Live struct {
 
 // NewLive starts from the broker's file, with no overrides.
 func NewLive(static *Broker) *Live {
-	live := &Live{overrides: map[string]map[string]string{}, faultyTopics: map[string]bool{}}
+	live := &Live{overrides: map[string]map[string]string{}, toNormalise: map[string]bool{}, faultyTopics: map[string]bool{}}
 	live.broker.Store(static)
 	return live
 }
@@ -69,6 +71,9 @@ func (l *Live) SetTopic(name string, overrides map[string]string) error {
 	l.writing.Lock()
 	defer l.writing.Unlock()
 	defer l.generation.Add(1)
+	if delete(l.toNormalise, name); !maps.Equal(overrides, l.Broker().NormaliseTopic(overrides)) {
+		l.toNormalise[name] = true
+	}
 	if len(overrides) == 0 {
 		delete(l.overrides, name)
 		delete(l.faultyTopics, name)

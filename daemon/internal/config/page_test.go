@@ -125,6 +125,9 @@ func cells(row setting) []string {
 	if row.name != "" {
 		place = [...]string{inFile: "file", inFileOrLive: "file, live", liveOnly: "live"}[row.change]
 	}
+	if row.since != 0 {
+		meaning += fmt.Sprintf(" For a topic, from Kafka %v.", row.since)
+	}
 	if row.inert {
 		meaning = "**No effect.** " + meaning
 	}

@@ -25,6 +25,20 @@ const (
 	Kafka39
 )
 
+// UnknownRelease stands for that of a cluster whose brokers have not said theirs.
+const UnknownRelease Release = 0
+
+// OldestRelease returns the oldest among values of inter.broker.protocol.version. It passes over those that it cannot read.
+func OldestRelease(versions []string) Release {
+	oldest := UnknownRelease
+	for _, version := range versions {
+		if release, err := parseProtocolRelease(version); err == nil && (oldest == UnknownRelease || release < oldest) {
+			oldest = release
+		}
+	}
+	return oldest
+}
+
 func (r Release) String() string { return fmt.Sprintf("%d.%d", r/100, r%100) }
 
 var releasePattern = regexp.MustCompile(`^(\d)\.(\d{1,2})(\.\d+)*(-IV\d)?$`)

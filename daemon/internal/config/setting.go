@@ -29,6 +29,8 @@ type setting struct {
 	// topicAllowed replaces allowed for a topic's override.
 	topicAllowed rule
 	change       change
+	// since is the first release of Kafka whose topics have the setting; zero if 2.8's do.
+	since Release
 	// inert says that nothing acts on the setting: it is checked and shown, and that is all.
 	inert bool
 	// into is a pointer to the field that takes the value, or a func(string) error.

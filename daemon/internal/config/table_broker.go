@@ -13,7 +13,7 @@ func identitySettings(b *Broker) []setting {
 		{name: "broker.rack", kind: text, into: &b.Rack,
 			doc: "The rack or zone. New partitions are spread over as many as possible."},
 		{name: "inter.broker.protocol.version", kind: text, preset: "3.9-IV0", into: parsed(&b.InterBrokerProtocol, parseProtocolRelease),
-			doc: "The oldest Kafka release among the cluster's brokers, from 2.8 to 3.9. It limits what this broker sends to the others."},
+			doc: "The oldest Kafka release among the cluster's brokers, from 2.8 to 3.9. It limits what this broker sends to the others, and [which settings are stored](configs.md#what-is-stored)."},
 	}
 }
 
@@ -55,7 +55,7 @@ func networkSettings(b *Broker) []setting {
 			doc: "The most connections served at once; more are refused. The [limit on open files](install.md#open-files) bounds them too."},
 		{name: "max.connections.per.ip", kind: integer, preset: intMax, allowed: atLeast(0), change: inFileOrLive, into: &b.ConnectionsPerAddressMax,
 			doc: "The most connections from one address. With 0, only the hosts among the overrides may connect."},
-		{name: "max.connections.per.ip.overrides", kind: text, change: inFileOrLive, into: parsed(&b.ConnectionsPerHostMax, parseHostCounts),
+		{name: hostCountsSetting, kind: text, change: inFileOrLive, into: parsed(&b.ConnectionsPerHostMax, parseHostCounts),
 			doc: "Other limits for some hosts: `HOST:COUNT`, separated by commas."},
 		{name: "request.timeout.ms", kind: integer, preset: "30000", allowed: atLeast(1), into: &b.RequestTimeout,
 			doc: "How long this broker works on an admin request that states no timeout of its own."},

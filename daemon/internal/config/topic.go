@@ -69,9 +69,9 @@ func (b *Broker) Topic(overrides map[string]string) (*Topic, error) {
 // CheckTopicChange lists every fault in replacing a topic's stored overrides
 // with the wanted ones. Entries that stay as they are do not count against it.
 func (b *Broker) CheckTopicChange(stored, wanted map[string]string) error {
-	_, err := sift(changed(stored, wanted), checkTopicEntry)
-	if topic, _, _ := b.siftTopic(wanted); !maps.Equal(stored, wanted) {
-		err = errors.Join(err, topic.checkCompactionLags())
+	_, err := sift(changed(stored, wanted), b.InterBrokerProtocol.checkTopicEntry)
+	if good, _ := sift(wanted, checkTopicEntry); !maps.Equal(stored, wanted) {
+		err = errors.Join(err, b.checkCompactionLags(good))
 	}
 	return err
 }
@@ -99,10 +99,10 @@ func (t *Topic) settleTimestampLimits() {
 	}
 }
 
-func (t *Topic) checkCompactionLags() error {
-	if t.CompactionLagMin > t.CompactionLagMax {
-		return fmt.Errorf("min.compaction.lag.ms (%d) is above max.compaction.lag.ms (%d); lower the one or raise the other",
-			t.CompactionLagMin.Milliseconds(), t.CompactionLagMax.Milliseconds())
+func (b *Broker) checkCompactionLags(overrides map[string]string) error {
+	least, most := b.wholeValue(overrides, catalog.topic["min.compaction.lag.ms"]), b.wholeValue(overrides, catalog.topic["max.compaction.lag.ms"])
+	if least > most {
+		return fmt.Errorf("min.compaction.lag.ms (%d) is above max.compaction.lag.ms (%d); lower the one or raise the other", least, most)
 	}
 	return nil
 }

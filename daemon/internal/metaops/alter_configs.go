@@ -105,15 +105,20 @@ func (o Ops) alter(ctx context.Context, a alteration, view configView, validateO
 	if err != nil {
 		return err
 	}
-	check, guards := view.settings.CheckBrokerChange, []zkstore.Op(nil)
-	if a.isTopic() {
+	check, normalise, guards := view.settings.CheckBrokerChange, view.settings.NormaliseBroker, []zkstore.Op(nil)
+	if entity == zkstore.DefaultBrokerEntity {
+		// Under the overrides that are being replaced, an entry that is deleted would seem to stay.
+		check = view.settings.WithOverrides(nil, nil).CheckBrokerChange
+	} else if a.isTopic() {
+		check, normalise = view.settings.CheckTopicChange, view.settings.NormaliseTopic
 		// A topic deleted meanwhile must not get its config znode back.
-		check, guards = view.settings.CheckTopicChange, []zkstore.Op{zkstore.Check(zkstore.TopicPath(a.name), zkstore.AnyVersion)}
+		guards = []zkstore.Op{zkstore.Check(zkstore.TopicPath(a.name), zkstore.AnyVersion)}
 	}
 	err = o.Session.UpdateEntityConfig(ctx, entity, func(stored map[string]string) (map[string]string, error) {
 		wanted, err := a.apply(stored, view.settings)
 		if err == nil {
 			err = invalidConfig(check(stored, wanted))
+			wanted = normalise(wanted)
 		}
 		if err == nil && (validateOnly || maps.Equal(stored, wanted)) {
 			err = errNothingToWrite

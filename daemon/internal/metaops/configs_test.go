@@ -162,3 +162,78 @@ func TestDescribeConfigs(t *testing.T) {
 		}
 	}
 }
+
+func TestOnlyWhatKafkaParsesIsStored(t *testing.T) {
+	outside := cluster(t, "")
+	old := outside.asBroker(t, map[string]string{"inter.broker.protocol.version": "2.8"})
+	must(t, outside.Session.PublishRelease(t.Context(), 0, "2.8"))
+	for i, o := range []Ops{outside, old} {
+		name := fmt.Sprint("t", i)
+		o.mustCreate(t, counted(name, 1, 1, "cleanup.policy=compact,", "message.format.version=3.0-IV1"))
+		topic := resource{topicA.kind, name}
+		o.mustChange(t, topic, "set min.cleanable.dirty.ratio=0.2_5", "set preallocate=TRUE\u00a0", "set leader.replication.throttled.replicas=0:1, ,0:2")
+		equal(t, o.overrides(t, zkstore.TopicEntity(name)),
+			"map[cleanup.policy:compact leader.replication.throttled.replicas:0:1,0:2 message.format.version:2.8-IV1 min.cleanable.dirty.ratio:0.25 preallocate:true]")
+
+		for _, c := range []struct {
+			resource       resource
+			edit, fragment string
+		}{
+			{topic, "set compression.gzip.level=3", "came with Kafka 3.8, and inter.broker.protocol.version is 2.8"},
+			{topic, "set message.format.version=2.9", "a version that Kafka has had"},
+			{topic, "set message.format.version=2.8-IV2", "a version that Kafka has had"},
+			{allBrokers, "set num.io.threads=many", "whole number"},
+			{allBrokers, "set log.cleaner.threads=0", "at least 1"},
+			{allBrokers, "set log.cleaner.dedupe.buffer.size=1048576", "more than 1 MiB"},
+			{allBrokers, "set max.connections.per.ip=0", "nobody could connect"},
+			{broker0, "set max.connections.per.ip.overrides=a/b:1", "neither a host's name"},
+			{broker0, "set max.connections.per.ip.overrides=a", "HOST:COUNT"},
+			{broker0, "set log.local.retention.ms=-1", "local disks"},
+		} {
+			code, message := o.change(t, c.resource, c.edit)
+			expect(t, code, message, kerr.InvalidConfig, c.fragment)
+		}
+	}
+	old.mustChange(t, allBrokers, "set log.retention.ms=-5", "set max.connections.per.ip=0", "set max.connections.per.ip.overrides=[::1] : 5,,a:1")
+	equal(t, old.overrides(t, zkstore.DefaultBrokerEntity), "map[log.retention.ms:-1 max.connections.per.ip:0 max.connections.per.ip.overrides:::1:5,a:1]")
+	code, message := old.change(t, allBrokers, "delete max.connections.per.ip.overrides")
+	expect(t, code, message, kerr.InvalidConfig, "nobody could connect")
+
+	// The remedy. A broker that has gone no longer counts.
+	must(t, outside.Session.PublishRelease(t.Context(), 7, "2.8"))
+	must(t, outside.Session.PublishRelease(t.Context(), 0, "3.8"))
+	outside.mustCreate(t, counted("a", 1, 1, "compression.gzip.level=3", "message.format.version=3.0-IV1"))
+	equal(t, outside.overrides(t, zkstore.TopicEntity("a")), "map[compression.gzip.level:3 message.format.version:3.0-IV1]")
+}
+
+func TestWhatIsShownCanBeStoredAsItIs(t *testing.T) {
+	outside := cluster(t, "")
+	for _, release := range []string{"2.8", "3.0", "3.6", "3.9"} {
+		o := outside.asBroker(t, map[string]string{"inter.broker.protocol.version": release})
+		shown, copied := map[string]string{}, counted(release, 1, 1)
+		for _, entry := range o.Defaults.DescribeTopic(nil) {
+			shown[entry.Name] = *entry.Value
+			copied.Configs = append(copied.Configs, kmsg.CreateTopicsRequestTopicConfig{Name: entry.Name, Value: entry.Value})
+		}
+		o.mustCreate(t, copied)
+		equal(t, o.overrides(t, zkstore.TopicEntity(release)), fmt.Sprint(shown))
+	}
+}
+
+func TestWhatEarlierReleasesStoredIsReadAndRewritten(t *testing.T) {
+	o := cluster(t, "").asBroker(t, nil)
+	o.mustCreate(t, counted("a", 1, 1), counted("sound", 1, 1, "cleanup.policy=compact"))
+	must(t, o.Session.Commit(t.Context(),
+		zkstore.Set(topicConfigPath("a"), zkstore.EncodeConfig(map[string]string{"cleanup.policy": "compact,", "message.format.version": "9.9", "odd": " 1"}), zkstore.AnyVersion),
+		zkstore.Create(topicConfigPath("deleted"), zkstore.EncodeConfig(map[string]string{"cleanup.policy": ",delete"})),
+		zkstore.Create(zkstore.DefaultBrokerEntity.Path(), zkstore.EncodeConfig(map[string]string{"log.cleanup.policy": "delete,"}))))
+	must(t, o.Session.LoadTopicConfigs(t.Context(), o.Local, []string{"a", "sound", "deleted"}))
+	equal(t, o.Local.Topic("a").Compact && !o.Local.Topic("a").RetentionFaulty, true)
+
+	for range 2 {
+		must(t, o.NormaliseConfigs(t.Context()))
+	}
+	equal(t, o.overrides(t, zkstore.TopicEntity("a")), "map[cleanup.policy:compact message.format.version:3.0-IV1 odd: 1]")
+	equal(t, o.overrides(t, zkstore.DefaultBrokerEntity), "map[log.cleanup.policy:delete]")
+	equal(t, len(strings.Fields(o.children(t, zkstore.ConfigChangesPath))), 2)
+}

@@ -113,6 +113,7 @@ func (v creationView) plan(wanted kmsg.CreateTopicsRequestTopic) (newTopic, erro
 	if err := invalidConfig(v.settings.CheckTopicChange(nil, overrides)); err != nil {
 		return newTopic{}, err
 	}
+	overrides = v.settings.NormaliseTopic(overrides)
 	topic := zkstore.Topic{ID: meta.NewTopicID()}
 	if topic.Partitions, err = v.assignment(wanted); err != nil {
 		return newTopic{}, err

@@ -26,16 +26,22 @@ type Ops struct {
 }
 
 // settings is Defaults under the overrides that ZooKeeper holds now, which Local may not have heard of yet.
+// Outside a broker, the release is the one that the brokers have published.
 func (o Ops) settings(ctx context.Context) (*config.Broker, error) {
 	cluster, err := o.Session.EntityConfig(ctx, zkstore.DefaultBrokerEntity)
 	if err != nil {
 		return nil, err
 	}
-	var own map[string]string
-	if o.Local != nil {
-		if own, err = o.Session.EntityConfig(ctx, zkstore.BrokerEntity(o.Self)); err != nil {
+	if o.Local == nil {
+		releases, err := o.Session.Releases(ctx)
+		if err != nil {
 			return nil, err
 		}
+		return o.Defaults.WithRelease(config.OldestRelease(releases)).WithOverrides(cluster, nil), nil
+	}
+	own, err := o.Session.EntityConfig(ctx, zkstore.BrokerEntity(o.Self))
+	if err != nil {
+		return nil, err
 	}
 	return o.Defaults.WithOverrides(cluster, own), nil
 }

@@ -1,0 +1,64 @@
+package zkstore
+
+import (
+	"context"
+	"fmt"
+	"slices"
+
+	"klamm/daemon/internal/meta"
+)
+
+const (
+	releasesPath  = klammPath + "/releases"
+	releaseFormat = 1
+)
+
+type releaseJSON struct {
+	versionJSON
+	Release string `json:"inter_broker_protocol_version"`
+}
+
+// PublishRelease stores a broker's inter.broker.protocol.version, for the commands that store settings without asking a broker.
+func (s *Session) PublishRelease(ctx context.Context, id meta.BrokerID, release string) error {
+	path, data := fmt.Sprint(releasesPath, "/", id), encode(releaseJSON{versionJSON{releaseFormat}, release})
+	for {
+		node, err := s.lookUp(ctx, path)
+		if err != nil || slices.Equal(node.Data, data) {
+			return err
+		}
+		if err := s.ensure(ctx, []string{klammPath, releasesPath}); err != nil {
+			return err
+		}
+		if err := s.Commit(ctx, Replace(path, node, data)); !lostRace(err) {
+			return err
+		}
+	}
+}
+
+// Releases reads what the live brokers have published, or if none of them has, what any broker ever did.
+// A broker that has left for good thus does not hold a running cluster to its release.
+func (s *Session) Releases(ctx context.Context) ([]string, error) {
+	names, nodes, err := s.readFolder(ctx, releasesPath)
+	if err != nil || len(names) == 0 {
+		return nil, err
+	}
+	liveNames, err := s.Children(ctx, BrokersPath)
+	if ignore(err, ErrNoNode) != nil {
+		return nil, err
+	}
+	var live, all []string
+	for i, node := range nodes {
+		var document releaseJSON
+		if err := decodeVersioned("broker's release", node.Data, releaseFormat, &document); err != nil {
+			s.options.Log.Warn("ignoring a broker's release", "znode", releasesPath+"/"+names[i], "error", err)
+			continue
+		}
+		if all = append(all, document.Release); slices.Contains(liveNames, names[i]) {
+			live = append(live, document.Release)
+		}
+	}
+	if len(live) > 0 {
+		return live, nil
+	}
+	return all, nil
+}
