@@ -56,6 +56,7 @@ func RunSandbox(ctx context.Context, options SandboxOptions) (err error) {
 		if err != nil {
 			return err
 		}
+		settings.Descriptors = settings.Descriptors.SharedBy(options.Brokers)
 		brokers[id] = newBroker(settings, options.Log.With("broker", id))
 	}
 	cluster, ctx := routine.NewGroupContext(ctx, routine.Unlimited)

@@ -14,6 +14,11 @@ type Descriptors struct {
 	HTTPConnections int
 }
 
+// SharedBy returns the part of each of several brokers that run in one process.
+func (d Descriptors) SharedBy(brokers int) Descriptors {
+	return Descriptors{Logs: max(d.Logs/brokers, 1), Connections: max(d.Connections/brokers, 1), HTTPConnections: max(d.HTTPConnections/brokers, 1)}
+}
+
 func readDescriptors() (Descriptors, error) {
 	var limit syscall.Rlimit
 	if err := syscall.Getrlimit(syscall.RLIMIT_NOFILE, &limit); err != nil {
