@@ -13,9 +13,6 @@ import (
 	"klamm/daemon/client"
 )
 
-// A plan must leave a twentieth of each volume free, or this much if that is less.
-const reserveBytesMax = 1 << 30
-
 // checkRoom refuses a plan that would overfill a disk. A broker that does not say how much
 // room it has cannot be checked, and is no reason to refuse.
 func checkRoom(ctx context.Context, cluster *client.Cluster, layout *client.Layout, plan Plan) error {
@@ -108,7 +105,7 @@ func (d demand) shortage(disks []client.Disk) string {
 	for _, disk := range disks {
 		if volume := [2]int64{disk.TotalBytes, disk.UsableBytes}; !disk.Failed && disk.TotalBytes > 0 && !volumes[volume] {
 			volumes[volume] = true
-			free := max(0, disk.UsableBytes-min(disk.TotalBytes/20, reserveBytesMax))
+			free := disk.RoomBytes()
 			room, roomInOne = room+free, max(roomInOne, free)
 		}
 	}

@@ -9,6 +9,8 @@ import (
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"klamm/daemon/internal/vfs"
 )
 
 // diskSilenceMax allows for a broker that has many logs to measure.
@@ -23,6 +25,9 @@ type Disk struct {
 	TotalBytes, UsableBytes int64
 	SizeBytes               map[Partition]int64 // of each replica in it
 }
+
+// RoomBytes is how much more its volume takes in replicas: what is free, less the reserve that a broker keeps.
+func (d Disk) RoomBytes() int64 { return vfs.RoomBytes(d.TotalBytes, d.UsableBytes) }
 
 // Disks asks brokers about their log directories. Those that give no answer within a few
 // seconds are returned apart, each with the cause.

@@ -12,6 +12,7 @@ import (
 	"klamm/daemon/internal/meta"
 	"klamm/daemon/internal/record"
 	"klamm/daemon/internal/replica"
+	"klamm/daemon/internal/storage"
 	"klamm/daemon/internal/wire"
 )
 
@@ -88,7 +89,7 @@ func (h *Handler) append(request *kmsg.ProduceRequest, id meta.PartitionID, reco
 		return replica.Receipt{}, cleared.refusal
 	}
 	receipt, err := partition.AppendGuarded(records, replica.Acks(request.Acks), cleared.guard)
-	if errors.Is(err, kerr.KafkaStorageError) {
+	if errors.Is(err, kerr.KafkaStorageError) && !errors.Is(err, storage.ErrDiskFull) { // That is logged once.
 		h.Log.Error("cannot write to a log", "partition", id, "error", err)
 	}
 	return receipt, err

@@ -101,10 +101,13 @@ func (b *Broker) reportDisks(r report) {
 		if dir.Err != nil {
 			continue
 		}
-		var usedBytes int64
+		var usedBytes, failedLogs int64
 		for _, log := range dir.Logs {
 			usedBytes += log.SizeBytes()
+			failedLogs += truth(log.Failure() != nil)
 		}
+		r.add(gauge("log_dir_full", "1 while a log directory refuses appends for lack of room.", "dir"), truth(dir.Full), dir.Path)
+		r.add(gauge("log_dir_failed_logs", "Logs that are offline in a log directory that is online.", "dir"), failedLogs, dir.Path)
 		r.add(gauge("log_dir_used_bytes", "Size of the logs in a log directory.", "dir"), usedBytes, dir.Path)
 		r.add(gauge("log_dir_free_bytes", "Usable space on a log directory's volume.", "dir"), dir.UsableBytes, dir.Path)
 		r.add(gauge("log_dir_capacity_bytes", "Size of a log directory's volume.", "dir"), dir.TotalBytes, dir.Path)

@@ -62,25 +62,32 @@ func (p *Partition) Tail(epoch meta.LeaderEpoch) Tail {
 // Replicate stores what the leader sent, which it does only if the logs agree up to asked.
 func (p *Partition) Replicate(asked Tail, records []byte, leader LeaderOffsets) error {
 	return p.atTail(asked, func() error {
-		if len(records) > 0 {
-			if err := p.log.InheritRemovals(records, leader.RemovedBelow, leader.HighWatermark); err != nil {
-				return err
-			}
-			if err := p.log.AppendAsFollower(records, asked.Epoch); err != nil {
-				return err
-			}
-			if p.log.EndOffset() == asked.Offset {
-				return errors.New("the leader sent no whole batch of its own epoch or an earlier one")
-			}
+		// A replica on a full disk still follows the two offsets, without which it could not free any room.
+		refusal := p.appendFetched(asked, records, leader)
+		if refusal != nil && !errors.Is(refusal, storage.ErrDiskFull) {
+			return refusal
 		}
 		if leader.HighWatermark > p.log.HighWatermark() {
 			p.log.SetHighWatermark(leader.HighWatermark)
 		}
-		if start := min(leader.Start, p.log.HighWatermark()); start > p.log.StartOffset() {
-			return p.log.AdvanceStartOffset(start)
-		}
-		return nil
+		return errors.Join(refusal, p.log.AdvanceStartOffset(min(leader.Start, p.log.HighWatermark())))
 	})
+}
+
+func (p *Partition) appendFetched(asked Tail, records []byte, leader LeaderOffsets) error {
+	if len(records) == 0 {
+		return nil
+	}
+	if err := p.log.InheritRemovals(records, leader.RemovedBelow, leader.HighWatermark); err != nil {
+		return err
+	}
+	if err := p.log.AppendAsFollower(records, asked.Epoch); err != nil {
+		return err
+	}
+	if p.log.EndOffset() == asked.Offset {
+		return errors.New("the leader sent no whole batch of its own epoch or an earlier one")
+	}
+	return nil
 }
 
 // Reconcile drops what cannot be in the leader's log, given where an epoch ends there.
@@ -114,6 +121,10 @@ func (p *Partition) Realign(asked Tail, leaderStart, leaderEnd meta.Offset) erro
 		case asked.Offset < leaderStart:
 			p.manager.Log.Info("starting the replica afresh: its leader has expired all that it holds",
 				"partition", p.ID(), "end", asked.Offset, "leader_start", leaderStart)
+			// A reset needs a little room. On a disk that has none, retention then makes it.
+			if err := p.log.AdvanceStartOffset(p.log.HighWatermark()); err != nil {
+				return err
+			}
 			return p.log.ResetTo(leaderStart)
 		}
 		return nil

@@ -23,7 +23,11 @@ type Appended struct {
 // It checks the producer's epoch and sequence; a retry of one of its last five batches is not written again.
 func (l *Log) AppendAsLeader(batch record.Batch, epoch meta.LeaderEpoch) (Appended, error) {
 	settings := l.settings()
-	appended, err := l.appendAsLeader(batch, epoch, settings)
+	var appended Appended
+	err := l.changing(func() (err error) {
+		appended, err = l.appendAsLeader(batch, epoch, settings)
+		return err
+	})
 	if err == nil {
 		err = l.flushIfRequired(settings)
 	}
@@ -31,11 +35,6 @@ func (l *Log) AppendAsLeader(batch record.Batch, epoch meta.LeaderEpoch) (Append
 }
 
 func (l *Log) appendAsLeader(batch record.Batch, epoch meta.LeaderEpoch, settings *config.Topic) (Appended, error) {
-	l.writeMutex.Lock()
-	defer l.writeMutex.Unlock()
-	if err := l.writable(); err != nil {
-		return Appended{}, err
-	}
 	if int64(len(batch)) > settings.SegmentBytes {
 		return Appended{}, meta.Refuse(kerr.RecordListTooLarge,
 			"A batch of %d bytes exceeds segment.bytes (%d) of %s; send smaller batches or raise it.", len(batch), settings.SegmentBytes, l.id.Topic)
@@ -51,6 +50,9 @@ func (l *Log) appendAsLeader(batch record.Batch, epoch meta.LeaderEpoch, setting
 			AppendTime: original.timestamp, Duplicate: true,
 		}
 	} else {
+		if err := l.takeRoom(batch); err != nil {
+			return Appended{}, err
+		}
 		batch.SetBaseOffset(l.EndOffset())
 		batch.SetLeaderEpoch(epoch)
 		if err := l.write(batch, settings); err != nil {
@@ -79,25 +81,31 @@ func (l *Log) AppendAsFollower(data []byte, leaderEpoch meta.LeaderEpoch) error 
 		}
 	}
 	settings := l.settings()
-	if err := l.appendAsFollower(data, settings); err != nil {
+	if err := l.changing(func() error { return l.appendAsFollower(data, settings) }); err != nil {
 		return err
 	}
 	return l.flushIfRequired(settings)
 }
 
 func (l *Log) appendAsFollower(data []byte, settings *config.Topic) error {
-	l.writeMutex.Lock()
-	defer l.writeMutex.Unlock()
-	if err := l.writable(); err != nil {
-		return err
-	}
 	if first := record.Batch(data); first.BaseOffset() < l.EndOffset() {
 		return l.offsetsGoBack(first, l.EndOffset())
+	}
+	if err := l.takeRoom(data); err != nil {
+		return err
 	}
 	if err := l.write(data, settings); err != nil {
 		return l.writeFailed(err)
 	}
 	return nil
+}
+
+// takeRoom lets the coordinators' records and transaction markers into a full directory.
+// Without those no group could join to read from it, and an open transaction would hold readers up.
+func (l *Log) takeRoom(batches []byte) error {
+	first := record.Batch(batches)
+	essential := meta.IsInternalTopic(l.id.Topic) || first.Control() && first.Size() == len(batches)
+	return l.dir.takeRoom(len(batches), essential && !l.isFuture)
 }
 
 // acceptable returns the leading part of data that a follower stores.
@@ -131,6 +139,7 @@ func (l *Log) offsetsGoBack(batch record.Batch, end meta.Offset) error {
 }
 
 // write appends whole, valid batches, with one write for each segment that they go into.
+// If it fails, the log ends after the last write that succeeded.
 func (l *Log) write(data []byte, settings *config.Topic) error {
 	for len(data) > 0 {
 		if first := record.Batch(data); l.active().mustRoll(first, settings) {
@@ -147,11 +156,22 @@ func (l *Log) write(data []byte, settings *config.Topic) error {
 			return err
 		}
 		if err := active.data.writeAt(data[:length], position); err != nil {
+			if outOfRoom(err) {
+				if undoErr := active.data.undoWrite(position); undoErr != nil {
+					return l.fail(errors.Join(err, undoErr))
+				}
+			}
 			return err
 		}
 		l.publish(data[:length], settings)
+		l.scheduleFlush(settings)
 		data = data[length:]
 	}
+	return nil
+}
+
+// scheduleFlush follows every append.
+func (l *Log) scheduleFlush(settings *config.Topic) {
 	l.appended = true
 	if l.epochs.changed {
 		l.store.flushSoon(l)
@@ -159,7 +179,6 @@ func (l *Log) write(data []byte, settings *config.Topic) error {
 	if l.flushTimer == nil && settings.FlushInterval != config.Forever {
 		l.flushTimer = time.AfterFunc(settings.FlushInterval, l.flushIntervalPassed)
 	}
-	return nil
 }
 
 // publish shows readers the batches that were just written to the active segment.

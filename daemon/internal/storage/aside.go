@@ -144,10 +144,6 @@ func (l *Log) emptyIndexes() error {
 	return nil
 }
 
-func outOfRoom(err error) bool {
-	return errors.Is(err, syscall.ENOSPC) || errors.Is(err, syscall.EDQUOT)
-}
-
 // beginAside durably makes a folder that holds only the record. If it fails, it leaves nothing.
 func (d *logDir) beginAside(record asideRecord, suffix string) (parent string, err error) {
 	data, err := json.MarshalIndent(record, "", "  ")

@@ -137,10 +137,19 @@ func (d *logDir) checkpointOne(c *checkpoint) error {
 	return d.writeCheckpoint(c)
 }
 
+// checkpointOrPostpone is for a checkpoint that would vouch for the wrong records if others were appended.
+// On a volume with no byte left that can wait, since the directory takes none until it has been written.
+func (d *logDir) checkpointOrPostpone() error { return d.unlessOutOfRoom(d.checkpointAll()) }
+
 // checkpointAll also makes the disk forget the logs that have left the directory.
-func (d *logDir) checkpointAll() error {
+func (d *logDir) checkpointAll() (err error) {
 	d.checkpointMutex.Lock()
 	defer d.checkpointMutex.Unlock()
+	defer func() {
+		if err == nil || outOfRoom(err) {
+			d.space.checkpointsStale.Store(err != nil)
+		}
+	}()
 	d.store.mutex.RLock()
 	departed := slices.Collect(maps.Keys(d.departed))
 	d.store.mutex.RUnlock()

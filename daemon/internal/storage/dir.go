@@ -9,6 +9,7 @@ import (
 	"strings"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"github.com/twmb/franz-go/pkg/kerr"
 
@@ -39,9 +40,12 @@ type logDir struct {
 	identity  Identity
 	cleanStop bool
 	failure   atomic.Pointer[error]
-	full      atomic.Bool   // it refuses appends
+	full      atomic.Bool // it refuses appends
+	space     space
 	unread    bool          // it failed at the start, so any partition may be in it
 	arrivals  chan struct{} // wakes runMoves
+
+	awaitedBytes atomic.Int64 // what its replicas have yet to copy, as last estimated
 
 	syncMutex sync.Mutex
 
@@ -53,14 +57,16 @@ type logDir struct {
 	inOrder  atomic.Pointer[[]*Log]    // the same, or nil after a change; any reader may set it
 	incoming map[meta.PartitionID]*Log // the logs that those follow
 	creating int
-	departed map[meta.PartitionID]bool // gone, though a checkpoint or a crash could still bring up the name
+	newLogs  map[meta.PartitionID]time.Time // put here by the store's own choice, just now or still being copied
+	departed map[meta.PartitionID]bool      // gone, though a checkpoint or a crash could still bring up the name
 }
 
 func newDir(store *Store, fsys vfs.FS, path string) *logDir {
 	return &logDir{
-		store: store, root: &folder{fs: fsys, cache: store.files, path: path}, identity: Identity{Broker: meta.NoBroker},
+		store: store, root: &folder{fs: reclaimingFS{fsys, store.files}, cache: store.files, path: path}, identity: Identity{Broker: meta.NoBroker},
 		held: map[meta.PartitionID]*Log{}, incoming: map[meta.PartitionID]*Log{}, departed: map[meta.PartitionID]bool{},
-		arrivals: make(chan struct{}, 1),
+		arrivals: make(chan struct{}, 1), newLogs: map[meta.PartitionID]time.Time{},
+		space: space{measureDue: make(chan struct{}, 1), postponed: map[string][]byte{}},
 
 		recoveryPoints: checkpoint{name: "recovery-point-offset-checkpoint", offsetOf: func(l *Log) meta.Offset { return l.recoveryPoint.load() }},
 		highWatermarks: checkpoint{name: "replication-offset-checkpoint", offsetOf: (*Log).HighWatermark},
@@ -83,8 +89,10 @@ func (d *logDir) open() error {
 		return fmt.Errorf("log directory %s cannot be used; check log.dirs and its permissions: %w", path, err)
 	}
 	d.lock = lock
-	d.identity, err = d.readIdentity()
-	return err
+	if d.identity, err = d.readIdentity(); err != nil {
+		return err
+	}
+	return d.measure()
 }
 
 func (d *logDir) checkpoints() []*checkpoint {
@@ -133,8 +141,11 @@ func (d *logDir) survey() ([]*Log, error) {
 		case ok && id.String() == name && meta.CheckTopicName(id.Topic) == nil:
 			l := newLog(d, id, name)
 			lookers.Go(func() (err error) {
-				l.isFuture, err = l.folder.isArriving()
-				return err
+				if l.isFuture, err = l.folder.isArriving(); err == nil || d.brokenBy(err) {
+					return err
+				}
+				l.Fail(err)
+				return nil
 			})
 			partitions = append(partitions, l)
 		case isMarked(name, futureSuffix):
@@ -183,13 +194,17 @@ func (d *logDir) beginWriting() error {
 	if err := d.root.remove(cleanStopName); err != nil {
 		return err
 	}
-	return d.checkpointAll()
+	return d.checkpointOrPostpone()
 }
 
-// markCleanStop follows the closing of every log.
+// markCleanStop follows the closing of every log. It leaves the mark out if any log needs recovery.
 func (d *logDir) markCleanStop() error {
-	if err := d.checkpointAll(); err != nil {
+	if err := errors.Join(d.checkpointAll(), d.writePostponed()); err != nil {
 		return err
+	}
+	if d.hasPostponed() || slices.ContainsFunc(d.logs(), func(l *Log) bool { return l.Failure() != nil || l.needsRecovery }) {
+		d.store.logger.Warn("a log directory is full or has a log that failed, so the next start will recover it", "directory", d.root.path)
+		return nil
 	}
 	if err := d.root.write(cleanStopName, nil, true); err != nil {
 		return err

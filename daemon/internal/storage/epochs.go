@@ -91,18 +91,18 @@ func decodeEpochs(data []byte) (epochs, error) {
 
 // BeginEpoch records that this broker leads from the end of the log, and returns where the epoch starts.
 func (l *Log) BeginEpoch(epoch meta.LeaderEpoch) (meta.Offset, error) {
-	l.writeMutex.Lock()
-	defer l.writeMutex.Unlock()
-	if err := l.writable(); err != nil {
-		return meta.NoOffset, err
-	}
-	if err := l.capRemovals(); err != nil {
-		return meta.NoOffset, err
-	}
-	l.mutex.Lock()
-	defer l.mutex.Unlock()
-	l.epochs.note(epoch, l.EndOffset())
-	return l.epochs.latest().start, nil
+	start := meta.NoOffset
+	err := l.changing(func() error {
+		if err := l.capRemovals(); err != nil {
+			return err
+		}
+		l.mutex.Lock()
+		defer l.mutex.Unlock()
+		l.epochs.note(epoch, l.EndOffset())
+		start = l.epochs.latest().start
+		return nil
+	})
+	return start, err
 }
 
 // LatestEpoch is the last epoch begun or appended, or NoLeaderEpoch.

@@ -4,14 +4,27 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"io"
 	"io/fs"
 	"os"
+	"path/filepath"
 	"slices"
 	"syscall"
 
 	"klamm/daemon/internal/meta"
 	"klamm/daemon/internal/routine"
 )
+
+// An error costs as little as it can. A shortage of descriptors or of room passes, so it fails the operation.
+// One that speaks of the device fails the directory. Any other fails the one log that met it.
+
+// errUnsynced marks a failed sync. The kernel may have dropped the pages, so trying again proves nothing.
+var errUnsynced = errors.New("what was written may not have reached the disk")
+
+// deviceErrors are what a broken, detached or read-only volume answers.
+var deviceErrors = []syscall.Errno{
+	syscall.EIO, syscall.EROFS, syscall.ENODEV, syscall.ENXIO, syscall.ESTALE, syscall.ENOTCONN, syscall.ETIMEDOUT, syscall.EHOSTDOWN,
+}
 
 // Failures has a signal after a log or a directory has failed, at the start or since,
 // and after a directory has become full or has room again.
@@ -21,7 +34,7 @@ func (s *Store) Failures() <-chan struct{} { return s.failures }
 // An empty log elsewhere would pass for it, so only a replica that is known to be new gets the benefit of the doubt.
 func (s *Store) CheckOnline(id meta.PartitionID, isNew bool) error {
 	if l := s.Log(id); l != nil {
-		return cmp.Or(l.home().err(), l.Failure())
+		return l.offline()
 	}
 	for _, d := range s.dirs {
 		if d.unread && !isNew {
@@ -56,9 +69,9 @@ func (d *logDir) err() error {
 
 // fail takes the directory offline. After a failed write or sync, only recovery can say what is on disk.
 func (d *logDir) fail(cause error) error {
-	err := storageError(fmt.Errorf("log directory %s has failed; free or repair the disk and restart the broker: %w", d.root.path, cause))
+	err := storageError(fmt.Errorf("log directory %s has failed; repair the disk and restart the broker: %w", d.root.path, cause))
 	if d.failure.CompareAndSwap(nil, &err) {
-		d.store.logger.Error("a log directory has failed, and its partitions are offline here; free or repair the disk and restart the broker",
+		d.store.logger.Error("a log directory has failed, and its partitions are offline here; repair the disk and restart the broker",
 			"directory", d.root.path, "error", cause)
 		routine.Signal(d.store.failures)
 		d.store.wake()
@@ -72,43 +85,40 @@ func (d *logDir) failUnread(cause error) {
 	_ = d.fail(cause) // It is kept in the directory.
 }
 
-// writeFailed is fail, unless the process merely ran out of descriptors, which changes no file and passes.
+// writeFailed follows an error that has left no log half changed. It fails the directory only if that is broken.
 func (d *logDir) writeFailed(cause error) error {
-	if outOfDescriptors(cause) {
+	switch {
+	case d.brokenBy(cause):
+		return d.fail(cause)
+	case outOfRoom(cause):
+		d.becomeFull(cause)
+		return storageError(fmt.Errorf("%w: %w", ErrDiskFull, cause))
+	case outOfDescriptors(cause):
 		return storageError(fmt.Errorf("%w; raise the limit on open files", cause))
 	}
-	return d.fail(cause)
-}
-
-// Failure is why this one log is offline, or nil. It matches kerr.KafkaStorageError, and leaves out the directory's failure.
-// A failed log refuses reads and writes and gets no upkeep. It stays in the store until it is deleted or set aside.
-func (l *Log) Failure() error {
-	if failure := l.failure.Load(); failure != nil {
-		return *failure
-	}
-	return nil
-}
-
-// Fail takes the log offline, for a caller that may have left it half changed.
-func (l *Log) Fail(cause error) {
-	if l.failure.CompareAndSwap(nil, new(storageError(fmt.Errorf("the log of %s has failed: %w", l.id, cause)))) {
-		l.store.logger.Error("a log has failed, and its partition is offline here", "partition", l.id, "error", cause)
-		routine.Signal(l.store.failures)
-	}
-}
-
-// fail follows an error that may have left the log half changed. The caller holds a lock.
-func (l *Log) fail(cause error) error { return l.dir.fail(cause) }
-
-// writeFailed follows an error after which the log is as it was before. The caller holds a lock.
-func (l *Log) writeFailed(cause error) error { return l.dir.writeFailed(cause) }
-
-// readFailed takes the directory offline if the disk itself reports an error. The caller holds a lock.
-func (l *Log) readFailed(cause error) error {
-	if errors.Is(cause, syscall.EIO) {
-		return l.dir.fail(cause)
-	}
 	return storageError(cause)
+}
+
+// brokenBy reports whether the error shows that no log in the directory is safe: it comes from the device,
+// or the directory is gone, or its own files cannot be written.
+func (d *logDir) brokenBy(cause error) bool {
+	if slices.ContainsFunc(deviceErrors, func(errno syscall.Errno) bool { return errors.Is(cause, errno) }) {
+		return true
+	}
+	if !blamesDisk(cause) || outOfRoom(cause) {
+		return false
+	}
+	if err := d.probe(); blamesDisk(err) {
+		return true
+	}
+	// A folder that cannot be opened or has gone is its log's trouble. A file beside the folders is nobody else's.
+	var refused *fs.PathError
+	if !errors.As(cause, &refused) || filepath.Dir(refused.Path) != d.root.path && refused.Path != d.root.path {
+		return false
+	}
+	name := filepath.Base(refused.Path)
+	_, isLog := meta.ParsePartitionID(name)
+	return !errors.Is(cause, fs.ErrNotExist) && !isLog && !isMarked(name, futureSuffix) && !isMarked(name, deleteSuffix)
 }
 
 // probe notices a directory that was unmounted or removed, whose open files would go on taking writes.
@@ -117,8 +127,95 @@ func (d *logDir) probe() error {
 	return err
 }
 
+// Failure is why this one log is offline, or nil. It matches kerr.KafkaStorageError, and leaves out the directory's failure.
+// A failed log refuses reads and writes and gets no upkeep. It stays in the store until it is deleted or set aside.
+// Its offsets are the last that were known, and say nothing of what can be read.
+func (l *Log) Failure() error {
+	if failure := l.failure.Load(); failure != nil {
+		return *failure
+	}
+	return nil
+}
+
+// offline is the failure of the log's directory or else of the log, or nil. Either has been logged.
+func (l *Log) offline() error { return cmp.Or(l.home().err(), l.Failure()) }
+
+// Fail takes the log offline, for a caller that may have left it half changed.
+// While it is in the store, its directory is not marked as cleanly stopped, so the next start recovers it.
+func (l *Log) Fail(cause error) {
+	const remedy = "it is copied afresh if another replica leads, and otherwise recovered when the broker restarts"
+	if l.failure.CompareAndSwap(nil, new(storageError(fmt.Errorf("the log of %s has failed; %s: %w", l.id, remedy, cause)))) {
+		l.store.logger.Error("a log has failed, and its partition is offline here; "+remedy, "partition", l.id, "error", cause)
+		routine.Signal(l.store.failures)
+	}
+}
+
+// fail follows an error that may have left the log half changed. The caller holds a lock.
+func (l *Log) fail(cause error) error {
+	if err := l.dir.writeFailed(cause); l.dir.err() != nil {
+		return err
+	}
+	if errors.Is(cause, fs.ErrNotExist) && l.Failure() == nil {
+		cause = errors.Join(cause, l.recordMissingSegments())
+	}
+	l.Fail(cause)
+	return l.Failure()
+}
+
+// writeFailed follows an error after which the log is as it was before. The caller holds a lock.
+func (l *Log) writeFailed(cause error) error {
+	if passes(cause) {
+		return l.dir.writeFailed(cause)
+	}
+	return l.fail(cause)
+}
+
+// readFailed fails the log if one of its files is gone or cut short, and the directory if that is broken.
+// A damaged batch fails only the reads that reach it. The caller holds a lock, and the error may be nil.
+func (l *Log) readFailed(cause error) error {
+	if !l.closed.Load() && (blamesDisk(cause) || errors.Is(cause, io.EOF)) {
+		return l.fail(cause)
+	}
+	return storageError(cause)
+}
+
+// guarded runs a change of the log. If that panics, nothing says how far it got, so the log fails.
+// The caller takes its locks first, so that no other writer comes between the panic and the failure.
+func (l *Log) guarded(change func() error) error {
+	returned := false
+	err := routine.Contain(func() error {
+		err := change()
+		returned = true
+		return err
+	})
+	if returned {
+		return err
+	}
+	l.Fail(err)
+	return l.Failure()
+}
+
+// changing runs a guarded change as the log's writer, unless the log is closed or offline.
+func (l *Log) changing(change func() error) error {
+	l.writeMutex.Lock()
+	defer l.writeMutex.Unlock()
+	if err := l.writable(); err != nil {
+		return err
+	}
+	return l.guarded(change)
+}
+
+// passes reports whether the error is a shortage, after which the same operation may simply be tried again.
+func passes(err error) bool {
+	return (outOfDescriptors(err) || outOfRoom(err)) && !errors.Is(err, errUnsynced)
+}
+
 func outOfDescriptors(err error) bool {
 	return errors.Is(err, syscall.EMFILE) || errors.Is(err, syscall.ENFILE)
+}
+
+func outOfRoom(err error) bool {
+	return errors.Is(err, syscall.ENOSPC) || errors.Is(err, syscall.EDQUOT)
 }
 
 // blamesDisk tells an error of the file system from a refusal of what it holds.

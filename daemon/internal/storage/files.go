@@ -2,6 +2,8 @@ package storage
 
 import (
 	"errors"
+	"fmt"
+	"io/fs"
 	"log/slog"
 	"path/filepath"
 	"sync"
@@ -45,6 +47,21 @@ func (c *fileCache) closeUnused() {
 	for _, handle := range unused {
 		c.close(handle)
 	}
+}
+
+// closeOldest closes a few of the files that have been idle for longest, and reports whether there were any.
+func (c *fileCache) closeOldest() bool {
+	const filesMax = 16
+	var oldest []vfs.File
+	c.mutex.Lock()
+	for c.idle.newer != &c.idle && len(oldest) < filesMax {
+		oldest = append(oldest, c.idle.newer.evict())
+	}
+	c.mutex.Unlock()
+	for _, handle := range oldest {
+		c.close(handle)
+	}
+	return len(oldest) > 0
 }
 
 func (c *fileCache) close(handle vfs.File) {
@@ -192,6 +209,16 @@ func (f *file) rename(name string) error {
 	return err
 }
 
+// renameIfPresent gives up the old name even if the file is gone, since another file may get that name.
+func (f *file) renameIfPresent(name string) error {
+	err := f.rename(name)
+	if errors.Is(err, fs.ErrNotExist) {
+		f.relabel(name)
+		return nil
+	}
+	return err
+}
+
 // relabel is rename for a file that has not been created.
 func (f *file) relabel(name string) {
 	f.folder.mutex.Lock()
@@ -245,6 +272,26 @@ func (f *file) sync() error {
 	}
 	defer f.Return()
 	f.dirty.Store(false)
+	if err := handle.Sync(); err != nil {
+		return fmt.Errorf("%w: %w", errUnsynced, err)
+	}
+	return nil
+}
+
+// undoWrite durably cuts off what a write that failed has left from the position on.
+// Recovery would otherwise find batches there that were refused, or take the remains for damage.
+func (f *file) undoWrite(position int64) error {
+	handle, err := f.Borrow()
+	if err != nil {
+		return err
+	}
+	defer f.Return()
+	if sizeBytes, err := handle.Size(); err != nil || sizeBytes <= position {
+		return err
+	}
+	if err := handle.Truncate(position); err != nil {
+		return err
+	}
 	return handle.Sync()
 }
 

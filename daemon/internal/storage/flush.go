@@ -1,6 +1,7 @@
 package storage
 
 import (
+	"errors"
 	"slices"
 
 	"klamm/daemon/internal/config"
@@ -42,10 +43,12 @@ func (l *Log) flush(scope scope) error {
 	if err := l.writable(); err != nil {
 		return err
 	}
-	if err := l.carryOut(l.planFlush(scope)); err != nil {
-		return l.writeFailed(err)
-	}
-	return nil
+	return l.guarded(func() error {
+		if err := l.carryOut(l.planFlush(scope)); err != nil {
+			return l.writeFailed(err)
+		}
+		return nil
+	})
 }
 
 // flushPlan is what a flush found to do at one moment.
@@ -147,15 +150,19 @@ func (l *Log) completeFlush(plan flushPlan) {
 }
 
 // sweep expires producers, and frees the buffers of a log that has had no append since the last sweep.
-func (l *Log) sweep() error {
-	l.writeMutex.Lock()
-	defer l.writeMutex.Unlock()
+func (l *Log) sweep() error { return l.unlessClosed(l.changing(l.sweepAsWriter)) }
+
+func (l *Log) sweepAsWriter() error {
 	if len(l.producers) > 0 {
 		l.producers.expire(l.store.settings.Broker().ProducerIDExpiration)
 	}
 	idle := !l.appended
 	l.appended = false
-	if !idle || l.tail == nil || l.closed.Load() {
+	if !idle { // An open file goes on taking writes after something has removed it.
+		_, err := l.folder.fs.Stat(l.active().data.path())
+		return l.readFailed(err)
+	}
+	if l.tail == nil {
 		return nil
 	}
 	l.mutex.Lock()
@@ -179,14 +186,39 @@ func (l *Log) close() error {
 	l.flushMutex.Lock()
 	defer l.flushMutex.Unlock()
 	defer l.eachFile((*file).retire)
-	err := l.writable()
-	if l.seal(); err != nil {
-		return err
+	if err := l.writable(); err != nil {
+		l.writeMutex.Lock()
+		defer l.writeMutex.Unlock()
+		l.shut()
+		return l.dir.err() // A failure of its own has been reported, and the broker has been doing without it.
 	}
-	if err := l.carryOut(l.planFlush(everything)); err != nil {
-		return l.fail(err)
+	return l.guarded(func() error {
+		l.seal()
+		err := l.carryOut(l.planFlush(everything))
+		if passes(err) { // Recovery derives the rest from the records.
+			if syncErr := l.syncRecords(); syncErr != nil {
+				err = syncErr
+			} else if outOfRoom(err) {
+				l.dir.becomeFull(err)
+				l.needsRecovery = true
+				return nil
+			}
+		}
+		if err != nil {
+			return l.fail(err)
+		}
+		return nil
+	})
+}
+
+// syncRecords makes the segments durable without their indexes, which needs no room.
+func (l *Log) syncRecords() error {
+	for _, s := range l.segments {
+		if err := s.data.sync(); err != nil {
+			return err
+		}
 	}
-	return nil
+	return errors.Join(l.folder.sync(), l.dir.syncEntries())
 }
 
 // seal shuts the log, and gives the last flush what the next start will look for.

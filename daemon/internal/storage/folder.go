@@ -98,6 +98,7 @@ func (f *folder) write(name string, data []byte, durable bool) (err error) {
 // replace changes a file's contents atomically. The change is durable after sync.
 func (f *folder) replace(name string, data []byte) error {
 	if err := f.write(name+".tmp", data, true); err != nil {
+		_ = f.remove(name + ".tmp") // It only takes room, which may be what is lacking.
 		return err
 	}
 	return f.rename(name+".tmp", name)

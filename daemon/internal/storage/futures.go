@@ -32,14 +32,18 @@ func (s *Store) sortOut(found []*Log) (logs []*Log, err error) {
 			s.logger.Info("completing an interrupted move between directories", "partition", f.id, "to", d.root.path)
 			f.isFuture, currents[f.id], err = false, f, f.folder.unmarkArriving()
 		case current == nil && allRead, futures[f.id], current != nil && current.dir == d:
-			if err := f.moveAside("it is left from a move between log directories that cannot go on"); err != nil {
+			if err := f.moveAside("it is left from a move between log directories that cannot go on"); outOfDescriptors(err) {
+				return nil, d.writeFailed(err)
+			} else if err != nil {
 				d.failUnread(err)
 			}
 			continue
 		case current != nil && renamed(f):
 			err = d.renameFolder(f.folder, markedName(f.id, futureSuffix))
 		}
-		if err != nil {
+		if outOfDescriptors(err) {
+			return nil, d.writeFailed(err)
+		} else if err != nil {
 			d.failUnread(err)
 		}
 		futures[f.id], logs = f.isFuture, append(logs, f)

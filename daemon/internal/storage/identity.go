@@ -9,7 +9,6 @@ import (
 	"strconv"
 
 	"klamm/daemon/internal/meta"
-	"klamm/daemon/internal/vfs"
 	"klamm/daemon/textfile"
 )
 
@@ -121,7 +120,7 @@ func (d *logDir) writeIdentity(identity Identity) error {
 	for _, key := range slices.Sorted(maps.Keys(properties)) {
 		data = fmt.Appendf(data, "%s=%s\n", key, properties[key])
 	}
-	if err := vfs.ReplaceFile(d.root.fs, d.root.join(identityName), data); err != nil {
+	if err := d.replaceOrPostpone(identityName, data); err != nil {
 		return err
 	}
 	d.identity = identity
@@ -157,7 +156,7 @@ func (s *Store) RememberSession(id int64) error {
 	s.identityMutex.Lock()
 	defer s.identityMutex.Unlock()
 	err := s.writeToEach(func(d *logDir) error {
-		return vfs.ReplaceFile(d.root.fs, d.root.join(sessionName), fmt.Appendf(nil, "version=1\nsession=%d\n", id))
+		return d.replaceOrPostpone(sessionName, fmt.Appendf(nil, "version=1\nsession=%d\n", id))
 	})
 	if err == nil {
 		s.session = id

@@ -48,6 +48,7 @@ func (d *logDir) endIncarnation() error {
 	d.store.identityMutex.Lock()
 	defer d.store.identityMutex.Unlock()
 	d.store.runs.incarnation = ""
+	d.cancelPostponed(incarnationName)
 	if err := d.root.remove(incarnationName); err != nil {
 		return err
 	}
@@ -75,16 +76,13 @@ func (s *Store) admitCrashes() error {
 
 // replaceOrRemove durably replaces a file whose absence is the safe reading, so that a broker starts on a full disk.
 func (d *logDir) replaceOrRemove(name string, data []byte) error {
-	replace := func() error { return vfs.ReplaceFile(d.root.fs, d.root.join(name), data) }
-	if err := replace(); !outOfRoom(err) {
+	d.cancelPostponed(name)
+	if err := vfs.ReplaceFile(d.root.fs, d.root.join(name), data); !outOfRoom(err) {
 		return err
 	}
 	// The old file's room may be enough for the new.
 	if err := d.root.remove(name); err != nil {
 		return err
 	}
-	if err := replace(); !outOfRoom(err) {
-		return err
-	}
-	return errors.Join(d.root.remove(name+".tmp"), d.syncEntries())
+	return errors.Join(d.replaceOrPostpone(name, data), d.syncEntries())
 }

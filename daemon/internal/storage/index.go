@@ -153,6 +153,7 @@ func (x *index) store() error {
 		return nil
 	}
 	if err := x.writeAt(x.buffered, storedBytes); err != nil {
+		x.overlong = true // A full disk takes a part.
 		return err
 	}
 	x.mutex.Lock()

@@ -35,7 +35,7 @@ func checkName(id meta.PartitionID) error {
 }
 
 // Create returns the partition's log. If there is none it makes an empty one, in the directory that Move
-// asked for or else in that with the fewest. It waits for no sync, and calls for different partitions overlap.
+// asked for or else in that with the most room. It waits for no sync, and calls for different partitions overlap.
 // The topic id may be zero.
 func (s *Store) Create(id meta.PartitionID, topicID meta.TopicID) (*Log, error) {
 	if err := checkName(id); err != nil {
@@ -100,7 +100,7 @@ func (s *Store) checkOpen() error {
 func (l *Log) create(topicID meta.TopicID, former []*logDir) error {
 	// After a crash, neither the old log's folder nor its checkpoints may be taken for this one's.
 	for _, d := range former {
-		if err := d.checkpointAll(); err != nil {
+		if err := d.checkpointOrPostpone(); err != nil {
 			return d.writeFailed(err)
 		}
 	}

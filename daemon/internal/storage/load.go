@@ -9,6 +9,7 @@ import (
 
 	"klamm/daemon/internal/meta"
 	"klamm/daemon/internal/record"
+	"klamm/daemon/internal/routine"
 )
 
 // saved is what a log directory remembers about one log.
@@ -17,8 +18,45 @@ type saved struct {
 	recoveryPoint, highWatermark, start, cleanedEnd meta.Offset
 }
 
+// loadOrFail fails the log that cannot be loaded, or its directory if that is broken.
+// It returns only what stops the start, where failing one log after another would help nobody.
+func (l *Log) loadOrFail(ctx context.Context) error {
+	saved, err := l.dir.saved(l.id), l.Failure()
+	if err == nil {
+		err = routine.Contain(func() error { return l.load(ctx, saved) })
+	}
+	if err == nil {
+		return nil
+	}
+	err = fmt.Errorf("load %s: %w", l.id, err)
+	if ctx.Err() != nil || outOfDescriptors(err) || errors.Is(err, errOldFormat) {
+		return l.dir.writeFailed(err)
+	}
+	if _ = l.dir.writeFailed(err); l.dir.err() != nil { // The directory keeps what concerns it.
+		return nil
+	}
+	l.Fail(err)
+	// The checkpoints must go on saying what they said, for the start that can load it.
+	end := max(saved.recoveryPoint, saved.highWatermark, saved.start, saved.cleanedEnd)
+	if len(l.segments) == 0 {
+		l.segments = []*segment{newSegment(l.folder, 0)}
+	}
+	l.setSegments(l.segments, end)
+	l.recoveryPoint.store(saved.recoveryPoint)
+	l.start.store(saved.start)
+	l.highWatermark.store(saved.highWatermark)
+	l.cleaning.end.store(saved.cleanedEnd)
+	if err := l.dir.writeNow(l.admitLoss); l.dir.err() == nil {
+		return err
+	}
+	return nil
+}
+
 // load opens the log in its folder. After a clean stop it reads only the ends of each segment.
 func (l *Log) load(ctx context.Context, saved saved) error {
+	if err := l.loadTopicID(); err != nil {
+		return err
+	}
 	segments, err := l.listSegments()
 	defer func() {
 		for _, s := range segments {
@@ -28,9 +66,6 @@ func (l *Log) load(ctx context.Context, saved saved) error {
 	if err != nil {
 		return err
 	}
-	if err := l.loadTopicID(); err != nil {
-		return err
-	}
 	if len(segments) == 0 {
 		segments = []*segment{newSegment(l.folder, saved.start)}
 		if err := segments[0].data.create(); err != nil {
@@ -38,6 +73,9 @@ func (l *Log) load(ctx context.Context, saved saved) error {
 		}
 	}
 	l.segments = segments
+	if err := l.checkMissingSegments(segments); err != nil {
+		return err
+	}
 	trusted, err := l.loadSegments(ctx, saved)
 	if err != nil {
 		return err
@@ -106,9 +144,9 @@ func (l *Log) loadSegments(ctx context.Context, saved saved) (trusted meta.Offse
 	}
 	if saved.cleanStop {
 		// The clean-stop marker is still there, so a crash now must find whole indexes.
-		return l.EndOffset(), l.active().replaceIndexes()
+		return l.EndOffset(), l.dir.unlessOutOfRoom(l.active().replaceIndexes())
 	}
-	return min(saved.recoveryPoint, l.EndOffset()), l.active().storeRecovered()
+	return min(saved.recoveryPoint, l.EndOffset()), l.storeRecovered(l.active())
 }
 
 // openIndexes reports whether the offset and time indexes look right, going by their last entries.
@@ -173,13 +211,16 @@ func (l *Log) loadRolled(s *segment, checkTail bool) error {
 	if err != nil {
 		return err
 	}
-	return s.replaceIndexes()
+	return l.dir.unlessOutOfRoom(s.replaceIndexes())
 }
 
+// replaceIndexes leaves in memory the indexes that it cannot write, where they serve as well.
 func (s *segment) replaceIndexes() error {
 	s.indexMaxTimestamp()
-	if err := errors.Join(s.times.replace(), s.offsets.replace(), s.storeIndexes()); err != nil {
-		return err
+	for _, write := range []func() error{s.times.replace, s.offsets.replace, s.storeIndexes} {
+		if err := write(); err != nil {
+			return err
+		}
 	}
 	return s.sync()
 }
@@ -234,8 +275,9 @@ func (l *Log) loadEpochs(trusted meta.Offset) error {
 	l.epochs.dropBefore(l.StartOffset())
 	l.epochs.changed = !slices.Equal(stored, l.epochs.entries)
 	if lost && l.epochs.changed && trusted > 0 {
-		l.epochs.changed = false
-		return l.folder.replace(epochsName, l.epochs.encode())
+		err := l.folder.replace(epochsName, l.epochs.encode())
+		l.epochs.changed = err != nil
+		return l.dir.unlessOutOfRoom(err)
 	}
 	return nil
 }

@@ -30,6 +30,7 @@ type Log struct {
 	start, end, highWatermark atomicOffset
 	recoveryPoint             atomicOffset // everything below is durable, with its indexes and epochs
 	firstBase                 atomicOffset // of the oldest segment
+	leaderHighWatermark       atomicOffset // the last that lay beyond the end: how far a replica has to copy
 	sizeBytes                 atomic.Int64
 	closed                    atomic.Bool
 	failure                   atomic.Pointer[error]
@@ -45,8 +46,9 @@ type Log struct {
 	upkeep upkeep
 
 	// flushMutex spans syncs, which must not hold up appends.
-	flushMutex sync.Mutex
-	snapshots  []meta.Offset // on disk, ascending
+	flushMutex    sync.Mutex
+	snapshots     []meta.Offset // on disk, ascending
+	needsRecovery bool          // it was closed with no room for its indexes or its snapshot
 
 	// writeMutex makes its holder the log's one writer.
 	writeMutex     sync.Mutex
@@ -83,10 +85,12 @@ func (a *atomicOffset) lower(limit meta.Offset) {
 }
 
 func newLog(dir *logDir, id meta.PartitionID, folderName string) *Log {
-	return &Log{
+	l := &Log{
 		id: id, store: dir.store, dir: dir, settings: dir.store.settings.TopicHandle(id.Topic), producers: producers{},
 		folder: &folder{fs: dir.root.fs, cache: dir.store.files, path: dir.root.join(folderName)},
 	}
+	l.upkeep.log = l
+	return l
 }
 
 // ID names the partition.
@@ -106,6 +110,9 @@ func (l *Log) HighWatermark() meta.Offset { return max(l.highWatermark.load(), l
 
 // SetHighWatermark moves the high watermark, no further than either end of the log.
 func (l *Log) SetHighWatermark(offset meta.Offset) {
+	if offset > l.EndOffset() {
+		l.leaderHighWatermark.store(offset)
+	}
 	l.highWatermark.store(min(offset, l.EndOffset()))
 	l.highWatermark.lower(l.EndOffset()) // A truncation may have come in between.
 }
@@ -212,7 +219,7 @@ func (l *Log) exclusively(action func() error) error {
 	defer l.writeMutex.Unlock()
 	l.cutMutex.Lock()
 	defer l.cutMutex.Unlock()
-	return action()
+	return l.guarded(action)
 }
 
 // holding runs action under a lock that a panic does not leave taken, since the log must still close.

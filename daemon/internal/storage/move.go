@@ -52,7 +52,7 @@ func (s *Store) Move(id meta.PartitionID, path string) error {
 	case len(name) > fileNameBytesMax:
 		return meta.Refuse(kerr.InvalidTopicException, "The name of %s is too long for a %s folder; move it by way of another broker.", id, futureSuffix)
 	}
-	if err := to.checkRoom(l.SizeBytes()); err != nil {
+	if err := to.checkRoom(l.SizeBytes() + to.incomingBytes()); err != nil {
 		return err
 	}
 	if err := l.dropFuture(); err != nil {
@@ -65,6 +65,18 @@ func (s *Store) Move(id meta.PartitionID, path string) error {
 	}
 	l.beginMove(f)
 	return nil
+}
+
+// incomingBytes is what the moves to the directory have yet to copy.
+func (d *logDir) incomingBytes() (totalBytes int64) {
+	d.store.mutex.RLock()
+	defer d.store.mutex.RUnlock()
+	for _, l := range d.incoming {
+		if f := l.future.Load(); f != nil {
+			totalBytes += max(l.SizeBytes()-f.SizeBytes(), 0)
+		}
+	}
+	return totalBytes
 }
 
 func (s *Store) prefer(id meta.PartitionID, d *logDir) {
@@ -109,6 +121,14 @@ func (l *Log) dropFuture() error {
 	return nil
 }
 
+// dropFailedFuture deletes a future that could not be loaded, if its log could.
+func (s *Store) dropFailedFuture(f *Log) error {
+	if l := s.Log(f.id); l == nil || l.offline() != nil {
+		return nil
+	}
+	return f.delete()
+}
+
 // runMoves copies the logs that are coming to the directory, a piece of each in turn.
 func (d *logDir) runMoves(ctx context.Context) {
 	s := d.store
@@ -124,7 +144,8 @@ func (d *logDir) runMoves(ctx context.Context) {
 		}
 		for _, l := range logs {
 			chunkBytes := min(float64(moveChunkBytes), s.movePace.bytesPerSecond()*pacerSlice.Seconds())
-			if s.movePace.spend(ctx, l.advanceMove(int64(chunkBytes))) != nil {
+			copiedBytes, steady := l.advanceMove(int64(chunkBytes))
+			if s.movePace.spend(ctx, copiedBytes) != nil || !steady && !routine.Pause(ctx, choreInterval) {
 				return
 			}
 		}
@@ -132,27 +153,41 @@ func (d *logDir) runMoves(ctx context.Context) {
 }
 
 // advanceMove takes a move one step further, and returns how many bytes that copied.
-func (l *Log) advanceMove(bytesMax int64) (copiedBytes int) {
+// It is not steady if the step has to be tried again later.
+func (l *Log) advanceMove(bytesMax int64) (copiedBytes int, steady bool) {
 	defer l.store.lockName(l.id)()
 	f := l.future.Load()
 	if f == nil {
-		return 0
+		return 0, true
 	}
 	began, from := time.Now(), l.dir
-	copiedBytes, err := l.stepTowards(f, bytesMax)
+	// The log itself is changed only under its own guard, so a panic anywhere else costs just the future.
+	err := f.guarded(func() (err error) {
+		copiedBytes, err = l.stepTowards(f, bytesMax)
+		return err
+	})
 	switch {
-	case err == nil && l.dir != from:
+	case l.dir != from: // An error after that has failed the log, and was logged.
+		if from.full.Load() {
+			routine.Signal(l.store.failures) // The log takes appends again.
+		}
 		l.store.logger.Info("moved a log to another directory", "partition", l.id, "from", from.root.path, "to", l.dir.root.path,
 			"lastStepTook", time.Since(began).Round(time.Millisecond))
 	case err == nil:
 	case from.err() != nil: // The future is all that is left online, so it stays.
 		l.endMove(f)
+	case l.Failure() != nil: // The same, but it goes with the log if that is deleted or set aside.
+		l.endMove(f)
+		l.future.Store(f)
+	case outOfDescriptors(err) && f.offline() == nil:
+		f.dir.reportDelay(err)
+		return 0, false
 	default:
 		err = errors.Join(err, l.dropFuture())
 		l.endMove(f)
 		l.store.logger.Error("gave up moving a log to another directory", "partition", l.id, "to", f.dir.root.path, "error", err)
 	}
-	return copiedBytes
+	return copiedBytes, true
 }
 
 func (l *Log) stepTowards(f *Log, bytesMax int64) (int, error) {

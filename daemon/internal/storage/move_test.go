@@ -48,7 +48,7 @@ func (w *world) isIn(dir string) {
 
 func failUnder(dir string, cause error) func(vfs.Operation) error {
 	return func(operation vfs.Operation) error {
-		if strings.HasPrefix(operation.Path, dir) && (operation.Writes || !errors.Is(cause, syscall.ENOSPC)) {
+		if strings.HasPrefix(operation.Path, dir) && (operation.Writes || !errors.Is(cause, syscall.EROFS)) {
 			return cause
 		}
 		return nil
@@ -245,7 +245,7 @@ func TestMovingLogFollowsItsModel(t *testing.T) {
 
 func TestFailedDiskTakesOnlyItsOwnLogsOffline(t *testing.T) {
 	other, absent := meta.PartitionID{Topic: "other"}, meta.PartitionID{Topic: "absent"}
-	for _, cause := range []error{syscall.EIO, syscall.ENOSPC} {
+	for _, cause := range []error{syscall.EIO, syscall.EROFS} {
 		w := busy(t)
 		healthy, err := w.Create(other, meta.TopicID{})
 		check(t, err)

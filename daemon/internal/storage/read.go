@@ -131,7 +131,7 @@ func (l *Log) OffsetOfMaxTime() (Found, bool, error) {
 			return true
 		})
 		if err != nil {
-			return Found{}, false, storageError(err)
+			return Found{}, false, l.readFailed(err)
 		}
 	}
 	return l.findTime(largest)
@@ -148,7 +148,7 @@ func (l *Log) findTime(t meta.Timestamp) (found Found, ok bool, err error) {
 		}
 		_, entry, err := s.times.search(func(entry []byte) bool { return int64At(entry, 0) < int64(t) })
 		if err != nil {
-			return Found{}, false, storageError(err)
+			return Found{}, false, l.readFailed(err)
 		}
 		from := start
 		if entry != nil {
@@ -159,7 +159,7 @@ func (l *Log) findTime(t meta.Timestamp) (found Found, ok bool, err error) {
 			return false
 		})
 		if ok || err != nil {
-			return found, ok, storageError(err)
+			return found, ok, l.readFailed(err)
 		}
 	}
 	return Found{}, false, nil

@@ -50,7 +50,7 @@ func (l *Log) recoverFrom(ctx context.Context, first int, recoveryPoint meta.Off
 			return nil
 		}
 		s.indexMaxTimestamp()
-		if err := s.storeRecovered(); err != nil {
+		if err := l.storeRecovered(s); err != nil {
 			return err
 		}
 	}
@@ -58,7 +58,7 @@ func (l *Log) recoverFrom(ctx context.Context, first int, recoveryPoint meta.Off
 
 // storeRecovered writes the rebuilt indexes if the segment is entitled to files. What was cut from
 // the .txnindex must be gone for good before other batches take those offsets.
-func (s *segment) storeRecovered() error {
+func (l *Log) storeRecovered(s *segment) error {
 	defer s.release()
 	if s.aborted.overlong {
 		if err := errors.Join(s.aborted.store(), s.aborted.sync()); err != nil {
@@ -68,7 +68,7 @@ func (s *segment) storeRecovered() error {
 	if !s.offsets.exists {
 		return nil
 	}
-	err := s.storeIndexes()
+	err := l.dir.unlessOutOfRoom(s.storeIndexes()) // They stay in memory until a flush finds room.
 	for _, x := range s.indexes() {
 		x.shrink()
 	}

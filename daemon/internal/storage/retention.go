@@ -2,6 +2,7 @@ package storage
 
 import (
 	"context"
+	"errors"
 	"slices"
 	"time"
 
@@ -10,20 +11,28 @@ import (
 	"klamm/daemon/internal/routine"
 )
 
-// firstRetentionDelayMax frees a full disk soon after a restart, yet leaves the controller time to name the logs.
-const firstRetentionDelayMax = 30 * time.Second
+const (
+	// firstRetentionDelayMax frees a disk soon after a restart, yet leaves the controller time to name the logs.
+	firstRetentionDelayMax = 30 * time.Second
+	// fullRetentionInterval has a lowered retention take effect soon while a directory is full.
+	fullRetentionInterval = 2 * time.Second
+)
 
 func (s *Store) runRetention(ctx context.Context) {
 	interval := max(s.settings.Broker().RetentionCheckInterval, shortestInterval)
-	for wait := min(interval, firstRetentionDelayMax); routine.Pause(ctx, wait); wait = interval {
-		s.enforceRetention(ctx, time.Now())
+	due := time.Now().Add(min(interval, firstRetentionDelayMax))
+	for routine.Pause(ctx, min(time.Until(due), fullRetentionInterval)) {
+		if !time.Now().Before(due) || slices.ContainsFunc(s.onlineDirs(), func(d *logDir) bool { return d.full.Load() }) {
+			s.enforceRetention(ctx, time.Now())
+			due = time.Now().Add(interval)
+		}
 	}
 }
 
 // enforceRetention deletes what has expired. A log with nothing to delete costs no I/O.
 func (s *Store) enforceRetention(ctx context.Context, now time.Time) {
 	report := func(l *Log, err error) {
-		if err != nil && l.home().err() == nil {
+		if l.unlessReported(err) != nil {
 			s.logger.Warn("could not apply retention; it will be tried again", "partition", l.id, "error", err)
 		}
 	}
@@ -110,8 +119,13 @@ func (l *Log) deleteExpired(now time.Time) error {
 		return err
 	}
 	segments := l.securedSegments()
-	last := len(segments) - 1
-	count, err := l.countExpired(segments[:last], segments[last].base, now)
+	count, err := l.countExpiredRolled(segments, now)
+	if err == nil && count == 0 && l.dir.full.Load() {
+		// Securing a segment takes room, which only this deletion can make. Should the broker crash
+		// before the next checkpoint, it forgets the producers that have no batch left in the log.
+		segments = l.segmentsFrom(0)
+		count, err = l.countExpiredRolled(segments, now)
+	}
 	if err != nil || count == 0 {
 		return err
 	}
@@ -120,27 +134,50 @@ func (l *Log) deleteExpired(now time.Time) error {
 		return err
 	}
 	if err := l.deleteOldest(doomed, start); err != nil {
-		return l.fail(err)
+		return l.writeFailed(err)
 	}
 	l.store.logger.Info("deleted expired segments", "partition", l.id, "segments", count, "bytes", sizeBytes-l.SizeBytes(), "start", l.StartOffset())
 	return nil
 }
 
+// countExpiredRolled is countExpired for segments of which the last only says where the others end.
+func (l *Log) countExpiredRolled(segments []*segment, now time.Time) (int, error) {
+	last := len(segments) - 1
+	return l.countExpired(segments[:last], segments[last].base, now)
+}
+
+// deleteOldest leaves the segments as they were if it meets a shortage. The next round takes them up again.
 func (l *Log) deleteOldest(doomed []*segment, end meta.Offset) error {
 	if err := l.dropSnapshotsBelow(end); err != nil {
 		return err
 	}
-	for _, s := range doomed {
-		if err := l.markDeleted(s); err != nil {
+	if err := l.markAllDeleted(doomed); err != nil {
+		if !passes(err) {
 			return err
 		}
-	}
-	// Only once the files are gone for good may the checkpoint stop hiding their records.
-	if err := l.folder.sync(); err != nil {
+		for _, s := range slices.Backward(doomed) {
+			name := fileName(s.base, logSuffix)
+			if s.data.name == name {
+				continue
+			}
+			if undoErr := s.data.renameIfPresent(name); undoErr != nil {
+				return l.fail(errors.Join(err, undoErr))
+			}
+		}
 		return err
 	}
 	l.replaceSegments(doomed)
 	return l.dispose(doomed)
+}
+
+// markAllDeleted is durable: only once the files are gone for good may the checkpoint stop hiding their records.
+func (l *Log) markAllDeleted(segments []*segment) error {
+	for _, s := range segments {
+		if err := l.markDeleted(s); err != nil {
+			return err
+		}
+	}
+	return l.folder.sync()
 }
 
 // SyncStartOffsets makes the logs' start offsets durable, with one checkpoint for each directory.

@@ -35,7 +35,7 @@ func (s *Store) runChores(ctx context.Context) error {
 	group.Go(func() error { return s.runFlushes(ctx) })
 	duties := []func(context.Context){s.runRetention, s.runCleaner}
 	for _, d := range s.dirs {
-		duties = append(duties, d.runMoves)
+		duties = append(duties, d.runMoves, d.watchSpace)
 	}
 	for _, duty := range duties {
 		group.Go(func() error {
@@ -78,15 +78,19 @@ func (d *logDir) writeNow(write func() error) error {
 	if err := d.err(); err != nil {
 		return err
 	}
-	if err := write(); err != nil {
+	switch err := routine.Contain(write); {
+	case err == nil:
+		return nil
+	case errors.Is(err, routine.ErrInternal):
+		return d.fail(err)
+	default:
 		return d.writeFailed(err)
 	}
-	return nil
 }
 
-// reportDelay logs an error, unless it is the directory's failure, which has been logged.
+// reportDelay logs an error, unless it says that the directory has failed or is full, which has been logged.
 func (d *logDir) reportDelay(err error) {
-	if d.err() == nil {
+	if d.err() == nil && !errors.Is(err, ErrDiskFull) {
 		d.store.logger.Warn("a background write failed and will be tried again", "directory", d.root.path, "error", err)
 	}
 }
@@ -166,7 +170,7 @@ func (l *Log) flushInBackground() error {
 		scope = everything
 	}
 	err := l.flush(scope)
-	if err == nil || l.closed.Load() || l.home().err() != nil {
+	if err == nil || l.closed.Load() || l.offline() != nil {
 		return nil
 	}
 	l.home().reportDelay(err)
@@ -180,7 +184,7 @@ func (l *Log) flushInBackground() error {
 func (s *Store) sweep() {
 	for _, d := range s.onlineDirs() {
 		for _, l := range d.logs() {
-			if err := l.sweep(); err != nil {
+			if err := l.sweep(); err != nil && l.Failure() == nil {
 				d.reportDelay(err)
 			}
 		}
@@ -237,14 +241,17 @@ func (s *Store) takeDiscarded(wanted func(discarded) bool) (taken []discarded) {
 	return taken
 }
 
+// deleteDue does not wait for file.delete.delay.ms in a directory that needs the room.
 func (s *Store) deleteDue(ctx context.Context) {
 	now := time.Now()
-	for _, trash := range s.takeDiscarded(func(trash discarded) bool { return !trash.due.After(now) }) {
+	for _, trash := range s.takeDiscarded(func(trash discarded) bool { return !trash.due.After(now) || trash.dir.shortOfRoom() }) {
 		trash.retire()
 		if ctx.Err() != nil || trash.dir.err() != nil {
 			continue
 		}
-		if err := trash.remove(); err != nil {
+		if err := trash.remove(); passes(err) {
+			s.discard(trash)
+		} else if err != nil {
 			s.logger.Error("could not remove deleted data; the next start will try again", "path", trash.path, "error", err)
 		}
 	}

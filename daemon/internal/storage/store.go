@@ -124,15 +124,7 @@ func (s *Store) Load(ctx context.Context) error {
 			if err := groupCtx.Err(); err != nil || l.dir.err() != nil {
 				return err
 			}
-			err := l.load(groupCtx, l.dir.saved(l.id))
-			if err != nil {
-				err = storageError(fmt.Errorf("load %s: %w", l.id, err))
-			}
-			if blamesDisk(err) {
-				_ = l.dir.fail(err) // It is kept in the directory.
-				return nil
-			}
-			return err
+			return l.loadOrFail(groupCtx)
 		})
 	}
 	if err := group.Wait(); err != nil {
@@ -170,7 +162,11 @@ func (s *Store) begin(logs []*Log) error {
 		if !f.isFuture {
 			continue
 		}
-		if err := s.resumeMove(f); err != nil && f.dir.err() == nil {
+		resume := s.resumeMove
+		if f.Failure() != nil {
+			resume = s.dropFailedFuture
+		}
+		if err := resume(f); err != nil && f.offline() == nil {
 			return err
 		}
 	}
@@ -236,7 +232,12 @@ func (d *logDir) close(loaded bool) error {
 	if err := d.err(); err != nil {
 		return err
 	}
-	return storageError(d.markCleanStop())
+	err := d.markCleanStop()
+	if outOfRoom(err) {
+		d.store.logger.Warn("a log directory is full, so the next start will recover it", "directory", d.root.path)
+		return nil
+	}
+	return storageError(err)
 }
 
 // closeLogs would need several syncs for each log. With many, it syncs the whole volume
@@ -246,7 +247,7 @@ func (d *logDir) closeLogs() error {
 	logs, inBulk := d.logs(), false
 	if len(logs) >= bulkLogsMin && d.err() == nil {
 		err := d.root.fs.SyncVolume(d.root.path)
-		if inBulk = err == nil; err != nil && !errors.Is(err, errors.ErrUnsupported) {
+		if inBulk = err == nil; err != nil && !errors.Is(err, errors.ErrUnsupported) && !outOfDescriptors(err) {
 			_ = d.fail(err) // each log reports it as it closes
 		}
 	}

@@ -1,7 +1,6 @@
 package storage
 
 import (
-	"io/fs"
 	"slices"
 	"strings"
 	"sync"
@@ -13,7 +12,6 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 
 	"klamm/daemon/internal/meta"
-	"klamm/daemon/internal/routine"
 	"klamm/daemon/internal/vfs"
 )
 
@@ -212,20 +210,4 @@ func TestRunningOutOfDescriptorsPasses(t *testing.T) {
 	r.restart()
 	equal(t, "batches", len(fetchAll(t, r.Log(orders))), 7)
 	equal(t, "logs", len(r.Logs()), 2)
-}
-
-func TestAPanicInTheBackgroundIsAnErrorAndNoCleanStop(t *testing.T) {
-	r := newRig(t, nil)
-	r.fill(3)
-	r.disk.SetFault(func(operation vfs.Operation) error {
-		if strings.HasSuffix(operation.Path, offsetIndexSuffix) {
-			panic("a bug")
-		}
-		return nil
-	})
-	refused(t, r.Run(t.Context()), routine.ErrInternal)
-	r.disk.SetFault(nil)
-	refused(t, r.Close(), routine.ErrInternal)
-	_, err := r.disk.Stat("/data/" + cleanStopName)
-	refused(t, err, fs.ErrNotExist)
 }

@@ -15,21 +15,23 @@ func (l *Log) takeOver(f *Log) error {
 	if err := errors.Join(l.writable(), l.complete(f)); err != nil {
 		return err
 	}
-	return f.exclusively(func() error {
-		from, to := l.dir, f.dir
-		if err := to.renameFolder(f.folder, l.id.String()); err != nil {
-			return to.fail(err)
-		}
-		if err := from.renameFolder(l.folder, deletedName(l.id)); err != nil {
-			return from.fail(err)
-		}
-		l.store.discard(discarded{dir: from, path: l.folder.path, log: &Log{segments: l.segments}, due: time.Now().Add(l.settings().FileDeleteDelay)})
-		l.adopt(f)
-		if err := l.folder.unmarkArriving(); err != nil {
-			return to.fail(err)
-		}
-		return nil
-	})
+	return f.exclusively(func() error { return l.guarded(func() error { return l.switchTo(f) }) })
+}
+
+func (l *Log) switchTo(f *Log) error {
+	from, to := l.dir, f.dir
+	if err := to.renameFolder(f.folder, l.id.String()); err != nil {
+		return f.fail(err)
+	}
+	if err := from.renameFolder(l.folder, deletedName(l.id)); err != nil {
+		return l.fail(err)
+	}
+	l.store.discard(discarded{dir: from, path: l.folder.path, log: &Log{segments: l.segments}, due: time.Now().Add(l.settings().FileDeleteDelay)})
+	l.adopt(f)
+	if err := l.folder.unmarkArriving(); err != nil {
+		return l.fail(err)
+	}
+	return nil
 }
 
 // complete makes the future a durable equal of the log.

@@ -16,6 +16,7 @@ import (
 // upkeep is the right to delete or rewrite a log's rolled segments, which stay as they are for its holder.
 // Retention and compaction hold it for long, so they give way to whoever else wants it.
 type upkeep struct {
+	log       *Log
 	allowed   atomic.Bool
 	mutex     sync.Mutex
 	claimants atomic.Int32
@@ -50,7 +51,7 @@ func (u *upkeep) whenFree(ctx context.Context, work func(context.Context) error)
 	if u.claimants.Load() > 0 {
 		return nil
 	}
-	if err := work(ctx); !errors.Is(err, context.Canceled) {
+	if err := u.log.guarded(func() error { return work(ctx) }); !errors.Is(err, context.Canceled) {
 		return err
 	}
 	return nil
@@ -60,9 +61,15 @@ func (u *upkeep) whenFree(ctx context.Context, work func(context.Context) error)
 func (s *Store) keptLogs(wanted func(*Log) bool) (logs []*Log) {
 	for _, d := range s.onlineDirs() {
 		for _, l := range d.logs() {
-			if l.upkeep.allowed.Load() && l.Failure() == nil && wanted(l) {
-				logs = append(logs, l)
+			if !l.upkeep.allowed.Load() || l.Failure() != nil {
+				continue
 			}
+			_ = l.guarded(func() error { // Its only error is the log's failure, which is logged.
+				if wanted(l) {
+					logs = append(logs, l)
+				}
+				return nil
+			})
 		}
 	}
 	return logs
@@ -77,7 +84,7 @@ func (s *Store) secure(ctx context.Context, logs []*Log) {
 			break
 		}
 		homes[l.home()] = true
-		group.Go(func() error { return l.unlessClosed(l.flush(rolledSegments)) })
+		group.Go(func() error { return l.unlessReported(l.flush(rolledSegments)) })
 	}
 	if err := group.Wait(); err != nil {
 		s.logger.Warn("putting off the upkeep of logs that could not be synced", "first", err)
@@ -93,6 +100,14 @@ func (l *Log) unlessClosed(err error) error {
 		return nil
 	}
 	return err
+}
+
+// unlessReported also drops an error that only says that the log is offline or its directory full.
+func (l *Log) unlessReported(err error) error {
+	if l.offline() != nil || errors.Is(err, ErrDiskFull) {
+		return nil
+	}
+	return l.unlessClosed(err)
 }
 
 // securedSegments returns the leading segments that recovery will never read again, and one more, whose
@@ -117,7 +132,7 @@ func (l *Log) rollIf(due func(active *segment) bool) error {
 	if active := l.active(); l.closed.Load() || active.sizeBytes.Load() == 0 || !due(active) {
 		return nil
 	}
-	if err := l.dir.err(); err != nil {
+	if err := l.writable(); err != nil {
 		return err
 	}
 	if err := l.rollAt(l.EndOffset()); err != nil {
@@ -150,13 +165,19 @@ func (l *Log) dropSnapshotsBelow(offset meta.Offset) error {
 }
 
 // markDeleted renames a segment's data, which stays readable for the responses that are on their way out.
+// A segment that something else has removed is no error.
 func (l *Log) markDeleted(s *segment) error {
 	name := s.data.name + deletedSuffix
 	// A compacted segment has its predecessor's name, which may still be taken.
 	for attempt := 1; ; attempt++ {
 		_, err := l.folder.fs.Stat(l.folder.join(name))
 		if errors.Is(err, fs.ErrNotExist) {
-			return s.data.rename(name)
+			if err = s.data.renameIfPresent(name); outOfRoom(err) { // On some file systems a new name needs room.
+				if err = l.folder.remove(s.data.name); err == nil {
+					s.data.relabel(name)
+				}
+			}
+			return err
 		}
 		if err != nil {
 			return err
@@ -170,6 +191,8 @@ func (l *Log) dispose(segments []*segment) error {
 	due := time.Now().Add(l.settings().FileDeleteDelay)
 	for _, s := range segments {
 		l.store.discard(discarded{dir: l.dir, path: s.data.path(), file: s.data, due: due})
+	}
+	for _, s := range segments {
 		for _, x := range s.indexes() {
 			if err := x.remove(); err != nil {
 				return err
@@ -190,6 +213,9 @@ func (s *segment) newestTime() (meta.Timestamp, error) {
 		return meta.Timestamp(timestamp), nil
 	}
 	info, err := s.data.folder.fs.Stat(s.data.path())
+	if errors.Is(err, fs.ErrNotExist) {
+		return meta.Timestamp(s.opened.UnixMilli()), nil
+	}
 	if err != nil {
 		return meta.NoTimestamp, err
 	}

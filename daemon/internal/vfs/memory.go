@@ -13,9 +13,6 @@ import (
 	"time"
 )
 
-// memoryCapacityBytes is the size that a Memory reports for its volume. It is not enforced.
-const memoryCapacityBytes = 1 << 40
-
 // Memory is an FS for tests. It keeps what is durable apart from what is merely written,
 // and promises no more than POSIX does. Relative paths start at its root.
 type Memory struct {
@@ -24,6 +21,8 @@ type Memory struct {
 	openFiles int
 	writes    int
 	fault     func(Operation) error
+
+	capacities map[string]int64 // of the volumes, by directory; never changed in place
 }
 
 // inode is a file, or a directory if entries is not nil.
@@ -267,24 +266,4 @@ func (m *Memory) Lock(path string) (lock io.Closer, err error) {
 		return nil
 	})
 	return lock, err
-}
-
-// Space implements FS.
-func (m *Memory) Space(path string) (totalBytes, usableBytes int64, err error) {
-	err = m.perform(Operation{Name: "statfs", Path: path}, func() error {
-		_, err := m.walk(splitPath(path))
-		if err == nil {
-			totalBytes, usableBytes = memoryCapacityBytes, memoryCapacityBytes-m.root.usedBytes()
-		}
-		return err
-	})
-	return totalBytes, usableBytes, err
-}
-
-func (n *inode) usedBytes() int64 {
-	used := int64(len(n.data))
-	for _, child := range n.entries {
-		used += child.usedBytes()
-	}
-	return used
 }

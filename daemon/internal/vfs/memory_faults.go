@@ -1,16 +1,17 @@
 package vfs
 
 import (
-	"errors"
+	"fmt"
 	"io/fs"
 	"maps"
 	"math/rand/v2"
 	"slices"
 	"sync/atomic"
+	"syscall"
 )
 
-// ErrInjected is the failure that FailFromWrite causes.
-var ErrInjected = errors.New("injected disk failure")
+// ErrInjected is the failure that FailFromWrite causes: that of a broken device.
+var ErrInjected = fmt.Errorf("injected disk failure: %w", syscall.EIO)
 
 // Operation is a call that a Memory is about to carry out.
 type Operation struct {
@@ -98,7 +99,7 @@ func (m *Memory) CrashTorn(random *rand.Rand) *Memory {
 func (m *Memory) Kill() *Memory {
 	m.mutex.Lock()
 	defer m.mutex.Unlock()
-	return &Memory{root: m.root.clone(map[*inode]*inode{})}
+	return &Memory{root: m.root.clone(map[*inode]*inode{}), capacities: m.capacities}
 }
 
 func (n *inode) clone(clones map[*inode]*inode) *inode {
@@ -135,5 +136,5 @@ func (m *Memory) survivors(choose func(*inode) (map[string]*inode, []byte)) *Mem
 		directory.syncedEntries = maps.Clone(directory.entries)
 		return directory
 	}
-	return &Memory{root: rebuild(m.root)}
+	return &Memory{root: rebuild(m.root), capacities: m.capacities}
 }

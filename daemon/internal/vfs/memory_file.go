@@ -40,12 +40,19 @@ func (f *memoryFile) ReadAt(buffer []byte, position int64) (count int, err error
 }
 
 func (f *memoryFile) WriteAt(data []byte, position int64) (count int, err error) {
+	wanted := len(data)
 	err = f.change("write", position, func() {
+		if _, usableBytes, limited := f.memory.volumeOf(f.path); limited {
+			data = data[:min(max(int64(len(f.node.data))+usableBytes-position, 0), int64(len(data)))]
+		}
 		if len(data) > 0 {
 			f.node.resize(max(len(f.node.data), int(position)+len(data)))
 			count = copy(f.node.data[position:], data)
 		}
 	})
+	if err == nil && count < wanted {
+		err = &fs.PathError{Op: "write", Path: f.path, Err: syscall.ENOSPC}
+	}
 	return count, err
 }
 

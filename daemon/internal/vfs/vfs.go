@@ -77,6 +77,7 @@ func ReplaceFile(fsys FS, path string, data []byte) error {
 		return err
 	}
 	if err := errors.Join(overwrite(file, data), file.Close()); err != nil {
+		_ = fsys.Remove(temporary) // It only takes room, which may be what is lacking.
 		return err
 	}
 	if err := fsys.Rename(temporary, path); err != nil {

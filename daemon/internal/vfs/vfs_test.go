@@ -200,3 +200,24 @@ func TestReplaceFileIsAtomicAtEveryWrite(t *testing.T) {
 		wantListing(t, disk.Crash(), "f=x")
 	}
 }
+
+func TestAMemoryVolumeTakesWhatFits(t *testing.T) {
+	disk := NewMemory()
+	disk.SetCapacity("/small", 10)
+	if err := errors.Join(disk.MkdirAll("/small"), ReplaceFile(disk, "/small/a", make([]byte, 6)), ReplaceFile(disk, "/b", make([]byte, 20))); err != nil {
+		t.Fatal(err)
+	}
+	if err := ReplaceFile(disk, "/small/c", make([]byte, 6)); !errors.Is(err, syscall.ENOSPC) {
+		t.Fatalf("a file that does not fit gave %v", err)
+	}
+	file, err := disk.OpenWritable("/small/a")
+	if err != nil {
+		t.Fatal(err)
+	}
+	if count, err := file.WriteAt(make([]byte, 9), 3); count != 7 || !errors.Is(err, syscall.ENOSPC) {
+		t.Errorf("a write beyond the capacity stored %d bytes and gave %v", count, err)
+	}
+	if total, usable, err := disk.Kill().Space("/small/a"); total != 10 || usable != 0 || err != nil {
+		t.Errorf("the volume has %d of %d bytes free: %v", usable, total, err)
+	}
+}
