@@ -32,7 +32,7 @@ func (w *world) runEpisode(ctx context.Context, episode []fault, random *rand.Ra
 	ctx, cancel := context.WithTimeout(ctx, w.patience)
 	defer cancel()
 	pause := func() { rest(ctx, time.Duration(random.IntN(250))*time.Millisecond) }
-	stopsCluster, expects := episode[0].name == clusterStop, len(episode) == 1 && episode[0].expect != nil
+	stopsCluster, expects := episode[0].ofCluster, len(episode) == 1 && episode[0].expect != nil
 	if expects {
 		if err := w.awaitHealed(ctx); err != nil {
 			return err

@@ -2,6 +2,7 @@ package main
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"math/rand/v2"
 	"slices"
@@ -22,11 +23,13 @@ type fault struct {
 	holdAtLeast time.Duration
 	// ofEnsemble faults come one at a time, or the ensemble would spend the run without a quorum.
 	ofEnsemble bool
-	// atRest faults can also strike while the whole cluster is stopped.
+	// ofCluster faults take every broker down. They open an episode, and only atRest faults may follow.
+	ofCluster bool
+	// atRest faults can also strike while the whole cluster is down.
 	atRest bool
 }
 
-const clusterStop, fullDisk = "cluster-stop", "full-disk"
+const fullDisk = "full-disk"
 
 var faults = []fault{
 	{name: "kill", inject: func(e *strike) (func() error, error) { return e.victim.start, e.victim.kill() }},
@@ -43,7 +46,8 @@ var faults = []fault{
 	{name: fullDisk, inject: (*strike).fillDisks, expect: (*strike).awaitLeadershipsGivenUp, atRest: true, holdAtLeast: time.Second},
 	{name: "lost-meta-properties", inject: (*strike).loseMetaProperties, atRest: true},
 	{name: "lost-topic-id", inject: (*strike).dropTopicID, atRest: true},
-	{name: clusterStop, inject: (*strike).stopCluster, expect: (*strike).awaitLeadersWithoutVictim},
+	{name: "cluster-stop", inject: (*strike).stopCluster, expect: (*strike).awaitLeadersWithoutVictim, ofCluster: true},
+	{name: "cluster-kill", inject: (*strike).killCluster, ofCluster: true},
 }
 
 // strike is one fault being injected.
@@ -64,6 +68,22 @@ func (e *strike) stopCluster() (func() error, error) {
 		}
 	}
 	return e.victim.start, e.victim.stop(e.ctx)
+}
+
+// killCluster first holds back the answers to clients. They will retry records that are stored already, with brokers
+// that know of those only from their disks.
+func (e *strike) killCluster() (func() error, error) {
+	var answers []direction
+	for _, n := range e.nodes {
+		answers = append(answers, direction{n.name, clients})
+	}
+	defer e.network.cut(answers...)()
+	rest(e.ctx, 3*writeInterval)
+	var err error
+	for _, n := range e.nodes {
+		err = errors.Join(err, n.kill())
+	}
+	return e.victim.start, err
 }
 
 // awaitLeadersWithoutVictim passes over min ISR 1, where only the last replica in sync is known to hold everything.

@@ -39,9 +39,9 @@ func (s *schedule) next() (episode []fault, seed uint64) {
 
 func (f fault) mayFollow(earlier fault) bool {
 	switch {
-	case f.destroys && earlier.destroys, f.ofEnsemble && earlier.ofEnsemble, f.name == clusterStop:
+	case f.destroys && earlier.destroys, f.ofEnsemble && earlier.ofEnsemble, f.ofCluster:
 		return false
-	case earlier.name == clusterStop:
+	case earlier.ofCluster:
 		return f.atRest
 	}
 	return true
