@@ -17,7 +17,8 @@ import (
 // follower is broker 1's session with broker 0, which the test plays.
 type follower struct {
 	*session
-	t *testing.T
+	t    *testing.T
+	disk *vfs.Memory
 }
 
 func newFollower(t *testing.T) *follower {
@@ -26,14 +27,15 @@ func newFollower(t *testing.T) *follower {
 		t.Fatal(err)
 	}
 	settings, log := config.NewLive(broker), slog.New(slog.DiscardHandler)
-	store, err := storage.Open(storage.Options{FS: vfs.NewMemory(), Settings: settings, Log: log})
+	disk := vfs.NewMemory()
+	store, err := storage.Open(storage.Options{FS: disk, Settings: settings, Log: log})
 	if err == nil {
 		err = store.Load(t.Context())
 	}
 	if err != nil {
 		t.Fatal(err)
 	}
-	return &follower{newSession(replica.NewManager(replica.Options{Self: 1, Store: store, Settings: settings, View: meta.NewView(), Log: log})), t}
+	return &follower{newSession(replica.NewManager(replica.Options{Self: 1, Store: store, Settings: settings, View: meta.NewView(), Log: log})), t, disk}
 }
 
 func (f *follower) follow(topic string, id meta.TopicID, epoch meta.LeaderEpoch) {

@@ -6,7 +6,6 @@ import (
 	"errors"
 	"slices"
 	"sync/atomic"
-	"syscall"
 	"time"
 
 	"klamm/daemon/internal/config"
@@ -15,8 +14,12 @@ import (
 	"klamm/daemon/internal/routine"
 )
 
-// compactionRetryDelay keeps a log that cannot be compacted from taking the others' turns.
-const compactionRetryDelay = 10 * time.Minute
+const (
+	// compactionRetryDelay keeps a log that cannot be compacted from taking the others' turns.
+	compactionRetryDelay = 10 * time.Minute
+	// shortageRetryDelay is for a lack of room or of descriptors, which passes.
+	shortageRetryDelay = 5 * time.Second
+)
 
 // cleaning is how far a log's compaction has got.
 type cleaning struct {
@@ -24,6 +27,7 @@ type cleaning struct {
 	horizon       atomic.Int64 // by when the tombstones that were kept may all go; 0 if there are none
 	heldBelow     atomicOffset // follows the last expired tombstone that was kept for a follower; 0 if there is none
 	postponedTill atomic.Int64
+	short         atomic.Bool // the last pass lacked room or descriptors, and that has been logged
 }
 
 // retreatTo follows a truncation.
@@ -104,7 +108,14 @@ func (s *Store) compactDue(ctx context.Context, now time.Time) bool {
 }
 
 func (l *Log) postponeCompaction(err error) {
-	if l.unlessClosed(err) == nil || l.home().err() != nil {
+	if l.unlessClosed(err) == nil || l.offline() != nil {
+		return
+	}
+	if errors.Is(err, errNoRoom) || passes(err) {
+		l.cleaning.postponedTill.Store(time.Now().Add(shortageRetryDelay).UnixMilli())
+		if !l.cleaning.short.Swap(true) {
+			l.store.logger.Warn("cannot compact a log just now; it will be tried again until it can", "partition", l.id, "error", err)
+		}
 		return
 	}
 	l.cleaning.postponedTill.Store(time.Now().Add(compactionRetryDelay).UnixMilli())
@@ -142,6 +153,7 @@ func (l *Log) prepareCompaction(now time.Time) (dirtyRatio float64, due bool, er
 	dirtyRatio = float64(dirtyBytes) / float64(max(totalBytes, 1))
 	horizon, heldBelow := l.cleaning.horizon.Load(), l.cleaning.heldBelow.load()
 	tombstonesDue := horizon > 0 && horizon <= now.UnixMilli() || heldBelow > 0 && heldBelow <= l.heldFrom(now)
+	due = due || dirtyBytes > 0 && l.DiskFull()
 	return dirtyRatio, due || dirtyRatio > settings.DirtyRatioMin || tombstonesDue, nil
 }
 
@@ -180,7 +192,7 @@ func (l *Log) compact(ctx context.Context, now time.Time, keyBytesMax int64) err
 	case errors.Is(err, errHeld): // The log is still due, and the next pass keeps what the follower needs.
 		return nil
 	case errors.Is(err, context.Canceled), errors.Is(err, errDamaged), errors.Is(err, record.ErrCorrupt), errors.Is(err, errOldFormat),
-		errors.Is(err, errOverflow), errors.Is(err, syscall.ENOSPC): // The copy that did not fit is gone, and the log is whole.
+		errors.Is(err, errOverflow), errors.Is(err, errNoRoom), outOfRoom(err): // The copy that did not fit is gone, and the log is whole.
 		return err
 	default:
 		return l.writeFailed(err)
@@ -188,6 +200,7 @@ func (l *Log) compact(ctx context.Context, now time.Time, keyBytesMax int64) err
 	l.cleaning.end.store(max(c.end, l.cleaning.end.load()))
 	l.cleaning.horizon.Store(int64(c.horizonMax))
 	l.cleaning.heldBelow.store(c.heldBelow)
+	l.cleaning.short.Store(false)
 	l.store.logger.Info("compacted a log", "partition", l.id, "below", c.end, "bytesBefore", sizeBytes, "bytesAfter", l.SizeBytes(),
 		"took", time.Since(began).Round(time.Millisecond))
 	return nil

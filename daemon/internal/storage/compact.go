@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"math"
 	"slices"
 	"sort"
@@ -22,12 +23,13 @@ type compaction struct {
 	now      meta.Timestamp
 	heldFrom meta.Offset // followers have yet to fetch the tombstones and markers from here on
 
-	keys       *keyMap
-	end        meta.Offset // of what is mapped; batches from here on are copied as they are
-	aborted    map[meta.ProducerID][]meta.AbortedTransaction
-	producers  map[meta.ProducerID]ActiveProducer
-	committed  meta.Offset
-	lastMapped map[meta.ProducerID]meta.Offset // the base of each active producer's last batch among those mapped
+	keys         *keyMap
+	end          meta.Offset // of what is mapped; batches from here on are copied as they are
+	rewrittenEnd meta.Offset // the base of the first segment that the pass leaves alone
+	aborted      map[meta.ProducerID][]meta.AbortedTransaction
+	producers    map[meta.ProducerID]ActiveProducer
+	committed    meta.Offset
+	lastMapped   map[meta.ProducerID]meta.Offset // the base of each active producer's last batch among those mapped
 
 	unmarked     map[meta.ProducerID]bool // has a batch in the copy that awaits its marker
 	horizonMax   meta.Timestamp
@@ -37,6 +39,9 @@ type compaction struct {
 
 // run compacts all of the segments but the last, which only says where they end.
 func (c *compaction) run(ctx context.Context, segments []*segment, keyBytesMax int64) error {
+	if err := c.log.dir.checkRoomToCompact(0); err != nil {
+		return err
+	}
 	if err := c.learnTransactions(segments[0].base, segments[len(segments)-1].base); err != nil {
 		return err
 	}
@@ -46,10 +51,14 @@ func (c *compaction) run(ctx context.Context, segments []*segment, keyBytesMax i
 	if err := c.log.changeRemovals(func(s *removalState) { s.cleanedBelow = max(c.end, c.log.cleaning.end.load()) }); err != nil {
 		return err
 	}
+	c.rewrittenEnd = segments[slices.IndexFunc(segments, func(s *segment) bool { return s.base >= c.end })].base
 	// Oldest first: wherever this stops, no record has outlived the tombstone or marker that cancels it.
 	for segments[0].base < c.end {
-		count := c.groupSize(segments)
-		if err := c.rewrite(ctx, segments[:count], segments[count].base); err != nil {
+		count, rewrite := c.groupSize(segments), c.rewrite
+		if c.log.dir.checkRoomToCompact(sizeOf(segments[:count])) != nil {
+			count, rewrite = 1, c.rewriteIfItFits
+		}
+		if err := rewrite(ctx, segments[:count], segments[count].base); err != nil {
 			return err
 		}
 		segments = segments[count:]
@@ -151,24 +160,54 @@ func (c *compaction) groupSize(segments []*segment) int {
 	return len(segments) - 1
 }
 
+func sizeOf(segments []*segment) (sizeBytes int64) {
+	for _, s := range segments {
+		sizeBytes += s.sizeBytes.Load()
+	}
+	return sizeBytes
+}
+
+// rewriteIfItFits is rewrite on a disk with no room for a whole copy. It finds out first how much would stay, which is often little.
+func (c *compaction) rewriteIfItFits(ctx context.Context, group []*segment, end meta.Offset) error {
+	trial, draft := *c, newDraft(c.log, group[0].base)
+	trial.unmarked, draft.trial = maps.Clone(c.unmarked), true
+	changed, err := trial.copyInto(ctx, draft, group, end)
+	if err != nil || !changed {
+		*c = trial
+		return err
+	}
+	if err := c.log.dir.checkRoomToCompact(draft.sizeBytes.Load()); err != nil {
+		return err
+	}
+	return c.rewrite(ctx, group, end)
+}
+
 // rewrite puts one compacted segment in the place of a group that ends at the offset.
 func (c *compaction) rewrite(ctx context.Context, group []*segment, end meta.Offset) error {
 	draft := newDraft(c.log, group[0].base)
 	c.removedBelow = 0
 	changed, err := c.copyInto(ctx, draft, group, end)
 	if err == nil && changed {
-		if err = draft.finish(); err == nil {
-			defer c.log.endRemoval()
-			err = c.log.beginRemoval(c.removedBelow, time.UnixMilli(int64(c.now)))
-		}
-		if err == nil {
-			return c.log.swapIn(draft.segment, group, end)
+		defer c.log.endRemoval()
+		if err = c.prepareSwap(draft); err == nil {
+			return c.log.swapIn(draft.segment, group)
 		}
 	}
 	if removeErr := draft.remove(); removeErr != nil {
 		return c.log.fail(removeErr)
 	}
 	return err
+}
+
+// prepareSwap makes durable all that must be so before the draft takes its place. If it fails, the log is as good as before.
+func (c *compaction) prepareSwap(draft *draft) error {
+	if err := draft.finish(); err != nil {
+		return err
+	}
+	if err := holding(&c.log.flushMutex, func() error { return c.log.dropSnapshotsBelow(c.rewrittenEnd) }); err != nil {
+		return err
+	}
+	return c.log.beginRemoval(c.removedBelow, time.UnixMilli(int64(c.now)))
 }
 
 func (c *compaction) copyInto(ctx context.Context, draft *draft, group []*segment, end meta.Offset) (changed bool, err error) {

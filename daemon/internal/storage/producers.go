@@ -28,9 +28,10 @@ type written struct {
 type producer struct {
 	epoch            meta.ProducerEpoch
 	coordinatorEpoch int32
-	lastTimestamp    meta.Timestamp
-	transactionStart meta.Offset // NoOffset unless a transaction is open
-	lastMarker       meta.Offset // not kept in snapshots
+	lastTimestamp    meta.Timestamp // as its last batch has it
+	lastSeen         meta.Timestamp // by this broker's clock; not kept in snapshots
+	transactionStart meta.Offset    // NoOffset unless a transaction is open
+	lastMarker       meta.Offset    // not kept in snapshots
 	recentCount      int
 	recent           [batchesRemembered]written // newest first
 }
@@ -72,6 +73,7 @@ func (ps producers) check(batch record.Batch) (original *written, err error) {
 		delta := int32(batch.LastOffset() - batch.BaseOffset())
 		for i := range p.recentCount {
 			if p.recent[i].lastSequence == batch.LastSequence() && p.recent[i].offsetDelta == delta {
+				p.lastSeen = meta.Timestamp(time.Now().UnixMilli()) // This answer may be lost too.
 				return &p.recent[i], nil
 			}
 		}
@@ -127,7 +129,7 @@ func (ps producers) advance(batch record.Batch) *producer {
 	if p.epoch != batch.ProducerEpoch() {
 		p.epoch, p.recentCount = batch.ProducerEpoch(), 0
 	}
-	p.lastTimestamp = batch.MaxTimestamp()
+	p.lastTimestamp, p.lastSeen = batch.MaxTimestamp(), meta.Timestamp(time.Now().UnixMilli())
 	return p
 }
 
@@ -168,10 +170,11 @@ func (ps producers) anyMarked() bool {
 	return false
 }
 
-// expire forgets the producers that have been silent for too long, unless they have a transaction open.
+// expire forgets the producers that have been silent for too long, unless they have a transaction open. Their
+// records' timestamps do not count: a backfill would be forgotten between a write and its retry, and stored twice.
 func (ps producers) expire(silenceMax time.Duration) {
 	cutoff := meta.Timestamp(time.Now().UnixMilli() - silenceMax.Milliseconds())
 	maps.DeleteFunc(ps, func(_ meta.ProducerID, p *producer) bool {
-		return p.transactionStart == meta.NoOffset && p.lastTimestamp <= cutoff
+		return p.transactionStart == meta.NoOffset && p.lastSeen <= cutoff
 	})
 }

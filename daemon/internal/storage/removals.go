@@ -125,15 +125,12 @@ func (s removalState) storeIn(folder *folder) error {
 
 // changeRemovalsAsWriter is changeRemovals for a caller that holds no lock.
 func (l *Log) changeRemovalsAsWriter(change func(*removalState)) error {
-	l.writeMutex.Lock()
-	defer l.writeMutex.Unlock()
-	if err := l.writable(); err != nil {
-		return err
-	}
-	if err := l.changeRemovals(change); err != nil {
-		return l.writeFailed(err)
-	}
-	return nil
+	return l.changing(func() error {
+		if err := l.changeRemovals(change); err != nil {
+			return l.writeFailed(err)
+		}
+		return nil
+	})
 }
 
 // capRemovals precedes leading. What the log writes from its end on has no gaps, and

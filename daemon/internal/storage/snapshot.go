@@ -1,124 +1,135 @@
 package storage
 
 import (
-	"encoding/binary"
 	"errors"
-	"hash/crc32"
+	"io/fs"
 	"maps"
 	"slices"
+	"time"
 
 	"klamm/daemon/internal/meta"
 	"klamm/daemon/internal/record"
 )
 
-// A .snapshot file is a version (2 bytes), a checksum of the rest (4), a count (4) and the entries.
-const (
-	snapshotVersion     = 1
-	snapshotCountAt     = 6
-	snapshotHeaderBytes = 10
-	snapshotEntryBytes  = 46
-)
+// The producers' state at any offset is the newest snapshot up to there, and a replay of the batches after it.
+// So the oldest snapshot must lie where the log is still whole. The others only shorten the replay.
 
-var castagnoli = crc32.MakeTable(crc32.Castagnoli)
+// logBytesPerSnapshotByte keeps snapshots in proportion. Each lists every producer, so with many
+// producers and small segments, one for each segment would be several times the size of the log.
+const logBytesPerSnapshotByte = 10
 
-// snapshot is the producers' state after every batch below offset, encoded.
-type snapshot struct {
-	offset meta.Offset
-	data   []byte
-}
-
-// encode writes an entry for each batch that a producer might retry, oldest first. Kafka writes only the
-// newest, and so refuses a retry of the others after a restart; reading these, it keeps the last.
-func (ps producers) encode() []byte {
-	order := binary.BigEndian
-	data := make([]byte, snapshotHeaderBytes, snapshotHeaderBytes+len(ps)*snapshotEntryBytes)
-	for _, id := range slices.Sorted(maps.Keys(ps)) {
-		p := ps[id]
-		for _, batch := range p.remembered() {
-			data = p.appendEntry(data, id, batch)
-		}
-	}
-	order.PutUint16(data, snapshotVersion)
-	order.PutUint32(data[snapshotCountAt:], uint32((len(data)-snapshotHeaderBytes)/snapshotEntryBytes))
-	order.PutUint32(data[2:], crc32.Checksum(data[snapshotCountAt:], castagnoli))
-	return data
-}
-
-// remembered lists a producer's entries in a snapshot, oldest first. One with no batch still has an entry.
-func (p *producer) remembered() []written {
-	if p.recentCount == 0 {
-		return []written{p.newest()}
-	}
-	batches := slices.Clone(p.recent[:p.recentCount])
-	slices.Reverse(batches)
-	return batches
-}
-
-func (p *producer) appendEntry(data []byte, id meta.ProducerID, batch written) []byte {
-	order := binary.BigEndian
-	data = order.AppendUint64(data, uint64(id))
-	data = order.AppendUint16(data, uint16(p.epoch))
-	data = order.AppendUint32(data, uint32(batch.lastSequence))
-	data = order.AppendUint64(data, uint64(batch.lastOffset))
-	data = order.AppendUint32(data, uint32(batch.offsetDelta))
-	data = order.AppendUint64(data, uint64(p.lastTimestamp))
-	data = order.AppendUint32(data, uint32(p.coordinatorEpoch))
-	return order.AppendUint64(data, uint64(p.transactionStart))
-}
-
-func decodeProducers(data []byte) (producers, error) {
-	switch {
-	case len(data) < snapshotHeaderBytes || int64(len(data)) != snapshotHeaderBytes+uint32At(data, snapshotCountAt)*snapshotEntryBytes:
-		return nil, errors.New("its length is wrong")
-	case binary.BigEndian.Uint16(data) != snapshotVersion:
-		return nil, errors.New("its version is unknown")
-	case binary.BigEndian.Uint32(data[2:]) != crc32.Checksum(data[snapshotCountAt:], castagnoli):
-		return nil, errors.New("its checksum does not match")
-	}
-	decoded := producers{}
-	for entry := range slices.Chunk(data[snapshotHeaderBytes:], snapshotEntryBytes) {
-		p := &producer{
-			epoch:            meta.ProducerEpoch(binary.BigEndian.Uint16(entry[8:])),
-			lastTimestamp:    meta.Timestamp(int64At(entry, 26)),
-			coordinatorEpoch: int32(uint32At(entry, 34)),
-			transactionStart: meta.Offset(int64At(entry, 38)),
-			lastMarker:       meta.NoOffset,
-		}
-		id := meta.ProducerID(int64At(entry, 0))
-		if lastOffset := meta.Offset(int64At(entry, 14)); lastOffset >= 0 {
-			p.recentCount, p.recent[0] = 1, written{
-				lastSequence: int32(uint32At(entry, 10)), offsetDelta: int32(uint32At(entry, 22)),
-				lastOffset: lastOffset, timestamp: p.lastTimestamp,
-			}
-			if earlier := decoded[id]; earlier != nil && earlier.epoch == p.epoch {
-				p.recentCount += copy(p.recent[1:], earlier.recent[:earlier.recentCount])
-			}
-		}
-		decoded[id] = p
-	}
-	return decoded, nil
-}
-
-// storeSnapshot writes a snapshot whose batches are durable. The one before it goes too,
-// unless it is at the start of a segment, where a truncation may want it.
+// storeSnapshot writes a snapshot whose batches are durable, unless one is too close before it. The one before
+// goes if it is not at the start of a segment, where a truncation may want it. The caller holds flushMutex.
 func (l *Log) storeSnapshot(taken *snapshot) error {
-	if slices.Contains(l.snapshots, taken.offset) {
+	at, stored := slices.BinarySearch(l.snapshots, taken.offset)
+	if stored {
 		return nil
 	}
+	replaces := at > 0 && l.segmentsFrom(l.snapshots[at-1])[0].base != l.snapshots[at-1]
+	// A clean start should replay nothing, and the last snapshot of a move knows more than the future's batches do.
+	required := at == 0 || l.closed.Load() || l.isFuture
+	if !required && !replaces && !l.worthSnapshot(l.snapshots[at-1], taken.offset, int64(len(taken.data))) {
+		return nil
+	}
+	if err := l.insertSnapshot(taken); err != nil || !replaces {
+		return err
+	}
+	return l.removeSnapshot(at - 1)
+}
+
+// worthSnapshot reports whether enough of the log lies between a snapshot and the one before it.
+func (l *Log) worthSnapshot(previous, offset meta.Offset, sizeBytes int64) bool {
+	var logBytes int64
+	for _, s := range l.segmentsFrom(previous) {
+		if s.base >= offset {
+			break
+		}
+		logBytes += s.sizeBytes.Load()
+	}
+	return logBytes >= sizeBytes*logBytesPerSnapshotByte
+}
+
+func (l *Log) insertSnapshot(taken *snapshot) error {
 	if err := l.folder.replace(fileName(taken.offset, snapshotSuffix), taken.data); err != nil {
 		return err
 	}
 	at, _ := slices.BinarySearch(l.snapshots, taken.offset)
 	l.snapshots = slices.Insert(l.snapshots, at, taken.offset)
-	if at == 0 {
+	return nil
+}
+
+func (l *Log) removeSnapshot(at int) error {
+	if err := l.folder.remove(fileName(l.snapshots[at], snapshotSuffix)); err != nil {
+		return err
+	}
+	l.snapshots = slices.Delete(l.snapshots, at, at+1)
+	return nil
+}
+
+// thinSnapshots deletes those that are out of proportion, as Kafka's may be. The newest stays,
+// and so does the first from which retention and compaction have left the log whole.
+func (l *Log) thinSnapshots() error {
+	firstWhole, _ := slices.BinarySearch(l.snapshots, max(l.firstBase.load(), l.cleaning.end.load()))
+	for at := firstWhole + 1; at < len(l.snapshots)-1; {
+		info, err := l.folder.fs.Stat(l.folder.join(fileName(l.snapshots[at], snapshotSuffix)))
+		if err != nil && !errors.Is(err, fs.ErrNotExist) {
+			return err
+		}
+		if err == nil && l.worthSnapshot(l.snapshots[at-1], l.snapshots[at], info.Size()) {
+			at++
+		} else if err := l.removeSnapshot(at); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// ensureSnapshotAt precedes the loss of batches below the base of a segment. With no snapshot there, a truncation or a crash
+// could forget the producers that wrote only those. The caller holds flushMutex and the right to upkeep.
+func (l *Log) ensureSnapshotAt(base meta.Offset) error {
+	if slices.Contains(l.snapshots, base) {
 		return nil
 	}
-	previous := l.snapshots[at-1]
-	if l.segmentsFrom(previous)[0].base == previous {
-		return nil
+	state, err := l.producersAt(base)
+	if errors.Is(err, errDamaged) || errors.Is(err, fs.ErrNotExist) {
+		return nil // No snapshot is better than one that has missed a marker, and retention is how such a segment goes.
 	}
-	l.snapshots = slices.Delete(l.snapshots, at-1, at)
-	return l.folder.remove(fileName(previous, snapshotSuffix))
+	if err != nil {
+		return err
+	}
+	l.writeMutex.Lock()
+	maps.DeleteFunc(state, func(id meta.ProducerID, p *producer) bool { // Those that have expired since.
+		return l.producers[id] == nil && p.transactionStart == meta.NoOffset
+	})
+	l.writeMutex.Unlock()
+	// On a full disk the deletion goes ahead without it, since nothing else will make room.
+	if err := l.dir.unlessOutOfRoom(l.insertSnapshot(&snapshot{offset: base, data: state.encode()})); err != nil {
+		return err
+	}
+	return l.folder.sync()
+}
+
+// producersAt is the state at the base of a segment. Unlike replay it passes over no damage, and appends may go on.
+func (l *Log) producersAt(base meta.Offset) (producers, error) {
+	state, from, err := l.readSnapshot(base)
+	if err != nil {
+		return nil, err
+	}
+	for _, s := range l.segmentsFrom(from) {
+		if s.base >= base {
+			break
+		}
+		_, err := s.data.scan(0, s.sizeBytes.Load(), headers, func(batch record.Batch, _ int64) bool {
+			if batch.LastOffset() >= from {
+				state.apply(batch)
+			}
+			return true
+		})
+		if err != nil {
+			return nil, err
+		}
+	}
+	return state, nil
 }
 
 // dropSnapshotsAbove deletes the snapshots that include batches from the offset on.
@@ -127,10 +138,9 @@ func (l *Log) dropSnapshotsAbove(offset meta.Offset) error {
 		l.rolledSnapshot = nil
 	}
 	for last := len(l.snapshots) - 1; last >= 0 && l.snapshots[last] > offset; last-- {
-		if err := l.folder.remove(fileName(l.snapshots[last], snapshotSuffix)); err != nil {
+		if err := l.removeSnapshot(last); err != nil {
 			return err
 		}
-		l.snapshots = l.snapshots[:last]
 	}
 	return nil
 }
@@ -144,6 +154,10 @@ func (l *Log) readSnapshot(offsetMax meta.Offset) (producers, meta.Offset, error
 		}
 		name := fileName(offset, snapshotSuffix)
 		data, err := l.folder.read(name)
+		if errors.Is(err, fs.ErrNotExist) { // Something else has removed it, and an earlier one will do.
+			l.snapshots = slices.Delete(l.snapshots, i, i+1)
+			continue
+		}
 		if err != nil {
 			return nil, 0, err
 		}
@@ -180,8 +194,39 @@ func (l *Log) restoreProducers(trusted meta.Offset) error {
 	if err != nil {
 		return err
 	}
+	if err := l.restoreLastSeen(state); err != nil {
+		return err
+	}
 	l.producers = state
-	err = l.restoreUnstable(trusted)
+	if err := l.restoreUnstable(trusted); err != nil {
+		return err
+	}
 	state.expire(l.dir.store.settings.Broker().ProducerIDExpiration)
-	return err
+	return l.thinSnapshots()
+}
+
+// restoreLastSeen says of restored producers when this broker last saw them. Kafka's snapshot has no place for that. Unless it is
+// still in memory, the time at which the segment with a producer's last batch was last written stands in, and errs on the late side.
+func (l *Log) restoreLastSeen(restored producers) error {
+	now, written := meta.Timestamp(time.Now().UnixMilli()), map[*segment]meta.Timestamp{}
+	for id, p := range restored {
+		if known := l.producers[id]; known != nil {
+			p.lastSeen = known.lastSeen
+			continue
+		}
+		s := l.segmentsFrom(max(p.newest().lastOffset, p.lastMarker))[0]
+		if _, asked := written[s]; !asked {
+			info, err := l.folder.fs.Stat(s.data.path())
+			if err != nil {
+				return err
+			}
+			written[s] = meta.Timestamp(info.ModTime().UnixMilli())
+		}
+		p.lastSeen = written[s]
+		if p.coordinatorEpoch >= 0 { // A snapshot does not say where a marker is, but it was a broker that stamped it.
+			p.lastSeen = max(p.lastSeen, p.lastTimestamp)
+		}
+		p.lastSeen = min(p.lastSeen, now)
+	}
+	return nil
 }

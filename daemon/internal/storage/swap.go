@@ -2,6 +2,7 @@ package storage
 
 import (
 	"errors"
+	"fmt"
 	"math"
 	"strings"
 
@@ -12,17 +13,35 @@ import (
 
 var errOverflow = errors.New("the compacted segment would exceed 2 GiB")
 
+// errNoRoom puts off a compaction.
+var errNoRoom = errors.New("the compacted segment does not fit on the disk")
+
+// checkRoomToCompact keeps compaction out of the reserve, where it would stop the appends to every log in the directory.
+// Once those have stopped anyway it may use half, or a disk that compacted topics have filled would stay full.
+func (d *logDir) checkRoomToCompact(neededBytes int64) error {
+	err := d.checkRoom(neededBytes)
+	if err == nil || blamesDisk(err) {
+		return err
+	}
+	if d.full.Load() && d.space.usableBytes.Load()-neededBytes >= d.space.reserveBytes.Load()/2 {
+		return nil
+	}
+	return fmt.Errorf("%w: %w", errNoRoom, err)
+}
+
 // draft is a compacted segment while it is written, under names that a restart deletes.
 type draft struct {
 	*segment
+	dir            *logDir
 	settings       *config.Topic
+	trial          bool // it is only measured, and has no files
 	buffer         []byte
 	bufferBytesMax int
 }
 
 func newDraft(l *Log, base meta.Offset) *draft {
 	cleaner := l.store.settings.Broker().Cleaner
-	d := &draft{segment: newSegment(l.folder, base), settings: l.settings(), bufferBytesMax: cleaner.IOBufferBytes / max(cleaner.Threads, 1)}
+	d := &draft{segment: newSegment(l.folder, base), dir: l.dir, settings: l.settings(), bufferBytesMax: cleaner.IOBufferBytes / max(cleaner.Threads, 1)}
 	for _, f := range d.files() {
 		f.name += cleanedSuffix
 	}
@@ -30,6 +49,9 @@ func newDraft(l *Log, base meta.Offset) *draft {
 }
 
 func (d *draft) begin() error {
+	if d.trial {
+		return nil
+	}
 	if err := d.data.create(); err != nil {
 		return err
 	}
@@ -42,7 +64,9 @@ func (d *draft) add(batch record.Batch) error {
 		return errOverflow
 	}
 	d.note(batch, position, d.settings)
-	d.sizeBytes.Add(int64(len(batch)))
+	if d.sizeBytes.Add(int64(len(batch))); d.trial {
+		return nil
+	}
 	if d.buffer = append(d.buffer, batch...); len(d.buffer) < d.bufferBytesMax {
 		return nil
 	}
@@ -50,6 +74,10 @@ func (d *draft) add(batch record.Batch) error {
 }
 
 func (d *draft) drain() error {
+	// Appends and other cleaners draw on the room that there was at the beginning.
+	if err := d.dir.checkRoomToCompact(int64(len(d.buffer))); err != nil {
+		return err
+	}
 	if err := d.data.writeAt(d.buffer, d.sizeBytes.Load()-int64(len(d.buffer))); err != nil {
 		return err
 	}
@@ -70,9 +98,9 @@ func (d *draft) finish() error {
 	return d.sync()
 }
 
-// swapIn puts a finished draft in the place of the segments that end at the offset, by the steps that
+// swapIn puts a finished draft in the place of the outgoing segments, by the steps that
 // settleLeftovers and Kafka's own recovery can complete or undo. Appends and reads go on meanwhile.
-func (l *Log) swapIn(cleaned *segment, outgoing []*segment, end meta.Offset) error {
+func (l *Log) swapIn(cleaned *segment, outgoing []*segment) error {
 	l.flushMutex.Lock()
 	defer l.flushMutex.Unlock()
 	retireOutgoing := func() error {
@@ -85,7 +113,6 @@ func (l *Log) swapIn(cleaned *segment, outgoing []*segment, end meta.Offset) err
 		return l.dispose(outgoing)
 	}
 	for _, step := range []func() error{
-		func() error { return l.dropSnapshotsBelow(end) },
 		func() error { return cleaned.changeSuffix(cleanedSuffix, swapSuffix) },
 		retireOutgoing,
 		func() error { return cleaned.changeSuffix(swapSuffix, "") },

@@ -155,6 +155,9 @@ func (l *Log) replaceSegments(outgoing []*segment, incoming ...*segment) {
 // dropSnapshotsBelow deletes the snapshots from which a replay would miss batches, such as the marker
 // that ends a transaction which they have as open. The caller holds flushMutex.
 func (l *Log) dropSnapshotsBelow(offset meta.Offset) error {
+	if err := l.ensureSnapshotAt(offset); err != nil {
+		return err
+	}
 	for len(l.snapshots) > 0 && l.snapshots[0] < offset {
 		if err := l.folder.remove(fileName(l.snapshots[0], snapshotSuffix)); err != nil {
 			return err

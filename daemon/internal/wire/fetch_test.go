@@ -78,6 +78,12 @@ func TestFetchResponsesMatchKmsgByteForByte(t *testing.T) {
 				if size == 0 {
 					p.Diverged, q.DivergingEpoch.Epoch, q.DivergingEpoch.EndOffset = &EpochEnd{2, 5}, 2, 5
 				}
+				if p.StartAfresh = size == 0; p.StartAfresh {
+					TagStartAfresh.Set(&q.UnknownTags)
+				} else if size == 100 {
+					p.RemovedBelow = new(meta.Offset(7))
+					TagRemovedBelow.Set(&q.UnknownTags, 7)
+				}
 				for n := range int64(i) {
 					p.Aborted = append(p.Aborted, meta.AbortedTransaction{Producer: meta.ProducerID(n), First: meta.Offset(n + 3)})
 					q.AbortedTransactions = append(q.AbortedTransactions, kmsg.FetchResponseTopicPartitionAbortedTransaction{ProducerID: n, FirstOffset: n + 3})

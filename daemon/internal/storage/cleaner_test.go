@@ -1,0 +1,61 @@
+package storage
+
+import (
+	"context"
+	"fmt"
+	"strings"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"klamm/daemon/internal/vfs"
+)
+
+const smallVolumeBytes = 100_000
+
+// compactedOnASmallVolume is a compacted log of one segment of about 20 kB, on a volume with so much free beyond its reserve.
+func compactedOnASmallVolume(t tester, keys int, roomBytes int64) *ledger {
+	g := newLedger(t, with(compacted, settings{"log.segment.bytes": "50000"}))
+	for i := range 220 {
+		g.put(-1, fmt.Sprint("key", i%keys))
+	}
+	g.seal()
+	g.flush()
+	g.checkpoint()
+	g.disk.SetCapacity("/data", smallVolumeBytes)
+	_, usableBytes, err := g.disk.Space("/data")
+	check(t, err)
+	g.write("/data/ballast", make([]byte, usableBytes-vfs.ReserveBytes(smallVolumeBytes)-roomBytes))
+	check(t, g.dirs[0].measure())
+	g.log().AllowUpkeep(true)
+	return g
+}
+
+func TestCompactionNeedsRoomOnlyForWhatItKeeps(t *testing.T) {
+	for name, roomBytes := range map[string]int64{"nearly full": 2000, "full": -100} {
+		g := compactedOnASmallVolume(t, 3, roomBytes)
+		g.compactAfter(0)
+		equal(t, name+": batches left", len(fetchAll(t, g.log())), 3)
+		equal(t, name+": whether the disk is full", g.log().DiskFull(), roomBytes < 0)
+	}
+}
+
+func TestCompactionWaitsForRoomAndLeavesTheReserveAlone(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		g := compactedOnASmallVolume(t, 200, 2000)
+		stop := g.watch()
+		for range 3 {
+			g.compactDue(context.Background(), time.Now())
+			time.Sleep(shortageRetryDelay)
+		}
+		for _, operation := range stop() {
+			equal(t, "whether a draft was begun", strings.HasSuffix(operation.Path, cleanedSuffix), false)
+		}
+		equal(t, "warnings", strings.Count(g.logged.String(), "cannot compact"), 1)
+		g.put(-1, "still writable")
+
+		check(t, g.disk.Remove("/data/ballast"))
+		g.compactDue(context.Background(), time.Now())
+		equal(t, "batches left", len(fetchAll(t, g.log())), 201)
+	})
+}
