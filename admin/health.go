@@ -29,7 +29,7 @@ const (
 // severities has every code.
 var severities = map[string]Severity{
 	"no-controller": Critical, "offline": Critical, "under-min-isr": Critical, "too-few-replicas": Critical, "failed-disk": Critical,
-	"silent-broker": Warning, "under-replicated": Warning, "stuck-move": Warning, "full-disk": Warning,
+	"silent-broker": Warning, "replica-fault": Warning, "under-replicated": Warning, "stuck-move": Warning, "full-disk": Warning,
 	"unreplicated-internal-topic": Warning, "offsets-topic-settings": Warning,
 	"rack-violation": Warning, "leader-skew": Warning, "leftover-throttle": Warning,
 	"uneven-leaders": Notice, "missing-rack": Notice,
@@ -85,6 +85,7 @@ type diagnosis struct {
 	*condition
 	HealthOptions
 	disks         []client.Disk
+	faults        map[client.Partition][]client.ReplicaFault
 	brokerConfigs map[int32][]kmsg.DescribeConfigsResponseResourceConfig
 	stuck         []reassign.PartitionMove
 	reassigning   bool // or may be, so throttles are in use
@@ -105,13 +106,14 @@ func (d *diagnosis) inquire(ctx context.Context, cluster *client.Cluster) error 
 	})
 	disks, silent := cluster.Disks(ctx, brokers)
 	d.disks, d.brokerConfigs = disks, map[int32][]kmsg.DescribeConfigsResponseResourceConfig{}
+	untold := d.inquireAboutReplicas(ctx, cluster, brokers)
 	for i, broker := range brokers {
 		if errs[i] == nil {
 			for _, resource := range responses[i].(*kmsg.DescribeConfigsResponse).Resources {
 				d.brokerConfigs[broker], errs[i] = resource.Configs, client.Refusal(resource.ErrorCode, resource.ErrorMessage)
 			}
 		}
-		if err := cmp.Or(errs[i], errors.Unwrap(silent[broker])); err != nil {
+		if err := cmp.Or(errs[i], errors.Unwrap(silent[broker]), untold[i]); err != nil {
 			d.unchecked = append(d.unchecked, fmt.Errorf("the settings and disks of broker %d could not be checked: %w", broker, err))
 		}
 	}

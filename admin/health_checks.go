@@ -44,8 +44,10 @@ func (d *diagnosis) checkReplication() {
 	var offline, underMin, lagging []partitionCondition
 	tooFew := map[string][]client.Partition{}
 	minISRs := map[string]int{}
+	explained := d.checkReplicaFaults()
 	for _, p := range d.partitions {
 		switch inSync := len(d.inSync(p)); {
+		case explained[p.Partition]:
 		case !d.answers(p.Leader):
 			offline = append(offline, p)
 		case len(p.Replicas) < p.minISR:

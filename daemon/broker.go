@@ -15,6 +15,7 @@ import (
 	"klamm/daemon/internal/meta"
 	"klamm/daemon/internal/observe"
 	"klamm/daemon/internal/replica"
+	"klamm/daemon/internal/roles"
 	"klamm/daemon/internal/routine"
 	"klamm/daemon/internal/storage"
 	"klamm/daemon/internal/txn"
@@ -103,9 +104,13 @@ func (b *broker) serve(ctx context.Context, listeners *listeners) error {
 		Self: self, BrokerEpoch: b.replicas.BrokerEpoch, Settings: b.settings, View: b.view, Peers: b.peers, Session: b.membership.session.Load, Log: b.log,
 	})
 	defer transactions.Close()
+	applier := roles.New(roles.Options{
+		Self: self, Settings: b.settings, View: b.view, Store: b.store, Replicas: b.replicas, Fetchers: b.fetchers,
+		Groups: groups, Transactions: transactions, Session: b.membership.session.Load, Log: b.log,
+	})
 	handler := api.NewHandler(api.Options{
 		Self: self, ClusterID: b.membership.identity.Cluster, Settings: b.settings, View: b.view, Store: b.store,
-		Replicas: b.replicas, Fetchers: b.fetchers, Groups: groups, Controller: candidate, Authorizer: b.security.Authorizer, Transactions: transactions, Peers: b.peers, Session: b.membership.session.Load, Log: b.log,
+		Replicas: b.replicas, Roles: applier, Groups: groups, Controller: candidate, Authorizer: b.security.Authorizer, Transactions: transactions, Peers: b.peers, Session: b.membership.session.Load, Log: b.log,
 	})
 
 	// The parts outlive ctx: handing over leadership needs all of them.
@@ -129,12 +134,14 @@ func (b *broker) serve(ctx context.Context, listeners *listeners) error {
 
 	start(func() error {
 		return b.membership.keep(running, role{
-			broker:     meta.Broker{ID: self, Rack: b.settings.Broker().Rack, Endpoints: listeners.advertised},
-			registered: b.replicas.SetBrokerEpoch,
-			joined:     sync.OnceFunc(func() { close(joined) }),
-			campaign:   candidate.Run,
-			checkDisks: func() error { return b.checkStall(&stalls) },
-			watchDisks: func(ctx context.Context) error { return b.awaitStall(ctx, &stalls) },
+			broker:          meta.Broker{ID: self, Rack: b.settings.Broker().Rack, Endpoints: listeners.advertised},
+			registered:      b.replicas.SetBrokerEpoch,
+			joined:          sync.OnceFunc(func() { close(joined) }),
+			prepare:         applier.DeleteGarbage,
+			followDeletions: applier.FollowDeletions,
+			campaign:        candidate.Run,
+			checkDisks:      func() error { return b.checkStall(&stalls) },
+			watchDisks:      func(ctx context.Context) error { return b.awaitStall(ctx, &stalls) },
 		})
 	})
 	select {
@@ -147,7 +154,7 @@ func (b *broker) serve(ctx context.Context, listeners *listeners) error {
 
 	start(func() error { return b.store.Run(running) })
 	start(func() error { b.replicas.Run(running); return nil })
-	start(func() error { handler.ReportDiskFailures(running); return nil })
+	start(func() error { applier.ReportDisks(running); return nil })
 	server := wire.NewServer(b.observer.Meter(handler), b.settings, b.log).Secured(b.security)
 	for name, listener := range listeners.byName {
 		start(func() error { server.Serve(running, name, listener); return nil })

@@ -44,12 +44,14 @@ type membership struct {
 
 // role is what a broker does with each session.
 type role struct {
-	broker     meta.Broker
-	registered func(meta.BrokerEpoch)
-	joined     func()
-	campaign   func(context.Context, *zkstore.Session) error
-	checkDisks func() error
-	watchDisks func(context.Context) error
+	broker          meta.Broker
+	registered      func(meta.BrokerEpoch)
+	joined          func()
+	prepare         func(context.Context, *zkstore.Session) error // before the first registration
+	followDeletions func(context.Context, *zkstore.Session) error
+	campaign        func(context.Context, *zkstore.Session) error
+	checkDisks      func() error
+	watchDisks      func(context.Context) error
 }
 
 func (m *membership) close() { m.session.Load().Close() }
@@ -105,6 +107,7 @@ func (m *membership) attend(ctx context.Context, role role) error {
 			return err
 		}
 		duties.Go(func() error { return role.campaign(ctx, session) })
+		duties.Go(func() error { return role.followDeletions(ctx, session) })
 		duties.Go(func() error { return role.watchDisks(ctx) })
 		duties.Go(func() error { m.normaliseConfigs(ctx, session); return nil })
 		return m.watchRegistration(ctx, session)
@@ -116,6 +119,11 @@ func (m *membership) register(ctx context.Context, session *zkstore.Session, rol
 	// The last session may have been given up on without ZooKeeper hearing of it.
 	if last := m.store.LastSession(); last != 0 {
 		if err := session.EvictSession(ctx, m.identity.Broker, last); err != nil {
+			return err
+		}
+	}
+	if !m.hasJoined {
+		if err := role.prepare(ctx, session); err != nil {
 			return err
 		}
 	}

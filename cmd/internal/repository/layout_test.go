@@ -36,6 +36,7 @@ var layers = []string{
 	"daemon/logdir",
 	"daemon/internal/observe",
 	"daemon/internal/api",
+	"daemon/internal/roles",
 	"daemon/internal/txn",
 	"daemon/internal/controller",
 	"daemon/internal/controller/decide",

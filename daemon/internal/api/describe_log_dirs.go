@@ -2,6 +2,7 @@ package api
 
 import (
 	"context"
+	"encoding/json"
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 
@@ -17,6 +18,11 @@ func (h *Handler) describeLogDirs(_ context.Context, _ *wire.Caller, request *km
 		}
 	}
 	response := kmsg.NewPtrDescribeLogDirsResponse()
+	if _, wanted := wire.TagFaultReports.Get(&request.UnknownTags); wanted {
+		document, err := json.Marshal(h.Replicas.FaultReports())
+		response.ErrorCode = meta.ErrorCode(err)
+		response.UnknownTags.Set(uint32(wire.TagFaultReports), document)
+	}
 	for _, report := range h.Store.Dirs() {
 		dir := kmsg.NewDescribeLogDirsResponseDir()
 		dir.Dir, dir.ErrorCode = report.Path, meta.ErrorCode(report.Err)

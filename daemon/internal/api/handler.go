@@ -6,7 +6,6 @@ import (
 	"context"
 	"fmt"
 	"log/slog"
-	"sync"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kmsg"
@@ -15,10 +14,10 @@ import (
 	"klamm/daemon/internal/auth"
 	"klamm/daemon/internal/config"
 	"klamm/daemon/internal/controller"
-	"klamm/daemon/internal/fetcher"
 	"klamm/daemon/internal/group"
 	"klamm/daemon/internal/meta"
 	"klamm/daemon/internal/replica"
+	"klamm/daemon/internal/roles"
 	"klamm/daemon/internal/storage"
 	"klamm/daemon/internal/txn"
 	"klamm/daemon/internal/wire"
@@ -33,7 +32,7 @@ type Options struct {
 	View         *meta.View
 	Store        *storage.Store
 	Replicas     *replica.Manager
-	Fetchers     *fetcher.Pool
+	Roles        *roles.Applier
 	Controller   *controller.Controller
 	Groups       *group.Coordinator
 	Transactions *txn.Coordinator
@@ -52,9 +51,6 @@ type Handler struct {
 
 	internalTopics internalTopics
 	denials        *rate.Limiter // of what is logged about them
-
-	obeying         sync.Mutex // one of the controller's requests at a time
-	controllerEpoch meta.ControllerEpoch
 }
 
 // NewHandler returns a Handler with every route of the table.

@@ -42,13 +42,17 @@ func (h *Handler) listOffset(request *kmsg.ListOffsetsRequest, id meta.Partition
 	if since, named := namedPlaceSince[time]; time < 0 && (!named || request.Version < since) {
 		return kerr.UnsupportedVersion
 	}
-	partition, err := h.Replicas.Partition(id)
-	if err != nil {
+	if meta.BrokerID(request.ReplicaID) == replica.Inspector && time == replica.Latest && request.Version > 0 {
+		_, detailed := wire.TagLogReport.Get(&request.UnknownTags)
+		report, err := h.Replicas.ReportLog(id, meta.LeaderEpoch(query.CurrentLeaderEpoch), detailed)
+		if answer.Offset, answer.LeaderEpoch = int64(report.End), int32(report.LastEpoch); detailed {
+			high, low := report.TopicID.Halves()
+			wire.TagLogReport.Set(&answer.UnknownTags, int64(report.HighWatermark), high, low)
+		}
 		return err
 	}
-	if meta.BrokerID(request.ReplicaID) == replica.Inspector && time == replica.Latest && request.Version > 0 {
-		tail, err := partition.TailAt(meta.LeaderEpoch(query.CurrentLeaderEpoch))
-		answer.Offset, answer.LeaderEpoch = int64(tail.Offset), int32(tail.LastEpoch)
+	partition, err := h.Replicas.Partition(id)
+	if err != nil {
 		return err
 	}
 	visibility := replica.Everything

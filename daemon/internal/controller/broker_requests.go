@@ -43,7 +43,7 @@ func alterTopic(state *decide.State, request *kmsg.AlterPartitionRequest, asked 
 		name, known = state.TopicName(asked.TopicID)
 	}
 	for _, p := range asked.Partitions {
-		var accepted meta.Leadership
+		var accepted *decide.PartitionState
 		var err error
 		switch {
 		case !known:
@@ -55,6 +55,10 @@ func alterTopic(state *decide.State, request *kmsg.AlterPartitionRequest, asked 
 		}
 		answer := kmsg.NewAlterPartitionResponseTopicPartition()
 		answer.Partition, answer.ErrorCode = p.Partition, meta.ErrorCode(err)
+		if err != nil {
+			accepted = &decide.PartitionState{}
+		}
+		setELR(&answer.UnknownTags, accepted)
 		answer.LeaderID, answer.LeaderEpoch, answer.ISR = int32(accepted.Leader), int32(accepted.LeaderEpoch), meta.Int32s(accepted.ISR)
 		answer.LeaderRecoveryState, answer.PartitionEpoch = recoveryState(accepted.Recovering), int32(accepted.PartitionEpoch)
 		topic.Partitions = append(topic.Partitions, answer)

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"maps"
 	"slices"
-	"strings"
 
 	"klamm/daemon/internal/controller/decide"
 	"klamm/daemon/internal/meta"
@@ -58,7 +57,12 @@ func (b *batch) add(ctx context.Context, write decide.Write) error {
 	case decide.SaveIncarnation:
 		return b.saveIncarnation(ctx, write)
 	case decide.SaveTopic:
-		b.push(zkstore.Set(zkstore.TopicPath(write.Name), zkstore.EncodeTopic(zkstore.Topic{ID: write.ID, Partitions: write.Assignments}), write.Version))
+		return b.saveTopic(ctx, write)
+	case decide.RemoveSuccessions:
+		if err := b.flush(ctx); err != nil {
+			return err
+		}
+		return b.removeSuccessions(ctx, write.ID)
 	case decide.SavePlan:
 		return b.savePlan(ctx, write)
 	case decide.SaveJob:
@@ -91,7 +95,7 @@ func (b *batch) saveLeadership(write decide.SaveLeadership) {
 			ops = append(ops, zkstore.Create(folder, nil))
 		}
 	}
-	b.push(append(ops, zkstore.Create(path, data))...)
+	b.push(slices.Concat(ops, b.nameReused(write.ID.Topic), []zkstore.Op{zkstore.Create(path, data)})...)
 }
 
 func (b *batch) savePlan(ctx context.Context, write decide.SavePlan) error {
@@ -141,14 +145,14 @@ func (t *term) removeTopic(ctx context.Context, write decide.RemoveTopic) error 
 	if err := t.unthrottle(ctx, write.Name, write.Idle); err != nil {
 		return err
 	}
-	if folder := zkstore.SuccessionsPath(write.ID); t.successions[folder] {
-		if err := t.session.DeleteTree(ctx, t.fence, folder); err != nil {
-			return err
-		}
-		maps.DeleteFunc(t.successions, func(path string, _ bool) bool { return strings.HasPrefix(path, folder) })
+	if err := t.removeSuccessions(ctx, write.ID); err != nil {
+		return err
 	}
-	// These go in one step with the topic, so that neither can apply to a successor of the same name.
-	var finally []zkstore.Op
+	// These go in one step with the topic, so that none can apply to a successor of the same name.
+	finally, err := t.recordTopicDeletion(ctx, write)
+	if err != nil {
+		return err
+	}
 	for _, path := range []string{zkstore.TopicEntity(write.Name).Path(), zkstore.DeleteTopicPath(write.Name)} {
 		exists, err := t.prune(ctx, path)
 		if err != nil {

@@ -6,7 +6,7 @@ import (
 	"klamm/daemon/internal/zkstore"
 )
 
-// observeDiskFailures takes in the notices that brokers leave when they lose a log directory.
+// observeDiskFailures takes in the notices that brokers leave when a log or a directory fails, fills or has room again.
 func (t *term) observeDiskFailures(ctx context.Context) error {
 	if !t.takeDirty(zkstore.LogDirEventsPath) {
 		return nil
@@ -27,8 +27,8 @@ func (t *term) observeDiskFailures(ctx context.Context) error {
 		if broker, err := zkstore.DecodeLogDirEvent(notice.Data); err != nil {
 			t.Log.Warn("removing an unreadable notice", "path", paths[i], "error", err)
 		} else {
-			t.Log.Warn("a broker has lost a log directory", "broker", broker)
-			t.state.DiskFailed(broker)
+			t.Log.Info("asking a broker about its replicas, since its disks have changed", "broker", broker)
+			t.state.DisksChanged(broker)
 		}
 		if err := t.consume(ctx, paths[i], notice); err != nil {
 			return err

@@ -29,7 +29,7 @@ func logDecision(ctx context.Context, log *slog.Logger, decision decide.Decision
 		case save.Reason == decide.ReasonUnclean:
 			level, message = slog.LevelWarn, "leader changed to a replica that was not in sync; records may be lost"
 		case save.InDoubt() && lines < linesMax:
-			level, message = slog.LevelWarn, "partition has no leader until enough of its replicas can compare logs after a crash"
+			level, message = slog.LevelWarn, "partition has no leader until enough of its replicas can compare logs"
 			lines++
 		case save.Leader == save.FormerLeader:
 			level, message = slog.LevelDebug, "partition state changed"

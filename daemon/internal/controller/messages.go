@@ -7,6 +7,7 @@ import (
 
 	"klamm/daemon/internal/controller/decide"
 	"klamm/daemon/internal/meta"
+	"klamm/daemon/internal/wire"
 )
 
 // The types of a LeaderAndIsr or an UpdateMetadata.
@@ -31,7 +32,7 @@ func (o origin) requests(message decide.Message) []kmsg.Request {
 	if metadataFirst {
 		requests = append(requests, o.updateMetadata(message))
 	}
-	// What the whole state leaves out is set aside, so what is to be deleted must be gone by then.
+	// An earlier release sets aside what the whole state leaves out, so what is to be deleted must be gone by then.
 	if deletions := slices.DeleteFunc(slices.Clone(message.Stops), func(stop decide.Stop) bool { return !stop.Delete }); message.Full && len(deletions) > 0 {
 		requests = append(requests, o.stopReplica(decide.Message{To: message.To, Stops: deletions}))
 		message.Stops = slices.DeleteFunc(slices.Clone(message.Stops), func(stop decide.Stop) bool { return stop.Delete })
@@ -67,6 +68,10 @@ func (o origin) leaderAndISR(message decide.Message) *kmsg.LeaderAndISRRequest {
 			p.Leader, p.LeaderEpoch, p.ISR, p.ZKVersion = int32(role.Leader), int32(role.LeaderEpoch), meta.Int32s(role.ISR), int32(role.PartitionEpoch)
 			p.Replicas, p.AddingReplicas, p.RemovingReplicas = meta.Int32s(role.Replicas), meta.Int32s(role.Adding), meta.Int32s(role.Removing)
 			p.IsNew, p.LeaderRecoveryState = role.New, recoveryState(role.Recovering)
+			setELR(&p.UnknownTags, role.PartitionState)
+			if role.KeepTruncated {
+				wire.TagKeepTruncated.Set(&p.UnknownTags)
+			}
 			leaders[role.Leader] = true
 		}
 		request.TopicStates = append(request.TopicStates, topic)
@@ -79,6 +84,12 @@ func (o origin) leaderAndISR(message decide.Message) *kmsg.LeaderAndISRRequest {
 		}
 	}
 	return request
+}
+
+func setELR(tags *kmsg.Tags, state *decide.PartitionState) {
+	if len(state.ELR) > 0 {
+		wire.TagELR.Set(tags, meta.ConvertIDs[int64](state.ELRMembers())...)
+	}
 }
 
 func (o origin) updateMetadata(message decide.Message) kmsg.Request {

@@ -140,6 +140,14 @@ func (t *term) observeTopics(ctx context.Context) error {
 		delete(t.topicNames, name)
 		t.state.TopicVanished(name)
 	}
+	if slices.ContainsFunc(topics, func(topic decide.Topic) bool { return len(topic.States) > 0 }) {
+		// A topic whose znode was put back or corrected has partitions already.
+		successions, err := t.readSuccessions(ctx)
+		if err != nil {
+			return err
+		}
+		t.addSuccessions(topics, successions)
+	}
 	for _, topic := range topics {
 		t.state.TopicChanged(topic)
 	}

@@ -3,6 +3,7 @@ package controller
 import (
 	"context"
 	"errors"
+	"fmt"
 	"slices"
 	"strconv"
 
@@ -23,7 +24,15 @@ func (t *term) readSnapshot(ctx context.Context) (snapshot decide.Snapshot, err 
 	if snapshot.Topics, _, err = t.readTopics(ctx, names, func(string, int64) bool { return true }); err != nil {
 		return snapshot, err
 	}
-	if err := t.readSuccessions(ctx, &snapshot); err != nil {
+	if snapshot.Incarnations, err = t.session.Incarnations(ctx); err != nil {
+		return snapshot, err
+	}
+	successions, err := t.readSuccessions(ctx)
+	if err != nil {
+		return snapshot, err
+	}
+	t.addSuccessions(snapshot.Topics, successions)
+	if err := t.readDeletionRecords(ctx); err != nil {
 		return snapshot, err
 	}
 	// Brokers come last, so that the view of who is alive is the freshest.
@@ -125,7 +134,7 @@ func (t *term) readTopics(ctx context.Context, names []string, isNew func(name s
 			t.Log.Warn("ignoring a topic's znode", "topic", name, "error", err)
 		}
 		topics = append(topics, decide.Topic{
-			Name: name, ID: decoded.ID, SpareID: meta.NewTopicID(),
+			Name: name, ID: decoded.ID, SpareID: spareID(name, node),
 			Created: node.Created, Version: node.Version, Assignments: decoded.Partitions,
 		})
 		if isNew(name, node.Created) {
@@ -139,6 +148,11 @@ func (t *term) readTopics(ctx context.Context, names []string, isNew func(name s
 		}
 	}
 	return topics, absent, t.readStates(ctx, fresh)
+}
+
+// spareID is the same for every controller that reads the znode, and differs for every other znode of any cluster.
+func spareID(name string, node zkstore.Node) meta.TopicID {
+	return meta.DeriveTopicID(fmt.Sprint(name, " ", node.Created, " ", node.CreatedAt.UnixMilli()))
 }
 
 func (t *term) readStates(ctx context.Context, topics []*decide.Topic) error {

@@ -67,6 +67,7 @@ type sender struct {
 	log     *slog.Logger
 	tasks   chan<- task
 	backlog *backlog
+	faults  map[meta.PartitionID]meta.ReplicaFault // as last reported, so that only their ends need be
 	stop    func()
 }
 
@@ -76,8 +77,9 @@ func (t *term) startSender(ctx context.Context, to meta.Broker) *sender {
 	endVigil := t.startVigil(ctx, t.session, to)
 	s := &sender{
 		to: to, client: t.Peers.Client(to), log: t.Log.With("broker", to.ID), tasks: t.tasks, backlog: newBacklog(),
-		from: origin{controller: t.Self, epoch: t.fence.Epoch, listener: t.Settings.Broker().InterBrokerListener},
-		stop: func() { cancel(); endVigil(); running.Wait() },
+		faults: map[meta.PartitionID]meta.ReplicaFault{},
+		from:   origin{controller: t.Self, epoch: t.fence.Epoch, listener: t.Settings.Broker().InterBrokerListener},
+		stop:   func() { cancel(); endVigil(); running.Wait() },
 	}
 	running.Go(func() {
 		if err := routine.Contain(func() error { s.run(ctx); return nil }); err != nil {
@@ -108,7 +110,7 @@ func (s *sender) run(ctx context.Context) {
 				s.replicasStopped(ctx, message.Stops, response)
 			}
 		}
-		if !s.askLogEnds(ctx, message.Roles) {
+		if !s.askLogEnds(ctx, message.Roles) || !s.askTopicIDs(ctx, message.IDQueries) {
 			return
 		}
 		s.backlog.delivered()
@@ -159,21 +161,30 @@ func errorCodeOf(response kmsg.Response) int16 {
 }
 
 func (s *sender) rolesTaken(ctx context.Context, roles []decide.Role, response *kmsg.LeaderAndISRResponse) {
-	var failed []meta.PartitionID
+	names, ids := map[meta.TopicID]string{}, map[string]meta.TopicID{}
+	for _, role := range roles {
+		names[role.TopicID], ids[role.ID.Topic] = role.ID.Topic, role.TopicID
+	}
+	var reports []decide.ReplicaReport
 	var warnings []string
 	note := func(topic string, answer kmsg.LeaderAndISRResponseTopicPartition) {
-		id := meta.PartitionID{Topic: topic, Index: answer.Partition}
-		switch answer.ErrorCode {
-		case 0, kerr.StaleControllerEpoch.Code: // Kafka's answer to a role that it already has
-			return
-		case kerr.KafkaStorageError.Code:
-			failed = append(failed, id)
+		report := decide.ReplicaReport{Partition: meta.PartitionID{Topic: topic, Index: answer.Partition}, TopicID: ids[topic]}
+		report.Fault, report.Epoch = faultOf(answer)
+		before := s.faults[report.Partition]
+		if report.Fault != meta.NoFault || before != meta.NoFault {
+			reports = append(reports, report)
 		}
-		warnings = append(warnings, "broker refused its role for "+id.String()+": "+kerr.ErrorForCode(answer.ErrorCode).Error())
-	}
-	names := map[meta.TopicID]string{}
-	for _, role := range roles {
-		names[role.TopicID] = role.ID.Topic
+		switch {
+		case report.Fault != meta.NoFault:
+			if s.faults[report.Partition] = report.Fault; report.Fault != before {
+				warnings = append(warnings, "broker reports a fault of its replica of "+report.Partition.String()+": "+report.Fault.String())
+			}
+		case answer.ErrorCode != 0 && answer.ErrorCode != kerr.StaleControllerEpoch.Code: // that is Kafka's answer to a role that it already has
+			warnings = append(warnings, "broker refused its role for "+report.Partition.String()+": "+kerr.ErrorForCode(answer.ErrorCode).Error())
+			fallthrough
+		default:
+			delete(s.faults, report.Partition)
+		}
 	}
 	for _, topic := range response.Topics {
 		for _, answer := range topic.Partitions {
@@ -184,9 +195,22 @@ func (s *sender) rolesTaken(ctx context.Context, roles []decide.Role, response *
 		note(answer.Topic, answer)
 	}
 	logWarnings(s.log, warnings)
-	if len(failed) > 0 {
-		s.report(ctx, func(state *decide.State) { state.ReplicasFailed(s.to.ID, s.to.Epoch, failed) })
+	if len(reports) > 0 {
+		s.report(ctx, func(state *decide.State) { state.ReplicasReported(s.to.ID, s.to.Epoch, reports) })
 	}
+}
+
+// faultOf goes by the error code where the broker is Kafka's, which says no more.
+func faultOf(answer kmsg.LeaderAndISRResponseTopicPartition) (meta.ReplicaFault, meta.LeaderEpoch) {
+	switch told, _ := wire.TagReplicaFault.Get(&answer.UnknownTags); {
+	case len(told) >= 2:
+		return meta.ReplicaFault(told[0]), meta.LeaderEpoch(told[1])
+	case answer.ErrorCode == kerr.KafkaStorageError.Code:
+		return meta.LogFailed, meta.NoLeaderEpoch
+	case answer.ErrorCode == kerr.InconsistentTopicID.Code:
+		return meta.OtherTopicID, meta.NoLeaderEpoch
+	}
+	return meta.NoFault, meta.NoLeaderEpoch
 }
 
 func (s *sender) replicasStopped(ctx context.Context, stops []decide.Stop, response *kmsg.StopReplicaResponse) {
@@ -194,11 +218,12 @@ func (s *sender) replicasStopped(ctx context.Context, stops []decide.Stop, respo
 	var warnings []string
 	for _, answer := range response.Partitions {
 		id := meta.PartitionID{Topic: answer.Topic, Index: answer.Partition}
-		if err := kerr.ErrorForCode(answer.ErrorCode); err != nil {
-			warnings = append(warnings, "broker could not stop or delete "+id.String()+"; it is asked again when it restarts: "+err.Error())
-		} else {
-			stopped[id] = true
+		err := kerr.ErrorForCode(answer.ErrorCode)
+		if err != nil {
+			warnings = append(warnings, "broker could not stop or delete "+id.String()+"; it tries again when it restarts: "+err.Error())
 		}
+		// A Klamm broker finds the deletion recorded, so its broken disk holds up nothing.
+		stopped[id] = err == nil || answer.ErrorCode == kerr.KafkaStorageError.Code && s.to.Incarnation != ""
 	}
 	logWarnings(s.log, warnings)
 	deleted := slices.DeleteFunc(slices.Clone(stops), func(stop decide.Stop) bool { return !stop.Delete || !stopped[stop.Partition] })

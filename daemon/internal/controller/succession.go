@@ -2,43 +2,53 @@ package controller
 
 import (
 	"context"
-
-	"github.com/twmb/franz-go/pkg/kerr"
-	"github.com/twmb/franz-go/pkg/kmsg"
+	"maps"
+	"strings"
 
 	"klamm/daemon/internal/controller/decide"
 	"klamm/daemon/internal/meta"
-	"klamm/daemon/internal/replica"
 	"klamm/daemon/internal/zkstore"
 )
 
-// readSuccessions adds to the snapshot what Kafka's znodes have no place for.
-func (t *term) readSuccessions(ctx context.Context, snapshot *decide.Snapshot) (err error) {
-	if snapshot.Incarnations, err = t.session.Incarnations(ctx); err != nil {
-		return err
-	}
+// readSuccessions notes which successions are stored, and returns them by path.
+func (t *term) readSuccessions(ctx context.Context) (map[string][]byte, error) {
 	saved, err := t.session.Successions(ctx)
-	if err != nil {
-		return err
-	}
 	t.successions = map[string]bool{}
 	for path := range saved {
 		t.successions[path] = true
 	}
-	for _, topic := range snapshot.Topics {
-		if !t.successions[zkstore.SuccessionsPath(topic.ID)] {
-			continue
-		}
-		for index := range topic.States {
-			state, path := &topic.States[index], zkstore.SuccessionPath(topic.ID, int32(index))
-			if t.successions[path] {
+	return saved, err
+}
+
+// addSuccessions adds to the topics' states what Kafka's znodes have no place for.
+// While a topic's id is in question they are stored under its spare id, so both places are tried.
+func (t *term) addSuccessions(topics []decide.Topic, saved map[string][]byte) {
+	for _, topic := range topics {
+		for _, id := range []meta.TopicID{topic.ID, topic.SpareID} {
+			if !t.successions[zkstore.SuccessionsPath(id)] {
+				continue
+			}
+			for index := range topic.States {
+				state, path := &topic.States[index], zkstore.SuccessionPath(id, int32(index))
+				if !t.successions[path] || !state.Succession.IsZero() { //nolint:staticcheck // state.IsZero would read as something else
+					continue
+				}
+				var err error
 				if state.Succession, err = zkstore.DecodeSuccession(saved[path], state.PartitionEpoch); err != nil {
 					t.Log.Warn("going by the ISR alone, as Kafka would", "path", path, "error", err)
 				}
 			}
 		}
 	}
-	return nil
+}
+
+func (t *term) removeSuccessions(ctx context.Context, id meta.TopicID) error {
+	folder := zkstore.SuccessionsPath(id)
+	if !t.successions[folder] {
+		return nil
+	}
+	maps.DeleteFunc(t.successions, func(path string, _ bool) bool { return strings.HasPrefix(path, folder) })
+	return t.session.DeleteTree(ctx, t.fence, folder)
 }
 
 // successionOps go in one step with the partition's state.
@@ -71,40 +81,4 @@ func (b *batch) saveIncarnation(ctx context.Context, write decide.SaveIncarnatio
 		b.push(zkstore.Replace(path, node, zkstore.EncodeIncarnation(write.Incarnation)))
 	}
 	return err
-}
-
-// askLogEnds follows the roles that stopped the replicas, so the logs that it asks about stand still.
-func (s *sender) askLogEnds(ctx context.Context, roles []decide.Role) (delivered bool) {
-	request, asked := kmsg.NewPtrListOffsetsRequest(), map[meta.PartitionID]meta.LeaderEpoch{}
-	request.ReplicaID = int32(replica.Inspector)
-	for _, role := range roles {
-		if role.InDoubt() && s.to.Incarnation != "" {
-			query := kmsg.NewListOffsetsRequestTopicPartition()
-			query.Partition, query.CurrentLeaderEpoch, query.Timestamp = role.ID.Index, int32(role.LeaderEpoch), int64(replica.Latest)
-			request.Topics = append(request.Topics, kmsg.ListOffsetsRequestTopic{Topic: role.ID.Topic, Partitions: []kmsg.ListOffsetsRequestTopicPartition{query}})
-			asked[role.ID] = role.LeaderEpoch
-		}
-	}
-	if len(asked) == 0 {
-		return true
-	}
-	response, delivered := s.deliver(ctx, request)
-	if !delivered {
-		return false
-	}
-	var ends []decide.LogEnd
-	var warnings []string
-	for _, topic := range response.(*kmsg.ListOffsetsResponse).Topics {
-		for _, answer := range topic.Partitions {
-			id := meta.PartitionID{Topic: topic.Topic, Index: answer.Partition}
-			if err := kerr.ErrorForCode(answer.ErrorCode); err != nil {
-				warnings = append(warnings, "broker did not say how its log of "+id.String()+" ends: "+err.Error())
-			} else {
-				ends = append(ends, decide.LogEnd{Partition: id, LeaderEpoch: asked[id], LastEpoch: meta.LeaderEpoch(answer.LeaderEpoch), Offset: meta.Offset(answer.Offset)})
-			}
-		}
-	}
-	logWarnings(s.log, warnings)
-	s.report(ctx, func(state *decide.State) { state.LogsEnded(s.to.ID, s.to.Epoch, ends) })
-	return true
 }

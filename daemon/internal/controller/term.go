@@ -43,6 +43,7 @@ type term struct {
 	consumed    []zkstore.Op    // removes the requests that the next commit answers
 	senders     map[meta.BrokerID]*sender
 	successions map[string]bool // the znodes that exist under /klamm/successions
+	deletions   deletionRecords
 	failures    int
 }
 

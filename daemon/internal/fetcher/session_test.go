@@ -41,7 +41,7 @@ func newFollower(t *testing.T) *follower {
 func (f *follower) follow(topic string, id meta.TopicID, epoch meta.LeaderEpoch) {
 	replicas := []meta.BrokerID{0, 1}
 	outcome := f.replicas.Assume([]replica.Directive{{
-		ID: meta.PartitionID{Topic: topic}, TopicID: id, Assignment: meta.Assignment{Replicas: replicas},
+		ID: meta.PartitionID{Topic: topic}, TopicID: id, New: true, Assignment: meta.Assignment{Replicas: replicas},
 		Leadership: meta.Leadership{LeaderEpoch: epoch, ISR: replicas},
 	}})[0]
 	if outcome.Err != nil {

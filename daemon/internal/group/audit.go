@@ -79,16 +79,16 @@ func (a *auditor) start(ctx context.Context, m *machine, topics []string, forget
 	return cancel
 }
 
-// settle reports the topics that are gone. It returns those that are still in question:
+// settle reports the topics that are recorded as deleted. It returns those that are still in question:
 // one that only ZooKeeper has may be in the middle of a deletion, of which the view will say no more.
 func (a *auditor) settle(ctx context.Context, topics []string, report func(gone map[string]bool) error) (open []string, err error) {
 	session, cluster := a.session(), a.view.Cluster()
 	if err := session.Sync(ctx); err != nil {
 		return topics, err
 	}
-	paths := make([]string, len(topics))
-	for i, name := range topics {
-		paths[i] = zkstore.TopicPath(name)
+	var paths []string
+	for _, name := range topics {
+		paths = append(paths, zkstore.TopicPath(name), zkstore.DeletedTopicPath(name))
 	}
 	nodes, err := session.GetMany(ctx, paths)
 	if err != nil {
@@ -96,9 +96,9 @@ func (a *auditor) settle(ctx context.Context, topics []string, report func(gone 
 	}
 	gone := map[string]bool{}
 	for i, name := range topics {
-		if !nodes[i].Exists {
+		if exists, deleted := nodes[2*i].Exists, nodes[2*i+1].Exists; !exists && deleted {
 			gone[name] = true
-		} else if cluster.Topic(name) == nil {
+		} else if exists && cluster.Topic(name) == nil {
 			open = append(open, name)
 		}
 	}

@@ -36,6 +36,12 @@ type Partition struct {
 // LeaderOfDeleted is how UpdateMetadata says that a partition is gone.
 const LeaderOfDeleted BrokerID = -2
 
+// IsDeleted reports whether an update says that the partition's topic is being deleted on request.
+// With NoLeaderEpoch it says only that the topic's znode has vanished.
+func (p Partition) IsDeleted() bool {
+	return p.Leader == LeaderOfDeleted && p.LeaderEpoch != NoLeaderEpoch
+}
+
 // Broker finds a live broker.
 func (c *Cluster) Broker(id BrokerID) (Broker, bool) {
 	i, found := slices.BinarySearchFunc(c.Brokers, id, func(b Broker, id BrokerID) int { return cmp.Compare(b.ID, id) })

@@ -5,7 +5,9 @@ package meta
 import (
 	"cmp"
 	"crypto/rand"
+	"crypto/sha256"
 	"encoding/base64"
+	"encoding/binary"
 	"fmt"
 	"strconv"
 	"strings"
@@ -46,12 +48,13 @@ const (
 const EpochOfDeletion LeaderEpoch = -2
 
 // BrokerIDs converts ids as they come off the wire.
-func BrokerIDs(ids []int32) []BrokerID { return convertIDs[BrokerID](ids) }
+func BrokerIDs(ids []int32) []BrokerID { return ConvertIDs[BrokerID](ids) }
 
 // Int32s converts ids for the wire. The result is never nil, which would encode as null.
-func Int32s(ids []BrokerID) []int32 { return convertIDs[int32](ids) }
+func Int32s(ids []BrokerID) []int32 { return ConvertIDs[int32](ids) }
 
-func convertIDs[To, From ~int32](ids []From) []To {
+// ConvertIDs converts ids to or from the integers of a tagged field.
+func ConvertIDs[To, From ~int32 | ~int64](ids []From) []To {
 	converted := make([]To, len(ids))
 	for i, id := range ids {
 		converted[i] = To(id)
@@ -63,11 +66,12 @@ func convertIDs[To, From ~int32](ids []From) []To {
 type TopicID [16]byte
 
 // NewTopicID returns a random id whose text does not look like a flag.
-func NewTopicID() TopicID {
-	for {
-		var id TopicID
-		rand.Read(id[:])
-		if !strings.HasPrefix(id.String(), "-") {
+func NewTopicID() TopicID { return DeriveTopicID(rand.Text()) }
+
+// DeriveTopicID is NewTopicID, but gives the same id for the same seed.
+func DeriveTopicID(seed string) TopicID {
+	for digest := sha256.Sum256([]byte(seed)); ; digest = sha256.Sum256(digest[:]) {
+		if id := TopicID(digest[:len(TopicID{})]); !strings.HasPrefix(id.String(), "-") {
 			return id
 		}
 	}
@@ -80,6 +84,16 @@ func ParseTopicID(text string) (TopicID, error) {
 		return TopicID{}, fmt.Errorf("%q is not a topic id: expected 22 characters of URL-safe base64", text)
 	}
 	return TopicID(raw), nil
+}
+
+// Halves splits the id into two integers, as Kafka's Uuid does.
+func (id TopicID) Halves() (high, low int64) {
+	return int64(binary.BigEndian.Uint64(id[:8])), int64(binary.BigEndian.Uint64(id[8:]))
+}
+
+// TopicIDOf undoes Halves.
+func TopicIDOf(high, low int64) TopicID {
+	return TopicID(binary.BigEndian.AppendUint64(binary.BigEndian.AppendUint64(nil, uint64(high)), uint64(low)))
 }
 
 // IsZero reports whether the id is unknown.

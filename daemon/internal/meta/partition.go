@@ -1,6 +1,9 @@
 package meta
 
-import "slices"
+import (
+	"maps"
+	"slices"
+)
 
 // Assignment says which brokers hold a partition. During a move Replicas is
 // the target followed by Removing. Its slices are shared, so never modify them.
@@ -39,9 +42,18 @@ func Without(ids []BrokerID, excluded ...BrokerID) []BrokerID {
 type Succession struct {
 	// Heirs left the ISR as it fell below min ISR. Nothing has been committed since, so they hold all that is.
 	Heirs []BrokerID
+	// ELR is the eligible leader replicas (KIP-966): the heirs that may lead without a comparison of logs.
+	// Each maps to the incarnation that it had in the ISR, and is eligible only while it still has that one.
+	ELR map[BrokerID]string
 	// Doubted are the members of a leaderless ISR that may have lost records.
 	Doubted []BrokerID
+	// KeepTruncated says that a leader was elected that may lack acknowledged records, and that some replica
+	// has yet to catch up with it. Such a replica sets aside whatever it must cut from its log.
+	KeepTruncated bool
 }
 
 // IsZero reports whether there is nothing to remember, as there is not of a healthy partition.
-func (s Succession) IsZero() bool { return len(s.Heirs)+len(s.Doubted) == 0 }
+func (s Succession) IsZero() bool { return len(s.Heirs)+len(s.Doubted) == 0 && !s.KeepTruncated }
+
+// ELRMembers lists the eligible leader replicas by id.
+func (s Succession) ELRMembers() []BrokerID { return slices.Sorted(maps.Keys(s.ELR)) }

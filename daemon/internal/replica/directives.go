@@ -8,7 +8,6 @@ import (
 
 	"klamm/daemon/internal/meta"
 	"klamm/daemon/internal/routine"
-	"klamm/daemon/internal/storage"
 )
 
 // diskConcurrency is how many logs are created or deleted at once.
@@ -20,19 +19,10 @@ type Directive struct {
 	TopicID    meta.TopicID
 	Assignment meta.Assignment
 	Leadership meta.Leadership
-	New        bool // the replica has just been created
-}
-
-// disowns says why a log on disk is that of an earlier topic of the same name, if it is.
-func (d Directive) disowns(log *storage.Log) (reason string, foreign bool) {
-	switch id := log.TopicID(); {
-	case id.Conflicts(d.TopicID):
-		return fmt.Sprintf("it belongs to topic id %s, and the topic of that name now has id %s", id, d.TopicID), true
-	case !id.IsZero() || d.TopicID.IsZero() || log.EndOffset() == 0:
-		return "", false
-	}
-	older := log.LatestEpoch() > d.Leadership.LeaderEpoch || d.New && d.Leadership.LeaderEpoch == 0
-	return "it has no topic id, and its records are older than the topic of that name", older
+	ELR        []meta.BrokerID // the eligible leader replicas
+	New        bool            // the replica has just been created
+	// KeepTruncated says that the leader may lack acknowledged records, so what a follower cuts is set aside.
+	KeepTruncated bool
 }
 
 // Dismissal tells this broker to stop serving a partition.
@@ -70,7 +60,7 @@ func (m *Manager) Dismiss(dismissals []Dismissal) []Outcome {
 	return direct(m, dismissals, func(d Dismissal) meta.PartitionID { return d.ID }, m.dismiss)
 }
 
-// Unnamed returns a dismissal for each hosted partition that a complete list of directives leaves out.
+// Unnamed returns a dismissal for each assigned partition that a complete list of directives leaves out.
 // Those were taken away while this broker was not listening. Their logs stay.
 func (m *Manager) Unnamed(directives []Directive) []Dismissal {
 	named := make(map[meta.PartitionID]bool, len(directives))
@@ -78,9 +68,11 @@ func (m *Manager) Unnamed(directives []Directive) []Dismissal {
 		named[directive.ID] = true
 	}
 	var dismissals []Dismissal
-	for _, partition := range m.all() {
-		if !named[partition.ID()] {
-			dismissals = append(dismissals, Dismissal{ID: partition.ID(), LeaderEpoch: meta.NoLeaderEpoch})
+	m.mu.RLock()
+	defer m.mu.RUnlock()
+	for id := range m.assigned {
+		if !named[id] {
+			dismissals = append(dismissals, Dismissal{ID: id, LeaderEpoch: meta.NoLeaderEpoch})
 		}
 	}
 	return dismissals
@@ -124,23 +116,30 @@ func (m *Manager) assume(directive Directive) (*Partition, error) {
 	if !slices.Contains(directive.Assignment.Replicas, m.Self) {
 		return nil, meta.Refuse(kerr.UnknownTopicOrPartition, "Broker %d is not among the replicas %v.", m.Self, directive.Assignment.Replicas)
 	}
-	if err := m.Store.CheckOnline(directive.ID, directive.New); err != nil {
-		return m.suspend(directive.ID), err
-	}
 	partition, err := m.host(directive)
 	if err != nil {
-		return nil, err
+		partition = m.suspend(directive.ID)
+	} else {
+		err = partition.assume(directive)
 	}
-	return partition, partition.assume(directive.Assignment, directive.Leadership)
+	m.noteAnswer(directive.ID, err)
+	if fault := faultOf(err); fault != nil && fault.Fault == meta.LogMissing && directive.Leadership.Leader == meta.NoBroker {
+		// There is no role to refuse, and after an error Kafka's controller would not send the next.
+		return partition, nil
+	}
+	return partition, err
 }
 
-// SuspendOffline stops serving the partitions whose log directory has failed.
+// SuspendOffline stops serving the partitions whose log or log directory has failed.
 func (m *Manager) SuspendOffline() (outcomes []Outcome) {
 	m.directing.Lock()
 	defer m.directing.Unlock()
 	for _, partition := range m.all() {
 		if err := m.Store.CheckOnline(partition.ID(), false); err != nil {
 			outcomes = append(outcomes, Outcome{m.suspend(partition.ID()), err})
+			if m.isAssigned(partition.ID()) {
+				m.noteAnswer(partition.ID(), err)
+			}
 		}
 	}
 	return outcomes
@@ -159,37 +158,6 @@ func (m *Manager) suspend(id meta.PartitionID) *Partition {
 	return partition
 }
 
-// host returns the partition, on the log that is on disk if that belongs to the same topic, else on a new one.
-func (m *Manager) host(directive Directive) (*Partition, error) {
-	id, topicID := directive.ID, directive.TopicID
-	log := m.Store.Log(id)
-	if log != nil {
-		if reason, foreign := directive.disowns(log); foreign {
-			m.evict(id)
-			if err := m.Store.SetAside(id, storage.AsideDisplaced, reason); err != nil {
-				return nil, err
-			}
-			log = nil
-		}
-	}
-	var err error
-	if log == nil {
-		log, err = m.Store.Create(id, topicID)
-	} else if log.TopicID().IsZero() && !topicID.IsZero() {
-		err = log.AssignTopicID(topicID)
-	}
-	if err != nil {
-		return nil, err
-	}
-
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	if m.partitions[id] == nil {
-		m.partitions[id] = newPartition(m, log)
-	}
-	return m.partitions[id], nil
-}
-
 func (m *Manager) dismiss(dismissal Dismissal) (*Partition, error) {
 	partition := m.hosted(dismissal.ID)
 	if partition != nil {
@@ -197,6 +165,7 @@ func (m *Manager) dismiss(dismissal Dismissal) (*Partition, error) {
 			return partition, err
 		}
 	}
+	m.unassign(dismissal.ID)
 	if !dismissal.Delete || m.Store.Log(dismissal.ID) == nil {
 		return partition, nil
 	}

@@ -2,6 +2,7 @@ package replica
 
 import (
 	"errors"
+	"fmt"
 	"slices"
 
 	"klamm/daemon/internal/meta"
@@ -132,12 +133,16 @@ func (p *Partition) Realign(asked Tail, leaderStart, leaderEnd meta.Offset) erro
 }
 
 func (p *Partition) truncate(end meta.Offset) error {
-	if committed := p.log.HighWatermark(); end < committed {
-		p.manager.Log.Warn("dropping committed records that the leader lacks, as follows an unclean election",
+	p.mu.Lock()
+	keep, leader := p.keepCuts, p.state.Leader
+	p.mu.Unlock()
+	// The high watermark here may trail what was committed, so the controller's word counts too.
+	if committed := p.log.HighWatermark(); end < committed || keep && end < p.log.EndOffset() {
+		p.manager.Log.Warn("setting aside records that the leader lacks, and that may have been committed",
 			"partition", p.ID(), "from", end, "committed", committed, "end", p.log.EndOffset())
-	} else {
-		p.manager.Log.Info("dropping uncommitted records that the leader lacks", "partition", p.ID(), "from", end, "end", p.log.EndOffset())
+		return p.log.TruncateKeeping(end, fmt.Sprintf("broker %d became the leader without the records from offset %d on", leader, end))
 	}
+	p.manager.Log.Info("dropping uncommitted records that the leader lacks", "partition", p.ID(), "from", end, "end", p.log.EndOffset())
 	return p.log.TruncateTo(end)
 }
 

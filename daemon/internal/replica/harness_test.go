@@ -2,6 +2,7 @@ package replica
 
 import (
 	"context"
+	"errors"
 	"log/slog"
 	"maps"
 	"slices"
@@ -60,7 +61,7 @@ func newTrio(t testing.TB, settings map[string]string) *trio {
 		n := &node{t: t, disk: vfs.NewMemory()}
 		live, log := config.NewLive(must(config.Parse(properties))), slog.New(slog.DiscardHandler)
 		store := must(storage.Open(storage.Options{FS: n.disk, Settings: live, Log: log}))
-		if err := store.Load(t.Context()); err != nil {
+		if err := errors.Join(store.Load(t.Context()), store.AllLogsAccountedFor()); err != nil {
 			t.Fatal(err)
 		}
 		n.Manager = NewManager(Options{Self: meta.BrokerID(id), Store: store, Settings: live, View: view, Controller: n, Log: log})
@@ -84,7 +85,12 @@ func (c *trio) elect(leader meta.BrokerID, isr []meta.BrokerID, told ...int) {
 }
 
 func (n *node) direct(topicID meta.TopicID, state meta.Leadership) error {
-	return n.Assume([]Directive{{orders, topicID, meta.Assignment{Replicas: ids(0, 1, 2)}, state, false}})[0].Err
+	return n.apply(Directive{TopicID: topicID, Leadership: state})
+}
+
+func (n *node) apply(directive Directive) error {
+	directive.ID, directive.Assignment = orders, meta.Assignment{Replicas: ids(0, 1, 2)}
+	return n.Assume([]Directive{directive})[0].Err
 }
 
 func ids(ids ...meta.BrokerID) []meta.BrokerID { return ids }

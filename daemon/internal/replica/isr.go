@@ -65,7 +65,7 @@ func (p *Partition) pendingProposal() *proposal {
 }
 
 // accepted takes the controller's answer to a proposal. It returns the ISR that it replaces, or nil if it is old news.
-func (p *Partition) accepted(made *proposal, isr []meta.BrokerID, epoch meta.PartitionEpoch) []meta.BrokerID {
+func (p *Partition) accepted(made *proposal, isr, elr []meta.BrokerID, epoch meta.PartitionEpoch) []meta.BrokerID {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if p.tenure == nil || p.tenure.proposal != made {
@@ -73,7 +73,7 @@ func (p *Partition) accepted(made *proposal, isr []meta.BrokerID, epoch meta.Par
 	}
 	before := p.state.ISR
 	p.tenure.proposal = nil
-	p.learnISR(isr, epoch)
+	p.learnISR(isr, elr, epoch)
 	return before
 }
 
@@ -94,11 +94,11 @@ func (p *Partition) refused(made *proposal, now time.Time) {
 }
 
 // learnISR takes a state that the controller committed within the current leader epoch.
-func (p *Partition) learnISR(isr []meta.BrokerID, epoch meta.PartitionEpoch) {
+func (p *Partition) learnISR(isr, elr []meta.BrokerID, epoch meta.PartitionEpoch) {
 	if epoch <= p.state.PartitionEpoch {
 		return
 	}
-	p.state.ISR, p.state.PartitionEpoch = isr, epoch
+	p.state.ISR, p.elr, p.state.PartitionEpoch = isr, elr, epoch
 	if p.tenure != nil {
 		p.tenure.proposal = nil // it names an older partition epoch, so it can no longer be committed
 		p.advanceHighWatermark(time.Now())

@@ -46,6 +46,11 @@ type Manager struct {
 	directing              sync.Mutex   // one of the controller's requests at a time
 	mu                     sync.RWMutex
 	partitions             map[meta.PartitionID]*Partition
+	// assigned is the partitions that the controller has named and not taken away since, each with
+	// the fault that its last role met, if any. One may have no log, and so no place in partitions.
+	assigned map[meta.PartitionID]*FaultError
+	recopies map[meta.PartitionID]int // how often a failed log has been replaced
+	absent   map[string]bool          // topics whose logs may be on a disk that was not mounted at the start
 
 	reviewing   sync.Mutex // one Review at a time, so that each sees all that is unsettled
 	unsettledMu sync.Mutex
@@ -59,6 +64,9 @@ func NewManager(options Options) *Manager {
 		FollowerThrottle: newThrottle(func() int64 { return options.Settings.Broker().FollowerThrottledRate }),
 		leaderThrottle:   newThrottle(func() int64 { return options.Settings.Broker().LeaderThrottledRate }),
 		partitions:       map[meta.PartitionID]*Partition{},
+		assigned:         map[meta.PartitionID]*FaultError{},
+		recopies:         map[meta.PartitionID]int{},
+		absent:           map[string]bool{},
 	}
 	m.proposer = newProposer(m)
 	m.SetBrokerEpoch(meta.NoBrokerEpoch)

@@ -24,7 +24,12 @@ type Partition struct {
 	mu         sync.Mutex // never held across I/O
 	assignment meta.Assignment
 	state      meta.Leadership // the latest that the controller is known to have committed
-	tenure     *tenure         // nil unless leading
+	elr        []meta.BrokerID // as of state; while there is one, nothing is committed
+	keepCuts   bool            // Directive.KeepTruncated
+	// restored holds from when a log turns up that the partition's state knows nothing of, until a role comes above epochFloor.
+	restored   bool
+	epochFloor meta.LeaderEpoch
+	tenure     *tenure // nil unless leading
 	following  bool
 	reviewDue  bool // it is among the manager's unsettled
 	retired    bool // the log is gone; a successor may have taken the name
@@ -46,10 +51,11 @@ func (p *Partition) ID() meta.PartitionID { return p.log.ID() }
 // TopicID is zero in a cluster whose controller assigns none.
 func (p *Partition) TopicID() meta.TopicID { return p.log.TopicID() }
 
-func (p *Partition) assume(assignment meta.Assignment, state meta.Leadership) error {
+func (p *Partition) assume(directive Directive) error {
+	state := directive.Leadership
 	p.appending.Lock()
 	defer p.appending.Unlock()
-	if settled, err := p.amend(assignment, state); settled {
+	if settled, err := p.amend(directive); settled {
 		return err
 	}
 
@@ -63,7 +69,7 @@ func (p *Partition) assume(assignment meta.Assignment, state meta.Leadership) er
 
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	p.assignment, p.state = assignment, state
+	p.assignment, p.state, p.elr, p.keepCuts = directive.Assignment, state, directive.ELR, directive.KeepTruncated
 	p.following = !leads && state.Leader != meta.NoBroker
 	if leads && err == nil {
 		p.lead(epochStart, time.Now())
@@ -75,17 +81,25 @@ func (p *Partition) assume(assignment meta.Assignment, state meta.Leadership) er
 }
 
 // amend settles a directive that does not begin a new role: a stale one, or news within the current epoch.
-func (p *Partition) amend(assignment meta.Assignment, state meta.Leadership) (settled bool, err error) {
+func (p *Partition) amend(directive Directive) (settled bool, err error) {
+	assignment, state := directive.Assignment, directive.Leadership
 	p.mu.Lock()
 	defer p.mu.Unlock()
+	idle := p.tenure == nil && !p.following
+	if directive.isFirst() && idle && (p.log.EndOffset() > 0 || p.state.LeaderEpoch > 0) {
+		p.markRestored(state.LeaderEpoch) // the topic's znode has been put back, without its partitions' states
+	}
+	if p.restored = p.restored && state.LeaderEpoch <= p.epochFloor; p.restored {
+		return true, &FaultError{Fault: meta.LogRestored, Epoch: p.epochFloor, cause: meta.Refuse(kerr.StaleControllerEpoch,
+			"The log is older than the partition's state, and waits for the controller to compare it with the other replicas'.")}
+	}
 	if state.LeaderEpoch < p.state.LeaderEpoch {
-		return true, meta.Refuse(kerr.StaleControllerEpoch, "Leader epoch %d is older than %d.", state.LeaderEpoch, p.state.LeaderEpoch)
+		return true, &FaultError{Fault: meta.StaleEpoch, Epoch: p.state.LeaderEpoch, cause: meta.Refuse(kerr.StaleControllerEpoch,
+			"Leader epoch %d is older than %d, which this broker has been given before.", state.LeaderEpoch, p.state.LeaderEpoch)}
 	}
 	if written := p.log.LatestEpoch(); state.LeaderEpoch < written {
-		return true, meta.Refuse(kerr.StaleControllerEpoch, "Leader epoch %d is older than the log's %d. If ZooKeeper was restored from a backup, "+
-			"raise leader_epoch in the partition's state znode above that and delete /controller.", state.LeaderEpoch, written)
+		return true, olderThanLog(state.LeaderEpoch, written)
 	}
-	idle := p.tenure == nil && !p.following
 	if state.LeaderEpoch > p.state.LeaderEpoch || state.Leader != p.state.Leader || idle {
 		return false, nil
 	}
@@ -93,8 +107,16 @@ func (p *Partition) amend(assignment meta.Assignment, state meta.Leadership) (se
 	if p.tenure != nil {
 		p.tenure.track(assignment.Replicas, p.manager.Self)
 	}
-	p.learnISR(state.ISR, state.PartitionEpoch)
+	if state.PartitionEpoch == p.state.PartitionEpoch {
+		p.elr = directive.ELR // Kafka's controller, if it has taken over, keeps none
+	}
+	p.learnISR(state.ISR, directive.ELR, state.PartitionEpoch)
 	return true, nil
+}
+
+// markRestored has the partition refuse roles up to the given epoch, and up to any that its log has seen. The caller holds mu.
+func (p *Partition) markRestored(epoch meta.LeaderEpoch) {
+	p.restored, p.epochFloor = true, max(epoch, p.state.LeaderEpoch, p.log.LatestEpoch())
 }
 
 // stop leaves the partition with no role, unless the order is older than the one that gave it one.

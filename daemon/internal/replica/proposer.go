@@ -12,6 +12,7 @@ import (
 
 	"klamm/daemon/internal/meta"
 	"klamm/daemon/internal/routine"
+	"klamm/daemon/internal/wire"
 )
 
 const (
@@ -168,7 +169,8 @@ func (s *proposer) settle(motion motion, verdict kmsg.AlterPartitionResponseTopi
 	err := kerr.ErrorForCode(verdict.ErrorCode)
 	switch {
 	case err == nil && meta.LeaderEpoch(verdict.LeaderEpoch) == motion.proposal.leaderEpoch:
-		return motion.partition.accepted(motion.proposal, meta.BrokerIDs(verdict.ISR), meta.PartitionEpoch(verdict.PartitionEpoch))
+		elr, _ := wire.TagELR.Get(&verdict.UnknownTags)
+		return motion.partition.accepted(motion.proposal, meta.BrokerIDs(verdict.ISR), meta.ConvertIDs[meta.BrokerID](elr), meta.PartitionEpoch(verdict.PartitionEpoch))
 	case errors.Is(err, kerr.IneligibleReplica), errors.Is(err, kerr.OperationNotAttempted):
 		motion.partition.refused(motion.proposal, time.Now())
 	}

@@ -15,7 +15,8 @@ import (
 func (c *trio) leadAlone(count int32) (partitions []*Partition) {
 	for index := range count {
 		outcome := c.brokers[0].Assume([]Directive{{
-			meta.PartitionID{Topic: orders.Topic, Index: index}, ordersID, meta.Assignment{Replicas: ids(0)}, meta.Leadership{ISR: ids(0)}, true,
+			ID: meta.PartitionID{Topic: orders.Topic, Index: index}, TopicID: ordersID, New: true,
+			Assignment: meta.Assignment{Replicas: ids(0)}, Leadership: meta.Leadership{ISR: ids(0)},
 		}})[0]
 		partitions = append(partitions, must(outcome.Partition, outcome.Err))
 	}

@@ -347,7 +347,7 @@ func TestARecreatedTopicStartsEmptyAndTheOldDataIsKept(t *testing.T) {
 	c.elect(0, ids(0))
 	n := c.brokers[0]
 	n.write(AcksAll, "precious")
-	wantError(t, n.direct(meta.TopicID{2}, meta.Leadership{ISR: ids(0)}), nil)
+	wantError(t, n.apply(Directive{TopicID: meta.TopicID{2}, Leadership: meta.Leadership{ISR: ids(0)}, New: true}), nil)
 	if got := n.contents(); len(got) > 0 {
 		t.Fatalf("the new topic serves %v", got)
 	}
@@ -406,12 +406,12 @@ func TestStartingAMoveDoesNotFreezeTheHighWatermark(t *testing.T) {
 }
 
 func TestALeftoverLogWithNoTopicIDIsAdoptedOnlyIfItsEpochsFit(t *testing.T) {
-	for epoch, want := range map[meta.LeaderEpoch]int{6: 0, 7: 1} {
+	for epoch, want := range map[meta.LeaderEpoch]error{6: kerr.StaleControllerEpoch, 7: nil} {
 		n := newTrio(t, nil).brokers[0]
 		wantError(t, n.direct(meta.TopicID{}, meta.Leadership{LeaderEpoch: 7, ISR: ids(0)}), nil)
 		n.write(AcksAll, "old")
-		wantError(t, n.direct(ordersID, meta.Leadership{LeaderEpoch: epoch, ISR: ids(0)}), nil)
-		if got := n.contents(); len(got) != want || n.partition().TopicID() != ordersID {
+		wantError(t, n.direct(ordersID, meta.Leadership{LeaderEpoch: epoch, ISR: ids(0)}), want)
+		if got := n.contents(); len(got) != 1 || (n.partition().TopicID() == ordersID) != (want == nil) {
 			t.Errorf("at epoch %d the topic serves %v", epoch, got)
 		}
 	}

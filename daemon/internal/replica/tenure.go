@@ -97,7 +97,8 @@ func (p *Partition) advanceHighWatermark(now time.Time) {
 	committed, next := p.log.HighWatermark(), p.log.EndOffset()
 	// Below min ISR nothing is committed, so a replica that left on the way down still holds all that is.
 	// Replicas that are being added do not count, or a move would hide a small topic's writes while it lasts.
-	if next <= committed || len(p.state.ISR) < min(p.settings().MinISR, len(p.assignment.Replicas)-len(p.assignment.Adding)) {
+	// The ELR says the same, and holds until the controller too has heard of a lower min ISR.
+	if next <= committed || len(p.elr) > 0 || len(p.state.ISR) < min(p.settings().MinISR, len(p.assignment.Replicas)-len(p.assignment.Adding)) {
 		return
 	}
 	for _, f := range p.tenure.followers {

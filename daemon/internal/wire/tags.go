@@ -10,6 +10,22 @@ import (
 // Each holds a list of 64-bit integers. Brokers of different releases must agree, so never renumber them.
 type Tag uint32
 
+// The tags in the controller's requests and their answers.
+const (
+	// TagELR, on a partition in LeaderAndIsr or in the answer to AlterPartition, lists its eligible leader replicas.
+	TagELR Tag = 10000
+	// TagKeepTruncated, on a partition in LeaderAndIsr, has followers set aside whatever they cut.
+	TagKeepTruncated Tag = 10001
+	// TagReplicaFault, on a partition in the answer to LeaderAndIsr, holds a meta.ReplicaFault and a leader epoch.
+	TagReplicaFault Tag = 10002
+	// TagLogReport, on ListOffsets, asks about logs whether or not they are served. On a partition
+	// in the answer it holds the high watermark and the two halves of the topic id.
+	TagLogReport Tag = 10003
+	// TagFaultReports, on DescribeLogDirs, asks what is wrong with the broker's replicas. In the answer it holds
+	// not integers but a JSON list of meta.FaultReport.
+	TagFaultReports Tag = 10004
+)
+
 // Set adds the field.
 func (t Tag) Set(tags *kmsg.Tags, values ...int64) { tags.Set(uint32(t), t.Encode(values...)) }
 
@@ -19,6 +35,16 @@ func (Tag) Encode(values ...int64) (data []byte) {
 		data = kbin.AppendInt64(data, value)
 	}
 	return data
+}
+
+// Bytes returns the field's contents, or nil.
+func (t Tag) Bytes(tags *kmsg.Tags) (contents []byte) {
+	tags.Each(func(tag uint32, data []byte) {
+		if tag == uint32(t) {
+			contents = data
+		}
+	})
+	return contents
 }
 
 // Get reads the field. A Kafka broker or an earlier Klamm sends none.

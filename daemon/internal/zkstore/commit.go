@@ -73,7 +73,8 @@ func Replace(path string, read Node, data []byte) Op {
 	return Create(path, data)
 }
 
-func (s *Session) sizeBytes(ops []Op) int {
+// SizeBytes is how much of a request the operations take.
+func (s *Session) SizeBytes(ops []Op) int {
 	total := 0
 	for _, op := range ops {
 		total += opOverheadBytes + len(s.chroot) + len(op.path) + len(op.data)
@@ -116,7 +117,7 @@ func (s *Session) Commit(ctx context.Context, ops ...Op) error {
 }
 
 func (s *Session) checkSize(ops []Op) error {
-	if s.sizeBytes(ops) <= requestBytesMax {
+	if s.SizeBytes(ops) <= requestBytesMax {
 		return nil
 	}
 	largest := slices.MaxFunc(ops, func(a, b Op) int { return len(a.data) - len(b.data) })

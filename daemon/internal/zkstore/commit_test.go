@@ -123,8 +123,8 @@ func TestBatchesKeepGroupsWholeAndWithinLimits(t *testing.T) {
 		for _, batch := range session.batch(guard, groups) {
 			equal(t, batch[0], guard)
 			equal(t, (len(batch)-1)%3, 0)
-			if len(batch) > batchOpsMax || session.sizeBytes(batch) > batchBytesMax {
-				t.Fatalf("a batch has %d operations and %d bytes", len(batch), session.sizeBytes(batch))
+			if len(batch) > batchOpsMax || session.SizeBytes(batch) > batchBytesMax {
+				t.Fatalf("a batch has %d operations and %d bytes", len(batch), session.SizeBytes(batch))
 			}
 			total += len(batch) - 1
 		}

@@ -98,10 +98,10 @@ func (s *Session) batch(guard Op, groups [][]Op) [][]Op {
 		if len(group) == 0 {
 			continue
 		}
-		groupBytes := s.sizeBytes(group)
+		groupBytes := s.SizeBytes(group)
 		if len(batches) == 0 || len(batches[len(batches)-1])+len(group) > batchOpsMax || sizeBytes+groupBytes > batchBytesMax {
 			batches = append(batches, []Op{guard})
-			sizeBytes = s.sizeBytes([]Op{guard})
+			sizeBytes = s.SizeBytes([]Op{guard})
 		}
 		batches[len(batches)-1] = append(batches[len(batches)-1], group...)
 		sizeBytes += groupBytes

@@ -36,9 +36,11 @@ type (
 	}
 	successionJSON struct {
 		versionJSON
-		PartitionEpoch meta.PartitionEpoch `json:"partition_epoch"`
-		Heirs          []meta.BrokerID     `json:"heirs,omitempty"`
-		Doubted        []meta.BrokerID     `json:"doubted,omitempty"`
+		PartitionEpoch meta.PartitionEpoch      `json:"partition_epoch"`
+		Heirs          []meta.BrokerID          `json:"heirs,omitempty"`
+		Doubted        []meta.BrokerID          `json:"doubted,omitempty"`
+		ELR            map[meta.BrokerID]string `json:"elr,omitempty"`
+		KeepTruncated  bool                     `json:"keep_truncated,omitempty"`
 	}
 )
 
@@ -121,7 +123,7 @@ func SuccessionPath(topic meta.TopicID, index int32) string {
 // EncodeSuccession writes the data of a SuccessionPath. It holds only for that version
 // of the state znode, so whatever a Kafka controller has written since outdates it.
 func EncodeSuccession(succession meta.Succession, epoch meta.PartitionEpoch) []byte {
-	return encode(successionJSON{versionJSON{safetyFormat}, epoch, succession.Heirs, succession.Doubted})
+	return encode(successionJSON{versionJSON{safetyFormat}, epoch, succession.Heirs, succession.Doubted, succession.ELR, succession.KeepTruncated})
 }
 
 // DecodeSuccession reads a SuccessionPath, which says nothing unless it was written with the given state.
@@ -130,7 +132,7 @@ func DecodeSuccession(data []byte, epoch meta.PartitionEpoch) (meta.Succession, 
 	if err := decodeSafety("succession", data, &document); err != nil || document.PartitionEpoch != epoch {
 		return meta.Succession{}, err
 	}
-	return meta.Succession{Heirs: document.Heirs, Doubted: document.Doubted}, nil
+	return meta.Succession{Heirs: document.Heirs, Doubted: document.Doubted, ELR: document.ELR, KeepTruncated: document.KeepTruncated}, nil
 }
 
 // Successions reads the data of every SuccessionsPath and SuccessionPath, by path.

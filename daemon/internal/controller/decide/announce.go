@@ -61,8 +61,8 @@ func (s *State) announce() {
 		if p.topic.deleting || onlyNewcomers {
 			continue
 		}
-		metadata = append(metadata, p.PartitionState)
-		if p.news >= roleNews && p.born() {
+		metadata = append(metadata, p.published())
+		if p.news >= roleNews && p.hasRoles() {
 			for _, id := range p.Replicas {
 				if s.brokers[id].live {
 					roles[id] = append(roles[id], p.role(id))
@@ -83,7 +83,7 @@ func (s *State) announce() {
 		b := s.brokers[to.ID]
 		message := Message{
 			To: to, Brokers: s.registered, BrokersChanged: u.brokersChanged,
-			Roles: roles[to.ID], Metadata: metadata,
+			Roles: roles[to.ID], Metadata: metadata, IDQueries: s.idQueries(b),
 			// A replica that was dropped and added again keeps its log.
 			Stops: slices.DeleteFunc(u.stops[to.ID], func(stop Stop) bool { return stop.Delete && b.owed[stop.Partition] != stop }),
 		}
@@ -105,10 +105,10 @@ func (s *State) FullMessage(id meta.BrokerID) Message {
 }
 
 func (s *State) fullMessage(b *broker, metadata []*PartitionState) Message {
-	message := Message{To: b.Broker, Full: true, Brokers: s.registered, BrokersChanged: true, Metadata: metadata}
+	message := Message{To: b.Broker, Full: true, Brokers: s.registered, BrokersChanged: true, Metadata: metadata, IDQueries: s.idQueries(b)}
 	message.Roles = make([]Role, 0, len(b.hosted))
 	for _, p := range b.hosted {
-		if p.born() {
+		if p.hasRoles() {
 			message.Roles = append(message.Roles, p.role(b.ID))
 		}
 	}
@@ -126,9 +126,9 @@ func (s *State) allMetadata() []*PartitionState {
 	for _, name := range s.Topics() {
 		for _, p := range s.topics[name].partitions {
 			if p.topic.deleting {
-				metadata = append(metadata, p.tombstone())
+				metadata = append(metadata, p.tombstone(meta.EpochOfDeletion))
 			} else {
-				metadata = append(metadata, p.PartitionState)
+				metadata = append(metadata, p.published())
 			}
 		}
 	}
@@ -150,12 +150,15 @@ func (b *broker) pauses(roles []Role) []Stop {
 	return stops
 }
 
+func (p *partition) hasRoles() bool { return p.born() && p.topic.idQuery == nil }
+
 func (p *partition) role(id meta.BrokerID) Role {
 	return Role{p.PartitionState, p.news == birthNews || slices.Contains(p.Adding, id) && !slices.Contains(p.ISR, id)}
 }
 
-func (p *partition) tombstone() *PartitionState {
-	state := *p.PartitionState
-	state.Leader, state.LeaderEpoch = meta.LeaderOfDeleted, meta.EpochOfDeletion
+// tombstone takes the partition out of the metadata. Only with EpochOfDeletion do its group offsets go too.
+func (p *partition) tombstone(epoch meta.LeaderEpoch) *PartitionState {
+	state := *p.published()
+	state.Leader, state.LeaderEpoch = meta.LeaderOfDeleted, epoch
 	return &state
 }

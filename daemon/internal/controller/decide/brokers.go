@@ -27,7 +27,7 @@ func (s *State) BrokersChanged(registered []meta.Broker) {
 		switch {
 		case !b.live || b.Epoch != now.Epoch:
 			b.live, b.leaving = true, false
-			clear(b.failed)
+			clear(b.faults)
 			affected, started = append(affected, b), append(started, b.ID)
 		case b.Rack != now.Rack || !slices.Equal(b.Endpoints, now.Endpoints):
 			// Messages queued for its old address are lost.
@@ -42,6 +42,9 @@ func (s *State) BrokersChanged(registered []meta.Broker) {
 	restarted := func(id meta.BrokerID) bool { return slices.Contains(started, id) }
 	for _, p := range hostedByAny(affected) {
 		s.settle(p, restarted)
+	}
+	for _, t := range slices.Clone(s.unsureIDs) {
+		s.settleID(t) // it may have been waiting for a broker that has died
 	}
 }
 
@@ -102,18 +105,4 @@ func (s *State) Shutdown(id meta.BrokerID, epoch meta.BrokerEpoch) ([]meta.Parti
 		}
 	}
 	return remaining, nil
-}
-
-// ReplicasFailed takes in a broker's report that these replicas are on a
-// broken disk. They count as offline until it registers again.
-func (s *State) ReplicasFailed(id meta.BrokerID, epoch meta.BrokerEpoch, partitions []meta.PartitionID) {
-	if s.CheckBroker(id, epoch) != nil {
-		return
-	}
-	for _, failed := range partitions {
-		if p := s.partition(failed); p != nil && !p.topic.deleting && slices.Contains(p.Replicas, id) {
-			s.brokers[id].failed[p] = struct{}{}
-			s.settle(p, nobody)
-		}
-	}
 }

@@ -29,7 +29,7 @@ func (w *world) obey(words []string) {
 	switch command {
 	case "start", "restart": // BROKER...; a restart is so quick that the controller sees only a new epoch
 		for _, id := range w.ids(strings.Join(args, ",")) {
-			w.brokers[id] = &fakeBroker{Broker: meta.Broker{ID: id, Epoch: meta.BrokerEpoch(w.nextZxid()), Incarnation: w.incarnations[id]}}
+			w.brokers[id] = &fakeBroker{Broker: meta.Broker{ID: id, Epoch: meta.BrokerEpoch(w.nextZxid()), Incarnation: w.incarnations[id]}, faults: map[meta.PartitionID]meta.ReplicaFault{}}
 		}
 		w.tell(func(s *decide.State) { s.BrokersChanged(w.registered()) })
 	case "klamm", "power-cut": // BROKER...; gives them a new incarnation for their next start. Any others are Kafka's.
@@ -45,9 +45,9 @@ func (w *world) obey(words []string) {
 		}
 	case "min-isr": // COUNT
 		w.minISR = int(w.ids(args[0])[0])
-	case "log-ends": // BROKER EPOCH OFFSET; with a negative offset it does not answer
-		numbers := w.ids(strings.Join(args, ","))
-		w.logs[numbers[0]] = decide.LogEnd{LastEpoch: meta.LeaderEpoch(numbers[1]), Offset: meta.Offset(numbers[2])}
+	case "log-ends": // BROKER EPOCH OFFSET [HIGH-WATERMARK]; with a negative offset it does not answer
+		numbers := append(w.ids(strings.Join(args, ",")), 0)
+		w.logs[numbers[0]] = decide.LogEnd{LastEpoch: meta.LeaderEpoch(numbers[1]), Offset: meta.Offset(numbers[2]), HighWatermark: meta.Offset(numbers[3])}
 	case "late-answer": // PARTITION BROKER LEADER-EPOCH OFFSET
 		numbers := w.ids(strings.Join(args[1:], ","))
 		end := decide.LogEnd{Partition: w.partition(args[0]), LeaderEpoch: meta.LeaderEpoch(numbers[1]), Offset: meta.Offset(numbers[2])}
@@ -59,10 +59,24 @@ func (w *world) obey(words []string) {
 		w.tell(func(s *decide.State) { s.BrokersChanged(w.registered()) })
 	case "shutdown": // BROKER [stale]
 		w.shutdown(w.ids(args[0])[0], len(args) > 1)
-	case "disk-fails": // BROKER PARTITION
+	case "disk-fails", "disk-fills", "disk-recovers": // BROKER PARTITION
 		broker := w.brokers[w.ids(args[0])[0]]
-		broker.failed = append(broker.failed, w.partition(args[1]))
-		w.tell(func(s *decide.State) { s.ReplicasFailed(broker.ID, broker.Epoch, broker.failed) })
+		broker.faults[w.partition(args[1])] = map[string]meta.ReplicaFault{"disk-fails": meta.LogFailed, "disk-fills": meta.DiskFull}[command]
+		w.tell(func(s *decide.State) { s.DisksChanged(broker.ID) })
+	case "unmount": // BROKER PARTITION; from its next start
+		w.incarnations[w.ids(args[0])[0]] = strconv.FormatInt(w.nextZxid(), 10)
+		w.missing[w.replica(args)] = true
+	case "mount": // BROKER PARTITION; from its next start
+		w.incarnations[w.ids(args[0])[0]] = strconv.FormatInt(w.nextZxid(), 10)
+		delete(w.missing, w.replica(args))
+	case "old-log": // BROKER PARTITION EPOCH; it has records up to that leader epoch before it is given a role
+		w.oldLogs[w.replica(args)] = meta.LeaderEpoch(w.ids(args[2])[0])
+	case "log-id": // BROKER PARTITION N; its log has another topic id
+		w.logIDs[w.replica(args)] = meta.TopicID{2, byte(w.ids(args[2])[0])}
+	case "set-id": // TOPIC N
+		w.topics[args[0]].ID = meta.TopicID{2, byte(w.ids(args[1])[0])}
+		w.topics[args[0]].Version++
+		w.tell(func(s *decide.State) { s.TopicChanged(w.read(args[0])) })
 	case "create", "create-without-id": // TOPIC REPLICAS...
 		topic := &decide.Topic{Name: args[0], Created: w.nextZxid(), Assignments: w.assignments(args[1:])}
 		if command == "create" {
@@ -216,6 +230,10 @@ func (w *world) partition(text string) meta.PartitionID {
 	id, ok := meta.ParsePartitionID(text)
 	w.require(ok, "%q is not a partition", text)
 	return id
+}
+
+func (w *world) replica(args []string) replicaID {
+	return replicaID{w.ids(args[0])[0], w.partition(args[1])}
 }
 
 func (w *world) moves(args []string) []decide.Move {

@@ -38,13 +38,17 @@ type (
 		ID          meta.TopicID
 		Assignments []meta.Assignment
 		Version     int32
+		Deletions   []meta.ReplicaDeletion // of the replicas that it no longer has
 	}
+	// RemoveSuccessions removes what is stored under an id that a topic no longer has.
+	RemoveSuccessions struct{ ID meta.TopicID }
 	// RemoveTopic removes a topic's znodes, with its settings and the request to delete it last.
 	RemoveTopic struct {
 		Name string
 		ID   meta.TopicID
 		// Idle is the brokers whose only moves were this topic's, and which need a throttle no longer.
-		Idle []meta.BrokerID
+		Idle      []meta.BrokerID
+		Deletions []meta.ReplicaDeletion
 	}
 	// DismissDeletion removes a request to delete a topic, and nothing else.
 	DismissDeletion struct{ Name string }
@@ -67,15 +71,16 @@ type (
 	}
 )
 
-func (SaveLeadership) isWrite()  {}
-func (SaveIncarnation) isWrite() {}
-func (SaveTopic) isWrite()       {}
-func (RemoveTopic) isWrite()     {}
-func (DismissDeletion) isWrite() {}
-func (SavePlan) isWrite()        {}
-func (SaveJob) isWrite()         {}
-func (RemoveJob) isWrite()       {}
-func (SaveThrottles) isWrite()   {}
+func (SaveLeadership) isWrite()    {}
+func (SaveIncarnation) isWrite()   {}
+func (SaveTopic) isWrite()         {}
+func (RemoveSuccessions) isWrite() {}
+func (RemoveTopic) isWrite()       {}
+func (DismissDeletion) isWrite()   {}
+func (SavePlan) isWrite()          {}
+func (SaveJob) isWrite()           {}
+func (RemoveJob) isWrite()         {}
+func (SaveThrottles) isWrite()     {}
 
 // Reason says why a partition's state changed.
 type Reason string
@@ -88,6 +93,11 @@ const (
 	ReasonShutdown     Reason = "controlled shutdown"
 	ReasonFollowerLost Reason = "follower lost"
 	ReasonBestLog      Reason = "best log after a crash"
+	ReasonELR          Reason = "eligible leader replica"
+	ReasonRestored     Reason = "log restored"
+	ReasonTopicID      Reason = "topic id settled"
+	ReasonDiskFull     Reason = "disk full"
+	ReasonMinISR       Reason = "min ISR lowered"
 	ReasonUnclean      Reason = "unclean election"
 	ReasonPreferred    Reason = "preferred election"
 	ReasonRebalance    Reason = "automatic preferred election"
@@ -104,6 +114,7 @@ type Message struct {
 	Roles          []Role
 	Metadata       []*PartitionState
 	Stops          []Stop
+	IDQueries      []meta.PartitionID // by topic; answer with LogsIdentified
 }
 
 // Role tells a replica to lead or to follow.

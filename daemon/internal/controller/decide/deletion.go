@@ -38,18 +38,23 @@ func (s *State) DeletionsRequested(requests []Deletion) {
 // retire takes the topic out of service, with any move it is part of.
 func (s *State) retire(t *topic, deleteLogs bool) {
 	t.deleting = true
+	epoch := meta.NoLeaderEpoch
+	if deleteLogs {
+		epoch = meta.EpochOfDeletion
+	}
 	for _, p := range t.partitions {
 		s.unindex(p)
 		s.plan.remove(p.ID)
-		s.pending.tombstones = append(s.pending.tombstones, p.tombstone())
+		s.pending.tombstones = append(s.pending.tombstones, p.tombstone(epoch))
 		for _, id := range p.Replicas {
-			delete(s.brokers[id].failed, p)
+			delete(s.brokers[id].faults, p)
 			if !s.excused(id) {
 				s.stop(id, Stop{Partition: p.ID, TopicID: t.id, LeaderEpoch: meta.EpochOfDeletion, Delete: deleteLogs})
 				t.undeleted++
 			}
 		}
 	}
+	s.dropQuery(t)
 }
 
 // ReplicasDeleted takes in a broker's confirmation of the stops it was sent.
@@ -69,8 +74,8 @@ func (s *State) ReplicasDeleted(id meta.BrokerID, stops []Stop) {
 	}
 }
 
-// excused reports whether a deletion may finish without the broker. Back from the dead,
-// Klamm's tell an old topic's logs by their id and set them aside. Kafka's must be waited for.
+// excused reports whether a deletion may finish without the broker. When they return,
+// Klamm's find the deletion recorded, and know the topic's logs by their id. Kafka's must be waited for.
 func (s *State) excused(id meta.BrokerID) bool { return !s.brokers[id].live && s.isKlamm(id) }
 
 // excuse lets the deletions that waited for a broker finish, now that it has died.
@@ -83,9 +88,47 @@ func (s *State) excuse(b *broker) {
 
 func (s *State) removeIfGone(t *topic) {
 	if t.undeleted == 0 {
-		s.write(RemoveTopic{Name: t.name, ID: t.id, Idle: s.idleWithout(t)})
+		s.write(RemoveTopic{Name: t.name, ID: t.id, Idle: s.idleWithout(t), Deletions: s.deletionsOfTopic(t)})
 		s.forget(t)
 	}
+}
+
+// deletionsOfTopic makes a record for each Klamm broker that has had a replica. One that has
+// deleted its logs already needs it too, for the copies that it may have set aside.
+func (s *State) deletionsOfTopic(t *topic) (deletions []meta.ReplicaDeletion) {
+	holders := slices.Collect(maps.Keys(t.dropped))
+	for _, p := range t.partitions {
+		holders = append(holders, p.Replicas...)
+	}
+	slices.Sort(holders)
+	for _, id := range keep(slices.Compact(holders), s.isKlamm) {
+		deletions = append(deletions, meta.ReplicaDeletion{Broker: id, Topic: t.name, TopicID: t.id})
+	}
+	return deletions
+}
+
+// noteDropped has the drop of a replica recorded with the topic's next save. The order to
+// delete it is not enough: the broker may be away, and the next controller would not know of it.
+func (s *State) noteDropped(p *partition, id meta.BrokerID) {
+	t := p.topic
+	if !s.isKlamm(id) {
+		return
+	}
+	if t.dropped == nil {
+		t.dropped = map[meta.BrokerID]map[int32]meta.LeaderEpoch{}
+	}
+	if t.dropped[id] == nil {
+		t.dropped[id] = map[int32]meta.LeaderEpoch{}
+	}
+	t.dropped[id][p.ID.Index] = p.LeaderEpoch
+}
+
+func (t *topic) takeDropped() (deletions []meta.ReplicaDeletion) {
+	for _, id := range slices.Sorted(maps.Keys(t.dropped)) {
+		deletions = append(deletions, meta.ReplicaDeletion{Broker: id, Topic: t.name, TopicID: t.id, Moved: t.dropped[id]})
+	}
+	t.dropped = nil
+	return deletions
 }
 
 func (s *State) forget(t *topic) {

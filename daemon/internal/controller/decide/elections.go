@@ -32,6 +32,8 @@ func (s *State) ElectPreferred(id meta.PartitionID) error {
 		return meta.Refuse(kerr.ElectionNotNeeded, "Broker %d, the preferred replica, already leads %v.", preferred, id)
 	case !s.online(preferred, p):
 		return meta.Refuse(kerr.PreferredLeaderNotAvailable, "Broker %d, the preferred replica of %v, is offline.", preferred, id)
+	case s.fault(preferred, p) == meta.DiskFull:
+		return meta.Refuse(kerr.PreferredLeaderNotAvailable, "Broker %d, the preferred replica of %v, has a full disk.", preferred, id)
 	case !s.eligible(preferred, p):
 		return meta.Refuse(kerr.PreferredLeaderNotAvailable, "Broker %d, the preferred replica of %v, is shutting down.", preferred, id)
 	case !slices.Contains(p.ISR, preferred) || p.InDoubt():
@@ -42,7 +44,8 @@ func (s *State) ElectPreferred(id meta.PartitionID) error {
 	}
 }
 
-// ElectUnclean gives a partition with no leader its first live replica, whatever the topic's settings say.
+// ElectUnclean gives a partition with no leader the best live replica, whatever the topic's settings say.
+// If every live replica has lost its log, the partition starts again empty. No setting does that by itself.
 func (s *State) ElectUnclean(id meta.PartitionID) error {
 	p, err := s.electable(id)
 	switch {
@@ -52,10 +55,18 @@ func (s *State) ElectUnclean(id meta.PartitionID) error {
 		return meta.Refuse(kerr.ElectionNotNeeded, "Broker %d already leads %v.", p.Leader, id)
 	case s.awaitsWitnesses(p):
 		return meta.Refuse(kerr.EligibleLeadersNotAvailable, "The replicas of %v are comparing their logs, and the best will lead; ask again in a few seconds if none does.", id)
-	case !s.stranded(p):
+	case s.stranded(p):
+		s.electUnclean(p)
+		return nil
+	}
+	logless := keep(p.Replicas, func(id meta.BrokerID) bool { return s.fault(id, p) == meta.LogMissing && !s.brokers[id].leaving })
+	if len(logless) == 0 {
 		return meta.Refuse(kerr.EligibleLeadersNotAvailable, "No replica of %v is alive; start one of brokers %v.", id, p.Replicas)
 	}
-	s.electUnclean(p)
+	delete(s.brokers[logless[0]].faults, p)
+	s.lead(p, logless[0], logless[:1], ReasonUnclean)
+	s.report(p, birthNews)
+	s.settle(p, nobody)
 	return nil
 }
 
@@ -85,7 +96,11 @@ func (s *State) Stranded() []string {
 
 func (s *State) electUnclean(p *partition) {
 	known := p.lastKnown()
-	leader := prefer(s.eligibleReplicas(p), func(id meta.BrokerID) bool { return slices.Contains(known, id) })[0]
+	candidates := prefer(s.eligibleReplicas(p), func(id meta.BrokerID) bool { return slices.Contains(known, id) })
+	leader := candidates[0]
+	if heard := s.heard(p, candidates); len(heard) > 0 {
+		leader = p.longestLog(heard)
+	}
 	s.lead(p, leader, []meta.BrokerID{leader}, ReasonUnclean)
 	s.settle(p, nobody)
 }

@@ -31,7 +31,8 @@ func (w *world) checkTransition(before decide.SavedState, write decide.SaveLeade
 	}
 	w.require(write.PartitionEpoch == before.PartitionEpoch+1, "%v: version %d follows %d", write.ID, write.PartitionEpoch, before.PartitionEpoch)
 	sameEpoch := write.Reason == decide.ReasonProposal && write.Leader == before.Leader && write.LeaderEpoch == before.LeaderEpoch
-	w.require(sameEpoch || write.LeaderEpoch == before.LeaderEpoch+1, "%v: leader epoch %d follows %d", write.ID, write.LeaderEpoch, before.LeaderEpoch)
+	jumps := write.Reason == decide.ReasonRestored && write.LeaderEpoch > before.LeaderEpoch
+	w.require(sameEpoch || jumps || write.LeaderEpoch == before.LeaderEpoch+1, "%v: leader epoch %d follows %d", write.ID, write.LeaderEpoch, before.LeaderEpoch)
 	if leader := w.brokers[write.Leader]; leader != nil && !w.born[write.ID] && len(before.ISR)+len(before.Heirs) > 1 && write.Reason != decide.ReasonUnclean {
 		lost := w.known[leader.ID] != "" && w.known[leader.ID] != leader.Incarnation
 		w.require(!lost, "%v: broker %d leads straight after a power cut", write.ID, leader.ID)
@@ -39,7 +40,9 @@ func (w *world) checkTransition(before decide.SavedState, write decide.SaveLeade
 	switch write.Reason {
 	case decide.ReasonProposal:
 	case decide.ReasonBestLog:
-		w.require(within(write.ISR, slices.Concat(before.ISR, before.Heirs)), "%v: the best log is not among the last known", write.ID)
+		w.require(within(write.ISR, slices.Concat(before.ISR, before.Heirs)) || w.logs[write.Leader].Offset > 0, "%v: the best log is not among the last known", write.ID)
+	case decide.ReasonELR:
+		w.require(before.ELR[write.Leader] == w.brokers[write.Leader].Incarnation, "%v: broker %d is not eligible", write.ID, write.Leader)
 	case decide.ReasonUnclean:
 		w.require(before.Leader == meta.NoBroker, "%v: an unclean election replaced a leader", write.ID)
 	default:
@@ -83,9 +86,13 @@ func (w *world) checkSettled() {
 		if w.doomed(name) || !w.state.Knows(meta.PartitionID{Topic: name}) {
 			continue
 		}
-		w.require(!topic.ID.IsZero(), "%s has no id", name)
+		w.require(!topic.ID.IsZero() || len(topic.States) > 0, "%s is new and has no id", name)
 		for index, assignment := range topic.Assignments {
-			w.checkPartition(meta.PartitionID{Topic: name, Index: int32(index)}, assignment)
+			if id := (meta.PartitionID{Topic: name, Index: int32(index)}); topic.ID.IsZero() {
+				w.checkUnserved(id)
+			} else {
+				w.checkPartition(id, assignment)
+			}
 			known++
 		}
 	}
@@ -97,20 +104,30 @@ func (w *world) checkSettled() {
 	}
 }
 
+// checkUnserved holds while a topic's id is in question.
+func (w *world) checkUnserved(id meta.PartitionID) {
+	for _, broker := range w.brokers {
+		heard := broker.metadata[id]
+		w.require(broker.roles[id] == nil && heard.Leader == meta.NoBroker && heard.TopicID.IsZero(), "broker %d serves %v under a guessed id", broker.ID, id)
+	}
+}
+
 func (w *world) checkPartition(id meta.PartitionID, assignment meta.Assignment) {
 	saved := w.saved(id)
 	if saved.Damaged {
 		return
 	}
-	var offline, leaving []meta.BrokerID
+	var offline, leaving, full []meta.BrokerID
 	for _, replica := range assignment.Replicas {
-		if broker := w.brokers[replica]; broker == nil || slices.Contains(broker.failed, id) {
+		if broker := w.brokers[replica]; broker == nil || broker.faults[id].Offline() {
 			offline = append(offline, replica)
 		} else if broker.leaving {
 			leaving = append(leaving, replica)
+		} else if broker.faults[id] == meta.DiskFull {
+			full = append(full, replica)
 		}
 	}
-	eligible := meta.Without(assignment.Replicas, slices.Concat(offline, leaving)...)
+	eligible := meta.Without(assignment.Replicas, slices.Concat(offline, leaving, full)...)
 	switch {
 	case saved.Written == 0:
 		w.require(len(eligible) == 0, "%v has a live replica, but no state", id)
@@ -121,14 +138,14 @@ func (w *world) checkPartition(id meta.PartitionID, assignment meta.Assignment) 
 		w.require(silent || !within(slices.Concat(saved.ISR, saved.Heirs), meta.Without(assignment.Replicas, offline...)), "%v has all its last known replicas, but no leader", id)
 		w.require(len(eligible) == 0 || !w.unclean[id.Topic], "%v has had no unclean election", id)
 	default:
-		w.require(within(saved.ISR, eligible) || within(saved.ISR, leaving), "%v: isr %v, of which only %v are fit", id, saved.ISR, eligible)
+		w.require(within(saved.ISR, eligible) || within(saved.ISR, leaving) || within(saved.ISR, full), "%v: isr %v, of which only %v are fit", id, saved.ISR, eligible)
 		w.require(!assignment.Moving() || !within(assignment.Target(), saved.ISR), "the move of %v could have finished", id)
 	}
 	for _, broker := range w.brokers {
 		heard := broker.metadata[id]
 		w.require(heard != nil && heard.PartitionEpoch == saved.PartitionEpoch && slices.Equal(heard.Replicas, assignment.Replicas) && slices.Equal(heard.Offline, offline),
 			"broker %d has stale metadata of %v: %+v", broker.ID, id, heard)
-		if role := broker.roles[id]; slices.Contains(eligible, broker.ID) || saved.Leader == broker.ID {
+		if role := broker.roles[id]; slices.Contains(eligible, broker.ID) || slices.Contains(full, broker.ID) || saved.Leader == broker.ID {
 			w.require(role != nil && role.LeaderEpoch == saved.LeaderEpoch && slices.Equal(role.Replicas, assignment.Replicas), "broker %d has a stale role for %v: %+v", broker.ID, id, role)
 		} else if !slices.Contains(offline, broker.ID) {
 			w.require(role == nil, "broker %d still serves %v", broker.ID, id)

@@ -29,37 +29,37 @@ func (s *State) TopicName(id meta.TopicID) (string, bool) {
 }
 
 // Propose changes an ISR as its leader asks, and returns the state to answer with.
-func (s *State) Propose(proposal Proposal) (meta.Leadership, error) {
+func (s *State) Propose(proposal Proposal) (*PartitionState, error) {
 	p, err := s.changeable(proposal.Partition)
 	switch {
 	case err != nil:
-		return meta.Leadership{}, err
+		return nil, err
 	case proposal.LeaderEpoch > p.LeaderEpoch || proposal.PartitionEpoch > p.PartitionEpoch:
-		return meta.Leadership{}, kerr.NotController // it has heard from a later one
+		return nil, kerr.NotController // it has heard from a later one
 	case proposal.LeaderEpoch < p.LeaderEpoch:
-		return meta.Leadership{}, kerr.FencedLeaderEpoch
+		return nil, kerr.FencedLeaderEpoch
 	case proposal.From != p.Leader:
-		return meta.Leadership{}, kerr.InvalidRequest
+		return nil, kerr.InvalidRequest
 	case slices.Equal(proposal.ISR, p.ISR) && proposal.Recovering == p.Recovering:
-		return p.Leadership, nil // a retry whose first answer was lost
+		return p.PartitionState, nil // a retry whose first answer was lost
 	case proposal.PartitionEpoch < p.PartitionEpoch:
-		return meta.Leadership{}, kerr.InvalidUpdateVersion
+		return nil, kerr.InvalidUpdateVersion
 	case proposal.Recovering && (len(proposal.ISR) > 1 || !p.Recovering),
 		!slices.Contains(proposal.ISR, p.Leader), hasDuplicate(proposal.ISR), !containsAll(p.Replicas, proposal.ISR):
-		return meta.Leadership{}, kerr.InvalidRequest
+		return nil, kerr.InvalidRequest
 	}
 	if !s.admits(p, proposal) {
 		if proposal.Legacy {
 			// Such a leader repeats a refused proposal, holding back its high watermark, until its epoch ends.
 			s.lead(p, p.Leader, p.ISR, ReasonProposal)
-			return meta.Leadership{}, kerr.OperationNotAttempted
+			return nil, kerr.OperationNotAttempted
 		}
-		return meta.Leadership{}, kerr.IneligibleReplica
+		return nil, kerr.IneligibleReplica
 	}
 	next := p.Leadership
 	next.ISR, next.Recovering = proposal.ISR, proposal.Recovering
 	s.saveLeadership(p, next, ReasonProposal)
-	accepted := p.Leadership
+	accepted := p.PartitionState
 	s.settle(p, nobody) // the newcomer may complete a move, or relieve a leaving leader
 	return accepted, nil
 }

@@ -29,6 +29,7 @@ func load(policy Policy, snapshot Snapshot, remembered map[meta.BrokerID]*broker
 		topics:     make(map[string]*topic, len(snapshot.Topics)),
 		topicsByID: make(map[meta.TopicID]*topic, len(snapshot.Topics)),
 		moving:     map[*partition]struct{}{},
+		withELR:    map[*partition]struct{}{},
 	}
 	for id, incarnation := range snapshot.Incarnations {
 		s.broker(id).known = incarnation

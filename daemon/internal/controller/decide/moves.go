@@ -115,7 +115,7 @@ func (s *State) canFinish(p *partition, target []meta.BrokerID) bool {
 }
 
 func (s *State) finishMove(p *partition) {
-	if !p.Moving() {
+	if !p.Moving() || p.topic.idQuery != nil {
 		return
 	}
 	if target := p.Target(); s.canFinish(p, target) {
@@ -140,7 +140,8 @@ func (s *State) assign(p *partition, next meta.Assignment) {
 	}
 	s.lead(p, leader, isr, ReasonMove)
 	for _, id := range dropped {
-		delete(s.brokers[id].failed, p)
+		delete(s.brokers[id].faults, p)
+		s.noteDropped(p, id)
 		s.stop(id, Stop{Partition: p.ID, TopicID: p.TopicID, LeaderEpoch: p.LeaderEpoch, Delete: true})
 	}
 }

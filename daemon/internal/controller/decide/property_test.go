@@ -91,6 +91,12 @@ func drawCommand(t *rapid.T, w *world) string {
 		fmt.Sprint("prefer ", id), fmt.Sprint("elect-unclean ", id), "rebalance 0", "allow-unclean " + name, "delete " + name,
 		"controller-elected", "controller-dies",
 	}
+	if w.brokers[broker] != nil && w.brokers[broker].Incarnation != "" && slices.Contains(topic.Assignments[id.Index].Replicas, broker) {
+		commands = append(commands, fmt.Sprint(rapid.SampledFrom([]string{"disk-fails", "disk-fills", "disk-recovers"}).Draw(t, "disk"), " ", broker, " ", id))
+	}
+	if w.state == nil {
+		commands = append(commands, "erase-id "+name)
+	}
 	options := rapid.SampledFrom([]string{"", "throttle:10", "throttle:20 bound:1", "bound:1 elect"}).Draw(t, "options")
 	commands = append(commands, fmt.Sprintf("job %v=%s %s", id, replicas, options), fmt.Sprintf("job %v=%s %s", id, replicas, options))
 	for _, active := range w.activeJobs() {

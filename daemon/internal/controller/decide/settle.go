@@ -17,7 +17,7 @@ func (s *State) settle(p *partition, restarted func(meta.BrokerID) bool) {
 	case p.born():
 		s.repair(p, restarted)
 		s.finishMove(p)
-	default:
+	case p.topic.idQuery == nil:
 		if isr := s.eligibleReplicas(p); len(isr) > 0 {
 			s.lead(p, isr[0], isr, ReasonNew)
 			s.report(p, birthNews)
@@ -43,10 +43,11 @@ func (s *State) repair(p *partition, restarted func(meta.BrokerID) bool) {
 		s.bereave(p, doubted)
 		return
 	}
-	// A restart may have cost the end of the log, and a leaving broker is about
-	// to fall behind. Either keeps its place only if nobody better is in sync.
+	// A restart may have cost the end of the log, and a broker that is leaving or has a full
+	// disk is about to fall behind. Each keeps its place only if nobody better is in sync.
 	isr = prefer(isr, func(id meta.BrokerID) bool { return !restarted(id) })
 	isr = prefer(isr, func(id meta.BrokerID) bool { return !s.brokers[id].leaving })
+	isr = prefer(isr, func(id meta.BrokerID) bool { return s.fault(id, p) != meta.DiskFull })
 
 	leader, reason := p.Leader, ReasonFollowerLost
 	switch {
@@ -56,8 +57,10 @@ func (s *State) repair(p *partition, restarted func(meta.BrokerID) bool) {
 		reason = ReasonLeaderLost
 	case restarted(leader) || slices.Contains(doubted, leader):
 		reason = ReasonRestart // a new epoch even if it leads on, so that followers check their logs against its own
-	case !slices.Contains(isr, leader):
+	case !slices.Contains(isr, leader) && s.brokers[leader].leaving:
 		reason = ReasonShutdown
+	case !slices.Contains(isr, leader):
+		reason = ReasonDiskFull
 	case slices.ContainsFunc(p.Replicas, s.mayHaveLost) && !s.policy.FetchesNameEpochs:
 		// A new epoch voids any proposal that vouches for the log it had before.
 	case len(isr) == len(p.ISR) && !slices.ContainsFunc(isr, restarted):
@@ -95,9 +98,10 @@ func (s *State) saveLeadership(p *partition, next meta.Leadership, reason Reason
 	former := p.Leader
 	next.PartitionEpoch++
 	next.ControllerEpoch = s.policy.Epoch
-	succession := s.succession(p, next)
+	succession := s.succession(p, next, reason)
 	state := p.edit()
 	state.Leadership, state.Succession = next, succession
+	s.indexELR(p)
 	s.write(SaveLeadership{PartitionState: p.PartitionState, FormerLeader: former, Reason: reason})
 	s.report(p, metadataNews)
 }
@@ -128,5 +132,5 @@ func (s *State) noteStranded(p *partition) {
 
 // stranded reports whether the partition has no leader, though a replica outside its ISR could be one.
 func (s *State) stranded(p *partition) bool {
-	return p.Leader == meta.NoBroker && p.born() && !p.topic.deleting && !s.awaitsWitnesses(p) && len(s.eligibleReplicas(p)) > 0
+	return p.Leader == meta.NoBroker && p.hasRoles() && !p.topic.deleting && !s.awaitsWitnesses(p) && len(s.eligibleReplicas(p)) > 0
 }

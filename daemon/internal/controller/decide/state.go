@@ -38,6 +38,8 @@ type State struct {
 	topicsByID map[meta.TopicID]*topic
 	moving     map[*partition]struct{}
 	hearings   []*partition // those whose witnesses have begun to answer
+	withELR    map[*partition]struct{}
+	unsureIDs  []*topic // those whose replicas are being asked for the topic id
 	plan       plan
 	jobs       jobs
 	pending    pending
@@ -46,10 +48,10 @@ type State struct {
 type broker struct {
 	meta.Broker
 	live    bool
-	known   string                  // the last incarnation that every partition was settled for
-	leaving bool                    // it has asked for a controlled shutdown
-	hosted  []*partition            // so that its death costs only what it holds
-	failed  map[*partition]struct{} // replicas on a broken disk
+	known   string       // the last incarnation that every partition was settled for
+	leaving bool         // it has asked for a controlled shutdown
+	hosted  []*partition // so that its death costs only what it holds
+	faults  map[*partition]meta.ReplicaFault
 	// owed is the deletions it has yet to confirm. They are repeated whenever it is told everything.
 	owed map[meta.PartitionID]Stop
 }
@@ -63,8 +65,11 @@ type topic struct {
 	sizeBytes  int
 	unsaved    bool
 	deleting   bool
-	inJob      bool // a job has named it, and sees to its throttles
-	undeleted  int  // replicas whose deletion is unconfirmed
+	inJob      bool     // a job has named it, and sees to its throttles
+	undeleted  int      // replicas whose deletion is unconfirmed
+	idQuery    *idQuery // nil unless the topic's id is in question
+	// dropped is the replicas that moves have dropped since the topic was last saved.
+	dropped map[meta.BrokerID]map[int32]meta.LeaderEpoch
 }
 
 type partition struct {
@@ -121,6 +126,8 @@ func (s *State) changeable(id meta.PartitionID) (*partition, error) {
 		return nil, meta.Refuse(kerr.UnknownTopicOrPartition, "Topic %s is being deleted.", id.Topic)
 	case p.damaged:
 		return nil, meta.Refuse(kerr.UnknownServerError, "The state znode of %v is unreadable; repair it, then delete /controller.", id)
+	case p.topic.idQuery != nil:
+		return nil, meta.Refuse(kerr.InconsistentTopicID, "The id of topic %s is not settled; klamm health says why.", id.Topic)
 	default:
 		return p, nil
 	}
@@ -129,7 +136,7 @@ func (s *State) changeable(id meta.PartitionID) (*partition, error) {
 func (s *State) broker(id meta.BrokerID) *broker {
 	b := s.brokers[id]
 	if b == nil {
-		b = &broker{Broker: meta.Broker{ID: id}, failed: map[*partition]struct{}{}, owed: map[meta.PartitionID]Stop{}}
+		b = &broker{Broker: meta.Broker{ID: id}, faults: map[*partition]meta.ReplicaFault{}, owed: map[meta.PartitionID]Stop{}}
 		s.brokers[id] = b
 	}
 	return b
@@ -138,16 +145,20 @@ func (s *State) broker(id meta.BrokerID) *broker {
 // online reports whether the broker is alive and could serve the partition.
 func (s *State) online(id meta.BrokerID, p *partition) bool {
 	b := s.brokers[id]
-	if b == nil || !b.live {
-		return false
+	return b != nil && b.live && !b.faults[p].Offline()
+}
+
+// fault is what the broker, if it is alive, last said of its replica.
+func (s *State) fault(id meta.BrokerID, p *partition) meta.ReplicaFault {
+	if b := s.brokers[id]; b != nil && b.live {
+		return b.faults[p]
 	}
-	_, failed := b.failed[p]
-	return !failed
+	return meta.NoFault
 }
 
 // eligible reports whether the broker may take up a place in the ISR or the lead.
 func (s *State) eligible(id meta.BrokerID, p *partition) bool {
-	return s.online(id, p) && !s.brokers[id].leaving
+	return s.online(id, p) && !s.brokers[id].leaving && s.fault(id, p) != meta.DiskFull
 }
 
 // place gives the partition an assignment and keeps the indexes true.

@@ -19,6 +19,8 @@ type LogEnd struct {
 	LeaderEpoch meta.LeaderEpoch // of the leaderless state that it was asked under
 	LastEpoch   meta.LeaderEpoch // of its last record; NoLeaderEpoch if it has none
 	Offset      meta.Offset
+	// HighWatermark is what the replica knows to be committed. It may trail what is.
+	HighWatermark meta.Offset
 }
 
 // surpasses orders logs as Raft does, so that the greatest holds whatever any of them has committed.
@@ -27,6 +29,13 @@ func (e LogEnd) surpasses(other LogEnd) bool {
 		return e.Offset > other.Offset
 	}
 	return e.LastEpoch > other.LastEpoch
+}
+
+// provesLossIn reports whether this log, of a replica that was not in sync, should lead in the other's place.
+// A later epoch alone proves nothing here: a deposed leader has one, and may lack what was committed after it.
+func (e LogEnd) provesLossIn(other LogEnd) bool {
+	extends := e.LastEpoch == other.LastEpoch || other.LastEpoch == meta.NoLeaderEpoch
+	return e.HighWatermark > other.Offset || extends && e.Offset > other.Offset
 }
 
 // testimony is a LogEnd, which holds for as long as the registration that gave it.
@@ -57,6 +66,7 @@ const patienceTicks = 5
 
 // Tick says that some time has passed.
 func (s *State) Tick() {
+	s.releaseELRs()
 	s.hearings = slices.DeleteFunc(s.hearings, func(p *partition) bool {
 		if p.testimonies == nil || p.topic.deleting {
 			return true
@@ -99,7 +109,9 @@ func (s *State) saveIncarnations() {
 
 // doubted lists the members of the ISR whose place there no longer vouches for their logs.
 func (s *State) doubted(p *partition) []meta.BrokerID {
-	isDoubted := func(id meta.BrokerID) bool { return s.mayHaveLost(id) || slices.Contains(p.Doubted, id) }
+	isDoubted := func(id meta.BrokerID) bool {
+		return s.mayHaveLost(id) || slices.Contains(p.Doubted, id) || s.fault(id, p) == meta.LogMissing
+	}
 	if !slices.ContainsFunc(p.ISR, isDoubted) || !s.allKlamm(p.lastKnown()) {
 		return nil
 	}
@@ -128,28 +140,40 @@ func (s *State) checkDrop(p *partition, next []meta.BrokerID) error {
 }
 
 // succession is what to remember once the partition has the next leadership.
-func (s *State) succession(p *partition, next meta.Leadership) (succession meta.Succession) {
+func (s *State) succession(p *partition, next meta.Leadership, reason Reason) (succession meta.Succession) {
 	if next.Leader == meta.NoBroker {
 		succession.Doubted = s.doubted(p)
 	}
 	if len(next.ISR) < s.minISR(p) && s.allKlamm(p.Replicas) {
 		succession.Heirs = meta.Without(p.lastKnown(), next.ISR...)
+		succession.ELR = s.nextELR(p, next, succession.Heirs, reason)
 	}
+	mayLack := reason == ReasonUnclean || reason == ReasonBestLog || reason == ReasonELR
+	succession.KeepTruncated = (p.KeepTruncated || mayLack) && slices.ContainsFunc(meta.Without(p.Replicas, next.ISR...), s.isKlamm)
 	return succession
 }
 
 // witnesses returns the last known replicas that are online, and whether there are enough of them.
+// One whose log is missing has answered too, and counts towards the quorum, but cannot lead.
 func (s *State) witnesses(p *partition) (witnesses []meta.BrokerID, enough bool) {
 	witnesses = keep(p.lastKnown(), func(id meta.BrokerID) bool { return s.online(id, p) })
 	return witnesses, len(witnesses) > 0 && len(witnesses) >= s.quorum(p)
 }
 
 // quorum is how many logs must be compared. Fewer than min ISR may have lost records, and one is too few unless there was only one.
-func (s *State) quorum(p *partition) int { return min(len(p.lastKnown()), max(s.minISR(p), 2)) }
+func (s *State) quorum(p *partition) int {
+	known := p.lastKnown()
+	missing := keep(known, func(id meta.BrokerID) bool { return s.fault(id, p) == meta.LogMissing })
+	return min(len(known), max(s.minISR(p), 2)) - len(missing)
+}
 
 // bereave deals with a partition that has no trusted member of its ISR online.
 // The ISR stays whole, so that a trusted member may lead as soon as it is back.
 func (s *State) bereave(p *partition, doubted []meta.BrokerID) {
+	if leader := firstOf(p.Replicas, s.electableELR(p)); leader != meta.NoBroker {
+		s.lead(p, leader, []meta.BrokerID{leader}, ReasonELR)
+		return
+	}
 	if len(doubted) > 0 {
 		if best, found := s.bestLog(p); found {
 			s.lead(p, best, []meta.BrokerID{best}, ReasonBestLog)
@@ -162,27 +186,45 @@ func (s *State) bereave(p *partition, doubted []meta.BrokerID) {
 	s.noteStranded(p)
 }
 
+// bestLog waits for every Klamm replica that is online, in sync or not, since more than the
+// promised number may have lost records. It does not wait for ever once a quorum has answered.
 func (s *State) bestLog(p *partition) (best meta.BrokerID, found bool) {
 	witnesses, enough := s.witnesses(p)
 	if !enough {
 		return meta.NoBroker, false
 	}
-	if len(witnesses) == 1 {
-		return witnesses[0], true
+	asked := keep(p.Replicas, func(id meta.BrokerID) bool { return s.online(id, p) && s.isKlamm(id) })
+	if len(asked) == 1 && len(p.lastKnown()) == 1 {
+		return witnesses[0], true // there is nothing to compare it with
 	}
-	heard := keep(witnesses, func(id meta.BrokerID) bool {
+	heard, heardWitnesses := s.heard(p, asked), s.heard(p, witnesses)
+	if len(heard) < len(asked) && p.patience > 0 || len(heardWitnesses) < max(s.quorum(p), 1) {
+		return meta.NoBroker, false
+	}
+	best = p.longestLog(heardWitnesses)
+	for _, id := range meta.Without(heard, witnesses...) {
+		if p.testimonies[id].provesLossIn(p.testimonies[best].LogEnd) {
+			best = id
+		}
+	}
+	return best, true
+}
+
+// heard picks the brokers whose current registration has said how its log ends.
+func (s *State) heard(p *partition, ids []meta.BrokerID) []meta.BrokerID {
+	return keep(ids, func(id meta.BrokerID) bool {
 		testimony, testified := p.testimonies[id]
 		return testified && testimony.brokerEpoch == s.brokers[id].Epoch
 	})
-	// All are waited for, since more than the promised number may have lost records; but not for ever.
-	if len(heard) < len(witnesses) && (p.patience > 0 || len(heard) < s.quorum(p)) {
-		return meta.NoBroker, false
-	}
-	best = heard[0]
+}
+
+// longestLog picks, of brokers that were heard, the first that no other surpasses.
+func (p *partition) longestLog(heard []meta.BrokerID) meta.BrokerID {
+	best := heard[0]
 	for _, id := range heard {
 		if p.testimonies[id].surpasses(p.testimonies[best].LogEnd) {
 			best = id
 		}
 	}
-	return best, true
+	return best
 }

@@ -12,7 +12,7 @@ import (
 type Topic struct {
 	Name        string
 	ID          meta.TopicID // zero if whoever wrote it gave none
-	SpareID     meta.TopicID // a fresh id, for a topic that needs one
+	SpareID     meta.TopicID // for a topic that needs an id; every controller derives the same from the znode
 	Created     int64        // the zxid that created its znode
 	Version     int32
 	Assignments []meta.Assignment // empty if the znode is unreadable
@@ -80,7 +80,6 @@ func (s *State) addTopic(read Topic) {
 	t := &topic{name: read.Name, id: read.ID, created: read.Created, version: read.Version}
 	if t.id.IsZero() {
 		t.id = read.SpareID
-		s.markUnsaved(t)
 	}
 	s.topics[t.name], s.topicsByID[t.id] = t, t
 	for index, assignment := range read.Assignments {
@@ -91,6 +90,7 @@ func (s *State) addTopic(read Topic) {
 			s.warn("leaving %v alone because its state znode is unreadable; repair it, then delete /controller", p.ID)
 		case saved.Written != 0:
 			p.Leadership, p.Succession = saved.Leadership, saved.Succession
+			s.indexELR(p)
 		}
 	}
 }
@@ -115,6 +115,12 @@ func (s *State) adopt(read Topic) {
 	t := s.topics[read.Name]
 	if t == nil || t.deleting {
 		return
+	}
+	if read.ID.IsZero() && slices.ContainsFunc(t.partitions, (*partition).born) {
+		defer s.settleID(t) // a topic with no Klamm broker among its replicas has nobody to wait for
+		s.queryID(t, true)
+	} else if read.ID.IsZero() {
+		s.markUnsaved(t)
 	}
 	for index, p := range t.partitions {
 		// A broker that registered after the state was written has restarted since, unnoticed.
@@ -141,10 +147,6 @@ func (s *State) updateTopic(t *topic, read Topic) {
 		s.markUnsaved(t)
 		return
 	}
-	if read.ID != t.id {
-		s.warn("restoring the id of topic %s, which was overwritten", t.name)
-		s.markUnsaved(t)
-	}
 	known := len(t.partitions)
 	if !slices.EqualFunc(t.partitions, read.Assignments[:known], func(p *partition, a meta.Assignment) bool { return slices.Equal(p.Replicas, a.Replicas) }) {
 		s.warn("ignoring replicas edited in the znode of topic %s; reassign them instead", t.name)
@@ -153,6 +155,13 @@ func (s *State) updateTopic(t *topic, read Topic) {
 		p := s.addPartition(t, assignment)
 		s.settle(p, nobody)
 		s.report(p, metadataNews)
+	}
+	switch {
+	case t.idIsLost() && !read.ID.IsZero() && s.topicsByID[read.ID] == nil:
+		s.endQuery(t, read.ID) // an operator has chosen it
+	case read.ID != t.savedID():
+		s.warn("restoring the id of topic %s, which was overwritten", t.name)
+		s.markUnsaved(t)
 	}
 }
 
@@ -174,7 +183,7 @@ func (s *State) saveTopics() {
 		for i, p := range t.partitions {
 			assignments[i] = p.Assignment
 		}
-		s.write(SaveTopic{Name: t.name, ID: t.id, Assignments: assignments, Version: t.version})
+		s.write(SaveTopic{Name: t.name, ID: t.savedID(), Assignments: assignments, Version: t.version, Deletions: t.takeDropped()})
 		t.version++
 	}
 	s.pending.unsavedTopics = nil

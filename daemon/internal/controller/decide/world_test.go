@@ -34,6 +34,9 @@ type world struct {
 	minISR              int
 	incarnations, known map[meta.BrokerID]string // on the disks of Klamm's brokers, and in ZooKeeper
 	logs                map[meta.BrokerID]decide.LogEnd
+	missing             map[replicaID]bool
+	oldLogs             map[replicaID]meta.LeaderEpoch
+	logIDs              map[replicaID]meta.TopicID
 
 	jobs      map[job.ID]*job.Job
 	throttles map[job.Hold]decide.Throttle
@@ -48,10 +51,15 @@ type world struct {
 	transcript []string
 }
 
+type replicaID struct {
+	broker    meta.BrokerID
+	partition meta.PartitionID
+}
+
 type fakeBroker struct {
 	meta.Broker
 	leaving  bool
-	failed   []meta.PartitionID
+	faults   map[meta.PartitionID]meta.ReplicaFault
 	metadata map[meta.PartitionID]*decide.PartitionState
 	roles    map[meta.PartitionID]*decide.PartitionState
 }
@@ -60,6 +68,7 @@ func newWorld(t failer) *world {
 	w := &world{
 		t: t, policy: decide.Policy{DeleteTopics: true, TrackRecovery: true, FetchesNameEpochs: true, TopicBytesMax: 200, EndedJobsKept: 2},
 		incarnations: map[meta.BrokerID]string{}, known: map[meta.BrokerID]string{}, logs: map[meta.BrokerID]decide.LogEnd{}, minISR: 1,
+		missing: map[replicaID]bool{}, oldLogs: map[replicaID]meta.LeaderEpoch{}, logIDs: map[replicaID]meta.TopicID{},
 		jobs: map[job.ID]*job.Job{}, throttles: map[job.Hold]decide.Throttle{},
 		brokers: map[meta.BrokerID]*fakeBroker{}, topics: map[string]*decide.Topic{}, deletions: map[string]int64{}, unclean: map[string]bool{},
 	}
@@ -113,7 +122,6 @@ func (w *world) elect() {
 	w.state = decide.Load(w.policy, w.snapshot())
 	w.tell(func(s *decide.State) {
 		for _, broker := range w.registered() {
-			s.ReplicasFailed(broker.ID, broker.Epoch, w.brokers[broker.ID].failed)
 			if w.brokers[broker.ID].leaving {
 				_, err := s.Shutdown(broker.ID, broker.Epoch)
 				w.require(err == nil, "shutdown refused: %v", err)
@@ -183,9 +191,13 @@ func (w *world) commit(write decide.Write) (survived bool) {
 	case decide.SaveTopic:
 		topic := w.topics[write.Name]
 		w.require(topic.Version == write.Version, "%s is at version %d, not %d", write.Name, topic.Version, write.Version)
+		if topic.ID != write.ID && len(topic.States) > 0 && w.idOnDisk(write.ID) {
+			w.say("%s has the id of its logs", write.Name)
+		}
 		topic.ID, topic.Assignments = write.ID, write.Assignments
 		topic.Version++
 		w.say("%s: %s", write.Name, describeAssignments(write.Assignments...))
+		w.record(write.Deletions)
 	case decide.SavePlan:
 		w.require(w.plan != nil && w.planAt == write.Version, "the plan is absent or not at version %d", write.Version)
 		w.planAt++
@@ -217,9 +229,54 @@ func (w *world) commit(write decide.Write) (survived bool) {
 		delete(w.topics, write.Name)
 		delete(w.deletions, write.Name)
 		delete(w.unclean, write.Name)
+		maps.DeleteFunc(w.logIDs, func(id replicaID, _ meta.TopicID) bool { return id.partition.Topic == write.Name })
 		w.say("%s removed", write.Name)
+		w.record(write.Deletions)
 	}
 	return w.survives()
+}
+
+func (w *world) idOnDisk(id meta.TopicID) bool {
+	return slices.Contains(slices.Collect(maps.Values(w.logIDs)), id)
+}
+
+func (w *world) record(deletions []meta.ReplicaDeletion) {
+	for _, deletion := range deletions {
+		if len(deletion.Moved) > 0 {
+			w.say("recorded for broker %d: delete partitions %v of %s", deletion.Broker, slices.Sorted(maps.Keys(deletion.Moved)), deletion.Topic)
+		} else {
+			w.say("recorded for broker %d: delete %s", deletion.Broker, deletion.Topic)
+		}
+	}
+}
+
+// answer is what a broker says to a role, by the rules of package replica.
+func (w *world) answer(broker *fakeBroker, role decide.Role) decide.ReplicaReport {
+	id := replicaID{broker.ID, role.ID}
+	report := decide.ReplicaReport{Partition: role.ID, TopicID: role.TopicID, Fault: broker.faults[role.ID]}
+	_, eligible := role.ELR[broker.ID]
+	mayCopy := role.New || role.Leader != meta.NoBroker && !slices.Contains(role.ISR, broker.ID) && !eligible
+	epoch, old := w.oldLogs[id]
+	switch {
+	case report.Fault == meta.LogFailed:
+	case w.missing[id] && !mayCopy:
+		report.Fault = meta.LogMissing
+	case w.logIDs[id].Conflicts(role.TopicID) && !mayCopy:
+		report.Fault = meta.OtherTopicID
+	case old && role.LeaderEpoch <= epoch:
+		report.Fault, report.Epoch = meta.LogRestored, epoch
+	default:
+		if w.missing[id] || w.logIDs[id].Conflicts(role.TopicID) && !role.New {
+			w.say("broker %d starts %v afresh", broker.ID, role.ID)
+		}
+		delete(w.missing, id)
+		report.Fault = map[meta.ReplicaFault]meta.ReplicaFault{meta.DiskFull: meta.DiskFull}[report.Fault]
+		if broker.Incarnation != "" {
+			w.logIDs[id] = role.TopicID
+		}
+	}
+	broker.faults[role.ID] = report.Fault
+	return report
 }
 
 func (w *world) doomed(name string) bool { return w.deletions[name] > w.topics[name].Created }
@@ -240,7 +297,7 @@ func (w *world) deliver(message decide.Message) {
 	}
 	for _, role := range message.Roles {
 		w.checkHeard(role.PartitionState)
-		w.require(role.New == w.born[role.ID] || role.New && slices.Contains(role.Adding, broker.ID), "%v: broker %d is told New=%v", role.ID, broker.ID, role.New)
+		w.require(role.New == w.born[role.ID] || role.New && role.KeepTruncated || role.New && len(role.Replicas) == 1 || role.New && slices.Contains(role.Adding, broker.ID), "%v: broker %d is told New=%v", role.ID, broker.ID, role.New)
 		if before := broker.roles[role.ID]; before != nil && !slices.Equal(before.Replicas, role.Replicas) {
 			w.require(role.LeaderEpoch > before.LeaderEpoch, "%v: Kafka would ignore new replicas under the same epoch", role.ID)
 		}
@@ -253,17 +310,33 @@ func (w *world) deliver(message decide.Message) {
 			w.checkHeard(state)
 		}
 	}
+	var reports []decide.ReplicaReport
 	for _, role := range message.Roles {
-		if end := w.logs[broker.ID]; role.InDoubt() && end.Offset >= 0 {
+		reports = append(reports, w.answer(broker, role))
+	}
+	w.state.ReplicasReported(broker.ID, broker.Epoch, reports)
+	for i, role := range message.Roles {
+		if end := w.logs[broker.ID]; role.InDoubt() && end.Offset >= 0 && broker.Incarnation != "" && !reports[i].Fault.Offline() && reports[i].Fault != meta.LogRestored {
 			end.Partition, end.LeaderEpoch = role.ID, role.LeaderEpoch
 			w.state.LogsEnded(broker.ID, broker.Epoch, []decide.LogEnd{end})
 		}
+	}
+	for _, asked := range meta.GroupBy(message.IDQueries, func(id meta.PartitionID) string { return id.Topic }) {
+		var logs []decide.LogID
+		for _, id := range asked {
+			if !w.missing[replicaID{broker.ID, id}] {
+				logs = append(logs, decide.LogID{Partition: id, TopicID: w.logIDs[replicaID{broker.ID, id}]})
+			}
+		}
+		w.state.LogsIdentified(broker.ID, broker.Epoch, asked[0].Topic, logs)
 	}
 	for _, stop := range message.Stops {
 		w.checkStop(broker, stop)
 		delete(broker.roles, stop.Partition)
 		if stop.Delete {
 			w.say("broker %d deletes %v", broker.ID, stop.Partition)
+			delete(w.logIDs, replicaID{broker.ID, stop.Partition})
+			delete(broker.faults, stop.Partition)
 			w.state.ReplicasDeleted(broker.ID, []decide.Stop{stop})
 		} else {
 			w.say("broker %d stops %v", broker.ID, stop.Partition)
@@ -296,8 +369,14 @@ func describeSuccession(s meta.Succession) (text string) {
 	if len(s.Heirs) > 0 {
 		text += ", heirs " + list(s.Heirs)
 	}
+	if len(s.ELR) > 0 {
+		text += ", elr " + list(s.ELRMembers())
+	}
 	if len(s.Doubted) > 0 {
 		text += ", doubted " + list(s.Doubted)
+	}
+	if s.KeepTruncated {
+		text += ", keep cuts"
 	}
 	return text
 }

@@ -1,4 +1,4 @@
-package api
+package roles
 
 import (
 	"context"
@@ -8,40 +8,44 @@ import (
 
 	"klamm/daemon/internal/meta"
 	"klamm/daemon/internal/replica"
+	"klamm/daemon/internal/routine"
 	"klamm/daemon/internal/wire"
 )
 
-func (h *Handler) leaderAndISR(ctx context.Context, _ *wire.Caller, request *kmsg.LeaderAndISRRequest) (wire.Reply, error) {
+// LeaderAndISR takes up the roles of leader and follower. After an error, hang up: the controller then sends the request again.
+func (a *Applier) LeaderAndISR(ctx context.Context, request *kmsg.LeaderAndISRRequest) (*kmsg.LeaderAndISRResponse, error) {
 	directives := readDirectives(request)
 	// A partition must not be led on default settings that its topic overrides, min.insync.replicas above all.
-	// Hanging up has the controller send the request again.
-	if topics := h.Replicas.UnfamiliarTopics(directives); len(topics) > 0 {
-		ctx, cancel := h.withPatience(ctx, 0)
+	if topics := a.Replicas.UnfamiliarTopics(directives); len(topics) > 0 {
+		ctx, cancel := a.withTimeout(ctx)
 		defer cancel()
-		if err := h.Session().LoadTopicConfigs(ctx, h.Settings, topics); err != nil {
-			return wire.Reply{}, fmt.Errorf("reading the settings of new topics: %w", err)
+		if err := a.Session().LoadTopicConfigs(ctx, a.Settings, topics); err != nil {
+			return nil, fmt.Errorf("reading the settings of new topics: %w", err)
 		}
 	}
-	h.loadThrottles(ctx, directives)
+	a.loadThrottles(ctx, directives)
 
 	var outcomes []replica.Outcome
-	err := h.obey(command{request.ControllerID, request.ControllerEpoch, request.BrokerEpoch, request.IsKRaftController}, func() {
-		outcomes = h.Replicas.Assume(directives)
-		h.rolesChanged(outcomes)
-		if request.Type == commandIsFull {
-			h.rolesChanged(h.Replicas.Dismiss(h.Replicas.Unnamed(directives)))
+	err := a.fenced(header{request.ControllerID, request.ControllerEpoch, request.BrokerEpoch, request.IsKRaftController}, func() {
+		outcomes = a.Replicas.Assume(directives)
+		a.rolesChanged(outcomes)
+		if request.Type == typeFull {
+			a.rolesChanged(a.Replicas.Dismiss(a.Replicas.Unnamed(directives)))
+			a.toldAll.Store(true)
+			routine.Signal(a.unassigned)
+		}
+		if err := a.Replicas.AccountForLogs(); err != nil {
+			a.Log.Warn("cannot note that no log is missing", "error", err)
 		}
 	})
-	if err == nil && request.Type == commandIsFull {
-		if err := h.setStraysAside(ctx, directives); err != nil {
-			h.Log.Warn("leaving in place the logs that the controller did not name", "error", err)
-		}
-	}
 
 	response := &kmsg.LeaderAndISRResponse{Version: request.Version, ErrorCode: meta.ErrorCode(err)}
 	for i, outcome := range outcomes {
 		id, topicID := directives[i].ID, directives[i].TopicID
 		answer := kmsg.LeaderAndISRResponseTopicPartition{Topic: id.Topic, Partition: id.Index, ErrorCode: meta.ErrorCode(outcome.Err)}
+		if fault := a.Replicas.Fault(id); fault != nil {
+			wire.TagReplicaFault.Set(&answer.UnknownTags, int64(fault.Fault), int64(fault.Epoch))
+		}
 		if i == 0 || directives[i-1].ID.Topic != id.Topic {
 			response.Topics = append(response.Topics, kmsg.LeaderAndISRResponseTopic{TopicID: topicID})
 		}
@@ -49,16 +53,20 @@ func (h *Handler) leaderAndISR(ctx context.Context, _ *wire.Caller, request *kms
 		// Each version encodes one of these two lists.
 		topic.Partitions, response.Partitions = append(topic.Partitions, answer), append(response.Partitions, answer)
 	}
-	return wire.Reply{Response: response}, nil
+	return response, nil
 }
 
 func readDirectives(request *kmsg.LeaderAndISRRequest) []replica.Directive {
 	var directives []replica.Directive
 	read := func(topic string, topicID meta.TopicID, state kmsg.LeaderAndISRRequestTopicPartition) {
+		elr, _ := wire.TagELR.Get(&state.UnknownTags)
+		_, keepTruncated := wire.TagKeepTruncated.Get(&state.UnknownTags)
 		directives = append(directives, replica.Directive{
-			ID:      meta.PartitionID{Topic: topic, Index: state.Partition},
-			TopicID: topicID,
-			New:     state.IsNew,
+			ID:            meta.PartitionID{Topic: topic, Index: state.Partition},
+			TopicID:       topicID,
+			New:           state.IsNew,
+			ELR:           meta.ConvertIDs[meta.BrokerID](elr),
+			KeepTruncated: keepTruncated,
 			Assignment: meta.Assignment{
 				Replicas: meta.BrokerIDs(state.Replicas),
 				Adding:   meta.BrokerIDs(state.AddingReplicas),

@@ -1,4 +1,4 @@
-package api
+package roles
 
 import (
 	"bytes"
@@ -10,22 +10,22 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"klamm/daemon/internal/meta"
-	"klamm/daemon/internal/wire"
 )
 
-func (h *Handler) updateMetadata(ctx context.Context, _ *wire.Caller, request *kmsg.UpdateMetadataRequest) *kmsg.UpdateMetadataResponse {
+// UpdateMetadata changes what this broker tells clients of the cluster.
+func (a *Applier) UpdateMetadata(ctx context.Context, request *kmsg.UpdateMetadataRequest) *kmsg.UpdateMetadataResponse {
 	brokers, changes := readLiveBrokers(request), readTopicChanges(request)
-	err := h.obey(command{request.ControllerID, request.ControllerEpoch, request.BrokerEpoch, request.IsKRaftController}, func() {
-		before := h.View.Cluster()
+	err := a.fenced(header{request.ControllerID, request.ControllerEpoch, request.BrokerEpoch, request.IsKRaftController}, func() {
+		before := a.View.Cluster()
 		base := before
 		if isFullUpdate(request) {
 			base = &meta.Cluster{}
 		}
 		after := base.With(meta.BrokerID(request.ControllerID), brokers, changes)
-		h.Groups.TopicsChanged(ctx, before, after, changes)
-		h.View.Publish(after)
+		a.Groups.TopicsChanged(ctx, before, changes)
+		a.View.Publish(after)
 		if !slices.EqualFunc(before.Brokers, after.Brokers, meta.Broker.SameAddresses) {
-			h.Replicas.Review() // no high watermark should wait for the dead
+			a.Replicas.Review() // no high watermark should wait for the dead
 		}
 	})
 	return &kmsg.UpdateMetadataResponse{ErrorCode: meta.ErrorCode(err)}
@@ -35,7 +35,7 @@ func (h *Handler) updateMetadata(ctx context.Context, _ *wire.Caller, request *k
 func isFullUpdate(request *kmsg.UpdateMetadataRequest) (full bool) {
 	const typeTag = 0
 	request.UnknownTags.Each(func(tag uint32, value []byte) {
-		full = full || tag == typeTag && bytes.Equal(value, []byte{commandIsFull})
+		full = full || tag == typeTag && bytes.Equal(value, []byte{typeFull})
 	})
 	return full
 }

@@ -1,21 +1,21 @@
-package api
+package roles
 
 import (
-	"context"
-
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"klamm/daemon/internal/meta"
 	"klamm/daemon/internal/replica"
-	"klamm/daemon/internal/wire"
+	"klamm/daemon/internal/routine"
 )
 
-func (h *Handler) stopReplica(_ context.Context, _ *wire.Caller, request *kmsg.StopReplicaRequest) *kmsg.StopReplicaResponse {
+// StopReplica stops serving partitions, and deletes the logs that it is told to.
+func (a *Applier) StopReplica(request *kmsg.StopReplicaRequest) *kmsg.StopReplicaResponse {
 	dismissals := readDismissals(request)
 	var outcomes []replica.Outcome
-	err := h.obey(command{request.ControllerID, request.ControllerEpoch, request.BrokerEpoch, request.IsKRaftController}, func() {
-		outcomes = h.Replicas.Dismiss(dismissals)
-		h.rolesChanged(outcomes)
+	err := a.fenced(header{request.ControllerID, request.ControllerEpoch, request.BrokerEpoch, request.IsKRaftController}, func() {
+		outcomes = a.Replicas.Dismiss(dismissals)
+		a.rolesChanged(outcomes)
+		routine.Signal(a.unassigned)
 	})
 	response := &kmsg.StopReplicaResponse{ErrorCode: meta.ErrorCode(err)}
 	for i, outcome := range outcomes {

@@ -1,0 +1,119 @@
+package replica
+
+import (
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+
+	"klamm/daemon/internal/meta"
+)
+
+// FaultError is why a replica does not play its full part.
+type FaultError struct {
+	Fault meta.ReplicaFault
+	Epoch meta.LeaderEpoch // with LogRestored or StaleEpoch, the latest that the replica has seen
+	cause error
+}
+
+func (e *FaultError) Error() string { return e.cause.Error() }
+func (e *FaultError) Unwrap() error { return e.cause }
+
+// faultOf returns nil for an error that says nothing of the replica, and for none.
+func faultOf(err error) *FaultError {
+	if fault, ok := errors.AsType[*FaultError](err); ok {
+		return fault
+	}
+	if errors.Is(err, kerr.KafkaStorageError) {
+		return &FaultError{Fault: meta.LogFailed, cause: err}
+	}
+	return nil
+}
+
+func olderThanLog(epoch, written meta.LeaderEpoch) error {
+	return &FaultError{Fault: meta.StaleEpoch, Epoch: written, cause: meta.Refuse(kerr.StaleControllerEpoch,
+		"Leader epoch %d is older than the log's %d. If ZooKeeper was restored from a backup, "+
+			"raise leader_epoch in the partition's state znode above that and delete /controller.", epoch, written)}
+}
+
+var errDiskFull = &FaultError{Fault: meta.DiskFull, cause: meta.Refuse(kerr.KafkaStorageError, "Its log directory is full.")}
+
+// Fault returns what is wrong with an assigned partition, or nil.
+func (m *Manager) Fault(id meta.PartitionID) *FaultError {
+	m.mu.RLock()
+	fault, partition := m.assigned[id], m.partitions[id]
+	m.mu.RUnlock()
+	if fault == nil && partition != nil && partition.log.DiskFull() {
+		return errDiskFull
+	}
+	return fault
+}
+
+// faultReportsMax keeps the answer small when a whole disk is gone.
+const faultReportsMax = 10_000
+
+// FaultReports lists what is wrong with the broker's replicas, in order of partition.
+func (m *Manager) FaultReports() []meta.FaultReport {
+	m.mu.RLock()
+	faults := maps.Clone(m.assigned)
+	m.mu.RUnlock()
+	for id := range faults {
+		if faults[id] = m.Fault(id); faults[id] == nil {
+			delete(faults, id)
+		}
+	}
+	// The controller gives out no roles, and shows no id, while a topic's id is in question.
+	for _, topic := range m.View.Cluster().Topics() {
+		if !topic.ID.IsZero() {
+			continue
+		}
+		for _, log := range m.Store.LogsOf(topic.Name) {
+			if !log.TopicID().IsZero() && !m.isAssigned(log.ID()) {
+				faults[log.ID()] = &FaultError{Fault: meta.OtherTopicID, cause: fmt.Errorf("the topic has no id, and this log has %s", log.TopicID())}
+			}
+		}
+	}
+	var reports []meta.FaultReport
+	for _, id := range slices.SortedFunc(maps.Keys(faults), meta.PartitionID.Compare)[:min(len(faults), faultReportsMax)] {
+		reports = append(reports, meta.FaultReport{Topic: id.Topic, Partition: id.Index, Fault: faults[id].Fault.String(), Detail: faults[id].Error()})
+	}
+	return reports
+}
+
+// noteAnswer records that the partition is assigned here, and how its role was met.
+func (m *Manager) noteAnswer(id meta.PartitionID, err error) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	m.assigned[id] = faultOf(err)
+}
+
+func (m *Manager) isAssigned(id meta.PartitionID) bool {
+	m.mu.RLock()
+	defer m.mu.RUnlock()
+	_, assigned := m.assigned[id]
+	return assigned
+}
+
+func (m *Manager) unassign(id meta.PartitionID) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	delete(m.assigned, id)
+}
+
+// AccountForLogs ends the caution about missing logs, once every partition that the metadata gives this broker has one.
+func (m *Manager) AccountForLogs() error {
+	cluster := m.View.Cluster()
+	if _, told := cluster.Broker(m.Self); !told || !m.Store.MayLackLogs() {
+		return nil
+	}
+	for _, topic := range cluster.Topics() {
+		for _, p := range topic.Partitions {
+			if slices.Contains(p.Replicas, int32(m.Self)) && m.hosted(meta.PartitionID{Topic: topic.Name, Index: p.Index}) == nil {
+				return nil
+			}
+		}
+	}
+	return m.Store.AllLogsAccountedFor()
+}

@@ -1,0 +1,128 @@
+package replica
+
+import (
+	"fmt"
+	"slices"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+
+	"klamm/daemon/internal/meta"
+	"klamm/daemon/internal/storage"
+)
+
+// Which log a role gets. A replica that others count on never begins again empty, because they would
+// cut their logs to match it. It refuses its role instead, and the controller elects another or waits.
+
+// recopiesMax is how often in one run a partition's failed log is replaced. Each time sets a copy
+// aside, so a failure that keeps coming back would otherwise fill the disk.
+const recopiesMax = 3
+
+// isFirst reports whether this is the first state that the partition has had.
+func (d Directive) isFirst() bool { return d.New && d.Leadership.LeaderEpoch == 0 }
+
+// copiesFromLeader reports whether another broker leads, and nobody counts on this one to hold anything.
+func (d Directive) copiesFromLeader(self meta.BrokerID) bool {
+	leader := d.Leadership.Leader
+	return leader != meta.NoBroker && leader != self && !slices.Contains(d.Leadership.ISR, self) && !slices.Contains(d.ELR, self)
+}
+
+// host returns the partition, on the log that the directive is about.
+func (m *Manager) host(directive Directive) (*Partition, error) {
+	id, topicID := directive.ID, directive.TopicID
+	if err := m.makeWay(directive); err != nil {
+		return nil, err
+	}
+	log, restored, err := m.openLog(directive)
+	if err == nil && log.TopicID().IsZero() && !topicID.IsZero() {
+		err = log.AssignTopicID(topicID)
+	}
+	if err != nil {
+		return nil, err
+	}
+
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if m.partitions[id] == nil {
+		p := newPartition(m, log)
+		if isr := directive.Leadership.ISR; restored && len(isr) > 1 && slices.Contains(isr, m.Self) {
+			p.markRestored(directive.Leadership.LeaderEpoch) // the others are in sync with a log that was empty
+		} else if restored {
+			p.markRestored(log.LatestEpoch() - 1)
+		}
+		m.partitions[id] = p
+	}
+	return m.partitions[id], nil
+}
+
+// makeWay sets aside a log that cannot serve the directive, where that is safe, and refuses the directive where it is not.
+func (m *Manager) makeWay(directive Directive) error {
+	id, log := directive.ID, m.Store.Log(directive.ID)
+	if log != nil && log.Failure() != nil && m.mayRecopy(directive) {
+		m.evict(id)
+		return m.Store.SetAside(id, storage.AsideDamaged, log.Failure().Error())
+	}
+	if err := m.Store.CheckOnline(id, directive.New); err != nil || log == nil {
+		return err
+	}
+	reason, foreign := directive.disowns(log)
+	switch {
+	case !foreign:
+		return nil
+	case directive.New, directive.copiesFromLeader(m.Self), log.EndOffset() == 0, m.Store.CanRestore(id, directive.TopicID):
+		m.evict(id)
+		return m.Store.SetAside(id, storage.AsideDisplaced, reason)
+	case log.TopicID().IsZero():
+		return olderThanLog(directive.Leadership.LeaderEpoch, log.LatestEpoch())
+	}
+	return &FaultError{Fault: meta.OtherTopicID, cause: meta.Refuse(kerr.InconsistentTopicID, "The log of %s is not served: %s.", id, reason)}
+}
+
+// disowns says why a log on disk seems to be that of another topic of the same name, if it does.
+func (d Directive) disowns(log *storage.Log) (reason string, foreign bool) {
+	if id := log.TopicID(); id.Conflicts(d.TopicID) {
+		return fmt.Sprintf("it has topic id %s, and the topic has %s", id, d.TopicID), true
+	} else if !id.IsZero() || d.TopicID.IsZero() || log.EndOffset() == 0 {
+		return "", false
+	}
+	return "it has no topic id, and its records are older than the topic", log.LatestEpoch() > d.Leadership.LeaderEpoch || d.isFirst()
+}
+
+// mayRecopy reports whether a failed log may be replaced by a copy of the leader's, and counts that it is.
+// The leader epoch must be later than the log's last: in that one the leader may still propose the replica for what the old log held.
+func (m *Manager) mayRecopy(directive Directive) bool {
+	if p := m.hosted(directive.ID); p != nil {
+		if source, _ := p.Source(); directive.Leadership.LeaderEpoch <= source.Epoch && !p.TopicID().Conflicts(directive.TopicID) {
+			return false
+		}
+	}
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if !directive.isFirst() && !directive.copiesFromLeader(m.Self) || m.recopies[directive.ID] >= recopiesMax {
+		return false
+	}
+	m.recopies[directive.ID]++
+	return true
+}
+
+// openLog finds the partition's log. In place of none, or of an empty one, it brings back one that was set aside if it can.
+func (m *Manager) openLog(directive Directive) (log *storage.Log, restored bool, err error) {
+	id, topicID := directive.ID, directive.TopicID
+	if log = m.Store.Log(id); log == nil && !directive.New && m.Store.MayLackLogs() {
+		m.mu.Lock()
+		m.absent[id.Topic] = true
+		m.mu.Unlock()
+		if !directive.copiesFromLeader(m.Self) {
+			return nil, false, &FaultError{Fault: meta.LogMissing, cause: meta.Refuse(kerr.KafkaStorageError,
+				"The log of %s is not on this broker's disks, one of which was empty or incomplete at its start.", id)}
+		}
+	}
+	if (log == nil || log.EndOffset() == 0) && m.Store.CanRestore(id, topicID) {
+		m.evict(id)
+		log, err = m.Store.Restore(id, topicID)
+		return log, true, err
+	}
+	if log == nil {
+		log, err = m.Store.Create(id, topicID)
+	}
+	return log, false, err
+}
