@@ -83,11 +83,6 @@ func (l *Log) setAsideAs(cause AsideCause, reason string) error {
 
 // checkpointed is what the checkpoints would say of the log now.
 func (l *Log) checkpointed() saved {
-	if len(l.segments) == 0 { // It failed while it was loaded.
-		l.dir.checkpointMutex.Lock()
-		defer l.dir.checkpointMutex.Unlock()
-		return l.dir.saved(l.id)
-	}
 	return saved{recoveryPoint: l.recoveryPoint.load(), highWatermark: l.HighWatermark(), start: l.StartOffset(), cleanedEnd: max(cleanedBelow(l), 0)}
 }
 
@@ -110,10 +105,8 @@ func (l *Log) moveAsideAs(cause AsideCause, reason string, offsets saved) error 
 		return err
 	}
 	kept := record.describe(l.id, filepath.Join(parent, filepath.Base(l.folder.path)))
-	if kept.SizeBytes, err = sizeOfFiles(fsys, l.folder.path); err == nil {
-		err = l.folder.moveTo(kept.Path)
-	}
-	if err != nil {
+	kept.SizeBytes = sizeOfFiles(fsys, l.folder.path)
+	if err := l.folder.moveTo(kept.Path); err != nil {
 		return errors.Join(err, fsys.RemoveAll(parent))
 	}
 	d.root.dirty.Store(true)

@@ -226,9 +226,7 @@ func readAside(fsys vfs.FS, parent string) (found []keptLog, leftover bool, err 
 		return nil, false, err
 	}
 	aside := record.describe(id, path)
-	if aside.SizeBytes, err = sizeOfFiles(fsys, path); err != nil {
-		return nil, false, err
-	}
+	aside.SizeBytes = sizeOfFiles(fsys, path)
 	return []keptLog{{Aside: aside, offsets: record.saved()}}, false, nil
 }
 
@@ -280,12 +278,16 @@ func topicIDIn(fsys vfs.FS, path string) meta.TopicID {
 	return meta.TopicID{}
 }
 
-func sizeOfFiles(fsys vfs.FS, path string) (sizeBytes int64, err error) {
+// sizeOfFiles counts what can be read. A log may be set aside for the very reason that its folder cannot.
+func sizeOfFiles(fsys vfs.FS, path string) (sizeBytes int64) {
 	entries, err := fsys.ReadDir(path)
+	if err != nil {
+		return 0
+	}
 	for _, entry := range entries {
-		if info, err := entry.Info(); err == nil && !entry.IsDir() { // A deleted segment's file may just have gone.
+		if info, err := entry.Info(); err == nil && !entry.IsDir() {
 			sizeBytes += info.Size()
 		}
 	}
-	return sizeBytes, err
+	return sizeBytes
 }

@@ -320,3 +320,35 @@ func TestOperatorMayRemoveAnAside(t *testing.T) {
 		}
 	}
 }
+
+func TestDeletingAnAsideFreesADiskWithNoByteLeft(t *testing.T) {
+	r := newRig(t, smallSegments)
+	sizeBytes := r.fill(40).SizeBytes()
+	total, usable, err := r.disk.Space("/data")
+	check(t, err)
+	r.disk.SetCapacity("/data", total-usable)
+	check(t, r.SetAside(orders, AsideDisplaced, "in the way"))
+	r.start(r.disk.Crash())
+	check(t, r.DeleteAside(r.onlyAside()))
+	_, usable, err = r.disk.Space("/data")
+	check(t, err)
+	equal(t, "whether its room is free", usable >= sizeBytes, true)
+}
+
+func TestLogThatFailedToLoadIsSetAsideWithItsOffsets(t *testing.T) {
+	r := newRig(t, smallSegments)
+	r.fillWithHistory()
+	check(t, r.Close())
+	disk := r.disk.Crash()
+	disk.SetFault(func(operation vfs.Operation) error {
+		if strings.HasPrefix(operation.Path, ordersFolder) && operation.Name != "stat" {
+			return syscall.EACCES
+		}
+		return nil
+	})
+	r.start(disk)
+	disk.SetFault(nil)
+	refused(t, r.Log(orders).Failure(), syscall.EACCES)
+	check(t, r.SetAside(orders, AsideDisplaced, "in the way"))
+	equal(t, "offsets", offsetsOf(r.restore()), [3]meta.Offset{3, 15, 20})
+}

@@ -65,11 +65,11 @@ func (h *host) copyTree(from, to string) {
 	}
 }
 
-// copyAfresh creates orders in the directory, as a follower would.
-func (h *host) copyAfresh(dir string, batches int) {
+// copyAfresh creates orders in the directory and gives it 7 batches, as a follower would.
+func (h *host) copyAfresh(dir string) {
 	h.t.Helper()
 	mentions(h.t, h.Move(orders, dir), "no replica")
-	equal(h.t, "directory", h.fill(batches).dir.root.path, dir)
+	equal(h.t, "directory", h.fill(7).dir.root.path, dir)
 }
 
 func TestOrdinaryRestartsRaiseNoDoubt(t *testing.T) {
@@ -193,7 +193,7 @@ func TestCopyMadeWhileADiskWasMissingPrevails(t *testing.T) {
 		"not mounted": func(h *host) {
 			h.swap("/data")
 			h.boot(true, true)
-			h.copyAfresh("/more", 7)
+			h.copyAfresh("/more")
 			for range runsKept + 1 {
 				h.restart()
 			}
@@ -202,13 +202,13 @@ func TestCopyMadeWhileADiskWasMissingPrevails(t *testing.T) {
 		},
 		"failed": func(h *host) {
 			h.bootWithout("/data")
-			h.copyAfresh("/more", 7)
+			h.copyAfresh("/more")
 			h.halt()
 		},
 		"replaced in log.dirs": func(h *host) {
 			h.settings = settings{"log.dirs": "/more,/most"}
 			h.boot(true, true)
-			h.copyAfresh("/most", 7)
+			h.copyAfresh("/most")
 			h.halt()
 			h.settings = settings{"log.dirs": "/data,/more,/most"}
 		},
@@ -232,7 +232,7 @@ func TestCopiesThatWereUsedInTurnAreLeftToTheOperator(t *testing.T) {
 	h := newHost(t, "/data,/more,/most")
 	h.settings = settings{"log.dirs": "/more,/most"}
 	h.boot(true, true)
-	h.copyAfresh("/more", 7)
+	h.copyAfresh("/more")
 	h.halt()
 	h.settings = settings{"log.dirs": "/data,/most"}
 	h.boot(true, true)

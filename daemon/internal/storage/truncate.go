@@ -4,10 +4,10 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"io"
 	"io/fs"
 	"math"
 	"slices"
-	"syscall"
 
 	"github.com/twmb/franz-go/pkg/kerr"
 
@@ -105,13 +105,10 @@ func (l *Log) cut(offset meta.Offset, change func() error) error {
 			return nil
 		}
 		// A log whose batches cannot be read would meet the same error at every attempt.
-		if !isUnchanged(err) || errors.Is(err, errDamaged) || errors.Is(err, fs.ErrNotExist) {
+		if !isUnchanged(err) || errors.Is(err, errDamaged) || errors.Is(err, fs.ErrNotExist) || errors.Is(err, io.EOF) {
 			return l.fail(err)
 		}
-		if errors.Is(err, syscall.EIO) || errors.Is(err, syscall.EROFS) {
-			return l.writeFailed(err)
-		}
-		return storageError(fmt.Errorf("%s was not cut at offset %d: %w", l.id, offset, err))
+		return l.dir.writeFailed(fmt.Errorf("%s was not cut at offset %d: %w", l.id, offset, err))
 	})
 }
 
@@ -232,7 +229,7 @@ func (l *Log) retreatTo(end, trusted meta.Offset) error {
 	l.highWatermark.lower(end)
 	l.mutex.Unlock()
 	if l.dir.overstates(l) {
-		if err := l.dir.checkpointAll(); outOfDescriptors(err) || outOfRoom(err) {
+		if err := l.dir.checkpointOrPostpone(); outOfDescriptors(err) {
 			// No file of the log has changed, so all that was claimed is still true.
 			l.mutex.Lock()
 			defer l.mutex.Unlock()

@@ -23,7 +23,7 @@ func (l *Log) keepCut(plan cutPlan, reason string) (*keptLog, error) {
 	}
 	kept, err := l.copyCut(plan, reason)
 	if err != nil {
-		return nil, unchangedError{fmt.Errorf("the records to be cut could not be set aside; make room in %s if it is full: %w", l.dir.root.path, err)}
+		return nil, unchangedError{fmt.Errorf("the records to be cut could not be set aside: %w", err)}
 	}
 	return &kept, nil
 }
@@ -64,9 +64,7 @@ func (l *Log) copyCut(plan cutPlan, reason string) (_ keptLog, err error) {
 	}
 	finished := strings.TrimSuffix(parent, unfinishedSuffix)
 	kept := keptLog{Aside: record.describe(l.id, filepath.Join(finished, l.id.String())), dir: d, offsets: record.saved()}
-	if kept.SizeBytes, err = sizeOfFiles(fsys, target.path); err != nil {
-		return keptLog{}, err
-	}
+	kept.SizeBytes = sizeOfFiles(fsys, target.path)
 	if err := errors.Join(fsys.SyncDir(target.path), fsys.SyncDir(parent)); err != nil {
 		return keptLog{}, err
 	}

@@ -121,6 +121,8 @@ func TestTruncationThatCannotKeepCutsNothing(t *testing.T) {
 			l, left := r.Log(orders), allowed
 			r.disk.SetFault(func(operation vfs.Operation) error {
 				cutting := operation.Writes && operation.Name != "create" && strings.HasPrefix(operation.Path, ordersFolder)
+				// A full disk puts the checkpoints off, since it takes no record meanwhile.
+				cutting = cutting || errors.Is(shortage, syscall.ENOSPC) && strings.Contains(operation.Path, "checkpoint")
 				if cutting && left >= 0 {
 					left = 1 << 30
 				}
@@ -148,4 +150,50 @@ func TestTruncationThatCannotKeepCutsNothing(t *testing.T) {
 			equal(t, "kept", fmt.Sprint(r.keptOffsets()), fmt.Sprint(offsetRange(8, 25)))
 		}
 	}
+}
+
+func TestTroubleInATruncationFailsOnlyItsLog(t *testing.T) {
+	for name, harm := range map[string]func(*rig){
+		"damaged batch": func(r *rig) {
+			data := r.read(firstLog)
+			data[len(plain(t, 1))+magicAt] = 9
+			r.write(firstLog, data)
+		},
+		"segment gone": func(r *rig) { r.remove(firstLog) },
+		"panic": func(r *rig) {
+			r.disk.SetFault(func(operation vfs.Operation) error {
+				if operation.Name == "remove" {
+					panic("injected")
+				}
+				return nil
+			})
+		},
+	} {
+		r := newRig(t, smallSegments)
+		r.fill(20)
+		r.restart()
+		harm(r)
+		refused(t, r.Log(orders).TruncateKeeping(2, name), kerr.KafkaStorageError)
+		r.disk.SetFault(nil)
+		refused(t, r.Log(orders).Failure(), kerr.KafkaStorageError)
+		check(t, r.Dirs()[0].Err)
+		check(t, r.SetAside(orders, AsideDamaged, name))
+		equal(t, "end of a new log", r.fill(1).EndOffset(), 1)
+	}
+}
+
+func TestWholeSegmentsAreKeptWithLittleRoom(t *testing.T) {
+	r := newRig(t, settings{"log.segment.bytes": "1000000"})
+	l := r.fill(0)
+	for range 30 {
+		produce(t, l, plain(t, 3000), 0)
+	}
+	check(t, l.flush(everything))
+	total, usable, err := r.disk.Space("/data")
+	check(t, err)
+	r.disk.SetCapacity("/data", total-usable+4096)
+	mentions(t, l.TruncateKeeping(3000, "inside a segment"), "not cut", "free some space")
+	equal(t, "end", l.EndOffset(), 90000)
+	check(t, l.TruncateKeeping(0, "all of it"))
+	equal(t, "batches kept", len(r.keptOffsets()), 30)
 }
