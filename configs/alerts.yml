@@ -54,6 +54,17 @@ groups:
         labels: {severity: critical}
         annotations: {summary: "{{ $labels.dir }} on {{ $labels.instance }} has failed."}
 
+      - alert: KlammDiskFull
+        expr: klamm_log_dir_full == 1
+        labels: {severity: critical}
+        annotations: {summary: "{{ $labels.dir }} on {{ $labels.instance }} is full and refuses appends."}
+
+      - alert: KlammLogFailed
+        expr: klamm_log_dir_failed_logs > 0
+        for: 1m
+        labels: {severity: critical}
+        annotations: {summary: "{{ $labels.dir }} on {{ $labels.instance }} has a failed log that is not being copied afresh."}
+
       - alert: KlammDiskNearlyFull
         expr: klamm_log_dir_free_bytes / klamm_log_dir_capacity_bytes < 0.1
         for: 5m

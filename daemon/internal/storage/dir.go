@@ -45,7 +45,8 @@ type logDir struct {
 	unread    bool          // it failed at the start, so any partition may be in it
 	arrivals  chan struct{} // wakes runMoves
 
-	awaitedBytes atomic.Int64 // what its replicas have yet to copy, as last estimated
+	creationRefused atomic.Bool  // for lack of descriptors, since the last review
+	awaitedBytes    atomic.Int64 // what its replicas have yet to copy, as last estimated
 
 	syncMutex sync.Mutex
 

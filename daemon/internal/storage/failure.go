@@ -27,7 +27,7 @@ var deviceErrors = []syscall.Errno{
 }
 
 // Failures has a signal after a log or a directory has failed, at the start or since,
-// and after a directory has become full or has room again.
+// after a directory has become full or has room again, and when a log that could not be created is worth another try.
 func (s *Store) Failures() <-chan struct{} { return s.failures }
 
 // CheckOnline fails with KafkaStorageError if the partition's log has failed, or is in a directory that has, or may be.
@@ -156,7 +156,7 @@ func (l *Log) fail(cause error) error {
 		return err
 	}
 	if errors.Is(cause, fs.ErrNotExist) && l.Failure() == nil {
-		cause = errors.Join(cause, l.recordMissingSegments())
+		cause = errors.Join(cause, l.recordMissingFiles())
 	}
 	l.Fail(cause)
 	return l.Failure()

@@ -325,3 +325,32 @@ func TestIdleFilesGiveWayWhenDescriptorsRunOut(t *testing.T) {
 	check(t, r.Log(orders).TruncateTo(8))
 	equal(t, "batches", len(fetchAll(t, r.fill(10))), 18)
 }
+
+func TestARestartDoesNotHideALostIndexOfAborts(t *testing.T) {
+	w := busy(t)
+	w.restartCleanly()
+	path := w.find(ordersFolder + "*" + abortedIndexSuffix)[0]
+	data := w.read(path)
+	check(t, w.disk.Remove(path))
+	_, _, err := w.log().ReadCommitted(0, w.log().EndOffset(), 1000, true)
+	refused(t, err, fs.ErrNotExist)
+	w.restart()
+	mentions(t, w.CheckOnline(orders, false), path, "put it back")
+	w.write(path, data)
+	w.restart()
+	w.verify()
+}
+
+func TestACreationThatLackedDescriptorsIsAskedForAgain(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		r := newRig(t, nil)
+		r.disk.SetFault(failUnder(firstLog, syscall.EMFILE))
+		_, err := r.Create(orders, ordersID)
+		refused(t, err, syscall.EMFILE)
+		r.disk.SetFault(nil)
+		stop := r.run()
+		<-r.Failures()
+		r.fill(1)
+		check(t, stop())
+	})
+}

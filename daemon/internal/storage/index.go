@@ -36,6 +36,12 @@ type index struct {
 
 func (x *index) count() int { return x.stored + len(x.buffered)/x.entryBytes }
 
+func (x *index) hasStored() bool {
+	x.mutex.Lock()
+	defer x.mutex.Unlock()
+	return x.stored > 0
+}
+
 func (x *index) add(entry []byte) {
 	x.mutex.Lock()
 	defer x.mutex.Unlock()

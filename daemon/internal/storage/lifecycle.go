@@ -70,6 +70,9 @@ func (s *Store) Create(id meta.PartitionID, topicID meta.TopicID) (*Log, error) 
 // establish gives a new log its folder, and its place in the store.
 func (s *Store) establish(l *Log, topicID meta.TopicID) error {
 	if err := l.create(topicID, s.formerDirs(l.id)); err != nil {
+		if outOfDescriptors(err) {
+			l.dir.creationRefused.Store(true)
+		}
 		return err
 	}
 	s.mutex.Lock()

@@ -73,7 +73,7 @@ func (l *Log) load(ctx context.Context, saved saved) error {
 		}
 	}
 	l.segments = segments
-	if err := l.checkMissingSegments(segments); err != nil {
+	if err := l.checkMissingFiles(segments); err != nil {
 		return err
 	}
 	trusted, err := l.loadSegments(ctx, saved)

@@ -10,22 +10,24 @@ import (
 	"klamm/daemon/internal/vfs"
 )
 
-// missingName lists the segments that vanished from a log while it was served. A start takes a gap between
-// segments for compaction's work, so without the list a restart would have the log pass for complete.
+// missingName lists the files that vanished from a log while it was served. A start takes a gap between segments for
+// compaction's work, and a segment with no .txnindex for one with no aborts, so without the list the log would pass for whole.
 const (
 	missingName    = "klamm-missing.properties"
-	missingHeading = "version=1\nsegments="
+	missingHeading = "version=1\nfiles="
 )
 
-// recordMissingSegments writes the list, if any segment is gone while its folder is not.
-func (l *Log) recordMissingSegments() error {
+// recordMissingFiles writes the list, if any such file is gone while its folder is not.
+func (l *Log) recordMissingFiles() error {
 	if l.dir.lacks(l.folder.join("")) {
 		return nil
 	}
 	var names []string
 	for _, s := range l.segmentsFrom(0) {
-		if _, err := l.folder.fs.Stat(s.data.path()); errors.Is(err, fs.ErrNotExist) && s.sizeBytes.Load() > 0 {
+		if s.sizeBytes.Load() > 0 && l.dir.lacks(s.data.path()) {
 			names = append(names, fileName(s.base, logSuffix))
+		} else if s.aborted.hasStored() && l.dir.lacks(s.aborted.path()) {
+			names = append(names, fileName(s.base, abortedIndexSuffix))
 		}
 	}
 	if len(names) == 0 {
@@ -34,9 +36,9 @@ func (l *Log) recordMissingSegments() error {
 	return vfs.ReplaceFile(l.folder.fs, l.folder.join(missingName), []byte(missingHeading+strings.Join(names, ",")+"\n"))
 }
 
-// checkMissingSegments refuses to load a log that has a hole. One that lost only its oldest or its newest
+// checkMissingFiles refuses to load a log that has a hole. One that lost only its oldest or its newest
 // segments is merely shorter, as after retention or a crash.
-func (l *Log) checkMissingSegments(segments []*segment) error {
+func (l *Log) checkMissingFiles(segments []*segment) error {
 	data, err := l.folder.read(missingName)
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil
@@ -47,12 +49,16 @@ func (l *Log) checkMissingSegments(segments []*segment) error {
 	path := l.folder.join(missingName)
 	list, known := strings.CutPrefix(string(data), missingHeading)
 	if !known {
-		return fmt.Errorf("%s says that segments are missing, in a form that this version cannot read; delete it to serve the log as it is", path)
+		return fmt.Errorf("%s says that files are missing, in a form that this version cannot read; delete it to serve the log as it is", path)
 	}
 	for name := range strings.SplitSeq(strings.TrimSpace(list), ",") {
-		base, _, _ := parseFileName(name)
+		base, suffix, _ := parseFileName(name)
 		at := slices.IndexFunc(segments, func(s *segment) bool { return s.base >= base })
-		if at > 0 && segments[at].base != base {
+		switch present := at >= 0 && segments[at].base == base; {
+		case suffix == abortedIndexSuffix && present && !segments[at].aborted.exists:
+			return fmt.Errorf("%s is missing, so aborted records would read as committed; put it back, or delete %s to accept that",
+				l.folder.join(name), path)
+		case suffix == logSuffix && !present && at > 0:
 			return fmt.Errorf("%s is missing from the middle of the log; put it back, or delete %s to serve the log without its records",
 				l.folder.join(name), path)
 		}

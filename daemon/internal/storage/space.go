@@ -116,6 +116,9 @@ func (d *logDir) watchSpace(ctx context.Context) {
 		case <-ticker.C:
 			d.attempt(d.reviewSpace)
 			d.reviewNewLogs(time.Now())
+			if d.creationRefused.Swap(false) { // Nothing else would have the controller ask again.
+				routine.Signal(d.store.failures)
+			}
 		case <-d.space.measureDue:
 			d.attempt(d.measure)
 		}

@@ -101,7 +101,7 @@ func (l *Log) abortedAmong(records vfs.Range, from, before meta.Offset) (_ []met
 		}
 	}
 	aborted, err := abortedIn(segments, from, before)
-	return aborted, true, err
+	return aborted, true, l.readFailed(err)
 }
 
 func abortedIn(segments []*segment, from, before meta.Offset) (aborted []meta.AbortedTransaction, err error) {
