@@ -7,16 +7,12 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"klamm/admin"
-	"klamm/daemon/client"
 	"klamm/daemon/internal/zkstore"
 )
 
 // deleteTopics does what kafka-topics --delete does, and returns the topics that are unfinished.
 func (b *testBroker) deleteTopics(pattern string) []string {
-	self, _ := b.view.Cluster().Broker(b.membership.identity.Broker)
-	cluster := must(client.Connect(b.t.Context(), client.Options{BootstrapServers: []string{self.Endpoints[0].Address()}}))
-	defer cluster.Close()
-	return must(admin.DeleteTopics(b.t.Context(), cluster, admin.Selection{Topic: pattern}, admin.DeleteOptions{})).Unfinished
+	return must(admin.DeleteTopics(b.t.Context(), b.client(), admin.Selection{Topic: pattern}, admin.DeleteOptions{})).Unfinished
 }
 
 // stopFirstBroker leaves the cluster to a new broker 1, which it returns.
