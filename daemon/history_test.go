@@ -6,14 +6,18 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"sync/atomic"
 	"testing"
 
+	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"klamm/admin"
 	"klamm/daemon/client"
 	"klamm/daemon/internal/meta"
+	"klamm/daemon/internal/record"
 	"klamm/daemon/internal/storage"
+	"klamm/daemon/internal/vfs"
 	"klamm/daemon/internal/zkstore"
 )
 
@@ -288,4 +292,41 @@ func TestABrokerThatWasAwayDeletesOnlyRecordedGarbage(t *testing.T) {
 	if logs := c.brokers[1].store.Logs(); len(logs) != 1 || logs[0].ID().Topic != "unknown" || len(c.brokers[1].asideCauses()) > 0 {
 		t.Errorf("broker 1 has %d logs, and has set aside %v", len(logs), c.brokers[1].asideCauses())
 	}
+}
+
+// fillable is a volume that another program can fill.
+type fillable struct {
+	vfs.FS
+	full *atomic.Bool
+}
+
+func (f fillable) Space(path string) (totalBytes, usableBytes int64, err error) {
+	if f.full.Load() {
+		return 1 << 30, 0, nil
+	}
+	return f.FS.Space(path)
+}
+
+func TestAFullDiskGivesUpItsLeadershipsAndResumesUnaided(t *testing.T) {
+	c := startCluster(t, 1, nil)
+	var full atomic.Bool
+	c.disks, c.brokers = fillable{vfs.OS, &full}, append(c.brokers, nil)
+	c.start(1, t.TempDir())
+	lone := meta.PartitionID{Topic: "lone"}
+	c.create(orders.Topic, nil, []int32{1, 0})
+	c.create(lone.Topic, nil, []int32{1})
+	b := c.brokers[1]
+	b.write(lone, "before")
+
+	full.Store(true)
+	c.awaitISR(orders, 0, 1)
+	c.brokers[0].write(orders, "meanwhile")
+	wantCode(t, b.produce(lone, 9, batchOf(record.Builder{}, 0, "refused")).ErrorCode, kerr.KafkaStorageError)
+	if end := b.listOffset(lone, -1, 1); end.ErrorCode != 0 || end.Offset != 1 {
+		t.Errorf("a read on the full disk gave %+v", end)
+	}
+
+	full.Store(false)
+	c.awaitRecords(orders, 1, 0, 1)
+	b.write(lone, "after")
 }

@@ -429,3 +429,32 @@ func TestAPartitionLeftOutOfTheWholeStateIsNoLongerLed(t *testing.T) {
 		t.Errorf("the log holds %v", got)
 	}
 }
+
+func TestNothingIsCommittedWhileThereIsAnELR(t *testing.T) {
+	c := newTrio(t, nil) // this broker has already heard that min ISR is 1, and the controller has not
+	leader := c.brokers[0]
+	alone := meta.Leadership{ISR: ids(0)}
+	must(0, leader.apply(Directive{TopicID: ordersID, Leadership: alone, ELR: ids(1)}))
+	receipt := leader.write(AcksAll, "a")
+	wantPending(t, receipt)
+
+	alone.LeaderEpoch, alone.PartitionEpoch = 1, 1
+	must(0, leader.direct(ordersID, alone))
+	wantOutcome(t, receipt, nil)
+}
+
+func TestAFollowerSetsAsideWhatItCutsOnlyIfThatMayBeCommitted(t *testing.T) {
+	for _, keep := range []bool{false, true} {
+		c := newTrio(t, nil)
+		c.elect(0, ids(0, 1))
+		deposed := c.brokers[0]
+		deposed.write(AcksLeader, "above the high watermark")
+		c.elect(1, ids(1), 1)
+		must(0, deposed.apply(Directive{TopicID: ordersID, Leadership: c.state, KeepTruncated: keep}))
+		c.brokers[1].write(AcksLeader, "the new leader's")
+		c.catchUp(0)
+		if asides := deposed.Store.Asides(); (len(asides) == 1) != keep || !slices.Equal(deposed.contents(), c.brokers[1].contents()) {
+			t.Errorf("told to keep: %v; it holds %q and set aside %v", keep, deposed.contents(), asides)
+		}
+	}
+}

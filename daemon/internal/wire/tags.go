@@ -26,6 +26,16 @@ const (
 	TagFaultReports Tag = 10004
 )
 
+// The tags by which compaction keeps replicas in agreement. Each belongs to one partition of a Fetch.
+const (
+	// TagCopyID, in a request, names the follower's log while it is being filled from empty.
+	TagCopyID Tag = 10010
+	// TagRemovedBelow, in a response, is the offset below which the leader may lack tombstones and transaction markers.
+	TagRemovedBelow Tag = 10011
+	// TagStartAfresh, in a response, has no values. It says that the diverging epoch stands for no lost records, and that the follower is to copy the log anew.
+	TagStartAfresh Tag = 10012
+)
+
 // Set adds the field.
 func (t Tag) Set(tags *kmsg.Tags, values ...int64) { tags.Set(uint32(t), t.Encode(values...)) }
 

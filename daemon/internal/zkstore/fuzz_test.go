@@ -42,6 +42,7 @@ func FuzzZnodes(f *testing.F) {
 		`{"version":1,"state":"running","marks":"120d2sw"}`,
 		`salt=YQ==,stored_key=YQ==,server_key=YQ==,iterations=4096`,
 		`7`,
+		`{"version":1,"topic":"a","topic_id":"AQIDAAAAAAAAAAAAAAAAAA","moved":{"0":3}}`,
 	} {
 		f.Add([]byte(seed))
 	}
@@ -74,7 +75,7 @@ func FuzzZnodes(f *testing.F) {
 		for i, err := range []error{
 			errorOf(DecodeTopic(node)), errorOf(DecodeState(node)), errorOf(DecodeBroker(1, node)), errorOf(DecodeController(data)),
 			errorOf(decodeControllerEpoch(data)), errorOf(decodeProducerIDBlockEnd(data)), errorOf(decodeConfigNotice(data)),
-			errorOf(DecodeLogDirEvent(data)),
+			errorOf(DecodeLogDirEvent(data)), errorOf(DecodeReplicaDeletion(1, data)),
 			errorOf(decodeSpec(data)), errorOf(decodePlan([]Node{node}, 1)), decodeJobDocument("job status", data, new(statusJSON)),
 		} {
 			if err != nil && !errors.Is(err, ErrMalformed) {
