@@ -88,7 +88,8 @@ func (w *world) writers() []func(context.Context) error {
 // writeIdempotently retries for ever, so every record must be acknowledged in the end.
 func (w *world) writeIdempotently(ctx context.Context, ids []partitionID, options ...kgo.Opt) error {
 	epochs := &leaderEpochs{latest: map[partitionID]int32{}}
-	producer, err := w.client(append(options, kgo.Dialer(epochs.dial))...)
+	// After a long outage, a batch of all that is waiting would be refused as larger than a segment.
+	producer, err := w.client(append(options, kgo.Dialer(epochs.dial), kgo.ProducerBatchMaxBytes(retainedSegmentBytes))...)
 	if err != nil {
 		return err
 	}
