@@ -17,7 +17,7 @@ import (
 
 // TruncateTo durably drops every batch that reaches the offset, along with its epochs, its producers'
 // state and its aborted transactions. The log may then end before the offset.
-func (l *Log) TruncateTo(offset meta.Offset) error { return l.truncateWith(offset, nil) }
+func (l *Log) TruncateTo(offset meta.Offset) error { return l.truncateWith(offset, l.keepAgain) }
 
 // TruncateKeeping is TruncateTo, but first sets aside the batches that it cuts. If it cannot, it cuts nothing.
 // It needs room only for the part of a segment in which the cut falls.
@@ -42,7 +42,7 @@ func isUnchanged(err error) bool {
 	return unchanged
 }
 
-// truncateWith calls keep, unless it is nil, before it changes anything.
+// truncateWith calls keep before it changes anything.
 func (l *Log) truncateWith(offset meta.Offset, keep func(cutPlan) (*keptLog, error)) error {
 	if offset >= l.EndOffset() && l.dropEmptyEpoch(offset) {
 		return cmp.Or(l.readable(), l.home().err())
@@ -54,11 +54,9 @@ func (l *Log) truncateWith(offset meta.Offset, keep func(cutPlan) (*keptLog, err
 				return unchangedError{err}
 			}
 		}
-		var kept *keptLog
-		if keep != nil {
-			if kept, err = keep(plan); err != nil {
-				return err
-			}
+		kept, err := keep(plan)
+		if err != nil {
+			return err
 		}
 		if whole {
 			err = l.reset(offset)

@@ -28,6 +28,23 @@ func (l *Log) keepCut(plan cutPlan, reason string) (*keptLog, error) {
 	return &kept, nil
 }
 
+// keepAgain is keepCut if the cut falls in a file that an interrupted truncation has linked, and otherwise keeps nothing.
+// That truncation lowered the high watermark first, so the batches no longer look committed, and cutting the file would erase both copies.
+func (l *Log) keepAgain(plan cutPlan) (*keptLog, error) {
+	first := plan.segments[0]
+	for _, kept := range l.store.asides.of(l.id) {
+		if kept.Cause != AsideTruncated || kept.dir != l.dir || l.isFuture {
+			continue
+		}
+		// Two links always have the same size. Two files that have it by chance cost only a needless copy.
+		info, err := l.folder.fs.Stat(filepath.Join(kept.Path, first.data.name))
+		if err == nil && info.Size() == first.sizeBytes.Load() {
+			return l.keepCut(plan, kept.Reason)
+		}
+	}
+	return nil, nil //nolint:nilnil // Nothing to keep is no error.
+}
+
 // from is the position in one of the plan's segments at which the cut begins.
 func (p cutPlan) from(s *segment) int64 {
 	if s == p.segments[0] {

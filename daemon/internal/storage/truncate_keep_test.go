@@ -33,8 +33,9 @@ func (r *rig) keptOffsets() (offsets []meta.Offset) {
 	return offsets
 }
 
-func offsetRange(from, before meta.Offset) (offsets []meta.Offset) {
-	for offset := from; offset < before; offset++ {
+// offsetsFrom lists the offsets up to the end of fillFromFive's log.
+func offsetsFrom(from meta.Offset) (offsets []meta.Offset) {
+	for offset := from; offset < 25; offset++ {
 		offsets = append(offsets, offset)
 	}
 	return offsets
@@ -78,7 +79,7 @@ func TestTruncationKeepsWhatItCuts(t *testing.T) {
 			aside := r.onlyAside()
 			r.start(r.disk.Crash())
 			equal(t, "aside", r.onlyAside(), Aside{orders, ordersID, AsideTruncated, "the leader has less", aside.Path, aside.SizeBytes})
-			equal(t, "kept", fmt.Sprint(r.keptOffsets()), fmt.Sprint(offsetRange(max(offset, 5), 25)))
+			equal(t, "kept", fmt.Sprint(r.keptOffsets()), fmt.Sprint(offsetsFrom(max(offset, 5))))
 			equal(t, "whether it can return", r.CanRestore(orders, ordersID), false)
 		}
 	}
@@ -104,7 +105,7 @@ func TestInterruptedTruncationLosesNoBatch(t *testing.T) {
 				offsets = append(offsets, batch.BaseOffset())
 			}
 			slices.Sort(offsets)
-			equal(t, "batches in the log or kept", fmt.Sprint(slices.Compact(offsets)), fmt.Sprint(offsetRange(5, 25)))
+			equal(t, "batches in the log or kept", fmt.Sprint(slices.Compact(offsets)), fmt.Sprint(offsetsFrom(5)))
 			if len(after.find(asideTop)) > 0 {
 				equal(t, "folders", len(after.find(asideTop+"/*")), len(after.Asides()))
 			}
@@ -147,7 +148,7 @@ func TestTruncationThatCannotKeepCutsNothing(t *testing.T) {
 			equal(t, "asides", len(r.Asides()), 0)
 			check(t, l.TruncateKeeping(8, "cut"))
 			r.restart()
-			equal(t, "kept", fmt.Sprint(r.keptOffsets()), fmt.Sprint(offsetRange(8, 25)))
+			equal(t, "kept", fmt.Sprint(r.keptOffsets()), fmt.Sprint(offsetsFrom(8)))
 		}
 	}
 }
@@ -196,4 +197,33 @@ func TestWholeSegmentsAreKeptWithLittleRoom(t *testing.T) {
 	equal(t, "end", l.EndOffset(), 90000)
 	check(t, l.TruncateKeeping(0, "all of it"))
 	equal(t, "batches kept", len(r.keptOffsets()), 30)
+}
+
+// The high watermark comes down before any file is cut, so the truncation that follows a crash keeps nothing by itself.
+func TestRepeatingAnInterruptedTruncationErasesNothingThatWasKept(t *testing.T) {
+	for _, again := range []meta.Offset{11, 13, 17} {
+		r := newRig(t, smallSegments)
+		r.fillFromFive()
+		r.restart()
+		for _, disk := range interruptions(r.disk, func() { check(t, r.Log(orders).TruncateKeeping(11, "cut")) }) {
+			after := startRig(t, disk, smallSegments)
+			if after.Log(orders).HighWatermark() > again {
+				continue
+			}
+			check(t, after.Log(orders).TruncateTo(again))
+			offsets := after.keptOffsets()
+			for _, batch := range fetchAll(t, after.Log(orders)) {
+				offsets = append(offsets, batch.BaseOffset())
+			}
+			slices.Sort(offsets)
+			equal(t, "batches in the log or kept", fmt.Sprint(slices.Compact(offsets)), fmt.Sprint(offsetsFrom(5)))
+		}
+	}
+}
+
+func TestUncommittedRecordsAreNotKeptAfterAnEarlierCut(t *testing.T) {
+	r := newRig(t, smallSegments)
+	check(t, r.fillFromFive().TruncateKeeping(11, "cut"))
+	check(t, r.fill(3).TruncateTo(12))
+	r.onlyAside()
 }
