@@ -306,6 +306,39 @@ func TestALogThatStartsWhereItEndsKeepsNoTransactionOpenAcrossAGap(t *testing.T)
 	equal(t, "last stable offset", g.log().LastStableOffset(), 6)
 }
 
+func TestAFollowerThatIsCutBelowWhatItCompactedCopiesAfresh(t *testing.T) {
+	for name, test := range map[string]struct {
+		keys    []string
+		copied  bool // the gap came from its leader
+		wantEnd meta.Offset
+	}{
+		"compacted here":      {keys: []string{"b", "a", "c", "a"}},
+		"compacted elsewhere": {keys: []string{"b", "a", "c", "a"}, copied: true},
+		"with no gap":         {keys: []string{"b", "a", "c", "d"}, wantEnd: 3},
+	} {
+		s := newReplicaSet(t)
+		for _, key := range test.keys {
+			s.led().put(-1, key)
+		}
+		for range 3 {
+			s.fetch(1)
+		}
+		s.compact(0, 0)
+		follower := meta.BrokerID(0)
+		if test.copied {
+			follower = 2
+			s.catchUp(2)
+		}
+		s.elect(1) // unclean, without the last record
+		l := s.replicas[follower].log()
+		check(t, l.TruncateKeeping(3, "the leader has less"))
+		equal(t, name+": end", l.EndOffset(), test.wantEnd)
+		s.catchUp(follower)
+		equal(t, name+": contents", s.replicas[follower].contents(), "[b@0][a@1][c@2]")
+		equal(t, name+": whether the last record was kept", slices.Contains(s.replicas[follower].keptOffsets(), 3), true)
+	}
+}
+
 func TestNoCrashForgetsARemoval(t *testing.T) {
 	s := newReplicaSet(t)
 	s.led().put(-1, "-a")

@@ -20,9 +20,21 @@ import (
 func (l *Log) TruncateTo(offset meta.Offset) error { return l.truncateWith(offset, l.keepAgain) }
 
 // TruncateKeeping is TruncateTo, but first sets aside the batches that it cuts. If it cannot, it cuts nothing.
-// It needs room only for the part of a segment in which the cut falls.
+// It needs room only for the part of a segment in which the cut falls. A compacted log may be set aside in full.
 func (l *Log) TruncateKeeping(offset meta.Offset, reason string) error {
-	return l.truncateWith(offset, func(plan cutPlan) (*keptLog, error) { return l.keepCut(plan, reason) })
+	afresh, err := l.mayLackSuperseded(offset)
+	if err != nil {
+		return err
+	}
+	keep := func(plan cutPlan) (*keptLog, error) { return l.keepCut(plan, reason) }
+	if !afresh {
+		return l.truncateWith(offset, keep)
+	}
+	reason += ", and compaction may have removed earlier records in favour of those"
+	if err := l.truncateWith(0, keep); err != nil {
+		return err
+	}
+	return l.StartAfresh()
 }
 
 // cutPlan is what a truncation removes: the first segment's bytes from the position on, and the other segments.

@@ -6,6 +6,9 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+
+	"klamm/daemon/internal/meta"
+	"klamm/daemon/internal/record"
 )
 
 // keepCut durably sets aside the batches that a truncation is about to cut, and returns nil if there are none.
@@ -43,6 +46,35 @@ func (l *Log) keepAgain(plan cutPlan) (*keptLog, error) {
 		}
 	}
 	return nil, nil //nolint:nilnil // Nothing to keep is no error.
+}
+
+// mayLackSuperseded reports whether compaction, here or on a leader that this log copied, may have removed a record below the
+// offset in favour of one from there on. A leader without the later record still has the earlier, and would never send it again.
+func (l *Log) mayLackSuperseded(offset meta.Offset) (bool, error) {
+	// Compaction goes only by committed records.
+	compacted := offset < l.cleaning.end.load() || l.settings().Compact && offset < l.HighWatermark()
+	if !compacted {
+		return false, nil
+	}
+	l.cutMutex.RLock()
+	defer l.cutMutex.RUnlock()
+	next, gap := l.StartOffset(), false
+	for _, s := range l.segmentsFrom(next) {
+		_, err := s.data.scan(0, s.sizeBytes.Load(), headers, func(batch record.Batch, _ int64) bool {
+			end := batch.LastOffset() + 1
+			if next < offset && end > next {
+				gap, next = batch.BaseOffset() > next || meta.Offset(batch.Count()) < end-batch.BaseOffset(), end
+			}
+			return !gap && next < offset
+		})
+		switch {
+		case gap || errors.Is(err, errDamaged):
+			return true, nil
+		case err != nil || next >= offset:
+			return false, l.readFailed(err)
+		}
+	}
+	return next < offset, nil
 }
 
 // from is the position in one of the plan's segments at which the cut begins.
