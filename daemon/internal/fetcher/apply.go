@@ -18,6 +18,9 @@ import (
 // sharedBytesMin is the size of response from which checking and writing are worth more goroutines.
 const sharedBytesMin = 1 << 20
 
+// leaderStartsInterval is how often a follower on a full disk asks where its leader's logs start.
+const leaderStartsInterval = 2 * time.Second
+
 // delivery is one partition's part of a response.
 type delivery struct {
 	to     *followed
@@ -162,6 +165,34 @@ func (l *loop) realign(ctx context.Context, partitions []*followed) error {
 		}
 		l.session.touch(f)
 		l.conclude(f, err, time.Now())
+	}
+	return nil
+}
+
+// listLeaderStarts finds the partitions on a full disk whose leader has deleted records, since deleting them here too may be
+// the only way to get room. Only those fetch: the leader would keep proposing the others for the ISR, which the controller refuses.
+func (l *loop) listLeaderStarts(ctx context.Context, now time.Time) error {
+	if now.Before(l.startsDue) {
+		return nil
+	}
+	l.startsDue = now.Add(leaderStartsInterval)
+	var waiting []*followed
+	for _, f := range l.session.queue { // Every paused partition is there.
+		if !f.dropped && l.session.awaitsRoom(f) {
+			waiting = append(waiting, f)
+		}
+	}
+	if len(waiting) == 0 {
+		return nil
+	}
+	starts, err := l.listOffsets(ctx, waiting, replica.Earliest)
+	if err != nil {
+		return err
+	}
+	for _, f := range waiting {
+		if start := starts[f.partition.ID()]; start.err == nil {
+			f.leaderStart = start.offset
+		}
 	}
 	return nil
 }

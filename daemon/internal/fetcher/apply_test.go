@@ -2,8 +2,10 @@ package fetcher
 
 import (
 	"bytes"
+	"context"
 	"errors"
 	"log/slog"
+	"slices"
 	"syscall"
 	"testing"
 	"time"
@@ -13,6 +15,7 @@ import (
 	"klamm/daemon/internal/meta"
 	"klamm/daemon/internal/record"
 	"klamm/daemon/internal/routine"
+	"klamm/daemon/internal/storage"
 	"klamm/daemon/internal/vfs"
 	"klamm/daemon/internal/wire"
 )
@@ -62,6 +65,75 @@ func TestAPartitionWhoseLogTakesNoRecordsIsPausedQuietly(t *testing.T) {
 			t.Errorf("%s: the next request is %v after %v", name, request, pause)
 		}
 	}
+}
+
+// trimmedLeader has records up to offset 1, and has deleted those before its start.
+type trimmedLeader struct {
+	start   int64
+	fetches []int32 // the bytes asked for
+}
+
+func (m *trimmedLeader) Close() {}
+
+func (m *trimmedLeader) Request(context.Context, kmsg.Request) (kmsg.Response, error) {
+	return &kmsg.ListOffsetsResponse{Topics: []kmsg.ListOffsetsResponseTopic{
+		{Topic: topicA.Topic, Partitions: []kmsg.ListOffsetsResponseTopicPartition{{Offset: m.start}}},
+	}}, nil
+}
+
+func (m *trimmedLeader) RequestUpTo(_ context.Context, request kmsg.Request, _ int16) (kmsg.Response, error) {
+	m.fetches = append(m.fetches, request.(*kmsg.FetchRequest).Topics[0].Partitions[0].PartitionMaxBytes)
+	answer := kmsg.NewFetchResponseTopicPartition()
+	answer.HighWatermark, answer.LogStartOffset = 1, m.start
+	return &kmsg.FetchResponse{Topics: []kmsg.FetchResponseTopic{{Topic: topicA.Topic, Partitions: []kmsg.FetchResponseTopicPartition{answer}}}}, nil
+}
+
+func TestAFollowerOnAFullDiskDeletesWhatItsLeaderHas(t *testing.T) {
+	f := newFollower(t)
+	f.follow("a", meta.TopicID{1}, 0)
+	f.wantRequest("open", "a@0")
+	f.receive(topicA, f.oneRecord)
+	f.disk.SetFault(func(operation vfs.Operation) error {
+		if operation.Name == "write" {
+			return syscall.ENOSPC
+		}
+		return nil
+	})
+	if _, err := f.replicas.Store.Create(topicB, meta.TopicID{2}); !errors.Is(err, storage.ErrDiskFull) {
+		t.Fatalf("a write ended with %v", err)
+	}
+	f.disk.SetFault(nil)
+
+	leader, now := &trimmedLeader{}, time.Now()
+	l := &loop{replicas: f.replicas, session: f.session, client: leader, log: slog.New(slog.DiscardHandler)}
+	for _, step := range []struct {
+		start   int64
+		fetches []int32
+	}{{0, nil}, {1, []int32{1}}, {1, []int32{1}}} {
+		leader.start, now = step.start, now.Add(leaderStartsInterval)
+		if err := l.fetchOnce(t.Context(), now); err != nil {
+			t.Fatal(err)
+		}
+		if start := f.replicas.Store.Log(topicA).StartOffset(); int64(start) != step.start || !slices.Equal(leader.fetches, step.fetches) {
+			t.Fatalf("the log starts at %d after fetches of %v bytes, want %d and %v", start, leader.fetches, step.start, step.fetches)
+		}
+	}
+}
+
+// fetchOnce is fetch, less the search for the leader and the pause.
+func (l *loop) fetchOnce(ctx context.Context, now time.Time) error {
+	if err := l.listLeaderStarts(ctx, now); err != nil {
+		return err
+	}
+	request, _ := l.session.request(now)
+	if request == nil {
+		return nil
+	}
+	response, err := l.client.RequestUpTo(ctx, request, fetchByNameVersion)
+	if err != nil {
+		return err
+	}
+	return l.apply(ctx, response.(*kmsg.FetchResponse))
 }
 
 func TestAPanicWhileCopyingFailsOnlyThatLog(t *testing.T) {

@@ -36,6 +36,13 @@ type order struct {
 	source    replica.Source
 }
 
+// leaderClient is a wire.Client, or a test's stand-in.
+type leaderClient interface {
+	Request(context.Context, kmsg.Request) (kmsg.Response, error)
+	RequestUpTo(ctx context.Context, request kmsg.Request, versionMax int16) (kmsg.Response, error)
+	Close()
+}
+
 // loop fetches from one leader over one connection.
 type loop struct {
 	replicas *replica.Manager
@@ -52,10 +59,11 @@ type loop struct {
 
 	// The rest belongs to run.
 	address    meta.Broker
-	client     *wire.Client
+	client     leaderClient
 	session    *session
 	failures   int
 	briskUntil time.Time
+	startsDue  time.Time // when listLeaderStarts next asks
 }
 
 func newLoop(replicas *replica.Manager, peers *wire.Peers, leader meta.BrokerID, stop context.CancelFunc) *loop {
@@ -133,6 +141,9 @@ func (l *loop) fetch(ctx, untilOrders context.Context) error {
 		return context.Canceled
 	}
 	now := time.Now()
+	if err := l.listLeaderStarts(untilOrders, now); err != nil {
+		return err
+	}
 	request, idleFor := l.session.request(now)
 	if request == nil {
 		routine.Pause(untilOrders, idleFor)

@@ -28,6 +28,8 @@ type followed struct {
 	asked     replica.Tail // what the leader was last told
 	lagging   bool         // short of the leader's high watermark, and so subject to the throttle
 
+	leaderStart meta.Offset // as last listed while the disk was full
+
 	listed   bool // the leader's side of the session has it
 	queued   bool
 	dropped  bool
@@ -158,8 +160,8 @@ func (s *session) request(now time.Time) (*kmsg.FetchRequest, time.Duration) {
 			return false
 		}
 		s.list(request, f, bytesMax)
-		// While it is paced, every request asks the throttle afresh.
-		f.queued = f.lagging && f.partition.Throttled()
+		// While it is paced or its disk is full, every request decides afresh how much to ask for.
+		f.queued = bytesMax < settings.ReplicaFetchBytesMax || f.lagging && f.partition.Throttled()
 		return !f.queued
 	})
 	if paused == len(s.partitions) {
@@ -198,11 +200,19 @@ func (s *session) allowance(f *followed, settings *config.Broker, now time.Time)
 	case f.resumeAt.After(now):
 		return 0, f.resumeAt.Sub(now)
 	case !f.partition.AcceptsRecords():
+		if f.leaderStart > f.partition.StartOffset() && s.awaitsRoom(f) {
+			return 1, 0 // It is the leader's offsets that are wanted. The records will be refused.
+		}
 		return 0, refusingLogPause
 	case f.lagging && f.partition.Throttled():
 		return s.replicas.FollowerThrottle.Allowance(now, settings.ReplicaFetchBytesMax)
 	}
 	return settings.ReplicaFetchBytesMax, 0
+}
+
+// awaitsRoom reports whether a full disk is all that keeps the partition from taking records.
+func (s *session) awaitsRoom(f *followed) bool {
+	return !f.partition.AcceptsRecords() && s.replicas.Store.CheckOnline(f.partition.ID(), true) == nil
 }
 
 func (s *session) list(request *kmsg.FetchRequest, f *followed, bytesMax int) {
