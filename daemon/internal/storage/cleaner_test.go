@@ -4,10 +4,12 @@ import (
 	"context"
 	"fmt"
 	"strings"
+	"syscall"
 	"testing"
 	"testing/synctest"
 	"time"
 
+	"klamm/daemon/internal/record"
 	"klamm/daemon/internal/vfs"
 )
 
@@ -58,4 +60,40 @@ func TestCompactionWaitsForRoomAndLeavesTheReserveAlone(t *testing.T) {
 		g.compactDue(context.Background(), time.Now())
 		equal(t, "batches left", len(fetchAll(t, g.log())), 201)
 	})
+}
+
+func TestNoShortageDuringCompactionFailsADirectory(t *testing.T) {
+	for cause, affects := range map[syscall.Errno]func(vfs.Operation) bool{syscall.EMFILE: needsDescriptor, syscall.ENOSPC: needsRoom} {
+		for n, met := 1, true; met; n++ {
+			g, seen := newLedger(t, compacted), 0
+			for _, key := range []string{"a", "b", "-a", "c", "b", "d", "c", "e"} {
+				g.put(-1, key)
+			}
+			g.seal()
+			g.compactAfter(0)
+			g.put(-1, "d")
+			g.seal()
+			g.flush()
+			g.disk.SetFault(func(operation vfs.Operation) error {
+				if affects(operation) {
+					if seen++; seen >= n {
+						return cause
+					}
+				}
+				return nil
+			})
+			g.compactDue(context.Background(), g.now.Add(time.Minute))
+			met = seen >= n
+			g.disk.SetFault(nil)
+			check(t, g.dirs[0].err())
+			check(t, g.dirs[0].reviewSpace())
+			g.restart()
+			g.compactAfter(time.Minute)
+			notAborted := func(record.Batch) bool { return false }
+			equal(t, "table", fmt.Sprint(table(t, fetchAll(t, g.log()), notAborted)), fmt.Sprint(table(t, g.batches, notAborted)))
+			if !strings.Contains(g.contents(), "-a") {
+				equal(t, "offset below which tombstones are gone", g.log().removals.current().removedBelow >= 3, true)
+			}
+		}
+	}
 }
