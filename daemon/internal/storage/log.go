@@ -30,7 +30,7 @@ type Log struct {
 	start, end, highWatermark atomicOffset
 	recoveryPoint             atomicOffset // everything below is durable, with its indexes and epochs
 	firstBase                 atomicOffset // of the oldest segment
-	leaderHighWatermark       atomicOffset // the last that lay beyond the end: how far a replica has to copy
+	leaderHighWatermark       atomicOffset // as last set, even beyond the end: how far a replica has to copy
 	sizeBytes                 atomic.Int64
 	closed                    atomic.Bool
 	failure                   atomic.Pointer[error]
@@ -110,9 +110,7 @@ func (l *Log) HighWatermark() meta.Offset { return max(l.highWatermark.load(), l
 
 // SetHighWatermark moves the high watermark, no further than either end of the log.
 func (l *Log) SetHighWatermark(offset meta.Offset) {
-	if offset > l.EndOffset() {
-		l.leaderHighWatermark.store(offset)
-	}
+	l.leaderHighWatermark.store(offset)
 	l.highWatermark.store(min(offset, l.EndOffset()))
 	l.highWatermark.lower(l.EndOffset()) // A truncation may have come in between.
 }

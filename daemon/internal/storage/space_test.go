@@ -273,6 +273,13 @@ func TestAReplicaThatIsBeingCopiedCountsInFull(t *testing.T) {
 	equal(t, "directories", [2]string{r.Log(orders).dir.root.path, l.dir.root.path}, [2]string{"/more", "/data"})
 }
 
+func TestACopyWhoseLeaderHasLessClaimsNoRoom(t *testing.T) {
+	l := newRig(t, nil).fill(0)
+	copyUpTo(t, l, 10, 3500)
+	copyUpTo(t, l, 12, 12) // after an unclean election
+	equal(t, "bytes awaited", l.awaitedBytes(), 0)
+}
+
 func TestANewReplicaLeavesADiskThatItWouldFill(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		r := onDisks(t, map[string]int64{"/data": smallDiskBytes, "/more": 4 * smallDiskBytes}, settings{"log.dirs": "/data,/more"})
