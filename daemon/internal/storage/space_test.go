@@ -276,7 +276,7 @@ func TestAReplicaThatIsBeingCopiedCountsInFull(t *testing.T) {
 func TestACopyWhoseLeaderHasLessClaimsNoRoom(t *testing.T) {
 	l := newRig(t, nil).fill(0)
 	copyUpTo(t, l, 10, 3500)
-	copyUpTo(t, l, 12, 12) // after an unclean election
+	l.SetHighWatermark(10) // after an unclean election
 	equal(t, "bytes awaited", l.awaitedBytes(), 0)
 }
 
