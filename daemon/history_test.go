@@ -330,3 +330,40 @@ func TestAFullDiskGivesUpItsLeadershipsAndResumesUnaided(t *testing.T) {
 	c.awaitRecords(orders, 1, 0, 1)
 	b.write(lone, "after")
 }
+
+// The broker is told by hand, as if it had missed the deletion and the first word of the successor.
+func TestADeletedTopicDoesNotOutliveItselfInItsSuccessor(t *testing.T) {
+	c, b := startGroupCoordinator(t)
+	jobs := meta.PartitionID{Topic: "jobs"}
+	b.write(jobs, "deleted")
+	wantCode(t, b.commitJobs(&kmsg.OffsetCommitRequest{Version: 9, Group: "team", Generation: -1}, 1, "")[0].ErrorCode, nil)
+	record := zkstore.DeletedTopicPath(zkstore.DeletedID(b.store.Log(jobs).TopicID()))
+	must(0, c.zooKeeperSession().Commit(t.Context(), zkstore.Create(record, nil)))
+
+	successor, self := meta.TopicID{9}, b.view.Cluster().Brokers[0].Endpoints[0]
+	ask[*kmsg.UpdateMetadataResponse](b, &kmsg.UpdateMetadataRequest{Version: 8, ControllerEpoch: 1, BrokerEpoch: -1,
+		LiveBrokers: []kmsg.UpdateMetadataRequestLiveBroker{{Endpoints: []kmsg.UpdateMetadataRequestLiveBrokerEndpoint{{Host: self.Host, Port: self.Port}}}},
+		TopicStates: []kmsg.UpdateMetadataRequestTopicState{{Topic: jobs.Topic, TopicID: successor, PartitionStates: []kmsg.UpdateMetadataRequestTopicPartition{{}}}},
+	})
+	ask[*kmsg.LeaderAndISRResponse](b, &kmsg.LeaderAndISRRequest{Version: 7, ControllerEpoch: 1, BrokerEpoch: -1,
+		TopicStates: []kmsg.LeaderAndISRRequestTopicState{{Topic: jobs.Topic, TopicID: successor, PartitionStates: []kmsg.LeaderAndISRRequestTopicPartition{
+			{LeaderEpoch: 1, ISR: []int32{0}, Replicas: []int32{0}},
+		}}},
+	})
+	if log := b.store.Log(jobs); log.TopicID() != successor || log.EndOffset() != 0 {
+		t.Errorf("the log has id %v and ends at %d", log.TopicID(), log.EndOffset())
+	}
+	b.wantGroupOffset(jobs, -1)
+}
+
+func TestTheELROutlastsALostTopicID(t *testing.T) {
+	c := startCluster(t, 2, map[string]string{"min.insync.replicas": "2"})
+	c.create(orders.Topic, nil, []int32{0, 1})
+	c.brokers[0].write(orders, "precious")
+	c.brokers[1].stop()
+	c.awaitISR(orders, 0, 1)
+	c.brokers[0].stop()
+	c.setZnode(zkstore.TopicPath(orders.Topic), []byte(`{"version":1,"partitions":{"0":[0,1]}}`))
+	c.startAgain(1)
+	c.awaitISR(orders, 1, 1)
+}

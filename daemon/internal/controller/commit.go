@@ -95,7 +95,7 @@ func (b *batch) saveLeadership(write decide.SaveLeadership) {
 			ops = append(ops, zkstore.Create(folder, nil))
 		}
 	}
-	b.push(slices.Concat(ops, b.nameReused(write.ID.Topic), []zkstore.Op{zkstore.Create(path, data)})...)
+	b.push(slices.Concat(ops, b.nameReused(write.ID.Topic), b.nameReused(zkstore.DeletedID(write.TopicID)), []zkstore.Op{zkstore.Create(path, data)})...)
 }
 
 func (b *batch) savePlan(ctx context.Context, write decide.SavePlan) error {

@@ -11,8 +11,8 @@ import (
 	"klamm/daemon/internal/zkstore"
 )
 
-// deletedTopicsKept is how many deleted topics are remembered, at least, for group coordinators that were away.
-const deletedTopicsKept = 1000
+// deletedTopicsKept is how many records of deleted topics are kept, at least, for brokers that were away. A topic has two.
+const deletedTopicsKept = 2000
 
 // deletionRecords is what a term knows of the znodes that record deletions.
 type deletionRecords struct {
@@ -65,9 +65,11 @@ func (t *term) recordTopicDeletion(ctx context.Context, write decide.RemoveTopic
 		return nil, err
 	}
 	ops, err := t.recordReplicaDeletions(ctx, write.Deletions)
-	ops = append(ops, t.nameReused(write.Name)...)
-	t.deletions.topics[write.Name] = true
-	return append(ops, zkstore.Create(zkstore.DeletedTopicPath(write.Name), zkstore.EncodeDeletedTopic(write.Name, write.ID))), err
+	for _, name := range []string{write.Name, zkstore.DeletedID(write.ID)} {
+		ops = append(ops, t.nameReused(name)...)
+		ops, t.deletions.topics[name] = append(ops, zkstore.Create(zkstore.DeletedTopicPath(name), zkstore.EncodeDeletedTopic(write.Name, write.ID))), true
+	}
+	return ops, err
 }
 
 // nameReused removes the record of an earlier topic's deletion, which says nothing of the new topic.

@@ -4,6 +4,7 @@ import (
 	"context"
 	"maps"
 	"strings"
+	"sync"
 
 	"klamm/daemon/internal/controller/decide"
 	"klamm/daemon/internal/meta"
@@ -22,9 +23,15 @@ func (t *term) readSuccessions(ctx context.Context) (map[string][]byte, error) {
 
 // addSuccessions adds to the topics' states what Kafka's znodes have no place for.
 // While a topic's id is in question they are stored under its spare id, so both places are tried.
+// If the id has just been lost they are found by the topic's name, or a crashed replica would be trusted again.
 func (t *term) addSuccessions(topics []decide.Topic, saved map[string][]byte) {
+	idsByName := sync.OnceValue(func() map[string][]meta.TopicID { return zkstore.SuccessionIDs(saved) })
 	for _, topic := range topics {
-		for _, id := range []meta.TopicID{topic.ID, topic.SpareID} {
+		ids := []meta.TopicID{topic.ID, topic.SpareID}
+		if topic.ID.IsZero() {
+			ids = append(ids, idsByName()[topic.Name]...)
+		}
+		for _, id := range ids {
 			if !t.successions[zkstore.SuccessionsPath(id)] {
 				continue
 			}
@@ -58,7 +65,7 @@ func (t *term) successionOps(p *decide.PartitionState) (ops []zkstore.Op) {
 		return nil
 	}
 	folder, path := zkstore.SuccessionsPath(p.TopicID), zkstore.SuccessionPath(p.TopicID, p.ID.Index)
-	data, exists := zkstore.EncodeSuccession(p.Succession, p.PartitionEpoch), t.successions[path]
+	data, exists := zkstore.EncodeSuccession(p.ID.Topic, p.Succession, p.PartitionEpoch), t.successions[path]
 	switch {
 	case healthy && exists:
 		delete(t.successions, path)

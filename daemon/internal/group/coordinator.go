@@ -5,7 +5,6 @@ import (
 	"crypto/rand"
 	"fmt"
 	"log/slog"
-	"slices"
 
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
@@ -144,16 +143,8 @@ func (c *Coordinator) List(ctx context.Context) ([]kmsg.ListGroupsResponseGroup,
 	return coordinator.Gather(ctx, c.Runtime, func(m *machine) ([]kmsg.ListGroupsResponseGroup, error) { return m.list(), nil })
 }
 
-// TopicsChanged removes the offsets of the topics that an update of the view deletes. It is called before
-// the update is published, so that no commit to a successor can come first. A topic that only
-// gets another id, or whose znode was removed by hand, may still be the same topic, and keeps its offsets.
-func (c *Coordinator) TopicsChanged(ctx context.Context, before *meta.Cluster, changes []meta.Topic) {
-	deleted := map[string]bool{}
-	for _, change := range changes {
-		if before.Topic(change.Name) != nil && slices.ContainsFunc(change.Partitions, meta.Partition.IsDeleted) {
-			deleted[change.Name] = true
-		}
-	}
+// TopicsDeleted removes the topics' offsets. Call it before the metadata shows the deletion, so that no commit to a successor can come first.
+func (c *Coordinator) TopicsDeleted(ctx context.Context, deleted map[string]bool) {
 	if len(deleted) == 0 {
 		return
 	}

@@ -62,6 +62,16 @@ func (c *Cluster) Topics() []*Topic {
 	return slices.SortedFunc(maps.Values(c.topics), func(a, b *Topic) int { return cmp.Compare(a.Name, b.Name) })
 }
 
+// IDsGoneFrom lists the topic ids that a later snapshot no longer has.
+func (c *Cluster) IDsGoneFrom(later *Cluster) (gone []TopicID) {
+	for id := range c.topicsByID {
+		if later.topicsByID[id] == nil {
+			gone = append(gone, id)
+		}
+	}
+	return gone
+}
+
 // Partition finds a partition.
 func (c *Cluster) Partition(id PartitionID) (Partition, bool) {
 	if topic := c.topics[id.Topic]; topic != nil {

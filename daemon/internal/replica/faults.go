@@ -108,6 +108,15 @@ func (m *Manager) AccountForLogs() error {
 	if _, told := cluster.Broker(m.Self); !told || !m.Store.MayLackLogs() {
 		return nil
 	}
+	// Kafka's controller sends roles before the metadata of their partitions, so the metadata may be incomplete.
+	m.mu.RLock()
+	assigned := slices.Collect(maps.Keys(m.assigned))
+	m.mu.RUnlock()
+	for _, id := range assigned {
+		if _, known := cluster.Partition(id); !known {
+			return nil
+		}
+	}
 	for _, topic := range cluster.Topics() {
 		for _, p := range topic.Partitions {
 			if slices.Contains(p.Replicas, int32(m.Self)) && m.hosted(meta.PartitionID{Topic: topic.Name, Index: p.Index}) == nil {

@@ -134,9 +134,9 @@ func (p *Partition) Realign(asked Tail, leaderStart, leaderEnd meta.Offset) erro
 
 func (p *Partition) truncate(end meta.Offset) error {
 	p.mu.Lock()
-	keep, leader := p.keepCuts, p.state.Leader
+	keep, leader := p.keepCuts || p.epochFloor != meta.NoLeaderEpoch, p.state.Leader
 	p.mu.Unlock()
-	// The high watermark here may trail what was committed, so the controller's word counts too.
+	// The high watermark here may trail what was committed, so the controller's word counts too. A restored log may have none.
 	if committed := p.log.HighWatermark(); end < committed || keep && end < p.log.EndOffset() {
 		p.manager.Log.Warn("setting aside records that the leader lacks, and that may have been committed",
 			"partition", p.ID(), "from", end, "committed", committed, "end", p.log.EndOffset())

@@ -105,6 +105,7 @@ func (m *Manager) mayRecopy(directive Directive) bool {
 }
 
 // openLog finds the partition's log. In place of none, or of an empty one, it brings back one that was set aside if it can.
+// A replica that only copies the leader does not: nobody would compare its log, and it would be cut to match the leader's.
 func (m *Manager) openLog(directive Directive) (log *storage.Log, restored bool, err error) {
 	id, topicID := directive.ID, directive.TopicID
 	if log = m.Store.Log(id); log == nil && !directive.New && m.Store.MayLackLogs() {
@@ -116,7 +117,7 @@ func (m *Manager) openLog(directive Directive) (log *storage.Log, restored bool,
 				"The log of %s is not on this broker's disks, one of which was empty or incomplete at its start.", id)}
 		}
 	}
-	if (log == nil || log.EndOffset() == 0) && m.Store.CanRestore(id, topicID) {
+	if (log == nil || log.EndOffset() == 0) && !directive.copiesFromLeader(m.Self) && m.Store.CanRestore(id, topicID) {
 		m.evict(id)
 		log, err = m.Store.Restore(id, topicID)
 		return log, true, err

@@ -28,8 +28,8 @@ type Partition struct {
 	keepCuts   bool            // Directive.KeepTruncated
 	// restored holds from when a log turns up that the partition's state knows nothing of, until a role comes above epochFloor.
 	restored   bool
-	epochFloor meta.LeaderEpoch
-	tenure     *tenure // nil unless leading
+	epochFloor meta.LeaderEpoch // NoLeaderEpoch unless the log has been restored in this run
+	tenure     *tenure          // nil unless leading
 	following  bool
 	reviewDue  bool // it is among the manager's unsettled
 	retired    bool // the log is gone; a successor may have taken the name
@@ -38,10 +38,11 @@ type Partition struct {
 
 func newPartition(manager *Manager, log *storage.Log) *Partition {
 	return &Partition{
-		manager:  manager,
-		log:      log,
-		settings: manager.Settings.TopicHandle(log.ID().Topic),
-		state:    meta.Leadership{Leader: meta.NoBroker, LeaderEpoch: meta.NoLeaderEpoch},
+		manager:    manager,
+		log:        log,
+		settings:   manager.Settings.TopicHandle(log.ID().Topic),
+		epochFloor: meta.NoLeaderEpoch,
+		state:      meta.Leadership{Leader: meta.NoBroker, LeaderEpoch: meta.NoLeaderEpoch},
 	}
 }
 

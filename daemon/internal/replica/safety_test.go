@@ -12,6 +12,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"klamm/daemon/internal/meta"
+	"klamm/daemon/internal/storage"
 	"klamm/daemon/internal/vfs"
 )
 
@@ -457,4 +458,32 @@ func TestAFollowerSetsAsideWhatItCutsOnlyIfThatMayBeCommitted(t *testing.T) {
 			t.Errorf("told to keep: %v; it holds %q and set aside %v", keep, deposed.contents(), asides)
 		}
 	}
+}
+
+func TestALogThatWasSetAsideReturnsOnlyWhereItWillBeCompared(t *testing.T) {
+	c := newTrio(t, nil)
+	c.elect(1, ids(1), 1)
+	n := c.brokers[1]
+	n.write(AcksAll, "a", "b")
+	n.evict(orders)
+	must(0, n.Store.SetAside(orders, storage.AsideDisplaced, "an earlier release guessed"))
+
+	c.elect(0, ids(0), 0, 1)
+	if end := n.partition().log.EndOffset(); end != 0 || !n.Store.CanRestore(orders, ordersID) {
+		t.Fatalf("a replica that copies an empty leader has a log that ends at %d", end)
+	}
+	c.state.LeaderEpoch, c.state.ISR = c.state.LeaderEpoch+1, ids(0, 1)
+	if fault := faultOf(n.direct(ordersID, c.state)); fault == nil || fault.Fault != meta.LogRestored || n.partition().log.EndOffset() != 2 {
+		t.Errorf("in the ISR it answers %v", fault)
+	}
+}
+
+func TestMetadataThatLacksAPartitionAccountsForNoLog(t *testing.T) {
+	n := newTrio(t, nil).brokers[0]
+	n.Store = must(storage.Open(storage.Options{FS: vfs.NewMemory(), Settings: n.Settings, Log: n.Log})) // an empty mount point
+	must(0, n.Store.Load(t.Context()))
+	n.View.Publish((&meta.Cluster{}).With(1, []meta.Broker{{ID: 0}, {ID: 1}}, nil)) // as a new Kafka controller begins
+	must(0, n.direct(ordersID, meta.Leadership{Leader: meta.NoBroker, LeaderEpoch: 5, ISR: ids(0)}))
+	must(0, n.AccountForLogs())
+	wantError(t, n.direct(ordersID, meta.Leadership{Leader: 0, LeaderEpoch: 6, ISR: ids(0)}), kerr.KafkaStorageError)
 }

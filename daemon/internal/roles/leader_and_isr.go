@@ -3,6 +3,8 @@ package roles
 import (
 	"context"
 	"fmt"
+	"maps"
+	"slices"
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 
@@ -21,6 +23,9 @@ func (a *Applier) LeaderAndISR(ctx context.Context, request *kmsg.LeaderAndISRRe
 		defer cancel()
 		if err := a.Session().LoadTopicConfigs(ctx, a.Settings, topics); err != nil {
 			return nil, fmt.Errorf("reading the settings of new topics: %w", err)
+		}
+		if err := a.noteSuccessors(ctx, directives); err != nil {
+			return nil, fmt.Errorf("reading which topics were deleted: %w", err)
 		}
 	}
 	a.loadThrottles(ctx, directives)
@@ -54,6 +59,22 @@ func (a *Applier) LeaderAndISR(ctx context.Context, request *kmsg.LeaderAndISRRe
 		topic.Partitions, response.Partitions = append(topic.Partitions, answer), append(response.Partitions, answer)
 	}
 	return response, nil
+}
+
+// noteSuccessors marks as new each partition whose log here belongs to a deleted topic of the same name. The controller says
+// so only once, and may die first. The old log would then pass for evidence that the topic's znode has the wrong id.
+func (a *Applier) noteSuccessors(ctx context.Context, directives []replica.Directive) error {
+	logIDs := map[int]meta.TopicID{}
+	for i, directive := range directives {
+		if log := a.Store.Log(directive.ID); log != nil && !directive.New && log.TopicID().Conflicts(directive.TopicID) {
+			logIDs[i] = log.TopicID()
+		}
+	}
+	deleted, err := a.Session().WereDeleted(ctx, slices.Collect(maps.Values(logIDs)))
+	for i, id := range logIDs {
+		directives[i].New = deleted[id]
+	}
+	return err
 }
 
 func readDirectives(request *kmsg.LeaderAndISRRequest) []replica.Directive {

@@ -22,13 +22,37 @@ func (a *Applier) UpdateMetadata(ctx context.Context, request *kmsg.UpdateMetada
 			base = &meta.Cluster{}
 		}
 		after := base.With(meta.BrokerID(request.ControllerID), brokers, changes)
-		a.Groups.TopicsChanged(ctx, before, changes)
+		a.Groups.TopicsDeleted(ctx, a.deletedTopics(ctx, before, after, changes))
 		a.View.Publish(after)
 		if !slices.EqualFunc(before.Brokers, after.Brokers, meta.Broker.SameAddresses) {
 			a.Replicas.Review() // no high watermark should wait for the dead
 		}
 	})
 	return &kmsg.UpdateMetadataResponse{ErrorCode: meta.ErrorCode(err)}
+}
+
+// deletedTopics names the topics that an update shows to have been deleted on request. One that has merely vanished, or has
+// another id, may still be the same topic. It counts only if its deletion is recorded: then this broker has missed the news.
+func (a *Applier) deletedTopics(ctx context.Context, before, after *meta.Cluster, changes []meta.Topic) map[string]bool {
+	deleted := map[string]bool{}
+	for _, change := range changes {
+		if before.Topic(change.Name) != nil && slices.ContainsFunc(change.Partitions, meta.Partition.IsDeleted) {
+			deleted[change.Name] = true
+		}
+	}
+	vanished := slices.DeleteFunc(before.IDsGoneFrom(after), func(id meta.TopicID) bool { return deleted[before.TopicByID(id).Name] })
+	ctx, cancel := a.withTimeout(ctx)
+	defer cancel()
+	recorded, err := a.Session().WereDeleted(ctx, vanished)
+	if err != nil {
+		a.Log.Warn("cannot tell whether some topics were deleted, so their group offsets stay", "error", err)
+	}
+	for _, id := range vanished {
+		if recorded[id] {
+			deleted[before.TopicByID(id).Name] = true
+		}
+	}
+	return deleted
 }
 
 // isFullUpdate reads the Type field, which kmsg leaves among the unknown tags.

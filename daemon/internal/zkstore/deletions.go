@@ -10,7 +10,7 @@ import (
 // What proves that data is garbage. That a znode is absent proves nothing: it may have been removed by mistake.
 const (
 	replicaDeletionsPath = klammPath + "/deletions"
-	// DeletedTopicsPath has a child for each of the topics that were deleted last, until its name is used again.
+	// DeletedTopicsPath has two children for each of the topics that were deleted last: its name and its id, each until it is used again.
 	DeletedTopicsPath = klammPath + "/deleted-topics"
 
 	deletionFormat = 1
@@ -55,6 +55,25 @@ func DecodeReplicaDeletion(broker meta.BrokerID, data []byte) (meta.ReplicaDelet
 
 // DeletedTopicPath exists if the last topic of that name was deleted on request.
 func DeletedTopicPath(topic string) string { return DeletedTopicsPath + "/" + topic }
+
+// DeletedID names the child of DeletedTopicsPath that stands for an id. No topic can have that name.
+func DeletedID(id meta.TopicID) string { return "id=" + id.String() }
+
+// WereDeleted picks the ids of topics that are recorded as deleted.
+func (s *Session) WereDeleted(ctx context.Context, ids []meta.TopicID) (map[meta.TopicID]bool, error) {
+	deleted := map[meta.TopicID]bool{}
+	if len(ids) == 0 {
+		return deleted, nil
+	}
+	if err := s.Sync(ctx); err != nil {
+		return nil, err
+	}
+	nodes, err := s.GetMany(ctx, pathsOf(ids, func(id meta.TopicID) string { return DeletedTopicPath(DeletedID(id)) }))
+	for i, node := range nodes {
+		deleted[ids[i]] = node.Exists
+	}
+	return deleted, err
+}
 
 // EncodeDeletedTopic writes the data of a DeletedTopicPath.
 func EncodeDeletedTopic(name string, id meta.TopicID) []byte {

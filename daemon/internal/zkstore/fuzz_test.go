@@ -46,7 +46,7 @@ func FuzzZnodes(f *testing.F) {
 	} {
 		f.Add([]byte(seed))
 	}
-	f.Add(EncodeSuccession(meta.Succession{}, 1))
+	f.Add(EncodeSuccession("a", meta.Succession{}, 1))
 	f.Add(EncodeReceipt(Receipt{}))
 	f.Add(encode(specJSON{}))
 	f.Fuzz(func(t *testing.T, data []byte) {
@@ -59,7 +59,7 @@ func FuzzZnodes(f *testing.F) {
 		settles(t, data, decodeACLs, encodeACLs)
 		settles(t, data,
 			func(data []byte) (meta.Succession, error) { return DecodeSuccession(data, 1) },
-			func(succession meta.Succession) []byte { return EncodeSuccession(succession, 1) })
+			func(succession meta.Succession) []byte { return EncodeSuccession("a", succession, 1) })
 		settles(t, data,
 			func(data []byte) (SCRAMCredential, error) { return DecodeSCRAMCredential(string(data)) },
 			func(credential SCRAMCredential) []byte { return []byte(credential.Encode()) })

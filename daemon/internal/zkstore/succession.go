@@ -3,6 +3,9 @@ package zkstore
 import (
 	"context"
 	"fmt"
+	"maps"
+	"path"
+	"slices"
 	"strconv"
 
 	"klamm/daemon/internal/meta"
@@ -36,6 +39,7 @@ type (
 	}
 	successionJSON struct {
 		versionJSON
+		Topic          string                   `json:"topic,omitempty"`
 		PartitionEpoch meta.PartitionEpoch      `json:"partition_epoch"`
 		Heirs          []meta.BrokerID          `json:"heirs,omitempty"`
 		Doubted        []meta.BrokerID          `json:"doubted,omitempty"`
@@ -122,8 +126,8 @@ func SuccessionPath(topic meta.TopicID, index int32) string {
 
 // EncodeSuccession writes the data of a SuccessionPath. It holds only for that version
 // of the state znode, so whatever a Kafka controller has written since outdates it.
-func EncodeSuccession(succession meta.Succession, epoch meta.PartitionEpoch) []byte {
-	return encode(successionJSON{versionJSON{safetyFormat}, epoch, succession.Heirs, succession.Doubted, succession.ELR, succession.KeepTruncated})
+func EncodeSuccession(topic string, succession meta.Succession, epoch meta.PartitionEpoch) []byte {
+	return encode(successionJSON{versionJSON{safetyFormat}, topic, epoch, succession.Heirs, succession.Doubted, succession.ELR, succession.KeepTruncated})
 }
 
 // DecodeSuccession reads a SuccessionPath, which says nothing unless it was written with the given state.
@@ -133,6 +137,19 @@ func DecodeSuccession(data []byte, epoch meta.PartitionEpoch) (meta.Succession, 
 		return meta.Succession{}, err
 	}
 	return meta.Succession{Heirs: document.Heirs, Doubted: document.Doubted, ELR: document.ELR, KeepTruncated: document.KeepTruncated}, nil
+}
+
+// SuccessionIDs lists, by topic name, the ids under which successions are stored. It takes what Successions returns.
+func SuccessionIDs(saved map[string][]byte) map[string][]meta.TopicID {
+	ids := map[string][]meta.TopicID{}
+	for _, stored := range slices.Sorted(maps.Keys(saved)) {
+		var document successionJSON
+		id, err := meta.ParseTopicID(path.Base(path.Dir(stored)))
+		if err == nil && decodeSafety("succession", saved[stored], &document) == nil && !slices.Contains(ids[document.Topic], id) {
+			ids[document.Topic] = append(ids[document.Topic], id)
+		}
+	}
+	return ids
 }
 
 // Successions reads the data of every SuccessionsPath and SuccessionPath, by path.

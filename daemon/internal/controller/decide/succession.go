@@ -33,9 +33,10 @@ func (e LogEnd) surpasses(other LogEnd) bool {
 
 // provesLossIn reports whether this log, of a replica that was not in sync, should lead in the other's place.
 // A later epoch alone proves nothing here: a deposed leader has one, and may lack what was committed after it.
+// Nor does a high watermark from an earlier epoch: an unclean election may have abandoned those records.
 func (e LogEnd) provesLossIn(other LogEnd) bool {
 	extends := e.LastEpoch == other.LastEpoch || other.LastEpoch == meta.NoLeaderEpoch
-	return e.HighWatermark > other.Offset || extends && e.Offset > other.Offset
+	return e.HighWatermark > other.Offset && e.LastEpoch >= other.LastEpoch || extends && e.Offset > other.Offset
 }
 
 // testimony is a LogEnd, which holds for as long as the registration that gave it.

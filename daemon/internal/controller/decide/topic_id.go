@@ -70,8 +70,9 @@ func (s *State) LogsIdentified(id meta.BrokerID, epoch meta.BrokerEpoch, name st
 // settleID ends the query once every live replica has answered, if the answers allow it.
 func (s *State) settleID(t *topic) {
 	query := t.idQuery
-	var memberIsAway, memberHasNoID bool
+	var memberIsAway, memberHasNoID, memberIsKlamm bool
 	for _, p := range t.partitions {
+		memberIsKlamm = memberIsKlamm || slices.ContainsFunc(p.lastKnown(), s.isKlamm)
 		for _, id := range keep(p.Replicas, s.isKlamm) {
 			if b := s.brokers[id]; b.live && p.born() && query.answers[id].brokerEpoch != b.Epoch {
 				return
@@ -81,11 +82,12 @@ func (s *State) settleID(t *topic) {
 		}
 	}
 	// Only a replica that was in sync counts: any other may hold an earlier topic of the same name.
+	// But Kafka's brokers cannot be asked, and would refuse a new id. If only they were in sync, the others must do.
 	withRecords, without := map[meta.TopicID]bool{}, map[meta.TopicID]bool{}
 	for id, answer := range query.answers {
 		for _, log := range answer.logs {
 			switch p := s.partition(log.Partition); {
-			case p == nil || !slices.Contains(p.lastKnown(), id):
+			case p == nil || !slices.Contains(p.lastKnown(), id) && (memberIsKlamm || !query.lost):
 			case log.TopicID.IsZero():
 				memberHasNoID = true
 			case log.Empty:
