@@ -48,7 +48,7 @@ func (p *Partition) Throttled() bool {
 	return p.settings().FollowerThrottled.Contains(p.ID().Index, p.manager.Self)
 }
 
-// AcceptsRecords is false while the log has failed or its disk is full. Fetching for it would be in vain.
+// AcceptsRecords is false while the log has failed or its disk is full.
 func (p *Partition) AcceptsRecords() bool { return p.log.Failure() == nil && !p.log.DiskFull() }
 
 // Tail returns what to ask of the leader of the given epoch.
