@@ -2,10 +2,12 @@ package daemon
 
 import (
 	"errors"
+	"fmt"
 	"os"
 	"path/filepath"
 	"slices"
 	"strings"
+	"sync"
 	"sync/atomic"
 	"testing"
 
@@ -366,4 +368,32 @@ func TestTheELROutlastsALostTopicID(t *testing.T) {
 	c.setZnode(zkstore.TopicPath(orders.Topic), []byte(`{"version":1,"partitions":{"0":[0,1]}}`))
 	c.startAgain(1)
 	c.awaitISR(orders, 1, 1)
+}
+
+func TestADeletionRecordedDuringAStartWithoutTheDiskIsKept(t *testing.T) {
+	c := startCluster(t, 2, nil)
+	id := c.create(orders.Topic, nil, []int32{0, 1})
+	c.brokers[1].stop()
+	c.brokers[0].deleteTopics(orders.Topic)
+	session, folder, disk := c.zooKeeperSession(), zkstore.ReplicaDeletionsPath(1), c.brokers[1].dir
+	records := func() []string { return must(session.Children(t.Context(), folder)) }
+	must(0, session.Commit(t.Context(), zkstore.Delete(folder+"/"+records()[0], zkstore.AnyVersion)))
+	record := func(topic string, id meta.TopicID) {
+		must(0, session.Commit(t.Context(), zkstore.RecordReplicaDeletion(meta.ReplicaDeletion{Broker: 1, Topic: topic, TopicID: id})))
+	}
+
+	// The broker notes its session after it has read the records, and before it registers.
+	c.disks = slowStart{vfs.OS, "klamm-session", sync.OnceFunc(func() { record(orders.Topic, id) })}
+	c.start(1, t.TempDir())
+	written := 1
+	until(t, "a later record is carried out", func() bool { // those that come before the broker has caught up are kept too
+		record(fmt.Sprint("later", written), meta.TopicID{7})
+		written++
+		return len(records()) < written
+	})
+	c.brokers[1].stop()
+	c.disks = vfs.OS
+	if c.start(1, disk); c.brokers[1].store.Log(orders) != nil {
+		t.Error("the deleted topic's log is still on the disk that was missing")
+	}
 }

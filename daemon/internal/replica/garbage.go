@@ -17,8 +17,8 @@ const (
 
 // DeleteGarbage deletes the logs that the record covers, and what was set aside of them. It spares those
 // that are wanted: a log of that partition with that topic id is assigned to this broker in ZooKeeper now.
-// starting says that the controller has not named any partition yet.
-func (m *Manager) DeleteGarbage(deletion meta.ReplicaDeletion, wanted func(index int32, logID meta.TopicID) bool, starting bool) (Progress, error) {
+// unseen says that the logs may be on a disk that was missing at the start, though the controller never named them in this run.
+func (m *Manager) DeleteGarbage(deletion meta.ReplicaDeletion, wanted func(index int32, logID meta.TopicID) bool, unseen bool) (Progress, error) {
 	m.directing.Lock()
 	defer m.directing.Unlock()
 	wholeTopic := len(deletion.Moved) == 0
@@ -51,20 +51,20 @@ func (m *Manager) DeleteGarbage(deletion meta.ReplicaDeletion, wanted func(index
 			}
 		}
 	}
-	if progress == Deleted && m.mayBeElsewhere(deletion.Topic, starting) {
+	if progress == Deleted && m.mayBeElsewhere(deletion.Topic, unseen) {
 		return OutOfReach, nil
 	}
 	return progress, nil
 }
 
 // mayBeElsewhere reports whether a disk that this run cannot see may hold logs of the topic.
-func (m *Manager) mayBeElsewhere(topic string, starting bool) bool {
+func (m *Manager) mayBeElsewhere(topic string, unseen bool) bool {
 	if !m.Store.AllDirsOnline() {
 		return true
 	}
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	if starting && m.Store.MayLackLogs() {
+	if unseen {
 		m.absent[topic] = true
 	}
 	return m.absent[topic]

@@ -22,7 +22,7 @@ func (a *Applier) DeleteGarbage(ctx context.Context, session *zkstore.Session) e
 	} else if err != nil {
 		return err
 	}
-	return (&collector{Applier: a, session: session, starting: true, skipped: map[string]bool{}}).collect(ctx, names)
+	return (&collector{Applier: a, session: session, unseen: a.Store.MayLackLogs(), skipped: map[string]bool{}}).collect(ctx, names)
 }
 
 // FollowDeletions carries out the recorded deletions as they come. It returns nil when ctx ends, and zkstore.ErrExpired when the session does.
@@ -32,11 +32,8 @@ func (a *Applier) FollowDeletions(ctx context.Context, session *zkstore.Session)
 	c := &collector{Applier: a, session: session, skipped: map[string]bool{}}
 	for {
 		watcher.Take()
-		names, err := watcher.Children(ctx, zkstore.ReplicaDeletionsPath(a.Self))
-		if err == nil {
-			err = c.collect(ctx, names)
-		}
-		if err != nil && ctx.Err() == nil && !errors.Is(err, zkstore.ErrNoNode) && !errors.Is(err, zkstore.ErrExpired) {
+		err := c.catchUp(ctx, watcher)
+		if err != nil && ctx.Err() == nil && !errors.Is(err, zkstore.ErrExpired) {
 			a.Log.Warn("cannot read which replicas are to be deleted; trying again at the next change", "error", err)
 		}
 		select {
@@ -53,17 +50,32 @@ func (a *Applier) FollowDeletions(ctx context.Context, session *zkstore.Session)
 // collector works through the records of one session.
 type collector struct {
 	*Applier
-	session  *zkstore.Session
-	starting bool            // the broker has yet to register
-	skipped  map[string]bool // the paths of records that only a later start can finish
+	session *zkstore.Session
+	unseen  bool            // see replica.Manager.DeleteGarbage
+	skipped map[string]bool // the paths of records that only a later start can finish
+}
+
+func (c *collector) catchUp(ctx context.Context, watcher *zkstore.Watcher) error {
+	// Until the controller has named all that this broker has, a log without a role may be about to get one from a
+	// request that is older than the record. With its log deleted, the broker would then lead on an empty one.
+	if !c.toldAll.Load() {
+		return nil
+	}
+	// A record written while the broker was registering is about partitions that it was never told of.
+	if c.unseen = c.lackedLogs.Load() && !c.caughtUp; c.unseen {
+		if err := c.session.Sync(ctx); err != nil {
+			return err
+		}
+	}
+	names, err := watcher.Children(ctx, zkstore.ReplicaDeletionsPath(c.Self))
+	if err == nil || errors.Is(err, zkstore.ErrNoNode) {
+		err = c.collect(ctx, names)
+	}
+	c.caughtUp = c.caughtUp || err == nil
+	return err
 }
 
 func (c *collector) collect(ctx context.Context, names []string) error {
-	// Until the controller has named all that this broker has, a log without a role may be about to get one from a
-	// request that is older than the record. With its log deleted, the broker would then lead on an empty one.
-	if !c.starting && !c.toldAll.Load() {
-		return nil
-	}
 	var paths []string
 	for _, name := range names {
 		if path := zkstore.ReplicaDeletionsPath(c.Self) + "/" + name; !c.skipped[path] {
@@ -115,5 +127,5 @@ func (c *collector) carryOut(ctx context.Context, record zkstore.Node) (replica.
 	wanted := func(index int32, logID meta.TopicID) bool {
 		return int(index) < len(topic.Partitions) && slices.Contains(topic.Partitions[index].Replicas, c.Self) && !topic.ID.Conflicts(logID)
 	}
-	return c.Replicas.DeleteGarbage(deletion, wanted, c.starting)
+	return c.Replicas.DeleteGarbage(deletion, wanted, c.unseen)
 }
