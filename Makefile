@@ -21,13 +21,13 @@ build:
 	CGO_ENABLED=0 go build -trimpath -ldflags '-X main.version=$(VERSION)' -o bin/klamm ./cmd/klamm
 
 demo: build
-	@CGO_ENABLED=0 go run -trimpath ./cmd/internal/demo bin/klamm
+	@CGO_ENABLED=0 go run -trimpath ./cmd/internal/dev/demo bin/klamm
 
 test:
 	go test $(RACE) $(TESTFLAGS) ./...
 
 interop: jars
-	go test -tags interop -count=1 -timeout 30m $(TESTFLAGS) ./cmd/internal/e2e
+	go test -tags interop -count=1 -timeout 30m $(TESTFLAGS) ./cmd/internal/dev/e2e
 
 lint: $(GOLANGCI_LINT)-$(GOLANGCI_LINT_VERSION)
 	go vet ./...
@@ -35,10 +35,10 @@ lint: $(GOLANGCI_LINT)-$(GOLANGCI_LINT_VERSION)
 	$(GOLANGCI_LINT) run ./...
 
 bench: build $(filter .cache/kafka/3.9.%,$(KAFKA_JARS))
-	@CGO_ENABLED=0 go run -trimpath ./cmd/internal/bench -klamm bin/klamm $(BENCHFLAGS)
+	@CGO_ENABLED=0 go run -trimpath ./cmd/internal/dev/bench -klamm bin/klamm $(BENCHFLAGS)
 
 chaos: build
-	@CGO_ENABLED=0 go run -trimpath ./cmd/internal/chaos -klamm bin/klamm $(CHAOSFLAGS)
+	@CGO_ENABLED=0 go run -trimpath ./cmd/internal/dev/chaos -klamm bin/klamm $(CHAOSFLAGS)
 
 FUZZTIME ?= 1m
 fuzz:
@@ -86,7 +86,7 @@ $(GOLANGCI_LINT)-$(GOLANGCI_LINT_VERSION):
 $(APPLICATIONS): PROFILE = -Papplications
 $(KAFKA_JARS) $(APPLICATIONS):
 	rm -rf $@.part
-	mvn --batch-mode --quiet --file cmd/internal/testbed/pom.xml -Dkafka.version=$(@F) $(PROFILE) \
+	mvn --batch-mode --quiet --file cmd/internal/dev/testbed/pom.xml -Dkafka.version=$(@F) $(PROFILE) \
 		org.apache.maven.plugins:maven-dependency-plugin:3.8.1:copy-dependencies \
 		-DincludeScope=runtime -DexcludeArtifactIds=slf4j-log4j12,slf4j-reload4j -DoutputDirectory='$(abspath $@).part'
 	mv $@.part $@

@@ -1,0 +1,125 @@
+package main
+
+import (
+	"bytes"
+	"context"
+	"fmt"
+	"os"
+	"strconv"
+	"time"
+
+	"klamm/cmd/internal/dev/testbed"
+)
+
+// trial is one contender's turn: its cluster, and what was measured on it.
+type trial struct {
+	*testbed.Cluster
+	tools testbed.Distribution // the contender as its commands are run, which is not as its brokers are
+	options
+	*results
+}
+
+func (t *trial) run(ctx context.Context, workloads []workload) error {
+	defer t.Close()
+	if err := t.Grow(ctx, 3); err != nil {
+		return err
+	}
+	for _, workload := range workloads {
+		t.progress("measuring %s", workload.name)
+		if err := workload.measure(ctx, t); err != nil {
+			return fmt.Errorf("%s: %w", workload.name, err)
+		}
+	}
+	return nil
+}
+
+func (t *trial) progress(format string, args ...any) {
+	fmt.Fprintf(os.Stderr, "%s: %s\n", t.Distribution, fmt.Sprintf(format, args...))
+}
+
+// cost is what a piece of work took.
+type cost struct {
+	elapsed   time.Duration
+	brokerCPU time.Duration // of all brokers, in user and kernel mode
+}
+
+func (t *trial) measure(work func() error) (cost, error) {
+	cpuBefore, err := t.brokerCPU()
+	if err != nil {
+		return cost{}, err
+	}
+	began := time.Now()
+	if err := work(); err != nil {
+		return cost{}, err
+	}
+	elapsed := time.Since(began)
+	cpuAfter, err := t.brokerCPU()
+	return cost{elapsed, cpuAfter - cpuBefore}, err
+}
+
+// timed records how long work takes.
+func (t *trial) timed(name string, work func() error) error {
+	began := time.Now()
+	if err := work(); err != nil {
+		return fmt.Errorf("%s: %w", name, err)
+	}
+	elapsed := time.Since(began)
+	t.record(metric{name, "s"}, elapsed.Seconds())
+	t.progress("%s: %v", name, elapsed.Round(time.Millisecond))
+	return nil
+}
+
+// idleFor returns the share of a core that a broker uses while nothing is asked of it.
+func (t *trial) idleFor(sample time.Duration) (float64, error) {
+	idle, err := t.measure(func() error { time.Sleep(sample); return nil })
+	return idle.brokerCPU.Seconds() / idle.elapsed.Seconds() / float64(len(t.Responsive())), err
+}
+
+// runTool runs one of the contender's commands, and discards its output.
+func (t *trial) runTool(name string, args ...string) error {
+	var complaints bytes.Buffer
+	command := t.tools.Command(name, args...)
+	command.Stderr = &complaints
+	if err := command.Run(); err != nil {
+		return fmt.Errorf("%w: %s", err, &complaints)
+	}
+	return nil
+}
+
+// recordMemory records the resident set of the broker that has the largest.
+func (t *trial) recordMemory(name string) error {
+	largest := 0
+	for _, broker := range t.Brokers {
+		statm, err := os.ReadFile(fmt.Sprintf("/proc/%d/statm", broker.PID()))
+		if err != nil {
+			return err
+		}
+		pages, err := strconv.Atoi(string(bytes.Fields(statm)[1]))
+		if err != nil {
+			return err
+		}
+		largest = max(largest, pages*os.Getpagesize())
+	}
+	t.record(metric{name, "MiB"}, float64(largest)/(1<<20))
+	return nil
+}
+
+func (t *trial) brokerCPU() (total time.Duration, err error) {
+	// The unit and places, counted after the program's name, of utime and stime in proc_pid_stat(5).
+	const tick, userField, kernelField = 10 * time.Millisecond, 11, 12
+	for _, broker := range t.Responsive() {
+		stat, err := os.ReadFile(fmt.Sprintf("/proc/%d/stat", broker.PID()))
+		if err != nil {
+			return 0, fmt.Errorf("read the CPU time of broker %d, which needs Linux: %w", broker.ID, err)
+		}
+		fields := bytes.Fields(stat[bytes.LastIndexByte(stat, ')')+1:])
+		for _, field := range []int{userField, kernelField} {
+			ticks, err := strconv.Atoi(string(fields[field]))
+			if err != nil {
+				return 0, err
+			}
+			total += time.Duration(ticks) * tick
+		}
+	}
+	return total, nil
+}
