@@ -18,7 +18,7 @@ RACE ?= $(shell [ "$$(go env CGO_ENABLED)" = 1 ] && command -v "$$(go env CC)" >
 .PHONY: build demo test interop chaos fuzz lint bench jars install dist clean
 
 build:
-	CGO_ENABLED=0 go build -trimpath -ldflags '-X main.version=$(VERSION)' -o bin/klamm ./cmd/klamm
+	CGO_ENABLED=0 go build -trimpath -ldflags '-s -w -X main.version=$(VERSION)' -o bin/klamm ./cmd/klamm
 
 demo: build
 	@CGO_ENABLED=0 go run -trimpath ./cmd/internal/dev/demo bin/klamm

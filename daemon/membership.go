@@ -17,12 +17,10 @@ import (
 	"klamm/daemon/internal/zkstore"
 )
 
-const (
-	rejoinBackoffFirst = 50 * time.Millisecond
-	// sparedTime bounds how often a broker that only looks dead can cost the cluster an election.
-	sparedTime       = 10 * time.Minute
-	rejoinBackoffMax = 5 * time.Second
-)
+// sparedTime bounds how often a broker that only looks dead can cost the cluster an election.
+const sparedTime = 10 * time.Minute
+
+var rejoinBackoff = routine.Backoff{First: 50 * time.Millisecond, Max: 5 * time.Second}
 
 var errDeregistered = errors.New("this broker's registration was removed")
 
@@ -59,8 +57,7 @@ func (m *membership) close() { m.session.Load().Close() }
 // keep returns when ctx ends, or with an error if the broker cannot join in the first place.
 func (m *membership) keep(ctx context.Context, role role) error {
 	defer m.close() // at once, so that the cluster need not wait for this broker's disks
-	backoff := rejoinBackoffFirst
-	for {
+	for failures := 0; ; {
 		began := time.Now()
 		err := m.attend(ctx, role)
 		m.registered.Store(false)
@@ -70,13 +67,13 @@ func (m *membership) keep(ctx context.Context, role role) error {
 		if errors.Is(err, errDeregistered) {
 			m.mark.SparedUntil = meta.Timestamp(time.Now().Add(sparedTime).UnixMilli())
 		}
-		if time.Since(began) > rejoinBackoffMax {
-			backoff = rejoinBackoffFirst
+		if time.Since(began) > rejoinBackoff.Max {
+			failures = 0
 		}
 		for m.close(); err != nil && ctx.Err() == nil; err = m.connect(ctx) {
 			m.log.Warn("out of the cluster; serving on while rejoining", "cause", err)
-			routine.Pause(ctx, backoff)
-			backoff = min(2*backoff, rejoinBackoffMax)
+			rejoinBackoff.Wait(ctx, failures)
+			failures++
 		}
 		if ctx.Err() != nil {
 			return nil

@@ -7,6 +7,8 @@ import (
 	"math"
 	"time"
 
+	"klamm/daemon/internal/routine"
+
 	"github.com/twmb/franz-go/pkg/kmsg"
 	"golang.org/x/sync/errgroup"
 )
@@ -14,18 +16,15 @@ import (
 // ErrPending means that time ran out before the awaited state came about. It still may.
 var ErrPending = errors.New("timed out")
 
-const (
-	pollPauseFirst = 2 * time.Millisecond
-	pollPauseMax   = 250 * time.Millisecond
+var pollBackoff = routine.Backoff{First: 2 * time.Millisecond, Max: 250 * time.Millisecond}
 
-	// A broker that is silent this long is taken for dead, although still registered.
-	brokerSilenceMax = 3 * time.Second
-)
+// A broker that is silent this long is taken for dead, although still registered.
+const brokerSilenceMax = 3 * time.Second
 
 // Poll calls done, at once and then less and less often, until it reports true or fails.
 // If the context's deadline passes first, the error is ErrPending.
 func Poll(ctx context.Context, done func() (bool, error)) error {
-	for pause := pollPauseFirst; ; pause = min(pause*3/2, pollPauseMax) {
+	for polls := 0; ; polls++ {
 		finished, err := done()
 		switch {
 		case finished && err == nil:
@@ -35,13 +34,11 @@ func Poll(ctx context.Context, done func() (bool, error)) error {
 		case err != nil:
 			return err
 		}
-		select {
-		case <-ctx.Done():
+		if !pollBackoff.Wait(ctx, polls) {
 			if deadlinePassed(ctx) {
 				return ErrPending
 			}
 			return ctx.Err()
-		case <-time.After(pause):
 		}
 	}
 }

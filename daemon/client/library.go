@@ -8,14 +8,13 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"klamm/daemon/internal/meta"
+	"klamm/daemon/internal/routine"
 )
 
 // Commands are short-lived, so they look again much sooner than the library would.
-const (
-	libraryPauseFirst = 25 * time.Millisecond
-	libraryPauseMax   = time.Second
-	libraryRetriesMax = 1000 // the call's timeout comes first
-)
+var libraryBackoff = routine.Backoff{First: 25 * time.Millisecond, Max: time.Second}
+
+const libraryRetriesMax = 1000 // the call's timeout comes first
 
 // NewClient returns a franz-go client of the live brokers, on either route, for records, offsets
 // and groups. It connects as the Cluster does, and then heeds the options. The caller closes it.
@@ -41,11 +40,9 @@ func (c *Cluster) NewClient(ctx context.Context, options ...kgo.Opt) (*kgo.Clien
 	return kgo.NewClient(slices.Concat(settings.libraryOptions(), []kgo.Opt{
 		kgo.SeedBrokers(seeds...),
 		kgo.RequestTimeoutOverhead(min(max(settings.requestTimeout, shortestLibraryTimeout), longestLibraryTimeout)),
-		kgo.MetadataMinAge(4 * libraryPauseFirst),
+		kgo.MetadataMinAge(4 * libraryBackoff.First),
 		kgo.RequestRetries(libraryRetriesMax),
 		kgo.RetryTimeout(settings.callTimeout),
-		kgo.RetryBackoffFn(func(failures int) time.Duration {
-			return min(libraryPauseFirst*time.Duration(failures+1), libraryPauseMax)
-		}),
+		kgo.RetryBackoffFn(libraryBackoff.Delay),
 	}, options)...)
 }

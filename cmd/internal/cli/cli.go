@@ -4,6 +4,7 @@ package cli
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"io"
 	"os"
@@ -83,6 +84,9 @@ func Run(ctx context.Context, process Process) (code int) {
 	root.SetErr(a.Stderr)
 	root.SilenceErrors, root.SilenceUsage = true, true
 	command, err := root.ExecuteContextC(ctx)
+	if version, asked := errors.AsType[versionError](err); asked {
+		_, err = fmt.Fprintln(a.Stdout, version)
+	}
 	return a.report(ctx, command, err)
 }
 
@@ -97,13 +101,10 @@ func (a *app) root() *cobra.Command {
 		Example: `  klamm sandbox
   klamm topics --create --topic orders --partitions 6 --replication-factor 3
   klamm topics --describe`,
-		Version: a.Version,
 	}
 	var links []string
 	for _, entry := range commands {
 		command := entry.build(a)
-		command.Version = a.Version
-		command.SetVersionTemplate("{{.Version}}\n")
 		command.Flags().SortFlags = false
 		command.PreRun = func(*cobra.Command, []string) { a.started = true }
 		if command.Args == nil {
@@ -111,16 +112,16 @@ func (a *app) root() *cobra.Command {
 		}
 		if entry.script != "" {
 			if name := strings.TrimSuffix(calledAs, ".sh"); name == entry.script || name == command.Name() {
-				return asScript(command, calledAs)
+				return withVersionFlag(asScript(command, calledAs), a.Version)
 			}
 			links = append(links, entry.script, entry.script+".sh")
 			if entry.script != command.Name() {
 				command.Aliases = append(command.Aliases, entry.script)
 			}
 		}
-		root.AddCommand(command)
+		root.AddCommand(withVersionFlag(command, a.Version))
 	}
-	root.SetVersionTemplate("klamm {{.Version}}\n")
+	withVersionFlag(root, "klamm "+a.Version)
 	root.AddCommand(linksCommand(links))
 	a.addCompletionCommand(root)
 	if isTerminal(a.Stdout) {

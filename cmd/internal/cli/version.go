@@ -26,6 +26,19 @@ func versionCommand(a *app) *cobra.Command {
 	return command
 }
 
+// versionError ends the parsing of flags at --version. Its text is the line to print.
+type versionError string
+
+func (e versionError) Error() string { return string(e) }
+
+// withVersionFlag stands in for cobra's own flag, whose output can be changed only with a template.
+// Executing any template keeps the linker from dropping unused methods, which costs 5 MB.
+func withVersionFlag(command *cobra.Command, line string) *cobra.Command {
+	command.InitDefaultHelpFlag() // so that it is listed first
+	command.Flags().BoolFuncP("version", "v", "version for "+command.Name(), func(string) error { return versionError(line) })
+	return command
+}
+
 // linksCommand tells installers which links to make.
 func linksCommand(links []string) *cobra.Command {
 	return &cobra.Command{

@@ -16,12 +16,10 @@ import (
 	"klamm/daemon/internal/wire"
 )
 
-const (
-	// backlogMax is how many messages may wait for a broker before one full message replaces them.
-	backlogMax       = 1024
-	sendBackoffFirst = 10 * time.Millisecond
-	sendBackoffMax   = 500 * time.Millisecond
-)
+// backlogMax is how many messages may wait for a broker before one full message replaces them.
+const backlogMax = 1024
+
+var sendBackoff = routine.Backoff{First: 10 * time.Millisecond, Max: 500 * time.Millisecond}
 
 // keepSenders leaves one sender for each of these registrations, and no other.
 func (t *term) keepSenders(ctx context.Context, brokers []meta.Broker) {
@@ -121,7 +119,7 @@ func (s *sender) run(ctx context.Context) {
 // side's epoch is really stale, ZooKeeper is about to say so and this sender will be stopped.
 func (s *sender) deliver(ctx context.Context, request kmsg.Request) (kmsg.Response, bool) {
 	warned := false
-	for backoff := sendBackoffFirst; ; backoff = min(2*backoff, sendBackoffMax) {
+	for failures := 0; ; failures++ {
 		response, err := s.client.Request(ctx, request)
 		if err == nil {
 			err = kerr.ErrorForCode(errorCodeOf(response))
@@ -136,11 +134,11 @@ func (s *sender) deliver(ctx context.Context, request kmsg.Request) (kmsg.Respon
 			}
 			return response, true
 		}
-		if !warned && backoff == sendBackoffMax {
+		if sendBackoff.JustPeaked(failures) {
 			warned = true
 			s.log.Warn("cannot reach a registered broker; trying until it answers or its session ends", "error", err)
 		}
-		if !routine.Pause(ctx, backoff) {
+		if !sendBackoff.Wait(ctx, failures) {
 			return nil, false
 		}
 	}

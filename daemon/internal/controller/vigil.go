@@ -12,6 +12,9 @@ import (
 	"klamm/daemon/internal/zkstore"
 )
 
+// The first redial decides how fast a failover is, so it comes at once.
+var redialBackoff = routine.Backoff{First: time.Millisecond, Max: 500 * time.Millisecond}
+
 // startVigil notices at once when a broker's process dies: the connection to it closes, and its
 // port refuses a new one. The controller watches every broker so, and every broker the controller.
 //
@@ -41,14 +44,15 @@ func (o Options) awaitDeath(ctx context.Context, broker meta.Broker) bool {
 	client := o.Peers.Client(broker)
 	// A port that has only ever refused says more of a firewall than of the broker.
 	reached := false
-	for backoff := time.Duration(0); routine.Pause(ctx, backoff); {
+	for failures := 0; ctx.Err() == nil; failures++ {
 		answered, err := client.Linger(ctx)
 		if reached && errors.Is(err, syscall.ECONNREFUSED) {
 			return true
 		}
-		if backoff = min(max(2*backoff, sendBackoffFirst), sendBackoffMax); answered {
-			reached, backoff = true, time.Millisecond
+		if answered {
+			reached, failures = true, 0
 		}
+		redialBackoff.Wait(ctx, failures)
 	}
 	return false
 }

@@ -239,7 +239,7 @@ func TestMachineThatMissedAnEntryIsReplaced(t *testing.T) {
 		r.want(r.write("awkward"), kerr.NotCoordinator)
 		synctest.Wait()
 		r.want(r.write("meanwhile"), kerr.CoordinatorNotAvailable)
-		time.Sleep(reloadBackoffMax)
+		time.Sleep(reloadBackoff.Max)
 		r.holds("awkward")
 	})
 }
@@ -268,7 +268,7 @@ func TestAMachineThatPanicsIsLoadedAgain(t *testing.T) {
 	withRig(t, "1", func(r *rig) {
 		r.want(r.write("kept"), nil)
 		r.want(r.do(func(d *diary) error { d.entries = nil; panic("a bug") }), kerr.NotCoordinator)
-		time.Sleep(reloadBackoffMax)
+		time.Sleep(reloadBackoff.Max)
 		r.holds("kept")
 	})
 }

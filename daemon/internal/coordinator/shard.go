@@ -18,10 +18,9 @@ const (
 	inboxSize = 256
 	// loadWaitMax is how long a request is held for a load to end, which spares the client an error and its backoff.
 	loadWaitMax = 500 * time.Millisecond
-
-	reloadBackoffFirst = 100 * time.Millisecond
-	reloadBackoffMax   = time.Minute
 )
+
+var reloadBackoff = routine.Backoff{First: 100 * time.Millisecond, Max: time.Minute}
 
 // shard serves one partition for one leader epoch.
 type shard[M Machine] struct {
@@ -54,12 +53,13 @@ func newShard[M Machine](r *Runtime[M], index int32, term replica.Term, stop con
 func (s *shard[M]) run(ctx context.Context) {
 	defer close(s.stopped)
 	defer s.publish(nil, kerr.NotCoordinator)
-	for backoff := reloadBackoffFirst; ; backoff = min(2*backoff, reloadBackoffMax) {
+	for failures := 0; ; failures++ {
 		err := routine.Contain(func() error { return newLife(s).run(ctx) })
 		if _, over := s.term.HighWatermark(); over != nil || ctx.Err() != nil {
 			return
 		}
 		s.publish(nil, kerr.CoordinatorNotAvailable)
+		backoff := reloadBackoff.Delay(failures)
 		s.log.Error("cannot coordinate from this partition; if that lasts, move its leadership to another replica", "error", err, "retry_in", backoff)
 		if !routine.Pause(ctx, backoff) {
 			return

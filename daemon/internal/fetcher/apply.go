@@ -123,7 +123,7 @@ func (l *loop) conclude(f *followed, err error, now time.Time) {
 		f.failures = 0
 		return
 	}
-	wait, persistent := backoff(f.failures, l.replicas.Settings.Broker().ReplicaFetchBackoff)
+	wait, persistent := l.backoff().Delay(f.failures), l.backoff().JustPeaked(f.failures)
 	f.failures, f.resumeAt = f.failures+1, now.Add(wait)
 	l.session.touch(f)
 	if persistent && !awaitsController(err) && f.partition.AcceptsRecords() { // The store reports a full disk or a failed log.

@@ -18,8 +18,8 @@ import (
 	"klamm/daemon/internal/wire"
 )
 
-// backoffFirst is the first wait after a failure. Most pass within milliseconds, as when a
-// follower hears of an election before the winner does. Waits double up to replica.fetch.backoff.ms.
+// backoffFirst is the first wait after a failure. Most failures pass within milliseconds,
+// as when a follower hears of an election before the winner does.
 const backoffFirst = 2 * time.Millisecond
 
 // Ending a long poll costs the session, and opening another names every partition. Orders come in bursts,
@@ -128,11 +128,11 @@ func (l *loop) run(ctx context.Context) {
 		if errors.Is(err, context.Canceled) {
 			continue
 		}
-		wait, persistent := backoff(l.failures, l.replicas.Settings.Broker().ReplicaFetchBackoff)
-		if l.failures++; persistent || l.failures == 1 && errors.Is(err, routine.ErrInternal) {
+		if l.backoff().JustPeaked(l.failures) || l.failures == 0 && errors.Is(err, routine.ErrInternal) {
 			l.log.Warn("cannot fetch from a leader; still trying", "error", err)
 		}
-		routine.Pause(untilOrders, wait)
+		l.backoff().Wait(untilOrders, l.failures)
+		l.failures++
 	}
 }
 
@@ -186,9 +186,6 @@ func (l *loop) hangUp() {
 	}
 }
 
-// backoff returns the wait after so many earlier failures, and whether it is the first at the limit.
-func backoff(failures int, limit time.Duration) (wait time.Duration, firstAtLimit bool) {
-	limit = max(limit, backoffFirst)
-	wait = backoffFirst << min(failures, 30)
-	return min(wait, limit), wait >= limit && wait/2 < limit
+func (l *loop) backoff() routine.Backoff {
+	return routine.Backoff{First: backoffFirst, Max: l.replicas.Settings.Broker().ReplicaFetchBackoff}
 }

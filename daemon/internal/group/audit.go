@@ -13,10 +13,7 @@ import (
 	"klamm/daemon/internal/zkstore"
 )
 
-const (
-	auditPauseFirst = 100 * time.Millisecond
-	auditPauseMax   = 10 * time.Second
-)
+var auditBackoff = routine.Backoff{First: 100 * time.Millisecond, Max: 10 * time.Second}
 
 // auditTopics catches up on the deletions that no coordinator of this partition acted on.
 // It spares what is committed from now on, which may belong to a new topic of the same name.
@@ -60,7 +57,7 @@ func (a *auditor) start(ctx context.Context, m *machine, topics []string, forget
 		})
 	}
 	a.running.Go(func() {
-		for pause := auditPauseFirst; ; pause = min(2*pause, auditPauseMax) {
+		for rounds := 0; ; rounds++ {
 			err := routine.Contain(func() (err error) {
 				topics, err = a.settle(ctx, topics, report)
 				return err
@@ -71,7 +68,7 @@ func (a *auditor) start(ctx context.Context, m *machine, topics []string, forget
 			if err != nil {
 				a.log.Warn("could not look for offsets of deleted topics; it will be tried again", "error", err)
 			}
-			if !routine.Pause(ctx, pause) {
+			if !auditBackoff.Wait(ctx, rounds) {
 				return
 			}
 		}

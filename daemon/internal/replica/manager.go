@@ -22,6 +22,9 @@ import (
 	"klamm/daemon/internal/storage"
 )
 
+// throttleBurst is how much of a replication throttle's allowance (KIP-73) may be spent at once.
+const throttleBurst = 250 * time.Millisecond
+
 // Options is what a Manager is made of.
 type Options struct {
 	Self       meta.BrokerID
@@ -37,8 +40,8 @@ type Manager struct {
 	Options
 
 	// FollowerThrottle paces the copying that this broker asks of others.
-	FollowerThrottle *Throttle
-	leaderThrottle   *Throttle
+	FollowerThrottle *routine.TokenBucket
+	leaderThrottle   *routine.TokenBucket
 	proposer         *proposer
 	brokerEpoch      atomic.Int64
 
@@ -61,8 +64,8 @@ type Manager struct {
 func NewManager(options Options) *Manager {
 	m := &Manager{
 		Options:          options,
-		FollowerThrottle: newThrottle(func() int64 { return options.Settings.Broker().FollowerThrottledRate }),
-		leaderThrottle:   newThrottle(func() int64 { return options.Settings.Broker().LeaderThrottledRate }),
+		FollowerThrottle: routine.NewTokenBucket(func() float64 { return float64(options.Settings.Broker().FollowerThrottledRate) }, throttleBurst),
+		leaderThrottle:   routine.NewTokenBucket(func() float64 { return float64(options.Settings.Broker().LeaderThrottledRate) }, throttleBurst),
 		partitions:       map[meta.PartitionID]*Partition{},
 		assigned:         map[meta.PartitionID]*FaultError{},
 		recopies:         map[meta.PartitionID]int{},

@@ -15,9 +15,9 @@ import (
 	"klamm/daemon/internal/wire"
 )
 
+var proposalBackoff = routine.Backoff{First: 10 * time.Millisecond, Max: time.Second}
+
 const (
-	proposalBackoffFirst = 10 * time.Millisecond
-	proposalBackoffMax   = time.Second
 	// isrChangesLoggedMax keeps a restart with thousands of partitions from flooding the log.
 	isrChangesLoggedMax = 20
 
@@ -74,8 +74,7 @@ func (s *proposer) take() map[meta.PartitionID]motion {
 }
 
 func (s *proposer) run(ctx context.Context) {
-	backoff := proposalBackoffFirst
-	for ctx.Err() == nil {
+	for failures := 0; ctx.Err() == nil; {
 		select {
 		case <-s.wake:
 		case <-ctx.Done():
@@ -87,17 +86,17 @@ func (s *proposer) run(ctx context.Context) {
 		}
 		err := s.put(ctx, motions)
 		if err == nil {
-			backoff = proposalBackoffFirst
+			failures = 0
 			continue
 		}
-		if backoff < proposalBackoffMax && 2*backoff >= proposalBackoffMax {
+		if proposalBackoff.JustPeaked(failures) {
 			s.manager.Log.Warn("ISR changes are waiting for the controller", "partitions", len(motions), "error", err)
 		}
 		for _, motion := range motions {
 			s.submit(motion.partition)
 		}
-		routine.Pause(ctx, backoff)
-		backoff = min(2*backoff, proposalBackoffMax)
+		proposalBackoff.Wait(ctx, failures)
+		failures++
 	}
 }
 

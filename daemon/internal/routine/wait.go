@@ -1,5 +1,7 @@
-// Package routine is what the broker's goroutines have in common: pausing, waking
-// one another, and keeping a panic from ending the process with a stack trace.
+// Package routine is what the broker's goroutines have in common: pausing, backing off, keeping to
+// a rate, waking one another, and keeping a panic from ending the process with a stack trace.
+//
+// It knows nothing of Kafka. Its one lock, TokenBucket.mu, is held over no call.
 package routine
 
 import (

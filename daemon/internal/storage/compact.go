@@ -134,7 +134,7 @@ func (c *compaction) read(ctx context.Context, s *segment, from meta.Offset, vis
 	sizeBytes := s.sizeBytes.Load()
 	var visitErr error
 	position, err := s.data.scan(first.position, sizeBytes, verified, func(batch record.Batch, position int64) bool {
-		if visitErr = c.log.store.cleanerPace.spend(ctx, len(batch)); visitErr == nil {
+		if visitErr = c.log.store.cleanerThrottle.Pace(ctx, len(batch)); visitErr == nil {
 			visitErr = visit(batch, position+int64(len(batch)) == sizeBytes)
 		}
 		return visitErr == nil
@@ -228,7 +228,7 @@ func (c *compaction) copyInto(ctx context.Context, draft *draft, group []*segmen
 			if err != nil || kept == nil {
 				return err
 			}
-			return errors.Join(draft.add(kept), c.log.store.cleanerPace.spend(ctx, len(kept)))
+			return errors.Join(draft.add(kept), c.log.store.cleanerThrottle.Pace(ctx, len(kept)))
 		})
 		if err != nil {
 			return false, err

@@ -143,9 +143,12 @@ func (d *logDir) runMoves(ctx context.Context) {
 			}
 		}
 		for _, l := range logs {
-			chunkBytes := min(float64(moveChunkBytes), s.movePace.bytesPerSecond()*pacerSlice.Seconds())
+			chunkBytes, err := s.moveThrottle.Await(ctx, moveChunkBytes)
+			if err != nil {
+				return
+			}
 			copiedBytes, steady := l.advanceMove(int64(chunkBytes))
-			if s.movePace.spend(ctx, copiedBytes) != nil || !steady && !routine.Pause(ctx, choreInterval) {
+			if s.moveThrottle.Spend(time.Now(), copiedBytes); !steady && !routine.Pause(ctx, choreInterval) {
 				return
 			}
 		}

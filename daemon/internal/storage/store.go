@@ -43,8 +43,8 @@ type Store struct {
 	files    *fileCache
 	dirs     []*logDir
 
-	cleanerPace, movePace pacer
-	failures              chan struct{}
+	cleanerThrottle, moveThrottle *routine.TokenBucket
+	failures                      chan struct{}
 
 	identityMutex sync.Mutex
 	session       int64
@@ -74,8 +74,9 @@ func Open(options Options) (*Store, error) {
 		settings: options.Settings, logger: options.Log, files: newFileCache(options.Settings.Broker().Descriptors.Logs, options.Log),
 		preferred: map[meta.PartitionID]*logDir{}, woken: make(chan struct{}, 1), failures: make(chan struct{}, 1),
 	}
-	s.cleanerPace.bytesPerSecond = func() float64 { return s.settings.Broker().Cleaner.BytesPerSecondMax }
-	s.movePace.bytesPerSecond = func() float64 { return float64(s.settings.Broker().DiskMoveRate) }
+	const burst = 100 * time.Millisecond
+	s.cleanerThrottle = routine.NewTokenBucket(func() float64 { return s.settings.Broker().Cleaner.BytesPerSecondMax }, burst)
+	s.moveThrottle = routine.NewTokenBucket(func() float64 { return float64(s.settings.Broker().DiskMoveRate) }, burst)
 	for _, path := range s.settings.Broker().LogDirs {
 		d := newDir(s, options.FS, path)
 		s.dirs = append(s.dirs, d)

@@ -1,37 +1,13 @@
 package txn
 
 import (
-	"context"
 	"time"
 
 	"klamm/daemon/internal/routine"
 )
 
-const (
-	backoffFirst      = 5 * time.Millisecond
-	backoffMax        = 500 * time.Millisecond
-	complaintInterval = 10 * time.Second
-)
+// retryBackoff paces the retries of what must succeed in the end.
+var retryBackoff = routine.Backoff{First: 5 * time.Millisecond, Max: 500 * time.Millisecond}
 
-// backoff paces the retries of something that must succeed in the end.
-type backoff struct {
-	delay      time.Duration
-	quietSince time.Time
-}
-
-func (b *backoff) wait(ctx context.Context) {
-	b.delay = min(max(2*b.delay, backoffFirst), backoffMax)
-	routine.Pause(ctx, b.delay)
-}
-
-// worthReporting notes a failure. It is true now and then, once failures have outlasted an election.
-func (b *backoff) worthReporting() bool {
-	if b.quietSince.IsZero() {
-		b.quietSince = time.Now()
-	}
-	if time.Since(b.quietSince) < complaintInterval {
-		return false
-	}
-	b.quietSince = time.Now()
-	return true
-}
+// worthLogging is true of one failure in about every ten seconds, and so never of those that an election causes.
+func worthLogging(failures int) bool { return failures%25 == 24 }

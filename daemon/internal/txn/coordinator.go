@@ -149,12 +149,12 @@ func (c *Coordinator) deliver(partition int32, v *verdict) (cancel func()) {
 		if !c.markers.send(ctx, v) {
 			return
 		}
-		for pause := (backoff{}); ctx.Err() == nil; pause.wait(ctx) {
+		for failures := 0; ; failures++ {
 			_, err := coordinator.Call(ctx, c.machines, partition, func(m *machine, reply func(struct{}, error)) {
 				m.delivered(v)
 				reply(struct{}{}, nil)
 			})
-			if err == nil {
+			if err == nil || !retryBackoff.Wait(ctx, failures) {
 				return
 			}
 		}

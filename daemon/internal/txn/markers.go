@@ -42,14 +42,15 @@ func (s *markerSender) close() {
 // send returns true once every partition that still exists has replicated its marker, or false if ctx ends first.
 func (s *markerSender) send(ctx context.Context, v *verdict) bool {
 	remaining := v.partitions
-	for pause := (backoff{}); ctx.Err() == nil; pause.wait(ctx) {
+	for failures := 0; ctx.Err() == nil; failures++ {
 		var why error
 		if remaining, why = s.attempt(ctx, v, remaining); len(remaining) == 0 {
 			return true
 		}
-		if ctx.Err() == nil && pause.worthReporting() {
+		if ctx.Err() == nil && worthLogging(failures) {
 			s.log.Warn("a transaction cannot end until its partitions take their markers", "transactional_id", v.id, "partitions", len(remaining), "error", why)
 		}
+		retryBackoff.Wait(ctx, failures)
 	}
 	return false
 }

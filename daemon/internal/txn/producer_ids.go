@@ -55,20 +55,21 @@ func (ids *producerIDs) next(ctx context.Context) (meta.ProducerID, bool) {
 
 // supply keeps a block ready until ctx ends.
 func (ids *producerIDs) supply(ctx context.Context, allocate func(context.Context) (block, error), report func(error)) {
-	for pause := (backoff{}); ctx.Err() == nil; {
+	for failures := 0; ctx.Err() == nil; {
 		var next block
 		err := routine.Contain(func() (err error) {
 			next, err = allocate(ctx)
 			return err
 		})
 		if err != nil {
-			if ctx.Err() == nil && pause.worthReporting() {
+			if ctx.Err() == nil && worthLogging(failures) {
 				report(err)
 			}
-			pause.wait(ctx)
+			retryBackoff.Wait(ctx, failures)
+			failures++
 			continue
 		}
-		pause = backoff{}
+		failures = 0
 		select {
 		case ids.reserve <- next:
 		case <-ctx.Done():

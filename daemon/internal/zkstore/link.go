@@ -18,10 +18,10 @@ import (
 	"klamm/daemon/internal/routine"
 )
 
+var redialBackoff = routine.Backoff{First: 20 * time.Millisecond, Max: time.Second}
+
 const (
-	shortestRedialPause = 20 * time.Millisecond
-	longestRedialPause  = time.Second
-	firstPatience       = time.Second
+	firstPatience = time.Second
 	// greetingBytesMax is far more than ZooKeeper's answer to a handshake takes.
 	greetingBytesMax = 256
 	// longestRewatchWait is how long replies are held for a session that turns out to have no watches to set again.
@@ -82,14 +82,14 @@ func (l *link) Next() (server string, roundOver bool) {
 	l.mu.Unlock()
 
 	if rounds > 0 && startsRound {
-		routine.Pause(l.session, min(shortestRedialPause<<min(rounds-1, 10), longestRedialPause))
+		redialBackoff.Wait(l.session, rounds-1)
 	}
 	if l.session.Err() == nil {
 		return server, false
 	}
 	routine.Signal(l.parked)
 	// The library's Close waits a second unless its request is queued by the time we return.
-	time.Sleep(shortestRedialPause)
+	time.Sleep(redialBackoff.First)
 	return server, true
 }
 
