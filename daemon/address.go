@@ -8,6 +8,7 @@ import (
 
 	"klamm/daemon/internal/meta"
 	"klamm/daemon/internal/wire"
+	"klamm/daemon/internal/zkclient"
 	"klamm/daemon/internal/zkstore"
 )
 
@@ -58,7 +59,7 @@ func (m *membership) awaitAddresses(ctx context.Context, peers *wire.Peers) erro
 		if !isTaken || answers(ctx, peers, taken.holder) {
 			return err
 		}
-		if _, err := watcher.Get(ctx, zkstore.BrokerPath(taken.holder.ID)); errors.Is(err, zkstore.ErrNoNode) {
+		if _, err := watcher.Get(ctx, zkstore.BrokerPath(taken.holder.ID)); errors.Is(err, zkclient.ErrNoNode) {
 			continue
 		} else if err != nil {
 			return err

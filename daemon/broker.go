@@ -21,7 +21,7 @@ import (
 	"klamm/daemon/internal/txn"
 	"klamm/daemon/internal/vfs"
 	"klamm/daemon/internal/wire"
-	"klamm/daemon/internal/zkstore"
+	"klamm/daemon/internal/zkclient"
 )
 
 // Run is a broker. It serves until ctx ends, then hands its partitions to
@@ -72,7 +72,7 @@ func (b *broker) run(ctx context.Context) (err error) {
 		}
 	}()
 
-	for err = b.enrol(ctx); errors.Is(err, zkstore.ErrExpired); err = b.enrol(ctx) {
+	for err = b.enrol(ctx); errors.Is(err, zkclient.ErrExpired); err = b.enrol(ctx) {
 		b.log.Warn("the ZooKeeper session ended while starting; beginning another")
 	}
 	if err != nil {

@@ -9,6 +9,7 @@ import (
 
 	"klamm/daemon/internal/meta"
 	"klamm/daemon/internal/vfs"
+	"klamm/daemon/internal/zkclient"
 	"klamm/daemon/internal/zkstore"
 )
 
@@ -63,7 +64,7 @@ func TestABrokerRejoinsAfterLosingItsRegistration(t *testing.T) {
 	for _, lose := range []func(*zkstore.Session){
 		func(session *zkstore.Session) { c.zooKeeper.ExpireSession(session.ID()) },
 		func(*zkstore.Session) {
-			if err := c.brokers[0].membership.session.Load().Commit(t.Context(), zkstore.Delete(zkstore.BrokerPath(1), zkstore.AnyVersion)); err != nil {
+			if err := c.brokers[0].membership.session.Load().Commit(t.Context(), zkclient.Delete(zkstore.BrokerPath(1), zkclient.AnyVersion)); err != nil {
 				t.Fatal(err)
 			}
 		},

@@ -7,6 +7,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"klamm/admin"
+	"klamm/daemon/internal/zkclient"
 	"klamm/daemon/internal/zkstore"
 )
 
@@ -47,7 +48,7 @@ func TestOnlyADeletionThatStallsIsUnfinished(t *testing.T) {
 	c.create("ends", nil, []int32{0})
 	b := c.stopFirstBroker()
 	// Broker 7 has never been seen, so it may run Kafka.
-	stalls := zkstore.Create(zkstore.TopicPath("stalls"), []byte(`{"version":1,"partitions":{"0":[1,7]}}`))
+	stalls := zkclient.Create(zkstore.TopicPath("stalls"), []byte(`{"version":1,"partitions":{"0":[1,7]}}`))
 	if err := b.membership.session.Load().Commit(t.Context(), stalls); err != nil {
 		t.Fatal(err)
 	}

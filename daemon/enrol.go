@@ -10,6 +10,7 @@ import (
 
 	"klamm/daemon/internal/meta"
 	"klamm/daemon/internal/wire"
+	"klamm/daemon/internal/zkclient"
 	"klamm/daemon/internal/zkstore"
 )
 
@@ -43,11 +44,11 @@ func (b *broker) enrol(ctx context.Context) (err error) {
 // connect begins a session with the cluster that the disk belongs to, and writes nothing to any other.
 func (m *membership) connect(ctx context.Context) error {
 	settings, mayFound := m.settings.Broker(), m.identity.Cluster == "" && len(m.contents.WithLogs) == 0
-	session, err := zkstore.Connect(ctx, zkstore.Options{
+	session, err := zkstore.Connect(ctx, zkclient.Options{
 		Connect: settings.ZooKeeperConnect, SessionTimeout: settings.ZooKeeperSessionTimeout,
 		ConnectTimeout: settings.ZooKeeperConnectTimeout, CreateChroot: mayFound, Access: m.security.ZooKeeper, Log: m.log,
 	})
-	if errors.Is(err, zkstore.ErrNoChroot) {
+	if errors.Is(err, zkclient.ErrNoChroot) {
 		return m.wrongCluster("")
 	} else if err != nil {
 		return err
@@ -113,7 +114,7 @@ func (m *membership) clearPredecessor(ctx context.Context, peers *wire.Peers) er
 	defer cancel()
 	for {
 		node, err := watcher.Get(ctx, zkstore.BrokerPath(id))
-		if errors.Is(err, zkstore.ErrNoNode) {
+		if errors.Is(err, zkclient.ErrNoNode) {
 			return nil
 		} else if err != nil {
 			return err

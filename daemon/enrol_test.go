@@ -10,6 +10,7 @@ import (
 	"klamm/daemon/internal/config"
 	"klamm/daemon/internal/meta"
 	"klamm/daemon/internal/storage"
+	"klamm/daemon/internal/zkclient"
 	"klamm/daemon/internal/zkstore"
 )
 
@@ -45,7 +46,7 @@ func TestOnlyABrokerWithEmptyDisksIsNew(t *testing.T) {
 	m := connected(t, map[string]string{})
 	for name, replicas := range map[string][]meta.BrokerID{"a": {1, 2, 3}, "b": {3}} {
 		topic := zkstore.EncodeTopic(zkstore.Topic{Partitions: []meta.Assignment{{Replicas: replicas}}})
-		if err := m.session.Load().Commit(t.Context(), zkstore.Create(zkstore.TopicPath(name), topic)); err != nil {
+		if err := m.session.Load().Commit(t.Context(), zkclient.Create(zkstore.TopicPath(name), topic)); err != nil {
 			t.Fatal(err)
 		}
 	}

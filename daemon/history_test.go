@@ -20,6 +20,7 @@ import (
 	"klamm/daemon/internal/record"
 	"klamm/daemon/internal/storage"
 	"klamm/daemon/internal/vfs"
+	"klamm/daemon/internal/zkclient"
 	"klamm/daemon/internal/zkstore"
 )
 
@@ -40,7 +41,7 @@ func (c *testCluster) startAgain(ids ...int) {
 // zooKeeperSession is an operator's, and outlasts the brokers.
 func (c *testCluster) zooKeeperSession() *zkstore.Session {
 	settings := c.brokers[0].settings.Broker()
-	session := must(zkstore.Connect(c.t.Context(), zkstore.Options{
+	session := must(zkstore.Connect(c.t.Context(), zkclient.Options{
 		Connect: c.zooKeeper.Address(), SessionTimeout: settings.ZooKeeperSessionTimeout, ConnectTimeout: patience, Log: c.brokers[0].log,
 	}))
 	c.t.Cleanup(session.Close)
@@ -48,7 +49,7 @@ func (c *testCluster) zooKeeperSession() *zkstore.Session {
 }
 
 func (c *testCluster) setZnode(path string, data []byte) {
-	must(0, c.zooKeeperSession().Commit(c.t.Context(), zkstore.Set(path, data, zkstore.AnyVersion)))
+	must(0, c.zooKeeperSession().Commit(c.t.Context(), zkclient.Set(path, data, zkclient.AnyVersion)))
 }
 
 func (b *testBroker) client() *client.Cluster {
@@ -164,9 +165,9 @@ func TestATopicWhoseZnodeIsPutBackHasItsRecordsAndOffsets(t *testing.T) {
 			session, path := c.zooKeeperSession(), zkstore.TopicPath(orders.Topic)
 			saved := must(session.Get(t.Context(), path)).Data
 			remove := func() {
-				var ops []zkstore.Op
+				var ops []zkclient.Op
 				for _, path := range []string{zkstore.StatePath(orders), zkstore.PartitionPath(orders), zkstore.PartitionsPath(orders.Topic), path} {
-					ops = append(ops, zkstore.Delete(path, zkstore.AnyVersion))
+					ops = append(ops, zkclient.Delete(path, zkclient.AnyVersion))
 				}
 				must(0, session.Commit(t.Context(), ops...))
 				until(t, "the topic is gone", func() bool {
@@ -180,7 +181,7 @@ func TestATopicWhoseZnodeIsPutBackHasItsRecordsAndOffsets(t *testing.T) {
 			}
 			c.stopAll()
 			c.startAgain(0, 1)
-			must(0, session.Commit(t.Context(), zkstore.Create(path, saved)))
+			must(0, session.Commit(t.Context(), zkclient.Create(path, saved)))
 			c.awaitRecords(orders, 1, 0, 1)
 			c.brokers[0].wantGroupOffset(orders, 1)
 		})
@@ -340,7 +341,7 @@ func TestADeletedTopicDoesNotOutliveItselfInItsSuccessor(t *testing.T) {
 	b.write(jobs, "deleted")
 	wantCode(t, b.commitJobs(&kmsg.OffsetCommitRequest{Version: 9, Group: "team", Generation: -1}, 1, "")[0].ErrorCode, nil)
 	record := zkstore.DeletedTopicPath(zkstore.DeletedID(b.store.Log(jobs).TopicID()))
-	must(0, c.zooKeeperSession().Commit(t.Context(), zkstore.Create(record, nil)))
+	must(0, c.zooKeeperSession().Commit(t.Context(), zkclient.Create(record, nil)))
 
 	successor, self := meta.TopicID{9}, b.view.Cluster().Brokers[0].Endpoints[0]
 	ask[*kmsg.UpdateMetadataResponse](b, &kmsg.UpdateMetadataRequest{Version: 8, ControllerEpoch: 1, BrokerEpoch: -1,
@@ -377,7 +378,7 @@ func TestADeletionRecordedDuringAStartWithoutTheDiskIsKept(t *testing.T) {
 	c.brokers[0].deleteTopics(orders.Topic)
 	session, folder, disk := c.zooKeeperSession(), zkstore.ReplicaDeletionsPath(1), c.brokers[1].dir
 	records := func() []string { return must(session.Children(t.Context(), folder)) }
-	must(0, session.Commit(t.Context(), zkstore.Delete(folder+"/"+records()[0], zkstore.AnyVersion)))
+	must(0, session.Commit(t.Context(), zkclient.Delete(folder+"/"+records()[0], zkclient.AnyVersion)))
 	record := func(topic string, id meta.TopicID) {
 		must(0, session.Commit(t.Context(), zkstore.RecordReplicaDeletion(meta.ReplicaDeletion{Broker: 1, Topic: topic, TopicID: id})))
 	}

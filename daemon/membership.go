@@ -14,6 +14,7 @@ import (
 	"klamm/daemon/internal/metaops"
 	"klamm/daemon/internal/routine"
 	"klamm/daemon/internal/storage"
+	"klamm/daemon/internal/zkclient"
 	"klamm/daemon/internal/zkstore"
 )
 
@@ -61,7 +62,7 @@ func (m *membership) keep(ctx context.Context, role role) error {
 		began := time.Now()
 		err := m.attend(ctx, role)
 		m.registered.Store(false)
-		if !m.hasJoined && ctx.Err() == nil && !errors.Is(err, zkstore.ErrExpired) {
+		if !m.hasJoined && ctx.Err() == nil && !errors.Is(err, zkclient.ErrExpired) {
 			return err
 		}
 		if errors.Is(err, errDeregistered) {
@@ -170,7 +171,7 @@ func (m *membership) watchRegistration(ctx context.Context, session *zkstore.Ses
 	defer watcher.Close()
 	for {
 		node, err := watcher.Get(ctx, zkstore.BrokerPath(m.identity.Broker))
-		if errors.Is(err, zkstore.ErrNoNode) || err == nil && node.Owner != session.ID() {
+		if errors.Is(err, zkclient.ErrNoNode) || err == nil && node.Owner != session.ID() {
 			return errDeregistered
 		}
 		if err == nil {

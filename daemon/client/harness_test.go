@@ -19,6 +19,7 @@ import (
 	"klamm/daemon/internal/meta"
 	"klamm/daemon/internal/sandboxzk"
 	"klamm/daemon/internal/vfs"
+	"klamm/daemon/internal/zkclient"
 	"klamm/daemon/internal/zkstore"
 )
 
@@ -167,14 +168,14 @@ func startStore(t *testing.T) *store {
 	must(t, err)
 	t.Cleanup(func() { _ = server.Close() })
 	address := server.Address() + "/kafka"
-	session, err := zkstore.Connect(testContext(t), zkstore.Options{Connect: address, CreateChroot: true})
+	session, err := zkstore.Connect(testContext(t), zkclient.Options{Connect: address, CreateChroot: true})
 	must(t, err)
 	t.Cleanup(session.Close)
 	must(t, session.EnsureLayout(testContext(t)))
 	return &store{Session: session, t: t, server: server, cluster: connect(t, Options{ZooKeeper: address})}
 }
 
-func (s *store) commit(ops ...zkstore.Op) {
+func (s *store) commit(ops ...zkclient.Op) {
 	s.t.Helper()
 	must(s.t, s.Commit(testContext(s.t), ops...))
 }
@@ -201,15 +202,15 @@ func assigned(replicas ...ids) []byte {
 // addTopic gives every partition the same replicas, and the ISR listed for it, led by its first member.
 func (s *store) addTopic(name string, replicas ids, isrs ...ids) {
 	s.t.Helper()
-	ops := []zkstore.Op{{}, zkstore.Create(zkstore.PartitionsPath(name), nil)}
+	ops := []zkclient.Op{{}, zkclient.Create(zkstore.PartitionsPath(name), nil)}
 	var assignment []ids
 	for index, isr := range isrs {
 		p := meta.PartitionID{Topic: name, Index: int32(index)}
 		assignment = append(assignment, replicas)
-		ops = append(ops, zkstore.Create(zkstore.PartitionPath(p), nil),
-			zkstore.Create(zkstore.StatePath(p), zkstore.EncodeState(meta.Leadership{Leader: isr[0], ISR: isr})))
+		ops = append(ops, zkclient.Create(zkstore.PartitionPath(p), nil),
+			zkclient.Create(zkstore.StatePath(p), zkstore.EncodeState(meta.Leadership{Leader: isr[0], ISR: isr})))
 	}
-	ops[0] = zkstore.Create(zkstore.TopicPath(name), assigned(assignment...))
+	ops[0] = zkclient.Create(zkstore.TopicPath(name), assigned(assignment...))
 	s.commit(ops...)
 }
 
@@ -217,7 +218,7 @@ func (s *store) addTopic(name string, replicas ids, isrs ...ids) {
 func (s *store) awaitZnode(path string) []byte {
 	s.t.Helper()
 	ctx := testContext(s.t)
-	var node zkstore.Node
+	var node zkclient.Node
 	must(s.t, Poll(ctx, func() (bool, error) {
 		nodes, err := s.GetMany(ctx, []string{path})
 		if err == nil {

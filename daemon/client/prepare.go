@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 
+	"klamm/daemon/internal/zkclient"
 	"klamm/daemon/internal/zkstore"
 )
 
@@ -16,17 +17,17 @@ func PrepareZooKeeper(ctx context.Context, options Options) (wasEmpty bool, err 
 	}
 	ctx, cancel := context.WithTimeout(ctx, settings.callTimeout)
 	defer cancel()
-	session, err := zkstore.Connect(ctx, zkstore.Options{
+	session, err := zkstore.Connect(ctx, zkclient.Options{
 		Connect: options.ZooKeeper, ConnectTimeout: settings.connectTimeout, FailFast: true, Access: settings.zooKeeper, CreateChroot: true,
 	})
-	if errors.Is(err, zkstore.ErrUnreachable) {
+	if errors.Is(err, zkclient.ErrUnreachable) {
 		return false, &unreachableError{message: err.Error()}
 	}
 	if err != nil {
 		return false, err
 	}
 	defer session.Close()
-	if _, err := session.Get(ctx, zkstore.TopicsPath); !errors.Is(err, zkstore.ErrNoNode) {
+	if _, err := session.Get(ctx, zkstore.TopicsPath); !errors.Is(err, zkclient.ErrNoNode) {
 		return false, err
 	}
 	return true, session.EnsureLayout(ctx)

@@ -13,6 +13,7 @@ import (
 	"klamm/daemon/internal/meta"
 	"klamm/daemon/internal/metaops"
 	"klamm/daemon/internal/routine"
+	"klamm/daemon/internal/zkclient"
 	"klamm/daemon/internal/zkstore"
 )
 
@@ -32,10 +33,10 @@ type zooKeeperRoute struct {
 
 func connectZooKeeper(ctx context.Context, connect string, connections *connections) (*zooKeeperRoute, error) {
 	r := &zooKeeperRoute{connections: connections, connect: connect, defaults: config.Defaults()}
-	_, err := inSession(ctx, r, func(ctx context.Context, session *zkstore.Session) (zkstore.Node, error) {
+	_, err := inSession(ctx, r, func(ctx context.Context, session *zkstore.Session) (zkclient.Node, error) {
 		return session.Get(ctx, zkstore.TopicsPath)
 	})
-	if errors.Is(err, zkstore.ErrNoNode) {
+	if errors.Is(err, zkclient.ErrNoNode) {
 		err = fmt.Errorf("ZooKeeper at %s holds no cluster: no broker has ever started there; "+
 			"if the brokers' zookeeper.connect ends in a chroot, add it", connect)
 	}
@@ -70,10 +71,10 @@ func (r *zooKeeperRoute) liveSession(ctx context.Context) (*zkstore.Session, err
 			return r.session, nil
 		}
 	}
-	session, err := zkstore.Connect(ctx, zkstore.Options{
+	session, err := zkstore.Connect(ctx, zkclient.Options{
 		Connect: r.connect, ConnectTimeout: r.connections.connectTimeout, FailFast: true, Access: r.connections.zooKeeper, ProtectAsFound: true,
 	})
-	if errors.Is(err, zkstore.ErrUnreachable) {
+	if errors.Is(err, zkclient.ErrUnreachable) {
 		return nil, &unreachableError{message: err.Error()}
 	}
 	if errors.Is(err, context.DeadlineExceeded) {
@@ -106,7 +107,7 @@ func inSession[T any](ctx context.Context, r *zooKeeperRoute, work func(context.
 	if outage := session.Outage(); outage != nil && cutShort {
 		return none, &unreachableError{message: outage.Error()}
 	}
-	if errors.Is(err, zkstore.ErrExpired) {
+	if errors.Is(err, zkclient.ErrExpired) {
 		return none, &unreachableError{message: fmt.Sprintf("lost the session with ZooKeeper at %s; run the command again", r.connect)}
 	}
 	return result, err
@@ -171,7 +172,7 @@ func (r *zooKeeperRoute) request(ctx context.Context, request kmsg.Request) (kms
 func (r *zooKeeperRoute) addresses(ctx context.Context, id meta.BrokerID) ([]string, error) {
 	return inSession(ctx, r, func(ctx context.Context, session *zkstore.Session) ([]string, error) {
 		node, err := session.Get(ctx, zkstore.BrokerPath(id))
-		if errors.Is(err, zkstore.ErrNoNode) {
+		if errors.Is(err, zkclient.ErrNoNode) {
 			return nil, notLive(id)
 		}
 		if err != nil {

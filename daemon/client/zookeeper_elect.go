@@ -11,6 +11,7 @@ import (
 
 	"klamm/daemon/internal/meta"
 	"klamm/daemon/internal/metaops"
+	"klamm/daemon/internal/zkclient"
 	"klamm/daemon/internal/zkstore"
 )
 
@@ -124,7 +125,7 @@ func holdElection(ctx context.Context, session *zkstore.Session, partitions []me
 	for {
 		node, err := watcher.Get(ctx, zkstore.PreferredElectionPath)
 		switch {
-		case err != nil && !errors.Is(err, zkstore.ErrNoNode):
+		case err != nil && !errors.Is(err, zkclient.ErrNoNode):
 			return posted, err
 		case node.Exists:
 			if _, err := watcher.Wait(ctx); err != nil {
@@ -133,8 +134,8 @@ func holdElection(ctx context.Context, session *zkstore.Session, partitions []me
 		case posted:
 			return true, nil
 		default:
-			err := session.Commit(ctx, zkstore.Create(zkstore.PreferredElectionPath, zkstore.EncodePartitionList(partitions)))
-			if err != nil && !errors.Is(err, zkstore.ErrExists) && !errors.Is(err, zkstore.ErrOutcomeUnknown) {
+			err := session.Commit(ctx, zkclient.Create(zkstore.PreferredElectionPath, zkstore.EncodePartitionList(partitions)))
+			if err != nil && !errors.Is(err, zkclient.ErrExists) && !errors.Is(err, zkclient.ErrOutcomeUnknown) {
 				return false, err
 			}
 			posted = err == nil

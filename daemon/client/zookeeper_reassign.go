@@ -12,6 +12,7 @@ import (
 
 	"klamm/daemon/internal/meta"
 	"klamm/daemon/internal/metaops"
+	"klamm/daemon/internal/zkclient"
 	"klamm/daemon/internal/zkstore"
 )
 
@@ -106,7 +107,7 @@ func submitPlan(ctx context.Context, session *zkstore.Session, targets plan, tim
 		return targets, nil
 	}
 	merged, err := postPlan(ctx, session, targets)
-	if errors.Is(err, zkstore.ErrTooLarge) || errors.Is(err, zkstore.ErrMalformed) {
+	if errors.Is(err, zkclient.ErrTooLarge) || errors.Is(err, zkstore.ErrMalformed) {
 		return targets, nil
 	}
 	if err != nil {
@@ -143,9 +144,9 @@ func postPlan(ctx context.Context, session *zkstore.Session, targets plan) (merg
 			return false, err
 		}
 		maps.Copy(pending, targets)
-		err = session.Commit(ctx, zkstore.Replace(zkstore.ReassignPath, node, zkstore.EncodeReassignment(pending)))
-		raced := errors.Is(err, zkstore.ErrBadVersion) || errors.Is(err, zkstore.ErrExists) ||
-			errors.Is(err, zkstore.ErrOutcomeUnknown) || node.Exists && errors.Is(err, zkstore.ErrNoNode)
+		err = session.Commit(ctx, zkclient.Replace(zkstore.ReassignPath, node, zkstore.EncodeReassignment(pending)))
+		raced := errors.Is(err, zkclient.ErrBadVersion) || errors.Is(err, zkclient.ErrExists) ||
+			errors.Is(err, zkclient.ErrOutcomeUnknown) || node.Exists && errors.Is(err, zkclient.ErrNoNode)
 		if !raced {
 			return node.Exists, err
 		}
@@ -153,9 +154,9 @@ func postPlan(ctx context.Context, session *zkstore.Session, targets plan) (merg
 }
 
 // readPendingPlan returns an empty plan if there is no request, and with any error.
-func readPendingPlan(ctx context.Context, session *zkstore.Session) (zkstore.Node, plan, error) {
+func readPendingPlan(ctx context.Context, session *zkstore.Session) (zkclient.Node, plan, error) {
 	node, err := session.Get(ctx, zkstore.ReassignPath)
-	if errors.Is(err, zkstore.ErrNoNode) {
+	if errors.Is(err, zkclient.ErrNoNode) {
 		return node, plan{}, nil
 	}
 	if err != nil {

@@ -9,6 +9,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 
 	"klamm/daemon/internal/meta"
+	"klamm/daemon/internal/zkclient"
 	"klamm/daemon/internal/zkstore"
 )
 
@@ -36,7 +37,7 @@ func readSnapshot(ctx context.Context, session *zkstore.Session, names []string)
 	if s.topics, s.unreadable, err = session.Topics(ctx, names); err != nil {
 		return nil, err
 	}
-	if s.deleting, err = session.Children(ctx, zkstore.DeleteTopicsPath); err != nil && !errors.Is(err, zkstore.ErrNoNode) {
+	if s.deleting, err = session.Children(ctx, zkstore.DeleteTopicsPath); err != nil && !errors.Is(err, zkclient.ErrNoNode) {
 		return nil, err
 	}
 	s.brokers, err = session.Brokers(ctx)

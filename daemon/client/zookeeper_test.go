@@ -12,6 +12,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"klamm/daemon/internal/meta"
+	"klamm/daemon/internal/zkclient"
 	"klamm/daemon/internal/zkstore"
 )
 
@@ -42,7 +43,7 @@ func TestExpiryIsRiddenOutAndAnOutageReported(t *testing.T) {
 func TestMetadataComesFromZnodes(t *testing.T) {
 	ctx, s := testContext(t), startStore(t)
 	s.addTopic("a", ids{0, 1}, ids{1, 0}, ids{0})
-	s.commit(zkstore.Create(zkstore.TopicPath("new"), assigned(ids{1})), zkstore.Create(zkstore.TopicPath("bad"), []byte("junk")))
+	s.commit(zkclient.Create(zkstore.TopicPath("new"), assigned(ids{1})), zkclient.Create(zkstore.TopicPath("bad"), []byte("junk")))
 	want := &Layout{Topics: []Topic{
 		{Name: "a", Partitions: []Placement{
 			{Index: 0, Leader: -1, Replicas: []int32{0, 1}, ISR: []int32{1, 0}}, {Index: 1, Leader: -1, Replicas: []int32{0, 1}, ISR: []int32{0}},
@@ -115,7 +116,7 @@ var askedDirectly = kerr.ReassignmentInProgress.Code
 func TestOnlyValidMovesArePostedAndAwaited(t *testing.T) {
 	s := startStore(t)
 	s.register(startStopped(t), 0, 1)
-	s.commit(zkstore.Create(zkstore.TopicPath("a"), assigned(ids{0, 5}, ids{0}, ids{0}, ids{0})))
+	s.commit(zkclient.Create(zkstore.TopicPath("a"), assigned(ids{0, 5}, ids{0}, ids{0}, ids{0})))
 	await := beginMoves(s, "a", 60_000, []int32{1, 5}, []int32{1, 1}, []int32{9}, []int32{}, []int32{1})
 	equal(t, string(s.awaitZnode(zkstore.ReassignPath)), `{"version":1,"partitions":[{"topic":"a","partition":0,"replicas":[1,5]}]}`)
 
@@ -126,7 +127,7 @@ func TestOnlyValidMovesArePostedAndAwaited(t *testing.T) {
 		equal(t, moves, want)
 	}
 	listed()
-	s.commit(zkstore.Delete(zkstore.ReassignPath, 0), zkstore.Set(zkstore.TopicPath("a"), zkstore.EncodeTopic(zkstore.Topic{
+	s.commit(zkclient.Delete(zkstore.ReassignPath, 0), zkclient.Set(zkstore.TopicPath("a"), zkstore.EncodeTopic(zkstore.Topic{
 		Partitions: []meta.Assignment{{Replicas: ids{1, 5, 0}, Adding: ids{1}, Removing: ids{0}}},
 	}), 0))
 	invalid := kerr.InvalidReplicaAssignment.Code
@@ -146,7 +147,7 @@ func TestMergedMoveThatGoesUnnoticedIsSentToTheController(t *testing.T) {
 	s.register(startController(t), 0, 1)
 	s.addTopic("a", ids{0}, ids{0})
 	earlier := plan{{Topic: "b"}: {1}}
-	s.commit(zkstore.Create(zkstore.ReassignPath, zkstore.EncodeReassignment(earlier)))
+	s.commit(zkclient.Create(zkstore.ReassignPath, zkstore.EncodeReassignment(earlier)))
 	equal(t, beginMoves(s, "a", 60_000, []int32{1})(), []int16{askedDirectly})
 	maps.Copy(earlier, plan{{Topic: "a"}: {1}})
 	equal(t, s.awaitZnode(zkstore.ReassignPath), zkstore.EncodeReassignment(earlier))
@@ -158,7 +159,7 @@ func TestDroppedMoveIsSentToTheController(t *testing.T) {
 	s.addTopic("a", ids{0}, ids{0})
 	await := beginMoves(s, "a", 60_000, []int32{1})
 	s.awaitZnode(zkstore.ReassignPath)
-	s.commit(zkstore.Delete(zkstore.ReassignPath, 0))
+	s.commit(zkclient.Delete(zkstore.ReassignPath, 0))
 	equal(t, await(), []int16{askedDirectly})
 }
 
@@ -166,7 +167,7 @@ func TestWhatFitsNoZnodeIsSentToTheController(t *testing.T) {
 	const count = 4000
 	s, topic := startStore(t), strings.Repeat("a", 249)
 	s.register(startController(t), 0, 1)
-	s.commit(zkstore.Create(zkstore.TopicPath(topic), assigned(slices.Repeat([]ids{{0}}, count)...)))
+	s.commit(zkclient.Create(zkstore.TopicPath(topic), assigned(slices.Repeat([]ids{{0}}, count)...)))
 	equal(t, beginMoves(s, topic, 60_000, slices.Repeat([][]int32{{1}}, count)...)(), slices.Repeat([]int16{askedDirectly}, count))
 	equal(t, beginMoves(s, topic, 60_000, nil)(), []int16{askedDirectly})
 
@@ -191,7 +192,7 @@ func TestElectionWaitsItsTurnAndReportsEachPartition(t *testing.T) {
 	s.addTopic("a", ids{0, 1}, ids{1, 0}, ids{0, 1}, ids{1}, ids{1, 0})
 	s.addTopic("down", ids{5, 1}, ids{1, 5})
 	s.addTopic("doomed", ids{0, 1}, ids{1, 0})
-	s.commit(zkstore.Create(zkstore.DeleteTopicPath("doomed"), nil), zkstore.Create(zkstore.PreferredElectionPath, []byte("earlier")))
+	s.commit(zkclient.Create(zkstore.DeleteTopicPath("doomed"), nil), zkclient.Create(zkstore.PreferredElectionPath, []byte("earlier")))
 	unavailable := kerr.PreferredLeaderNotAvailable.Code
 
 	all := kmsg.NewPtrElectLeadersRequest()
@@ -204,10 +205,10 @@ func TestElectionWaitsItsTurnAndReportsEachPartition(t *testing.T) {
 	some := kmsg.NewPtrElectLeadersRequest()
 	some.Topics = []kmsg.ElectLeadersRequestTopic{{Topic: "a", Partitions: []int32{0, 1, 2, 3, 4}}}
 	await := begin[*kmsg.ElectLeadersResponse](t, s.cluster, some)
-	s.commit(zkstore.Delete(zkstore.PreferredElectionPath, 0))
+	s.commit(zkclient.Delete(zkstore.PreferredElectionPath, 0))
 	equal(t, s.awaitZnode(zkstore.PreferredElectionPath), zkstore.EncodePartitionList([]meta.PartitionID{{Topic: "a"}, {Topic: "a", Index: 3}}))
-	s.commit(zkstore.Delete(zkstore.PreferredElectionPath, 0),
-		zkstore.Set(zkstore.StatePath(meta.PartitionID{Topic: "a"}), zkstore.EncodeState(meta.Leadership{ISR: ids{1, 0}}), 0))
+	s.commit(zkclient.Delete(zkstore.PreferredElectionPath, 0),
+		zkclient.Set(zkstore.StatePath(meta.PartitionID{Topic: "a"}), zkstore.EncodeState(meta.Leadership{ISR: ids{1, 0}}), 0))
 	equal(t, electionCodes(await()), map[string]int16{
 		"a-0": 0, "a-1": kerr.ElectionNotNeeded.Code, "a-2": unavailable, "a-3": unavailable, "a-4": kerr.UnknownTopicOrPartition.Code,
 	})
@@ -224,12 +225,12 @@ func TestLargeElectionIsSplit(t *testing.T) {
 		partitions, err := zkstore.DecodePartitionList(s.awaitZnode(zkstore.PreferredElectionPath))
 		must(t, err)
 		equal(t, len(partitions), size)
-		s.commit(zkstore.Delete(zkstore.PreferredElectionPath, 0))
+		s.commit(zkclient.Delete(zkstore.PreferredElectionPath, 0))
 	}
 	equal(t, len(electionCodes(await())), electionSizeMax+2)
 }
 
 func TestLargestElectionFitsAZnode(t *testing.T) {
 	longest := meta.PartitionID{Topic: strings.Repeat("a", 249), Index: 1 << 30}
-	startStore(t).commit(zkstore.Create(zkstore.PreferredElectionPath, zkstore.EncodePartitionList(slices.Repeat([]meta.PartitionID{longest}, electionSizeMax))))
+	startStore(t).commit(zkclient.Create(zkstore.PreferredElectionPath, zkstore.EncodePartitionList(slices.Repeat([]meta.PartitionID{longest}, electionSizeMax))))
 }

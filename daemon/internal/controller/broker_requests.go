@@ -9,6 +9,7 @@ import (
 
 	"klamm/daemon/internal/controller/decide"
 	"klamm/daemon/internal/meta"
+	"klamm/daemon/internal/zkclient"
 	"klamm/daemon/internal/zkstore"
 )
 
@@ -120,7 +121,7 @@ func (c *Controller) allocateProducerIDs(ctx context.Context, broker meta.Broker
 	// The block is no part of the state, so the term need not wait for it.
 	first, err := t.session.AllocateProducerIDs(ctx, t.fence, broker)
 	switch {
-	case errors.Is(err, zkstore.ErrFenced) || errors.Is(err, zkstore.ErrExpired):
+	case errors.Is(err, zkstore.ErrFenced) || errors.Is(err, zkclient.ErrExpired):
 		err = errNotController
 	case err != nil && ctx.Err() != nil:
 		err = errTimedOut

@@ -19,6 +19,7 @@ import (
 	"klamm/daemon/internal/sandboxzk"
 	"klamm/daemon/internal/vfs"
 	"klamm/daemon/internal/wire"
+	"klamm/daemon/internal/zkclient"
 	"klamm/daemon/internal/zkstore"
 )
 
@@ -75,7 +76,7 @@ func (c *cluster) must(err error) {
 }
 
 func (c *cluster) connect() *zkstore.Session {
-	session, err := zkstore.Connect(c.Context(), zkstore.Options{Connect: c.store.Address()})
+	session, err := zkstore.Connect(c.Context(), zkclient.Options{Connect: c.store.Address()})
 	c.must(err)
 	c.Cleanup(session.Close)
 	return session
@@ -90,7 +91,7 @@ func (c *cluster) until(what string, holds func() bool) {
 	}
 }
 
-func (c *cluster) read(path string) zkstore.Node {
+func (c *cluster) read(path string) zkclient.Node {
 	node, err := present(c.operator.Get(c.Context(), path))
 	c.must(err)
 	return node
@@ -98,11 +99,11 @@ func (c *cluster) read(path string) zkstore.Node {
 
 func (c *cluster) write(path, data string) {
 	c.Helper()
-	c.must(c.operator.Commit(c.Context(), zkstore.Replace(path, c.read(path), []byte(data))))
+	c.must(c.operator.Commit(c.Context(), zkclient.Replace(path, c.read(path), []byte(data))))
 }
 
 func (c *cluster) remove(path string) {
-	c.must(c.operator.Commit(c.Context(), zkstore.Delete(path, zkstore.AnyVersion)))
+	c.must(c.operator.Commit(c.Context(), zkclient.Delete(path, zkclient.AnyVersion)))
 }
 
 func (c *cluster) untilGone(path string) {

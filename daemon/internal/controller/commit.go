@@ -8,6 +8,7 @@ import (
 
 	"klamm/daemon/internal/controller/decide"
 	"klamm/daemon/internal/meta"
+	"klamm/daemon/internal/zkclient"
 	"klamm/daemon/internal/zkstore"
 )
 
@@ -38,11 +39,11 @@ func (t *term) commit(ctx context.Context, writes []decide.Write) error {
 // batch is the operations not yet sent to ZooKeeper.
 type batch struct {
 	*term
-	groups  [][]zkstore.Op
+	groups  [][]zkclient.Op
 	folders map[string]bool // the parents of state znodes that exist, or will by now
 }
 
-func (b *batch) push(ops ...zkstore.Op) { b.groups = append(b.groups, ops) }
+func (b *batch) push(ops ...zkclient.Op) { b.groups = append(b.groups, ops) }
 
 func (b *batch) flush(ctx context.Context) error {
 	groups := b.groups
@@ -86,29 +87,29 @@ func (b *batch) saveLeadership(write decide.SaveLeadership) {
 	path, data := zkstore.StatePath(write.ID), zkstore.EncodeState(write.Leadership)
 	ops := b.successionOps(write.PartitionState)
 	if write.PartitionEpoch > 0 {
-		b.push(append(ops, zkstore.Set(path, data, int32(write.PartitionEpoch)-1))...)
+		b.push(append(ops, zkclient.Set(path, data, int32(write.PartitionEpoch)-1))...)
 		return
 	}
 	for _, folder := range []string{zkstore.PartitionsPath(write.ID.Topic), zkstore.PartitionPath(write.ID)} {
 		if !b.folders[folder] {
 			b.folders[folder] = true
-			ops = append(ops, zkstore.Create(folder, nil))
+			ops = append(ops, zkclient.Create(folder, nil))
 		}
 	}
-	b.push(slices.Concat(ops, b.nameReused(write.ID.Topic), b.nameReused(zkstore.DeletedID(write.TopicID)), []zkstore.Op{zkstore.Create(path, data)})...)
+	b.push(slices.Concat(ops, b.nameReused(write.ID.Topic), b.nameReused(zkstore.DeletedID(write.TopicID)), []zkclient.Op{zkclient.Create(path, data)})...)
 }
 
 func (b *batch) savePlan(ctx context.Context, write decide.SavePlan) error {
 	if data := zkstore.EncodeReassignment(write.Targets); len(write.Targets) > 0 {
 		if len(data) <= znodeBytesMax {
-			b.push(zkstore.Set(zkstore.ReassignPath, data, write.Version))
+			b.push(zkclient.Set(zkstore.ReassignPath, data, write.Version))
 			return nil
 		}
 		b.Log.Warn("removing a request that is too large to rewrite; its moves carry on", "path", zkstore.ReassignPath)
 	}
 	exists, err := b.prune(ctx, zkstore.ReassignPath)
 	if exists {
-		b.push(zkstore.Delete(zkstore.ReassignPath, write.Version))
+		b.push(zkclient.Delete(zkstore.ReassignPath, write.Version))
 	}
 	return err
 }
@@ -129,13 +130,13 @@ func (t *term) existingFolders(ctx context.Context, writes []decide.Write) (map[
 		}
 		return err
 	}
-	if err := look(pathsOf(slices.Collect(maps.Keys(born)), zkstore.PartitionsPath)); err != nil {
+	if err := look(zkclient.Paths(slices.Collect(maps.Keys(born)), zkstore.PartitionsPath)); err != nil {
 		return nil, err
 	}
 	var inner []string
 	for topic, partitions := range born {
 		if folders[zkstore.PartitionsPath(topic)] {
-			inner = append(inner, pathsOf(partitions, zkstore.PartitionPath)...)
+			inner = append(inner, zkclient.Paths(partitions, zkstore.PartitionPath)...)
 		}
 	}
 	return folders, look(inner)
@@ -159,7 +160,7 @@ func (t *term) removeTopic(ctx context.Context, write decide.RemoveTopic) error 
 			return err
 		}
 		if exists {
-			finally = append(finally, zkstore.Delete(path, zkstore.AnyVersion))
+			finally = append(finally, zkclient.Delete(path, zkclient.AnyVersion))
 		}
 	}
 	finally = append(finally, zkstore.ConfigNotice(zkstore.TopicEntity(write.Name)))
@@ -201,7 +202,7 @@ func (t *term) unthrottleBroker(ctx context.Context, broker zkstore.Entity) erro
 	if len(overrides) == before {
 		return nil
 	}
-	return t.session.CommitFenced(ctx, t.fence, []zkstore.Op{zkstore.Replace(broker.Path(), node, zkstore.EncodeConfig(overrides)), zkstore.ConfigNotice(broker)})
+	return t.session.CommitFenced(ctx, t.fence, []zkclient.Op{zkclient.Replace(broker.Path(), node, zkstore.EncodeConfig(overrides)), zkstore.ConfigNotice(broker)})
 }
 
 func (t *term) skipMalformed(err error) error {
@@ -216,7 +217,7 @@ func (t *term) skipMalformed(err error) error {
 func (t *term) prune(ctx context.Context, path string) (exists bool, err error) {
 	names, err := t.session.Children(ctx, path)
 	if err != nil {
-		return false, ignore(err, zkstore.ErrNoNode)
+		return false, zkclient.Ignore(err, zkclient.ErrNoNode)
 	}
 	for _, name := range names {
 		if err := t.session.DeleteTree(ctx, t.fence, path+"/"+name); err != nil {

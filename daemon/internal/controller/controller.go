@@ -14,6 +14,7 @@ import (
 	"klamm/daemon/internal/config"
 	"klamm/daemon/internal/meta"
 	"klamm/daemon/internal/wire"
+	"klamm/daemon/internal/zkclient"
 	"klamm/daemon/internal/zkstore"
 )
 
@@ -51,7 +52,7 @@ func (c *Controller) Active() (meta.Broker, bool) {
 }
 
 // Run follows /controller, stands whenever it is vacant, and serves the terms
-// it wins. It returns nil when ctx ends and zkstore.ErrExpired when the session does.
+// it wins. It returns nil when ctx ends and zkclient.ErrExpired when the session does.
 func (c *Controller) Run(ctx context.Context, session *zkstore.Session) error {
 	watcher := session.NewWatcher()
 	defer watcher.Close()
@@ -65,7 +66,7 @@ func (c *Controller) Run(ctx context.Context, session *zkstore.Session) error {
 		switch err := c.review(ctx, session, watcher); {
 		case ctx.Err() != nil:
 			return nil
-		case errors.Is(err, zkstore.ErrExpired):
+		case errors.Is(err, zkclient.ErrExpired):
 			return err
 		case err != nil:
 			c.options.Log.Error("cannot take part in the controller election; trying again", "error", err)
@@ -87,7 +88,7 @@ func (c *Controller) Run(ctx context.Context, session *zkstore.Session) error {
 		case <-termEnded:
 			c.resign()
 		case <-session.Expired():
-			return zkstore.ErrExpired
+			return zkclient.ErrExpired
 		case <-ctx.Done():
 			return nil
 		}
@@ -95,7 +96,7 @@ func (c *Controller) Run(ctx context.Context, session *zkstore.Session) error {
 }
 
 // review reads /controller and acts on it. Whatever it changes there wakes Run again.
-func (c *Controller) review(ctx context.Context, session *zkstore.Session, watcher *zkstore.Watcher) error {
+func (c *Controller) review(ctx context.Context, session *zkstore.Session, watcher *zkclient.Watcher) error {
 	// The epoch is read first, so that a check of it proves that the seat has not changed hands since.
 	epoch, err := present(session.Get(ctx, zkstore.ControllerEpochPath))
 	if err != nil {
@@ -126,22 +127,22 @@ func (c *Controller) review(ctx context.Context, session *zkstore.Session, watch
 		return nil
 	}
 	c.options.Log.Warn("removing /controller, which names no serving controller, to start an election", "held", string(seat.Data))
-	ops := []zkstore.Op{zkstore.Delete(zkstore.ControllerPath, seat.Version)}
+	ops := []zkclient.Op{zkclient.Delete(zkstore.ControllerPath, seat.Version)}
 	if epoch.Exists {
-		ops = append(ops, zkstore.Check(zkstore.ControllerEpochPath, epoch.Version))
+		ops = append(ops, zkclient.Check(zkstore.ControllerEpochPath, epoch.Version))
 	}
 	err = session.Commit(ctx, ops...)
-	if errors.Is(err, zkstore.ErrBadVersion) {
+	if errors.Is(err, zkclient.ErrBadVersion) {
 		return c.review(ctx, session, watcher)
 	}
-	return ignore(err, zkstore.ErrNoNode)
+	return zkclient.Ignore(err, zkclient.ErrNoNode)
 }
 
 // readHolder returns the broker that /controller names, or nil unless that broker's own session created it.
-func readHolder(ctx context.Context, watcher *zkstore.Watcher, seat zkstore.Node) (*meta.Broker, error) {
+func readHolder(ctx context.Context, watcher *zkclient.Watcher, seat zkclient.Node) (*meta.Broker, error) {
 	id, err := zkstore.DecodeController(seat.Data)
 	if err != nil {
-		return nil, ignore(err, zkstore.ErrMalformed)
+		return nil, zkclient.Ignore(err, zkstore.ErrMalformed)
 	}
 	registration, err := present(watcher.Get(ctx, zkstore.BrokerPath(id)))
 	if err != nil || !registration.Exists || registration.Owner != seat.Owner {
@@ -149,14 +150,14 @@ func readHolder(ctx context.Context, watcher *zkstore.Watcher, seat zkstore.Node
 	}
 	holder, err := zkstore.DecodeBroker(id, registration)
 	if err != nil {
-		return nil, ignore(err, zkstore.ErrMalformed)
+		return nil, zkclient.Ignore(err, zkstore.ErrMalformed)
 	}
 	return &holder, nil
 }
 
 // isStray reports whether /controller is a permanent znode, which no session's
 // end would free. A migration to KRaft makes one on purpose, and that is left alone.
-func isStray(seat zkstore.Node) bool {
+func isStray(seat zkclient.Node) bool {
 	migrating := bytes.Contains(seat.Data, []byte(`"kraftControllerEpoch":`)) && !bytes.Contains(seat.Data, []byte(`"kraftControllerEpoch":-1`))
 	return seat.Owner == 0 && !migrating
 }
@@ -167,7 +168,7 @@ func (c *Controller) stand(ctx context.Context, session *zkstore.Session) error 
 	}
 	fence, err := session.ClaimController(ctx, c.options.Self)
 	if err != nil {
-		return ignore(err, zkstore.ErrExists)
+		return zkclient.Ignore(err, zkclient.ErrExists)
 	}
 	c.options.Log.Info("elected controller", "epoch", fence.Epoch)
 	c.term.Store(startTerm(ctx, c.options, session, fence))
@@ -184,13 +185,6 @@ func (c *Controller) resign() {
 }
 
 // present turns the absence of a znode from an error into the zero Node.
-func present(node zkstore.Node, err error) (zkstore.Node, error) {
-	return node, ignore(err, zkstore.ErrNoNode)
-}
-
-func ignore(err, expected error) error {
-	if errors.Is(err, expected) {
-		return nil
-	}
-	return err
+func present(node zkclient.Node, err error) (zkclient.Node, error) {
+	return node, zkclient.Ignore(err, zkclient.ErrNoNode)
 }

@@ -8,6 +8,7 @@ import (
 
 	"klamm/daemon/internal/controller/decide"
 	"klamm/daemon/internal/meta"
+	"klamm/daemon/internal/zkclient"
 	"klamm/daemon/internal/zkstore"
 )
 
@@ -29,7 +30,7 @@ func (t *term) readDeletionRecords(ctx context.Context) error {
 	return err
 }
 
-func (t *term) recordReplicaDeletions(ctx context.Context, deletions []meta.ReplicaDeletion) (ops []zkstore.Op, err error) {
+func (t *term) recordReplicaDeletions(ctx context.Context, deletions []meta.ReplicaDeletion) (ops []zkclient.Op, err error) {
 	for _, deletion := range deletions {
 		if !t.deletions.folders[deletion.Broker] {
 			if err := t.session.EnsureReplicaDeletions(ctx, deletion.Broker); err != nil {
@@ -49,7 +50,7 @@ func (b *batch) saveTopic(ctx context.Context, write decide.SaveTopic) error {
 	if err != nil {
 		return err
 	}
-	save := zkstore.Set(zkstore.TopicPath(write.Name), zkstore.EncodeTopic(zkstore.Topic{ID: write.ID, Partitions: write.Assignments}), write.Version)
+	save := zkclient.Set(zkstore.TopicPath(write.Name), zkstore.EncodeTopic(zkstore.Topic{ID: write.ID, Partitions: write.Assignments}), write.Version)
 	if together := append(slices.Clip(records), save); b.session.SizeBytes(together) <= znodeBytesMax {
 		b.push(together...)
 	} else {
@@ -60,25 +61,25 @@ func (b *batch) saveTopic(ctx context.Context, write decide.SaveTopic) error {
 }
 
 // recordTopicDeletion returns the operations that go in one step with the removal of the topic's znode.
-func (t *term) recordTopicDeletion(ctx context.Context, write decide.RemoveTopic) ([]zkstore.Op, error) {
+func (t *term) recordTopicDeletion(ctx context.Context, write decide.RemoveTopic) ([]zkclient.Op, error) {
 	if err := t.forgetOldDeletions(ctx); err != nil {
 		return nil, err
 	}
 	ops, err := t.recordReplicaDeletions(ctx, write.Deletions)
 	for _, name := range []string{write.Name, zkstore.DeletedID(write.ID)} {
 		ops = append(ops, t.nameReused(name)...)
-		ops, t.deletions.topics[name] = append(ops, zkstore.Create(zkstore.DeletedTopicPath(name), zkstore.EncodeDeletedTopic(write.Name, write.ID))), true
+		ops, t.deletions.topics[name] = append(ops, zkclient.Create(zkstore.DeletedTopicPath(name), zkstore.EncodeDeletedTopic(write.Name, write.ID))), true
 	}
 	return ops, err
 }
 
 // nameReused removes the record of an earlier topic's deletion, which says nothing of the new topic.
-func (t *term) nameReused(topic string) []zkstore.Op {
+func (t *term) nameReused(topic string) []zkclient.Op {
 	if !t.deletions.topics[topic] {
 		return nil
 	}
 	delete(t.deletions.topics, topic)
-	return []zkstore.Op{zkstore.Delete(zkstore.DeletedTopicPath(topic), zkstore.AnyVersion)}
+	return []zkclient.Op{zkclient.Delete(zkstore.DeletedTopicPath(topic), zkclient.AnyVersion)}
 }
 
 // forgetOldDeletions lets twice the number pile up, because finding the oldest takes a read of each.
@@ -87,7 +88,7 @@ func (t *term) forgetOldDeletions(ctx context.Context) error {
 		return nil
 	}
 	names := slices.Sorted(maps.Keys(t.deletions.topics))
-	nodes, err := t.session.GetMany(ctx, pathsOf(names, zkstore.DeletedTopicPath))
+	nodes, err := t.session.GetMany(ctx, zkclient.Paths(names, zkstore.DeletedTopicPath))
 	if err != nil {
 		return err
 	}
@@ -96,7 +97,7 @@ func (t *term) forgetOldDeletions(ctx context.Context) error {
 		created[names[i]] = node.Created
 	}
 	slices.SortFunc(names, func(a, b string) int { return cmp.Compare(created[a], created[b]) })
-	var removals [][]zkstore.Op
+	var removals [][]zkclient.Op
 	for _, name := range names[:len(names)-deletedTopicsKept] {
 		removals = append(removals, t.nameReused(name))
 	}

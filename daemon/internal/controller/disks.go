@@ -3,6 +3,7 @@ package controller
 import (
 	"context"
 
+	"klamm/daemon/internal/zkclient"
 	"klamm/daemon/internal/zkstore"
 )
 
@@ -15,7 +16,7 @@ func (t *term) observeDiskFailures(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	paths := pathsOf(names, func(name string) string { return zkstore.LogDirEventsPath + "/" + name })
+	paths := zkclient.Paths(names, func(name string) string { return zkstore.LogDirEventsPath + "/" + name })
 	notices, err := t.session.GetMany(ctx, paths)
 	if err != nil {
 		return err

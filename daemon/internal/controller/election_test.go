@@ -10,6 +10,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"klamm/daemon/internal/meta"
+	"klamm/daemon/internal/zkclient"
 	"klamm/daemon/internal/zkstore"
 )
 
@@ -39,7 +40,7 @@ func TestExpiryEndsTheTermAndMovesLeaders(t *testing.T) {
 	c.create("a", on(0, 1))
 
 	c.store.ExpireSession(first.session.ID())
-	if err := <-first.result; !errors.Is(err, zkstore.ErrExpired) {
+	if err := <-first.result; !errors.Is(err, zkclient.ErrExpired) {
 		t.Fatalf("Run returned %v", err)
 	}
 	c.untilLeader("a", 1)

@@ -8,6 +8,7 @@ import (
 
 	"klamm/daemon/internal/controller/decide"
 	"klamm/daemon/internal/job"
+	"klamm/daemon/internal/zkclient"
 	"klamm/daemon/internal/zkstore"
 )
 
@@ -43,7 +44,7 @@ func (t *term) readJobs(ctx context.Context) (news jobNews, err error) {
 		ids = slices.DeleteFunc(slices.Clone(listed), func(id job.ID) bool { return t.jobs[id] && !slices.Contains(ids, id) })
 		news.vanished = slices.DeleteFunc(slices.Sorted(maps.Keys(t.jobs)), func(id job.ID) bool { return slices.Contains(listed, id) })
 	}
-	if _, err := t.watcher.GetMany(ctx, pathsOf(ids, zkstore.JobPath)); err != nil {
+	if _, err := t.watcher.GetMany(ctx, zkclient.Paths(ids, zkstore.JobPath)); err != nil {
 		return news, err
 	}
 	if news.read, err = t.session.Jobs(ctx, ids); err != nil {
@@ -108,17 +109,17 @@ func (b *batch) removeJob(ctx context.Context, id job.ID) error {
 func (t *term) removeOrphanPlans(ctx context.Context) error {
 	plans, err := t.session.Children(ctx, zkstore.PlansPath)
 	if err != nil {
-		return ignore(err, zkstore.ErrNoNode)
+		return zkclient.Ignore(err, zkclient.ErrNoNode)
 	}
 	names, err := t.session.Children(ctx, zkstore.JobsPath)
 	if err != nil {
-		return ignore(err, zkstore.ErrNoNode)
+		return zkclient.Ignore(err, zkclient.ErrNoNode)
 	}
 	jobs, err := t.session.Jobs(ctx, zkstore.JobIDs(names))
 	if err != nil || slices.ContainsFunc(jobs, func(j job.Job) bool { return j.Fault != "" }) {
 		return err // any of the plans may be an unreadable job's
 	}
-	orphans := pathsOf(slices.DeleteFunc(plans, func(name string) bool {
+	orphans := zkclient.Paths(slices.DeleteFunc(plans, func(name string) bool {
 		return slices.ContainsFunc(jobs, func(j job.Job) bool { return j.Spec.PlanName == name })
 	}), zkstore.PlanPath)
 	nodes, err := t.session.GetMany(ctx, orphans)

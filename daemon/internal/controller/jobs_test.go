@@ -11,6 +11,7 @@ import (
 
 	"klamm/daemon/internal/job"
 	"klamm/daemon/internal/meta"
+	"klamm/daemon/internal/zkclient"
 	"klamm/daemon/internal/zkstore"
 )
 
@@ -84,11 +85,11 @@ func TestAPlanLargerThanAZnodeIsActedOnOnlyWhole(t *testing.T) {
 	// A plan whose job was never stored, and a job that has lost part of its plan.
 	plan[0].From, plan[0].To = plan[0].To, plan[0].From
 	err := c.operator.StoreJob(c.Context(), 1, job.Spec{Revision: 1, PlanName: "second"}, plan)
-	equal(c, "the id is taken", errors.Is(err, zkstore.ErrExists), true)
+	equal(c, "the id is taken", errors.Is(err, zkclient.ErrExists), true)
 	c.remove(zkstore.PlanPath("second") + "/2")
 	c.must(c.operator.Commit(c.Context(),
-		zkstore.Create(zkstore.JobPath(2), []byte(`{"version":1,"revision":1,"plan":"second","plan_chunks":4}`)),
-		zkstore.Create(zkstore.JobPath(2)+"/status", []byte(`{"version":1,"moves":"5001w"}`))))
+		zkclient.Create(zkstore.JobPath(2), []byte(`{"version":1,"revision":1,"plan":"second","plan_chunks":4}`)),
+		zkclient.Create(zkstore.JobPath(2)+"/status", []byte(`{"version":1,"moves":"5001w"}`))))
 	c.untilLogged("chunk 2 is missing")
 	c.write(zkstore.JobPath(3), `{"version":2}`)
 	c.untilLogged("its format is version 2")

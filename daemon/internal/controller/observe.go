@@ -10,6 +10,7 @@ import (
 
 	"klamm/daemon/internal/controller/decide"
 	"klamm/daemon/internal/meta"
+	"klamm/daemon/internal/zkclient"
 	"klamm/daemon/internal/zkstore"
 )
 
@@ -75,8 +76,8 @@ func (t *term) takeDirtyUnder(prefix string) []string {
 // adminRequests is whatever has changed under /admin and /klamm.
 type adminRequests struct {
 	deletions []decide.Deletion
-	plan      *zkstore.Node // nil if unchanged
-	election  zkstore.Node
+	plan      *zkclient.Node // nil if unchanged
+	election  zkclient.Node
 	jobs      jobNews
 }
 
@@ -165,7 +166,7 @@ func (t *term) checkUnclean(topics []string) {
 // lack a topic that it does not host, or lag behind a setting turned off.
 func (t *term) observeTopicSettings(ctx context.Context) error {
 	names := slices.DeleteFunc(t.takeDirtyUnder(zkstore.TopicEntity("").Path()), func(name string) bool { return !t.topicNames[name] })
-	nodes, err := t.watcher.GetMany(ctx, pathsOf(names, func(name string) string { return zkstore.TopicEntity(name).Path() }))
+	nodes, err := t.watcher.GetMany(ctx, zkclient.Paths(names, func(name string) string { return zkstore.TopicEntity(name).Path() }))
 	if err != nil {
 		return err
 	}
@@ -180,7 +181,7 @@ func (t *term) observeTopicSettings(ctx context.Context) error {
 	return nil
 }
 
-func (t *term) allowsUnclean(node zkstore.Node) (bool, error) {
+func (t *term) allowsUnclean(node zkclient.Node) (bool, error) {
 	overrides, err := zkstore.DecodeConfig(node.Data)
 	if err != nil {
 		return false, err
@@ -201,7 +202,7 @@ func (t *term) observeISRChanges(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	paths := pathsOf(names, func(name string) string { return zkstore.ISRChangesPath + "/" + name })
+	paths := zkclient.Paths(names, func(name string) string { return zkstore.ISRChangesPath + "/" + name })
 	notices, err := t.session.GetMany(ctx, paths)
 	if err != nil {
 		return err
@@ -234,7 +235,7 @@ func (t *term) observeISRChanges(ctx context.Context) error {
 	return nil
 }
 
-func (t *term) followPlan(node zkstore.Node) {
+func (t *term) followPlan(node zkclient.Node) {
 	if !node.Exists {
 		t.state.PlanRemoved()
 		return
@@ -246,7 +247,7 @@ func (t *term) followPlan(node zkstore.Node) {
 	t.state.PlanChanged(targets, node.Version)
 }
 
-func (t *term) electListed(ctx context.Context, node zkstore.Node) error {
+func (t *term) electListed(ctx context.Context, node zkclient.Node) error {
 	partitions, err := zkstore.DecodePartitionList(node.Data)
 	if err != nil {
 		t.Log.Warn("removing an unreadable request", "path", zkstore.PreferredElectionPath, "error", err)
@@ -262,10 +263,10 @@ func (t *term) electListed(ctx context.Context, node zkstore.Node) error {
 }
 
 // consume removes a request's znode after the writes that answer it.
-func (t *term) consume(ctx context.Context, path string, node zkstore.Node) error {
+func (t *term) consume(ctx context.Context, path string, node zkclient.Node) error {
 	exists, err := t.prune(ctx, path)
 	if exists {
-		t.consumed = append(t.consumed, zkstore.Delete(path, node.Version))
+		t.consumed = append(t.consumed, zkclient.Delete(path, node.Version))
 	}
 	return err
 }

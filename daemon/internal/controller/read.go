@@ -4,11 +4,11 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
 	"strconv"
 
 	"klamm/daemon/internal/controller/decide"
 	"klamm/daemon/internal/meta"
+	"klamm/daemon/internal/zkclient"
 	"klamm/daemon/internal/zkstore"
 )
 
@@ -43,7 +43,7 @@ func (t *term) readSnapshot(ctx context.Context) (snapshot decide.Snapshot, err 
 // children lists and watches a folder, which is empty if someone has removed it.
 func (t *term) children(ctx context.Context, path string) ([]string, error) {
 	names, err := t.watcher.Children(ctx, path)
-	return names, ignore(err, zkstore.ErrNoNode)
+	return names, zkclient.Ignore(err, zkclient.ErrNoNode)
 }
 
 func (t *term) readDeletions(ctx context.Context) ([]decide.Deletion, error) {
@@ -51,7 +51,7 @@ func (t *term) readDeletions(ctx context.Context) ([]decide.Deletion, error) {
 	if err != nil {
 		return nil, err
 	}
-	nodes, err := t.session.GetMany(ctx, pathsOf(names, zkstore.DeleteTopicPath))
+	nodes, err := t.session.GetMany(ctx, zkclient.Paths(names, zkstore.DeleteTopicPath))
 	var deletions []decide.Deletion
 	for i, node := range nodes {
 		if node.Exists {
@@ -74,7 +74,7 @@ func (t *term) readBrokers(ctx context.Context) ([]meta.Broker, error) {
 			t.Log.Warn("ignoring a znode that is not named by a broker id", "path", zkstore.BrokersPath+"/"+name)
 		}
 	}
-	nodes, err := t.watcher.GetMany(ctx, pathsOf(ids, zkstore.BrokerPath))
+	nodes, err := t.watcher.GetMany(ctx, zkclient.Paths(ids, zkstore.BrokerPath))
 	if err != nil {
 		return nil, err
 	}
@@ -88,7 +88,7 @@ func (t *term) readBrokers(ctx context.Context) ([]meta.Broker, error) {
 			brokers = append(brokers, broker)
 		case errors.Is(err, zkstore.ErrMalformed):
 			t.Log.Warn("ignoring a broker's registration", "broker", ids[i], "error", err)
-		case !errors.Is(err, zkstore.ErrNoNode):
+		case !errors.Is(err, zkclient.ErrNoNode):
 			return nil, err
 		}
 	}
@@ -96,7 +96,7 @@ func (t *term) readBrokers(ctx context.Context) ([]meta.Broker, error) {
 }
 
 // identify completes a registration with its incarnation, which is read only once.
-func (t *term) identify(ctx context.Context, id meta.BrokerID, registration zkstore.Node) (meta.Broker, error) {
+func (t *term) identify(ctx context.Context, id meta.BrokerID, registration zkclient.Node) (meta.Broker, error) {
 	broker, err := zkstore.DecodeBroker(id, registration)
 	if err != nil {
 		return broker, err
@@ -112,7 +112,7 @@ func (t *term) identify(ctx context.Context, id meta.BrokerID, registration zkst
 
 // readTopics reads and watches topics, with the partition states of those that are new.
 func (t *term) readTopics(ctx context.Context, names []string, isNew func(name string, created int64) bool) (topics []decide.Topic, absent []string, err error) {
-	nodes, err := t.watcher.GetMany(ctx, pathsOf(names, zkstore.TopicPath))
+	nodes, err := t.watcher.GetMany(ctx, zkclient.Paths(names, zkstore.TopicPath))
 	if err != nil {
 		return nil, nil, err
 	}
@@ -143,7 +143,7 @@ func (t *term) readTopics(ctx context.Context, names []string, isNew func(name s
 	}
 	// Their min.insync.replicas is needed here even if no replica is.
 	if len(fresh) > 0 {
-		if err := t.session.LoadTopicConfigs(ctx, t.Settings, pathsOf(fresh, func(topic *decide.Topic) string { return topic.Name })); err != nil {
+		if err := t.session.LoadTopicConfigs(ctx, t.Settings, zkclient.Paths(fresh, func(topic *decide.Topic) string { return topic.Name })); err != nil {
 			return nil, nil, err
 		}
 	}
@@ -151,13 +151,13 @@ func (t *term) readTopics(ctx context.Context, names []string, isNew func(name s
 }
 
 // spareID is the same for every controller that reads the znode, and differs for every other znode of any cluster.
-func spareID(name string, node zkstore.Node) meta.TopicID {
+func spareID(name string, node zkclient.Node) meta.TopicID {
 	return meta.DeriveTopicID(fmt.Sprint(name, " ", node.Created, " ", node.CreatedAt.UnixMilli()))
 }
 
 func (t *term) readStates(ctx context.Context, topics []*decide.Topic) error {
 	// A topic that was just created has no folder of partitions, which saves a read for each.
-	folders, err := t.session.GetMany(ctx, pathsOf(topics, func(topic *decide.Topic) string { return zkstore.PartitionsPath(topic.Name) }))
+	folders, err := t.session.GetMany(ctx, zkclient.Paths(topics, func(topic *decide.Topic) string { return zkstore.PartitionsPath(topic.Name) }))
 	if err != nil {
 		return err
 	}
@@ -188,12 +188,4 @@ func (t *term) readStates(ctx context.Context, topics []*decide.Topic) error {
 		}
 	}
 	return nil
-}
-
-func pathsOf[T any](items []T, path func(T) string) []string {
-	paths := slices.Grow([]string(nil), len(items))
-	for _, item := range items {
-		paths = append(paths, path(item))
-	}
-	return paths
 }

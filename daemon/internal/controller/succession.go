@@ -8,6 +8,7 @@ import (
 
 	"klamm/daemon/internal/controller/decide"
 	"klamm/daemon/internal/meta"
+	"klamm/daemon/internal/zkclient"
 	"klamm/daemon/internal/zkstore"
 )
 
@@ -59,7 +60,7 @@ func (t *term) removeSuccessions(ctx context.Context, id meta.TopicID) error {
 }
 
 // successionOps go in one step with the partition's state.
-func (t *term) successionOps(p *decide.PartitionState) (ops []zkstore.Op) {
+func (t *term) successionOps(p *decide.PartitionState) (ops []zkclient.Op) {
 	healthy := p.Succession.IsZero() //nolint:staticcheck // p.IsZero would read as something else
 	if healthy && len(t.successions) == 0 {
 		return nil
@@ -69,23 +70,23 @@ func (t *term) successionOps(p *decide.PartitionState) (ops []zkstore.Op) {
 	switch {
 	case healthy && exists:
 		delete(t.successions, path)
-		return append(ops, zkstore.Delete(path, zkstore.AnyVersion))
+		return append(ops, zkclient.Delete(path, zkclient.AnyVersion))
 	case healthy:
 		return nil
 	case exists:
-		return append(ops, zkstore.Set(path, data, zkstore.AnyVersion))
+		return append(ops, zkclient.Set(path, data, zkclient.AnyVersion))
 	case !t.successions[folder]:
-		ops = append(ops, zkstore.Create(folder, nil))
+		ops = append(ops, zkclient.Create(folder, nil))
 	}
 	t.successions[folder], t.successions[path] = true, true
-	return append(ops, zkstore.Create(path, data))
+	return append(ops, zkclient.Create(path, data))
 }
 
 func (b *batch) saveIncarnation(ctx context.Context, write decide.SaveIncarnation) error {
 	path := zkstore.IncarnationPath(write.Broker)
 	node, err := present(b.session.Get(ctx, path))
 	if err == nil {
-		b.push(zkstore.Replace(path, node, zkstore.EncodeIncarnation(write.Incarnation)))
+		b.push(zkclient.Replace(path, node, zkstore.EncodeIncarnation(write.Incarnation)))
 	}
 	return err
 }

@@ -10,6 +10,7 @@ import (
 	"klamm/daemon/internal/job"
 	"klamm/daemon/internal/meta"
 	"klamm/daemon/internal/routine"
+	"klamm/daemon/internal/zkclient"
 	"klamm/daemon/internal/zkstore"
 )
 
@@ -36,11 +37,11 @@ type term struct {
 	ended   chan struct{}
 
 	state       *decide.State
-	watcher     *zkstore.Watcher
+	watcher     *zkclient.Watcher
 	dirty       map[string]bool // paths to read again
 	topicNames  map[string]bool // the topic znodes being watched, unreadable ones too
 	jobs        map[job.ID]bool // those that the state knows; nil until they are first read
-	consumed    []zkstore.Op    // removes the requests that the next commit answers
+	consumed    []zkclient.Op   // removes the requests that the next commit answers
 	senders     map[meta.BrokerID]*sender
 	successions map[string]bool // the znodes that exist under /klamm/successions
 	deletions   deletionRecords
@@ -79,7 +80,7 @@ func (t *term) run(ctx context.Context) {
 	defer t.keepSenders(ctx, nil)
 	for {
 		err := routine.Contain(func() error { return t.serve(ctx) })
-		if ctx.Err() != nil || errors.Is(err, zkstore.ErrExpired) {
+		if ctx.Err() != nil || errors.Is(err, zkclient.ErrExpired) {
 			return
 		}
 		if t.failures++; errors.Is(err, zkstore.ErrFenced) || errors.Is(err, routine.ErrInternal) || t.failures >= failuresMax {

@@ -10,6 +10,7 @@ import (
 	"klamm/daemon/internal/config"
 	"klamm/daemon/internal/controller/decide"
 	"klamm/daemon/internal/job"
+	"klamm/daemon/internal/zkclient"
 	"klamm/daemon/internal/zkstore"
 )
 
@@ -19,10 +20,10 @@ const throttledListBytesMax = 200 << 10
 // readHolds reads what earlier controllers have throttled for jobs.
 func (t *term) readHolds(ctx context.Context) (map[job.Hold]string, error) {
 	names, err := t.session.Children(ctx, zkstore.ThrottlesPath)
-	if ignore(err, zkstore.ErrNoNode) != nil {
+	if zkclient.Ignore(err, zkclient.ErrNoNode) != nil {
 		return nil, err
 	}
-	paths := pathsOf(names, func(name string) string { return zkstore.ThrottlesPath + "/" + name })
+	paths := zkclient.Paths(names, func(name string) string { return zkstore.ThrottlesPath + "/" + name })
 	nodes, err := t.session.GetMany(ctx, paths)
 	held := map[job.Hold]string{}
 	for i, node := range nodes {
@@ -38,7 +39,7 @@ func (t *term) readHolds(ctx context.Context) (map[job.Hold]string, error) {
 // heldZnodes is a broker's or a topic's settings, and the receipt for what jobs have done to them.
 type heldZnodes struct {
 	hold              job.Hold
-	settings, receipt zkstore.Node
+	settings, receipt zkclient.Node
 }
 
 // saveThrottles commits what went before, because it builds on what it reads.
@@ -53,16 +54,16 @@ func (b *batch) saveThrottles(ctx context.Context, write decide.SaveThrottles) e
 	for _, throttle := range write.Set {
 		holds = append(holds, throttle.Hold)
 	}
-	settings, err := b.session.GetMany(ctx, pathsOf(holds, func(hold job.Hold) string { return zkstore.HeldEntity(hold).Path() }))
+	settings, err := b.session.GetMany(ctx, zkclient.Paths(holds, func(hold job.Hold) string { return zkstore.HeldEntity(hold).Path() }))
 	if err != nil {
 		return err
 	}
-	receipts, err := b.session.GetMany(ctx, pathsOf(holds, zkstore.ReceiptPath))
+	receipts, err := b.session.GetMany(ctx, zkclient.Paths(holds, zkstore.ReceiptPath))
 	if err != nil {
 		return err
 	}
 	for i, hold := range holds {
-		var ops []zkstore.Op
+		var ops []zkclient.Op
 		if znodes := (heldZnodes{hold, settings[i], receipts[i]}); i < len(write.Lift) {
 			ops, err = znodes.lift(write.Lift[i].Restore)
 		} else {
@@ -97,12 +98,12 @@ func (z heldZnodes) read() (overrides, earlier map[string]string, err error) {
 	return overrides, earlier, nil
 }
 
-func (z heldZnodes) write(overrides map[string]string, receipt zkstore.Op) []zkstore.Op {
+func (z heldZnodes) write(overrides map[string]string, receipt zkclient.Op) []zkclient.Op {
 	entity := zkstore.HeldEntity(z.hold)
-	return []zkstore.Op{zkstore.Replace(entity.Path(), z.settings, zkstore.EncodeConfig(overrides)), zkstore.ConfigNotice(entity), receipt}
+	return []zkclient.Op{zkclient.Replace(entity.Path(), z.settings, zkstore.EncodeConfig(overrides)), zkstore.ConfigNotice(entity), receipt}
 }
 
-func (z heldZnodes) set(throttle decide.Throttle) ([]zkstore.Op, error) {
+func (z heldZnodes) set(throttle decide.Throttle) ([]zkclient.Op, error) {
 	overrides, earlier, err := z.read()
 	if err != nil {
 		return nil, err
@@ -116,16 +117,16 @@ func (z heldZnodes) set(throttle decide.Throttle) ([]zkstore.Op, error) {
 		}
 	}
 	receipt := zkstore.EncodeReceipt(zkstore.Receipt{Hold: z.hold, Digest: throttle.Digest(), Earlier: earlier})
-	return z.write(overrides, zkstore.Replace(zkstore.ReceiptPath(z.hold), z.receipt, receipt)), nil
+	return z.write(overrides, zkclient.Replace(zkstore.ReceiptPath(z.hold), z.receipt, receipt)), nil
 }
 
-func (z heldZnodes) lift(restore bool) ([]zkstore.Op, error) {
+func (z heldZnodes) lift(restore bool) ([]zkclient.Op, error) {
 	if !z.receipt.Exists {
 		return nil, nil
 	}
-	discard := zkstore.Delete(zkstore.ReceiptPath(z.hold), z.receipt.Version)
+	discard := zkclient.Delete(zkstore.ReceiptPath(z.hold), z.receipt.Version)
 	if !restore || !z.settings.Exists {
-		return []zkstore.Op{discard}, nil
+		return []zkclient.Op{discard}, nil
 	}
 	overrides, earlier, err := z.read()
 	if err != nil {

@@ -9,6 +9,7 @@ import (
 
 	"klamm/daemon/internal/meta"
 	"klamm/daemon/internal/routine"
+	"klamm/daemon/internal/zkclient"
 	"klamm/daemon/internal/zkstore"
 )
 
@@ -33,7 +34,7 @@ func (o Options) startVigil(ctx context.Context, session *zkstore.Session, broke
 			}
 			return o.declareDead(ctx, session, broker)
 		})
-		if ctx.Err() == nil && ignore(err, zkstore.ErrNoNode) != nil {
+		if ctx.Err() == nil && zkclient.Ignore(err, zkclient.ErrNoNode) != nil {
 			o.Log.Warn("a broker that may be dead keeps its place until its session ends", "broker", broker.ID, "error", err)
 		}
 	})

@@ -7,6 +7,7 @@ import (
 	"testing"
 
 	"klamm/daemon/internal/meta"
+	"klamm/daemon/internal/zkclient"
 	"klamm/daemon/internal/zkstore"
 )
 
@@ -37,7 +38,7 @@ func TestGarbageIsLoggedAndSurvived(t *testing.T) {
 	c.write(zkstore.BrokerPath(5), "{")
 	c.write(zkstore.TopicPath("b"), "{")
 	for _, path := range []string{zkstore.ReassignPath, zkstore.PreferredElectionPath, zkstore.ISRChangesPath + "/x", zkstore.DeleteTopicPath("absent")} {
-		c.must(c.operator.Commit(t.Context(), zkstore.Create(path, []byte("{")), zkstore.Create(path+"/child", nil)))
+		c.must(c.operator.Commit(t.Context(), zkclient.Create(path, []byte("{")), zkclient.Create(path+"/child", nil)))
 		c.untilGone(path)
 	}
 	c.untilLogged("removing an unreadable request")
@@ -56,8 +57,8 @@ func TestMoveAndElectionByZnode(t *testing.T) {
 	controller := c.serving(c.start(0))
 	// The plan comes in the same instant as its topic.
 	c.must(c.operator.Commit(t.Context(),
-		zkstore.Create(zkstore.TopicPath("a"), zkstore.EncodeTopic(zkstore.Topic{Partitions: []meta.Assignment{{Replicas: on(0, 1)}}})),
-		zkstore.Create(zkstore.ReassignPath, zkstore.EncodeReassignment(map[meta.PartitionID][]meta.BrokerID{a0: on(2, 0)}))))
+		zkclient.Create(zkstore.TopicPath("a"), zkstore.EncodeTopic(zkstore.Topic{Partitions: []meta.Assignment{{Replicas: on(0, 1)}}})),
+		zkclient.Create(zkstore.ReassignPath, zkstore.EncodeReassignment(map[meta.PartitionID][]meta.BrokerID{a0: on(2, 0)}))))
 	c.until("the move starts", func() bool { return c.topic("a").Partitions[0].Moving() })
 	equal(c, "the answer", c.propose(controller, controller, "a", 0, 1, 2), 0)
 	equal(c, "the assignment", fmt.Sprint(c.topic("a").Partitions), "[{[2 0] [] []}]")

@@ -14,6 +14,7 @@ import (
 	"klamm/daemon/internal/config"
 	"klamm/daemon/internal/meta"
 	"klamm/daemon/internal/routine"
+	"klamm/daemon/internal/zkclient"
 	"klamm/daemon/internal/zkstore"
 )
 
@@ -105,14 +106,14 @@ func (o Ops) alter(ctx context.Context, a alteration, view configView, validateO
 	if err != nil {
 		return err
 	}
-	check, normalise, guards := view.settings.CheckBrokerChange, view.settings.NormaliseBroker, []zkstore.Op(nil)
+	check, normalise, guards := view.settings.CheckBrokerChange, view.settings.NormaliseBroker, []zkclient.Op(nil)
 	if entity == zkstore.DefaultBrokerEntity {
 		// Under the overrides that are being replaced, an entry that is deleted would seem to stay.
 		check = view.settings.WithOverrides(nil, nil).CheckBrokerChange
 	} else if a.isTopic() {
 		check, normalise = view.settings.CheckTopicChange, view.settings.NormaliseTopic
 		// A topic deleted meanwhile must not get its config znode back.
-		guards = []zkstore.Op{zkstore.Check(zkstore.TopicPath(a.name), zkstore.AnyVersion)}
+		guards = []zkclient.Op{zkclient.Check(zkstore.TopicPath(a.name), zkclient.AnyVersion)}
 	}
 	err = o.Session.UpdateEntityConfig(ctx, entity, func(stored map[string]string) (map[string]string, error) {
 		wanted, err := a.apply(stored, view.settings)
@@ -128,7 +129,7 @@ func (o Ops) alter(ctx context.Context, a alteration, view configView, validateO
 	switch {
 	case errors.Is(err, errNothingToWrite):
 		return nil
-	case a.isTopic() && errors.Is(err, zkstore.ErrNoNode):
+	case a.isTopic() && errors.Is(err, zkclient.ErrNoNode):
 		return unknownTopic(a.name)
 	}
 	return err

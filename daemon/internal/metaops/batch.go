@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 
+	"klamm/daemon/internal/zkclient"
 	"klamm/daemon/internal/zkstore"
 )
 
@@ -14,7 +15,7 @@ const (
 
 // write is one topic's share of a request: operations that apply together or not at all.
 type write struct {
-	ops       []zkstore.Op
+	ops       []zkclient.Op
 	sizeBytes int // of the data; the paths of a full batch fit in what batchBytesMax leaves free
 	done      func(error)
 }
@@ -41,7 +42,7 @@ func (b *batch) flush(ctx context.Context) {
 
 // commit halves a batch that lost a race until the writes at fault stand alone.
 func (b *batch) commit(ctx context.Context, writes []write) {
-	var ops []zkstore.Op
+	var ops []zkclient.Op
 	for _, write := range writes {
 		ops = append(ops, write.ops...)
 	}
@@ -58,5 +59,5 @@ func (b *batch) commit(ctx context.Context, writes []write) {
 
 // lostRace reports that nothing was written, because a znode was not as it had been read.
 func lostRace(err error) bool {
-	return errors.Is(err, zkstore.ErrExists) || errors.Is(err, zkstore.ErrBadVersion) || errors.Is(err, zkstore.ErrNoNode)
+	return errors.Is(err, zkclient.ErrExists) || errors.Is(err, zkclient.ErrBadVersion) || errors.Is(err, zkclient.ErrNoNode)
 }

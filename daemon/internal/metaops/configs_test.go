@@ -10,6 +10,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"klamm/daemon/internal/config"
+	"klamm/daemon/internal/zkclient"
 	"klamm/daemon/internal/zkstore"
 )
 
@@ -88,7 +89,7 @@ func TestIncrementalAlterConfigs(t *testing.T) {
 func TestAStoredFaultDoesNotBlockOtherChanges(t *testing.T) {
 	o := cluster(t, "")
 	o.mustCreate(t, counted("a", 1, 1))
-	must(t, o.Session.Commit(t.Context(), zkstore.Set(topicConfigPath("a"), zkstore.EncodeConfig(map[string]string{"odd": "1"}), zkstore.AnyVersion)))
+	must(t, o.Session.Commit(t.Context(), zkclient.Set(topicConfigPath("a"), zkstore.EncodeConfig(map[string]string{"odd": "1"}), zkclient.AnyVersion)))
 	o.mustChange(t, topicA, "set flush.ms=1")
 	equal(t, o.overrides(t, zkstore.TopicEntity("a")), "map[flush.ms:1 odd:1]")
 }
@@ -224,9 +225,9 @@ func TestWhatEarlierReleasesStoredIsReadAndRewritten(t *testing.T) {
 	o := cluster(t, "").asBroker(t, nil)
 	o.mustCreate(t, counted("a", 1, 1), counted("sound", 1, 1, "cleanup.policy=compact"))
 	must(t, o.Session.Commit(t.Context(),
-		zkstore.Set(topicConfigPath("a"), zkstore.EncodeConfig(map[string]string{"cleanup.policy": "compact,", "message.format.version": "9.9", "odd": " 1"}), zkstore.AnyVersion),
-		zkstore.Create(topicConfigPath("deleted"), zkstore.EncodeConfig(map[string]string{"cleanup.policy": ",delete"})),
-		zkstore.Create(zkstore.DefaultBrokerEntity.Path(), zkstore.EncodeConfig(map[string]string{"log.cleanup.policy": "delete,"}))))
+		zkclient.Set(topicConfigPath("a"), zkstore.EncodeConfig(map[string]string{"cleanup.policy": "compact,", "message.format.version": "9.9", "odd": " 1"}), zkclient.AnyVersion),
+		zkclient.Create(topicConfigPath("deleted"), zkstore.EncodeConfig(map[string]string{"cleanup.policy": ",delete"})),
+		zkclient.Create(zkstore.DefaultBrokerEntity.Path(), zkstore.EncodeConfig(map[string]string{"log.cleanup.policy": "delete,"}))))
 	must(t, o.Session.LoadTopicConfigs(t.Context(), o.Local, []string{"a", "sound", "deleted"}))
 	equal(t, o.Local.Topic("a").Compact && !o.Local.Topic("a").RetentionFaulty, true)
 

@@ -10,6 +10,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"klamm/daemon/internal/meta"
+	"klamm/daemon/internal/zkclient"
 	"klamm/daemon/internal/zkstore"
 )
 
@@ -30,10 +31,10 @@ func (o Ops) CreatePartitions(ctx context.Context, request *kmsg.CreatePartition
 			err = repeatedInRequest(topic.Topic)
 		}
 		// The controller writes the same znode, so a lost race starts over.
-		for again := err == nil; again; again = errors.Is(err, zkstore.ErrBadVersion) {
+		for again := err == nil; again; again = errors.Is(err, zkclient.ErrBadVersion) {
 			err = o.grow(ctx, topic, brokers, request.ValidateOnly)
 		}
-		if errors.Is(err, zkstore.ErrNoNode) {
+		if errors.Is(err, zkclient.ErrNoNode) {
 			err = unknownTopic(topic.Topic)
 		}
 		answer := kmsg.NewCreatePartitionsResponseTopic()
@@ -71,7 +72,7 @@ func (o Ops) grow(ctx context.Context, wanted kmsg.CreatePartitionsRequestTopic,
 	if err != nil || validateOnly {
 		return err
 	}
-	return o.Session.Commit(ctx, zkstore.Set(zkstore.TopicPath(name), data, topic.Version))
+	return o.Session.Commit(ctx, zkclient.Set(zkstore.TopicPath(name), data, topic.Version))
 }
 
 func addedPartitions(wanted kmsg.CreatePartitionsRequestTopic, existing []meta.Assignment, brokers []meta.Broker) ([]meta.Assignment, error) {

@@ -11,6 +11,7 @@ import (
 
 	"klamm/daemon/internal/config"
 	"klamm/daemon/internal/meta"
+	"klamm/daemon/internal/zkclient"
 	"klamm/daemon/internal/zkstore"
 )
 
@@ -51,9 +52,9 @@ func (o Ops) CreateTopics(ctx context.Context, request *kmsg.CreateTopicsRequest
 type creationView struct {
 	settings *config.Broker
 	brokers  []meta.Broker
-	taken    map[string][]string     // topic names by collisionKey
-	deleting []string                // sorted
-	configs  map[string]zkstore.Node // an interrupted creation or deletion may have left one behind
+	taken    map[string][]string      // topic names by collisionKey
+	deleting []string                 // sorted
+	configs  map[string]zkclient.Node // an interrupted creation or deletion may have left one behind
 }
 
 // collisionKey is the same for names that Kafka's metrics cannot tell apart.
@@ -98,7 +99,7 @@ type newTopic struct {
 	id                 meta.TopicID
 	partitions, factor int
 	overrides          map[string]string
-	ops                []zkstore.Op
+	ops                []zkclient.Op
 	sizeBytes          int
 }
 
@@ -126,9 +127,9 @@ func (v creationView) plan(wanted kmsg.CreateTopicsRequestTopic) (newTopic, erro
 	v.take(wanted.Topic)
 	return newTopic{
 		id: topic.ID, partitions: len(topic.Partitions), factor: len(topic.Partitions[0].Replicas), overrides: overrides,
-		ops: []zkstore.Op{
-			zkstore.Replace(topicConfigPath(wanted.Topic), v.configs[wanted.Topic], configData),
-			zkstore.Create(zkstore.TopicPath(wanted.Topic), topicData),
+		ops: []zkclient.Op{
+			zkclient.Replace(topicConfigPath(wanted.Topic), v.configs[wanted.Topic], configData),
+			zkclient.Create(zkstore.TopicPath(wanted.Topic), topicData),
 		},
 		sizeBytes: len(configData) + len(topicData),
 	}, nil
@@ -207,7 +208,7 @@ func givenAssignment(given []kmsg.CreateTopicsRequestTopicReplicaAssignment) ([]
 func (t newTopic) answer(name string, settings *config.Broker, err error) kmsg.CreateTopicsResponseTopic {
 	answer := kmsg.NewCreateTopicsResponseTopic()
 	answer.Topic = name
-	if errors.Is(err, zkstore.ErrExists) || errors.Is(err, zkstore.ErrBadVersion) {
+	if errors.Is(err, zkclient.ErrExists) || errors.Is(err, zkclient.ErrBadVersion) {
 		err = topicExists(name)
 	}
 	if answer.ErrorCode, answer.ErrorMessage = outcome(err); err != nil {

@@ -10,6 +10,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"klamm/daemon/internal/meta"
+	"klamm/daemon/internal/zkclient"
 	"klamm/daemon/internal/zkstore"
 )
 
@@ -44,9 +45,9 @@ func (o Ops) DeleteTopics(ctx context.Context, request *kmsg.DeleteTopicsRequest
 			continue
 		}
 		// Without the check, a marker could outlive its topic and doom the next one of that name.
-		writes.add(ctx, write{done: done, ops: []zkstore.Op{
-			zkstore.Check(zkstore.TopicPath(name), zkstore.AnyVersion),
-			zkstore.Create(zkstore.DeleteTopicPath(name), nil),
+		writes.add(ctx, write{done: done, ops: []zkclient.Op{
+			zkclient.Check(zkstore.TopicPath(name), zkclient.AnyVersion),
+			zkclient.Create(zkstore.DeleteTopicPath(name), nil),
 		}})
 	}
 	writes.flush(ctx)
@@ -124,9 +125,9 @@ func (v deletionView) resolve(ref topicRef) (string, error) {
 
 func deletionAnswer(topic topicRef, err error) kmsg.DeleteTopicsResponseTopic {
 	switch {
-	case errors.Is(err, zkstore.ErrExists):
+	case errors.Is(err, zkclient.ErrExists):
 		err = nil
-	case errors.Is(err, zkstore.ErrNoNode):
+	case errors.Is(err, zkclient.ErrNoNode):
 		err = unknownTopic(topic.name)
 	}
 	answer := kmsg.NewDeleteTopicsResponseTopic()

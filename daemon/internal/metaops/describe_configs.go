@@ -10,6 +10,7 @@ import (
 
 	"klamm/daemon/internal/config"
 	"klamm/daemon/internal/meta"
+	"klamm/daemon/internal/zkclient"
 	"klamm/daemon/internal/zkstore"
 )
 
@@ -25,7 +26,7 @@ func (o Ops) DescribeConfigs(ctx context.Context, request *kmsg.DescribeConfigsR
 		resources[i] = resource{wanted.ResourceType, wanted.ResourceName}
 	}
 	view, readErr := o.readForConfigs(ctx, resources)
-	var topicConfigs map[string]zkstore.Node
+	var topicConfigs map[string]zkclient.Node
 	if readErr == nil {
 		topicConfigs, readErr = o.readForTopics(ctx, topicNames(resources), topicConfigPath)
 	}
@@ -48,7 +49,7 @@ func (o Ops) DescribeConfigs(ctx context.Context, request *kmsg.DescribeConfigsR
 
 // catchUp puts in force what is about to be described, without waiting for the notice. Commands
 // take a broker that shows a change for one that acts on it.
-func (o Ops) catchUp(ctx context.Context, resources []resource, view configView, topicConfigs map[string]zkstore.Node) error {
+func (o Ops) catchUp(ctx context.Context, resources []resource, view configView, topicConfigs map[string]zkclient.Node) error {
 	var stale []zkstore.Entity
 	for _, r := range resources {
 		entity, err := view.locate(r)
@@ -69,7 +70,7 @@ func (o Ops) catchUp(ctx context.Context, resources []resource, view configView,
 // configView is what describing and altering settings both start from.
 type configView struct {
 	settings *config.Broker
-	topics   map[string]zkstore.Node
+	topics   map[string]zkclient.Node
 }
 
 func (o Ops) readForConfigs(ctx context.Context, resources []resource) (view configView, err error) {
@@ -102,7 +103,7 @@ func topicNames(resources []resource) []string {
 	return names
 }
 
-func (o Ops) describe(ctx context.Context, r resource, view configView, topicConfig zkstore.Node) ([]config.Entry, error) {
+func (o Ops) describe(ctx context.Context, r resource, view configView, topicConfig zkclient.Node) ([]config.Entry, error) {
 	entity, err := view.locate(r)
 	source := kmsg.ConfigSourceDynamicBrokerConfig
 	switch {

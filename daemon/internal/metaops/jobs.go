@@ -11,6 +11,7 @@ import (
 	"klamm/daemon/internal/job"
 	"klamm/daemon/internal/meta"
 	"klamm/daemon/internal/wire"
+	"klamm/daemon/internal/zkclient"
 	"klamm/daemon/internal/zkstore"
 )
 
@@ -21,7 +22,7 @@ func (o Ops) Jobs(ctx context.Context, request *wire.JobsRequest) *wire.JobsResp
 	if err == nil {
 		response.Document, err = json.Marshal(listing)
 	}
-	if errors.Is(err, zkstore.ErrExpired) || err != nil && ctx.Err() != nil {
+	if errors.Is(err, zkclient.ErrExpired) || err != nil && ctx.Err() != nil {
 		err = meta.Refuse(kerr.RequestTimedOut, "ZooKeeper did not answer: %v.", err)
 	}
 	response.ErrorCode, response.ErrorMessage = meta.ErrorCode(err), meta.ErrorMessage(err)
@@ -60,7 +61,7 @@ func (o Ops) listJobs(ctx context.Context, query job.Query) (listing job.Listing
 	ids := []job.ID{query.ID}
 	if query.ID == 0 {
 		names, err := o.Session.Children(ctx, zkstore.JobsPath)
-		if err != nil && !errors.Is(err, zkstore.ErrNoNode) {
+		if err != nil && !errors.Is(err, zkclient.ErrNoNode) {
 			return listing, err
 		}
 		ids = zkstore.JobIDs(names)
@@ -84,7 +85,7 @@ func (o Ops) storeJob(ctx context.Context, order job.Order) error {
 		return meta.Refuse(kerr.InvalidRequest, "The next job must have id %v, not %v.", ids[len(ids)-1]+1, order.ID)
 	}
 	err = o.Session.StoreJob(ctx, order.ID, spec, order.Plan)
-	if errors.Is(err, zkstore.ErrExists) {
+	if errors.Is(err, zkclient.ErrExists) {
 		return meta.Refuse(kerr.ReassignmentInProgress, "Someone else has just stored job %v; look at it, then try again.", order.ID)
 	}
 	return err

@@ -14,6 +14,7 @@ import (
 
 	"klamm/daemon/internal/config"
 	"klamm/daemon/internal/meta"
+	"klamm/daemon/internal/zkclient"
 	"klamm/daemon/internal/zkstore"
 )
 
@@ -49,7 +50,7 @@ func (o Ops) settings(ctx context.Context) (*config.Broker, error) {
 // namesUnder lists the children of one of the cluster's permanent znodes.
 func (o Ops) namesUnder(ctx context.Context, path string) ([]string, error) {
 	names, err := o.Session.Children(ctx, path)
-	if errors.Is(err, zkstore.ErrNoNode) {
+	if errors.Is(err, zkclient.ErrNoNode) {
 		return nil, meta.Refuse(kerr.BrokerNotAvailable, "No broker has ever started here: %v. Check the ZooKeeper address and its chroot.", err)
 	}
 	return names, err
@@ -58,9 +59,9 @@ func (o Ops) namesUnder(ctx context.Context, path string) ([]string, error) {
 // outcome is err as a response states it.
 func outcome(err error) (code int16, message *string) {
 	switch {
-	case errors.Is(err, zkstore.ErrTooLarge):
+	case errors.Is(err, zkclient.ErrTooLarge):
 		err = meta.Refuse(kerr.InvalidRequest, "%v", err)
-	case errors.Is(err, zkstore.ErrExpired), errors.Is(err, zkstore.ErrOutcomeUnknown),
+	case errors.Is(err, zkclient.ErrExpired), errors.Is(err, zkclient.ErrOutcomeUnknown),
 		errors.Is(err, context.DeadlineExceeded), errors.Is(err, context.Canceled):
 		err = meta.Refuse(kerr.RequestTimedOut, "ZooKeeper did not answer (%v). A change may still take effect; look before trying again.", err)
 	}
@@ -97,7 +98,7 @@ func repeatedInRequest(what string) error {
 }
 
 // readForTopics reads one znode for each topic. A name that no topic could have is absent, and never becomes a path.
-func (o Ops) readForTopics(ctx context.Context, names []string, pathOf func(topic string) string) (map[string]zkstore.Node, error) {
+func (o Ops) readForTopics(ctx context.Context, names []string, pathOf func(topic string) string) (map[string]zkclient.Node, error) {
 	var legal, paths []string
 	for _, name := range names {
 		if meta.CheckTopicName(name) == nil {
@@ -108,7 +109,7 @@ func (o Ops) readForTopics(ctx context.Context, names []string, pathOf func(topi
 	if err != nil {
 		return nil, err
 	}
-	byName := make(map[string]zkstore.Node, len(nodes))
+	byName := make(map[string]zkclient.Node, len(nodes))
 	for i, node := range nodes {
 		byName[legal[i]] = node
 	}

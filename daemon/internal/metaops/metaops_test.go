@@ -12,6 +12,7 @@ import (
 	"klamm/daemon/internal/meta"
 	"klamm/daemon/internal/sandboxzk"
 	"klamm/daemon/internal/vfs"
+	"klamm/daemon/internal/zkclient"
 	"klamm/daemon/internal/zkstore"
 )
 
@@ -29,7 +30,7 @@ func connect(t testing.TB) *zkstore.Session {
 	server, err := sandboxzk.Start(sandboxzk.Options{FS: vfs.NewMemory(), Dir: "/store", Address: "127.0.0.1:0"})
 	must(t, err)
 	t.Cleanup(func() { must(t, server.Close()) })
-	session, err := zkstore.Connect(t.Context(), zkstore.Options{Connect: server.Address()})
+	session, err := zkstore.Connect(t.Context(), zkclient.Options{Connect: server.Address()})
 	must(t, err)
 	t.Cleanup(session.Close)
 	return session

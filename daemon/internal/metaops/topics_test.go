@@ -14,12 +14,13 @@ import (
 
 	"klamm/daemon/internal/config"
 	"klamm/daemon/internal/meta"
+	"klamm/daemon/internal/zkclient"
 	"klamm/daemon/internal/zkstore"
 )
 
 func TestCreateTopics(t *testing.T) {
 	o := cluster(t, "x", "x", "y").asBroker(t, map[string]string{"num.partitions": "4", "default.replication.factor": "2"})
-	must(t, o.Session.Commit(t.Context(), zkstore.Create(topicConfigPath("a"), zkstore.EncodeConfig(map[string]string{"flush.ms": "1"}))))
+	must(t, o.Session.Commit(t.Context(), zkclient.Create(topicConfigPath("a"), zkstore.EncodeConfig(map[string]string{"flush.ms": "1"}))))
 	answers := o.create(t, counted("a", useDefault, useDefault, "retention.ms=5"), assigned("b", []int32{2, 0}, []int32{9, 1}))
 
 	a := o.stored(t, "a")
@@ -115,10 +116,10 @@ func TestManyTopicsShareCommits(t *testing.T) {
 
 func TestALostRaceFailsOnlyItsOwnWrite(t *testing.T) {
 	o := cluster(t)
-	must(t, o.Session.Commit(t.Context(), zkstore.Create(zkstore.TopicPath("c"), nil)))
+	must(t, o.Session.Commit(t.Context(), zkclient.Create(zkstore.TopicPath("c"), nil)))
 	writes, failed := batch{session: o.Session}, ""
 	for _, name := range strings.Fields("a b c d e") {
-		writes.add(t.Context(), write{ops: []zkstore.Op{zkstore.Create(zkstore.TopicPath(name), nil)}, done: func(err error) {
+		writes.add(t.Context(), write{ops: []zkclient.Op{zkclient.Create(zkstore.TopicPath(name), nil)}, done: func(err error) {
 			if err != nil {
 				failed += name
 			}
@@ -154,7 +155,7 @@ func TestCreatePartitions(t *testing.T) {
 	o.mustCreate(t, assigned("a", []int32{0, 1}, []int32{1, 2}), counted("going", 1, 1))
 	o.DeleteTopics(t.Context(), &kmsg.DeleteTopicsRequest{TopicNames: []string{"going"}})
 	moving := zkstore.Topic{Partitions: []meta.Assignment{{Replicas: []meta.BrokerID{1, 0}, Adding: []meta.BrokerID{1}}}}
-	must(t, o.Session.Commit(t.Context(), zkstore.Create(zkstore.TopicPath("moving"), zkstore.EncodeTopic(moving))))
+	must(t, o.Session.Commit(t.Context(), zkclient.Create(zkstore.TopicPath("moving"), zkstore.EncodeTopic(moving))))
 	id := o.stored(t, "a").ID
 	for _, c := range []struct {
 		name     string

@@ -14,6 +14,7 @@ import (
 	"klamm/daemon/internal/meta"
 	"klamm/daemon/internal/replica"
 	"klamm/daemon/internal/wire"
+	"klamm/daemon/internal/zkclient"
 	"klamm/daemon/internal/zkstore"
 )
 
@@ -138,7 +139,7 @@ func (b *Broker) reportController(ctx context.Context, r report) error {
 
 func reportJobs(ctx context.Context, session *zkstore.Session, r report) error {
 	names, err := session.Children(ctx, zkstore.JobsPath)
-	if err != nil && !errors.Is(err, zkstore.ErrNoNode) {
+	if err != nil && !errors.Is(err, zkclient.ErrNoNode) {
 		return err
 	}
 	jobs, err := session.Jobs(ctx, zkstore.JobIDs(names))

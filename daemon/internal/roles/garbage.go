@@ -7,6 +7,7 @@ import (
 
 	"klamm/daemon/internal/meta"
 	"klamm/daemon/internal/replica"
+	"klamm/daemon/internal/zkclient"
 	"klamm/daemon/internal/zkstore"
 )
 
@@ -17,7 +18,7 @@ import (
 // DeleteGarbage carries out the deletions that were recorded while the broker was away. It must come before the first registration.
 func (a *Applier) DeleteGarbage(ctx context.Context, session *zkstore.Session) error {
 	names, err := session.Children(ctx, zkstore.ReplicaDeletionsPath(a.Self))
-	if errors.Is(err, zkstore.ErrNoNode) {
+	if errors.Is(err, zkclient.ErrNoNode) {
 		return nil
 	} else if err != nil {
 		return err
@@ -25,7 +26,7 @@ func (a *Applier) DeleteGarbage(ctx context.Context, session *zkstore.Session) e
 	return (&collector{Applier: a, session: session, unseen: a.Store.MayLackLogs(), skipped: map[string]bool{}}).collect(ctx, names)
 }
 
-// FollowDeletions carries out the recorded deletions as they come. It returns nil when ctx ends, and zkstore.ErrExpired when the session does.
+// FollowDeletions carries out the recorded deletions as they come. It returns nil when ctx ends, and zkclient.ErrExpired when the session does.
 func (a *Applier) FollowDeletions(ctx context.Context, session *zkstore.Session) error {
 	watcher := session.NewWatcher()
 	defer watcher.Close()
@@ -33,14 +34,14 @@ func (a *Applier) FollowDeletions(ctx context.Context, session *zkstore.Session)
 	for {
 		watcher.Take()
 		err := c.catchUp(ctx, watcher)
-		if err != nil && ctx.Err() == nil && !errors.Is(err, zkstore.ErrExpired) {
+		if err != nil && ctx.Err() == nil && !errors.Is(err, zkclient.ErrExpired) {
 			a.Log.Warn("cannot read which replicas are to be deleted; trying again at the next change", "error", err)
 		}
 		select {
 		case <-watcher.Changed():
 		case <-a.unassigned:
 		case <-session.Expired():
-			return zkstore.ErrExpired
+			return zkclient.ErrExpired
 		case <-ctx.Done():
 			return nil
 		}
@@ -55,7 +56,7 @@ type collector struct {
 	skipped map[string]bool // the paths of records that only a later start can finish
 }
 
-func (c *collector) catchUp(ctx context.Context, watcher *zkstore.Watcher) error {
+func (c *collector) catchUp(ctx context.Context, watcher *zkclient.Watcher) error {
 	// Until the controller has named all that this broker has, a log without a role may be about to get one from a
 	// request that is older than the record. With its log deleted, the broker would then lead on an empty one.
 	if !c.toldAll.Load() {
@@ -68,7 +69,7 @@ func (c *collector) catchUp(ctx context.Context, watcher *zkstore.Watcher) error
 		}
 	}
 	names, err := watcher.Children(ctx, zkstore.ReplicaDeletionsPath(c.Self))
-	if err == nil || errors.Is(err, zkstore.ErrNoNode) {
+	if err == nil || errors.Is(err, zkclient.ErrNoNode) {
 		err = c.collect(ctx, names)
 	}
 	c.caughtUp = c.caughtUp || err == nil
@@ -86,20 +87,20 @@ func (c *collector) collect(ctx context.Context, names []string) error {
 	if err != nil {
 		return err
 	}
-	var finished []zkstore.Op
+	var finished []zkclient.Op
 	for i, node := range nodes {
 		if !node.Exists {
 			continue
 		}
 		progress, err := c.carryOut(ctx, node)
-		if ctx.Err() != nil || errors.Is(err, zkstore.ErrExpired) {
+		if ctx.Err() != nil || errors.Is(err, zkclient.ErrExpired) {
 			return errors.Join(err, ctx.Err())
 		} else if err != nil {
 			c.Log.Warn("cannot carry out a recorded deletion; it is tried again at the next start", "path", paths[i], "error", err)
 		}
 		switch progress {
 		case replica.Deleted:
-			finished = append(finished, zkstore.Delete(paths[i], zkstore.AnyVersion))
+			finished = append(finished, zkclient.Delete(paths[i], zkclient.AnyVersion))
 		case replica.OutOfReach:
 			c.skipped[paths[i]] = true
 		case replica.StillAssigned:
@@ -114,14 +115,14 @@ func (c *collector) collect(ctx context.Context, names []string) error {
 	return nil
 }
 
-func (c *collector) carryOut(ctx context.Context, record zkstore.Node) (replica.Progress, error) {
+func (c *collector) carryOut(ctx context.Context, record zkclient.Node) (replica.Progress, error) {
 	deletion, err := zkstore.DecodeReplicaDeletion(c.Self, record.Data)
 	if err != nil {
 		return replica.OutOfReach, err
 	}
 	// Read after the record, so never older than it. The partition may have been moved back, or the topic restored.
 	topic, err := c.session.Topic(ctx, deletion.Topic)
-	if err != nil && !errors.Is(err, zkstore.ErrNoNode) {
+	if err != nil && !errors.Is(err, zkclient.ErrNoNode) {
 		return replica.OutOfReach, err
 	}
 	wanted := func(index int32, logID meta.TopicID) bool {

@@ -11,6 +11,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"klamm/daemon/internal/auth"
+	"klamm/daemon/internal/zkclient"
 )
 
 // Kafka keeps literal patterns where it always has, and prefixed ones where older brokers do not look.
@@ -102,11 +103,11 @@ type aclNoticeJSON struct {
 	Kind    string `json:"patternType"`
 }
 
-func aclNotice(p auth.Pattern) Op {
+func encodeACLNotice(p auth.Pattern) (prefix string, data []byte) {
 	if p.Kind == kmsg.ACLResourcePatternTypeLiteral {
-		return CreateSequential(literalACLChangesPath+"/"+aclNoticePrefix, []byte(p.Type.String()+":"+p.Name))
+		return literalACLChangesPath + "/" + aclNoticePrefix, []byte(p.Type.String() + ":" + p.Name)
 	}
-	return CreateSequential(extendedACLChangesPath+"/"+aclNoticePrefix, encode(aclNoticeJSON{1, p.Type.String(), p.Name, p.Kind.String()}))
+	return extendedACLChangesPath + "/" + aclNoticePrefix, encode(aclNoticeJSON{1, p.Type.String(), p.Name, p.Kind.String()})
 }
 
 func decodeACLNotice(path string, data []byte) (auth.Pattern, error) {
@@ -125,13 +126,13 @@ func decodeACLNotice(path string, data []byte) (auth.Pattern, error) {
 // EnsureACLLayout creates whichever of the permanent znodes for ACLs are missing.
 func (s *Session) EnsureACLLayout(ctx context.Context) error {
 	roots := []string{literalACLsPath, literalACLChangesPath, extendedACLsPath, prefixedACLsPath, extendedACLChangesPath}
-	return s.ensure(ctx, append(roots, pathsOf(aclFolders(), aclFolderPath)...))
+	return s.Ensure(ctx, append(roots, zkclient.Paths(aclFolders(), aclFolderPath)...)...)
 }
 
 // ACLPatterns lists the patterns that have ACLs.
 func (s *Session) ACLPatterns(ctx context.Context) (patterns []auth.Pattern, _ error) {
 	folders := aclFolders()
-	listings, err := readMany(ctx, pathsOf(folders, aclFolderPath), s.Children)
+	listings, err := s.ChildrenOfMany(ctx, zkclient.Paths(folders, aclFolderPath))
 	for i, names := range listings {
 		for _, name := range names {
 			patterns = append(patterns, auth.Pattern{Type: folders[i].Type, Name: name, Kind: folders[i].Kind})
@@ -142,7 +143,7 @@ func (s *Session) ACLPatterns(ctx context.Context) (patterns []auth.Pattern, _ e
 
 // ACLs reads the entries of the patterns.
 func (s *Session) ACLs(ctx context.Context, patterns []auth.Pattern) (auth.ACLs, error) {
-	nodes, err := s.GetMany(ctx, pathsOf(patterns, aclPath))
+	nodes, err := s.GetMany(ctx, zkclient.Paths(patterns, aclPath))
 	if err != nil {
 		return nil, err
 	}
@@ -158,30 +159,21 @@ func (s *Session) ACLs(ctx context.Context, patterns []auth.Pattern) (auth.ACLs,
 // UpdateACLs replaces a pattern's entries with what change makes of them, and posts
 // the notice in the same step. If another writer comes between, change is called again.
 func (s *Session) UpdateACLs(ctx context.Context, pattern auth.Pattern, change func([]auth.Entry) []auth.Entry) error {
-	path := aclPath(pattern)
-	for {
-		node, err := s.lookUp(ctx, path)
-		if err != nil {
-			return err
-		}
+	path, notice := aclPath(pattern), zkclient.CreateSequential(encodeACLNotice(pattern))
+	return s.Update(ctx, path, func(node zkclient.Node) ([]zkclient.Op, error) {
 		current, err := decodeACLs(node.Data)
 		if err != nil {
-			return heldAt(path, err)
+			return nil, heldAt(path, err)
 		}
-		changed := change(slices.Clone(current))
-		if slices.Equal(changed, current) {
-			return nil
+		switch changed := change(slices.Clone(current)); {
+		case slices.Equal(changed, current):
+			return nil, nil
+		case len(changed) == 0:
+			return []zkclient.Op{zkclient.Delete(path, node.Version), notice}, nil
+		default:
+			return []zkclient.Op{zkclient.Replace(path, node, encodeACLs(changed)), notice}, nil
 		}
-		write := Delete(path, node.Version)
-		if len(changed) > 0 {
-			write = Replace(path, node, encodeACLs(changed))
-		}
-		err = s.Commit(ctx, write, aclNotice(pattern))
-		failed, ok := errors.AsType[*PathError](err)
-		if raced := isAny(err, ErrBadVersion, ErrExists) || node.Exists && errors.Is(err, ErrNoNode); !ok || failed.Path != path || !raced {
-			return err
-		}
-	}
+	})
 }
 
 // LoadACLs reads the patterns' entries into the authorizer. What cannot be
@@ -192,14 +184,14 @@ func (s *Session) LoadACLs(ctx context.Context, authorizer *auth.Authorizer, pat
 	}
 	s.configs.Lock()
 	defer s.configs.Unlock()
-	nodes, err := s.GetMany(ctx, pathsOf(patterns, aclPath))
+	nodes, err := s.GetMany(ctx, zkclient.Paths(patterns, aclPath))
 	if err != nil {
 		return err
 	}
 	changes := auth.ACLs{}
 	for i, pattern := range patterns {
 		if changes[pattern], err = decodeACLs(nodes[i].Data); err != nil {
-			s.options.Log.Error("denying all access to a resource until its znode is mended or deleted", "znode", aclPath(pattern), "error", err)
+			s.Log().Error("denying all access to a resource until its znode is mended or deleted", "znode", aclPath(pattern), "error", err)
 			changes[pattern] = []auth.Entry{{Principal: auth.Everyone, Host: auth.Wildcard, Operation: kmsg.ACLOperationAll, Permission: kmsg.ACLPermissionTypeDeny}}
 		}
 	}
@@ -221,12 +213,12 @@ func (s *Session) FollowACLs(ctx context.Context, authorizer *auth.Authorizer, l
 		}
 		return s.LoadACLs(ctx, authorizer, slices.AppendSeq(patterns, maps.Keys(authorizer.ACLs())))
 	}
-	changes.apply = func(ctx context.Context, paths []string, notices []Node) error {
+	changes.apply = func(ctx context.Context, paths []string, notices []zkclient.Node) error {
 		var patterns []auth.Pattern
 		for i, notice := range notices {
 			pattern, err := decodeACLNotice(paths[i], notice.Data)
 			if err != nil {
-				s.options.Log.Warn("reading all ACLs again, as a change notice is malformed", "znode", paths[i], "error", err)
+				s.Log().Warn("reading all ACLs again, as a change notice is malformed", "znode", paths[i], "error", err)
 				return changes.loadAll(ctx)
 			}
 			patterns = append(patterns, pattern)

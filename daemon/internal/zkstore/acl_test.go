@@ -42,8 +42,7 @@ func FuzzACLs(f *testing.F) {
 		}
 		for _, path := range []string{literalACLChangesPath, extendedACLChangesPath} {
 			if pattern, err := decodeACLNotice(path, data); err == nil {
-				notice := aclNotice(pattern)
-				again, err := decodeACLNotice(notice.path, notice.data)
+				again, err := decodeACLNotice(encodeACLNotice(pattern))
 				must(t, err)
 				equal(t, again, pattern)
 			}

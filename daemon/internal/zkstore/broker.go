@@ -10,9 +10,8 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/go-zookeeper/zk"
-
 	"klamm/daemon/internal/meta"
+	"klamm/daemon/internal/zkclient"
 )
 
 type brokerJSON struct {
@@ -42,7 +41,7 @@ func encodeBroker(broker meta.Broker) []byte {
 }
 
 // DecodeBroker reads a BrokerPath of any version.
-func DecodeBroker(id meta.BrokerID, node Node) (meta.Broker, error) {
+func DecodeBroker(id meta.BrokerID, node zkclient.Node) (meta.Broker, error) {
 	const what = "broker registration"
 	var document brokerJSON
 	if err := decode(what, node.Data, &document); err != nil {
@@ -85,11 +84,7 @@ func parseEndpoint(text string, protocols map[string]string) (meta.Endpoint, err
 // Brokers reads the live brokers, in order of id. A malformed registration
 // is logged and left out: nobody could reach that broker.
 func (s *Session) Brokers(ctx context.Context) ([]meta.Broker, error) {
-	names, err := s.Children(ctx, BrokersPath)
-	if err != nil {
-		return nil, ignore(err, ErrNoNode)
-	}
-	nodes, err := s.GetMany(ctx, pathsOf(names, func(name string) string { return BrokersPath + "/" + name }))
+	names, nodes, err := s.ReadFolder(ctx, BrokersPath)
 	if err != nil {
 		return nil, err
 	}
@@ -101,7 +96,7 @@ func (s *Session) Brokers(ctx context.Context) ([]meta.Broker, error) {
 		id, badName := strconv.ParseUint(names[i], 10, 31)
 		broker, badData := DecodeBroker(meta.BrokerID(id), node)
 		if err := cmp.Or(badName, badData); err != nil {
-			s.options.Log.Warn("ignoring a broker registration", "znode", BrokersPath+"/"+names[i], "error", err)
+			s.Log().Warn("ignoring a broker registration", "znode", BrokersPath+"/"+names[i], "error", err)
 			continue
 		}
 		brokers = append(brokers, broker)
@@ -127,17 +122,17 @@ func (e *TakenError) Error() string {
 func (s *Session) Register(ctx context.Context, broker meta.Broker) (meta.BrokerEpoch, error) {
 	path, data := BrokerPath(broker.ID), encodeBroker(broker)
 	for {
-		if err := s.Commit(ctx, createEphemeral(path, data)); ignore(err, ErrExists) != nil {
+		if err := s.Commit(ctx, zkclient.CreateEphemeral(path, data)); zkclient.Ignore(err, zkclient.ErrExists) != nil {
 			return meta.NoBrokerEpoch, err
 		}
 		// A create yields no zxid. Reading it back also settles who owns the znode.
-		node, err := s.lookUp(ctx, path)
+		node, err := s.LookUp(ctx, path)
 		switch {
 		case err != nil:
 			return meta.NoBrokerEpoch, err
 		case !node.Exists:
 			continue
-		case node.Owner == s.id:
+		case node.Owner == s.ID():
 			return meta.BrokerEpoch(node.Created), nil
 		}
 		holder, err := DecodeBroker(broker.ID, node)
@@ -153,7 +148,7 @@ func (s *Session) Register(ctx context.Context, broker meta.Broker) (meta.Broker
 func (s *Session) EvictSession(ctx context.Context, id meta.BrokerID, session int64) error {
 	for {
 		// Read first, the epoch guards /controller: an election since would make it someone else's at the same version.
-		epoch, err := s.lookUp(ctx, ControllerEpochPath)
+		epoch, err := s.LookUp(ctx, ControllerEpochPath)
 		if err != nil {
 			return err
 		}
@@ -162,20 +157,20 @@ func (s *Session) EvictSession(ctx context.Context, id meta.BrokerID, session in
 		if err != nil {
 			return err
 		}
-		var ops []Op
+		var ops []zkclient.Op
 		for i, node := range nodes {
 			if node.Exists && node.Owner == session {
-				ops = append(ops, Delete(paths[i], node.Version))
+				ops = append(ops, zkclient.Delete(paths[i], node.Version))
 			}
 		}
 		if len(ops) > 0 && epoch.Exists {
-			ops = append(ops, Check(ControllerEpochPath, epoch.Version))
+			ops = append(ops, zkclient.Check(ControllerEpochPath, epoch.Version))
 		}
 		// Whatever became of a lost answer, looking again is right; sending the same deletes again might not be.
 		if len(ops) == 0 {
 			return nil
 		}
-		if err := s.multi(ctx, ops); !isAny(err, ErrNoNode, ErrBadVersion, errConnectionLost) {
+		if err := s.CommitOnce(ctx, ops); !zkclient.IsAny(err, zkclient.ErrNoNode, zkclient.ErrBadVersion, zkclient.ErrConnectionLost) {
 			return err
 		}
 	}
@@ -184,14 +179,12 @@ func (s *Session) EvictSession(ctx context.Context, id meta.BrokerID, session in
 // NextBrokerID returns an id above reservedMax that was never handed out before.
 func (s *Session) NextBrokerID(ctx context.Context, reservedMax int32) (meta.BrokerID, error) {
 	// The counter is the znode's version. Repeating the write only skips an id.
-	stat, err := persist(ctx, s, brokerSequencePath, func() (*zk.Stat, error) {
-		return s.conn.Set(s.absolute(brokerSequencePath), []byte{}, AnyVersion)
-	})
+	version, err := s.Bump(ctx, brokerSequencePath)
 	if err != nil {
 		return meta.NoBroker, err
 	}
-	if stat.Version > math.MaxInt32-reservedMax {
+	if version > math.MaxInt32-reservedMax {
 		return meta.NoBroker, fmt.Errorf("no broker id is left above reserved.broker.max.id=%d; lower it or set broker.id", reservedMax)
 	}
-	return meta.BrokerID(reservedMax + stat.Version), nil
+	return meta.BrokerID(reservedMax + version), nil
 }

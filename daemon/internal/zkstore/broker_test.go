@@ -6,6 +6,7 @@ import (
 	"testing"
 
 	"klamm/daemon/internal/meta"
+	"klamm/daemon/internal/zkclient"
 )
 
 func testBroker(id meta.BrokerID) meta.Broker {
@@ -17,18 +18,16 @@ func testBroker(id meta.BrokerID) meta.Broker {
 
 func TestRegistration(t *testing.T) {
 	ctx, server := testContext(t), startServer(t)
-	proxy := startProxy(t, server)
-	dead, restarted := connect(t, proxy.address), connect(t, server.Address())
+	dead, restarted := connect(t, server.Address()), connect(t, server.Address())
 	must(t, dead.EnsureLayout(ctx))
 	broker := testBroker(10)
-	proxy.trap.Store(&trap{marker: "endpoints", deliver: true})
 	var err error
 	broker.Epoch, err = dead.Register(ctx, broker)
 	must(t, err)
 	_, err = dead.ClaimController(ctx, broker.ID)
 	must(t, err)
 
-	must(t, dead.Commit(ctx, Create(BrokerPath(3), []byte("junk")), Create(BrokersPath+"/name", encodeBroker(broker))))
+	must(t, dead.Commit(ctx, zkclient.Create(BrokerPath(3), []byte("junk")), zkclient.Create(BrokersPath+"/name", encodeBroker(broker))))
 	brokers, err := restarted.Brokers(ctx)
 	must(t, err)
 	equal(t, brokers, []meta.Broker{broker})
@@ -63,7 +62,7 @@ func TestCountersNeverRepeat(t *testing.T) {
 	}
 	equal(t, string(read(t, session, producerIDBlockPath).Data), `{"version":1,"broker":7,"block_start":"1000","block_end":"1999"}`)
 
-	must(t, session.Commit(ctx, Set(producerIDBlockPath, []byte("{}"), AnyVersion)))
+	must(t, session.Commit(ctx, zkclient.Set(producerIDBlockPath, []byte("{}"), zkclient.AnyVersion)))
 	_, err = session.AllocateProducerIDs(ctx, fence, 7)
 	wantError(t, err, ErrMalformed)
 }

@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"klamm/daemon/internal/meta"
+	"klamm/daemon/internal/zkclient"
 )
 
 // noFeatures says that feature versioning is on and nothing is finalized. Kafka 2.8 reads no later version.
@@ -21,7 +22,7 @@ type clusterIDJSON struct {
 // ClusterID reads the cluster's id, which is empty if no broker has ever started here.
 func (s *Session) ClusterID(ctx context.Context) (string, error) {
 	const what = "cluster id"
-	node, err := s.lookUp(ctx, clusterIDPath)
+	node, err := s.LookUp(ctx, clusterIDPath)
 	if err != nil || !node.Exists {
 		return "", err
 	}
@@ -37,12 +38,12 @@ func (s *Session) ClusterID(ctx context.Context) (string, error) {
 
 // CreateClusterID gives the cluster an id unless it has one, and returns whichever it has.
 func (s *Session) CreateClusterID(ctx context.Context) (string, error) {
-	if err := s.createAbsolute(ctx, s.absolute(path.Dir(clusterIDPath))); err != nil {
+	if err := s.Ensure(ctx, path.Dir(clusterIDPath)); err != nil {
 		return "", err
 	}
 	// Cluster ids have the form of topic ids.
 	proposal := encode(clusterIDJSON{Version: "1", ID: meta.NewTopicID().String()})
-	if err := s.Commit(ctx, Create(clusterIDPath, proposal)); err != nil && !lostRace(err) {
+	if err := s.Commit(ctx, zkclient.Create(clusterIDPath, proposal)); err != nil && !zkclient.LostRace(err) {
 		return "", err
 	}
 	return s.ClusterID(ctx)
@@ -79,28 +80,7 @@ func decodeControllerEpoch(data []byte) (meta.ControllerEpoch, error) {
 	return meta.ControllerEpoch(epoch), nil
 }
 
-type producerIDBlockJSON struct {
-	Version int           `json:"version"`
-	Broker  meta.BrokerID `json:"broker"`
-	First   string        `json:"block_start"`
-	Last    string        `json:"block_end"`
-}
-
-func encodeProducerIDBlock(broker meta.BrokerID, first, last meta.ProducerID) []byte {
-	return encode(producerIDBlockJSON{
-		Version: 1, Broker: broker, First: strconv.FormatInt(int64(first), 10), Last: strconv.FormatInt(int64(last), 10),
-	})
-}
-
-func decodeProducerIDBlockEnd(data []byte) (meta.ProducerID, error) {
-	const what = "producer id block"
-	var document producerIDBlockJSON
-	if err := decode(what, data, &document); err != nil {
-		return meta.NoProducer, heldAt(producerIDBlockPath, err)
-	}
-	last, err := strconv.ParseUint(document.Last, 10, 63)
-	if err != nil {
-		return meta.NoProducer, heldAt(producerIDBlockPath, malformed(what, `"block_end" is %.40q, not a producer id`, document.Last))
-	}
-	return meta.ProducerID(last), nil
+// EnsureFeatures creates /feature, as a new Kafka cluster's first controller does, unless it exists.
+func (s *Session) EnsureFeatures(ctx context.Context, fence Fence) error {
+	return zkclient.Ignore(s.CommitFenced(ctx, fence, []zkclient.Op{zkclient.Create(featuresPath, []byte(noFeatures))}), zkclient.ErrExists, zkclient.ErrOutcomeUnknown)
 }

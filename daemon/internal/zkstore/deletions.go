@@ -5,6 +5,7 @@ import (
 	"fmt"
 
 	"klamm/daemon/internal/meta"
+	"klamm/daemon/internal/zkclient"
 )
 
 // What proves that data is garbage. That a znode is absent proves nothing: it may have been removed by mistake.
@@ -30,13 +31,13 @@ func ReplicaDeletionsPath(broker meta.BrokerID) string {
 
 // EnsureReplicaDeletions creates a ReplicaDeletionsPath, unless it exists.
 func (s *Session) EnsureReplicaDeletions(ctx context.Context, broker meta.BrokerID) error {
-	return s.ensure(ctx, []string{klammPath, replicaDeletionsPath, ReplicaDeletionsPath(broker)})
+	return s.Ensure(ctx, klammPath, replicaDeletionsPath, ReplicaDeletionsPath(broker))
 }
 
 // RecordReplicaDeletion leaves the record for its broker, which removes it when it is done.
-func RecordReplicaDeletion(deletion meta.ReplicaDeletion) Op {
+func RecordReplicaDeletion(deletion meta.ReplicaDeletion) zkclient.Op {
 	document := deletionJSON{versionJSON{deletionFormat}, deletion.Topic, deletion.TopicID.String(), deletion.Moved}
-	return CreateSequential(ReplicaDeletionsPath(deletion.Broker)+"/deletion_", encode(document))
+	return zkclient.CreateSequential(ReplicaDeletionsPath(deletion.Broker)+"/deletion_", encode(document))
 }
 
 // DecodeReplicaDeletion reads a child of the broker's ReplicaDeletionsPath.
@@ -68,7 +69,7 @@ func (s *Session) WereDeleted(ctx context.Context, ids []meta.TopicID) (map[meta
 	if err := s.Sync(ctx); err != nil {
 		return nil, err
 	}
-	nodes, err := s.GetMany(ctx, pathsOf(ids, func(id meta.TopicID) string { return DeletedTopicPath(DeletedID(id)) }))
+	nodes, err := s.GetMany(ctx, zkclient.Paths(ids, func(id meta.TopicID) string { return DeletedTopicPath(DeletedID(id)) }))
 	for i, node := range nodes {
 		deleted[ids[i]] = node.Exists
 	}
@@ -82,7 +83,7 @@ func EncodeDeletedTopic(name string, id meta.TopicID) []byte {
 
 // DeletedTopics lists the children of DeletedTopicsPath, which it creates if it must.
 func (s *Session) DeletedTopics(ctx context.Context) ([]string, error) {
-	if err := s.ensure(ctx, []string{klammPath, DeletedTopicsPath}); err != nil {
+	if err := s.Ensure(ctx, klammPath, DeletedTopicsPath); err != nil {
 		return nil, err
 	}
 	return s.Children(ctx, DeletedTopicsPath)

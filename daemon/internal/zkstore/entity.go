@@ -2,11 +2,11 @@ package zkstore
 
 import (
 	"context"
-	"errors"
 	"strconv"
 	"strings"
 
 	"klamm/daemon/internal/meta"
+	"klamm/daemon/internal/zkclient"
 )
 
 const configNoticePrefix = "config_change_"
@@ -63,8 +63,8 @@ type configNoticeJSON struct {
 }
 
 // ConfigNotice tells every broker to read the entity's overrides again.
-func ConfigNotice(entity Entity) Op {
-	return CreateSequential(ConfigChangesPath+"/"+configNoticePrefix, encode(configNoticeJSON{Version: 2, Entity: entity}))
+func ConfigNotice(entity Entity) zkclient.Op {
+	return zkclient.CreateSequential(ConfigChangesPath+"/"+configNoticePrefix, encode(configNoticeJSON{Version: 2, Entity: entity}))
 }
 
 func decodeConfigNotice(data []byte) (Entity, error) {
@@ -84,7 +84,7 @@ func decodeConfigNotice(data []byte) (Entity, error) {
 
 // EntityConfig reads an entity's overrides. The map is empty if there are none.
 func (s *Session) EntityConfig(ctx context.Context, entity Entity) (map[string]string, error) {
-	node, err := s.lookUp(ctx, entity.Path())
+	node, err := s.LookUp(ctx, entity.Path())
 	if err != nil {
 		return nil, err
 	}
@@ -96,26 +96,14 @@ func (s *Session) EntityConfig(ctx context.Context, entity Entity) (map[string]s
 // them, posts the notice and applies also, all in one step. If another writer
 // comes between, change is called again.
 func (s *Session) UpdateEntityConfig(ctx context.Context, entity Entity,
-	change func(current map[string]string) (map[string]string, error), also ...Op,
+	change func(current map[string]string) (map[string]string, error), also ...zkclient.Op,
 ) error {
-	for {
-		node, err := s.lookUp(ctx, entity.Path())
-		if err != nil {
-			return err
-		}
+	return s.Update(ctx, entity.Path(), func(node zkclient.Node) ([]zkclient.Op, error) {
 		current, err := DecodeConfig(node.Data)
 		if err != nil {
-			return heldAt(entity.Path(), err)
+			return nil, heldAt(entity.Path(), err)
 		}
 		changed, err := change(current)
-		if err != nil {
-			return err
-		}
-		err = s.Commit(ctx, append([]Op{Replace(entity.Path(), node, EncodeConfig(changed)), ConfigNotice(entity)}, also...)...)
-		failed, ok := errors.AsType[*PathError](err)
-		raced := isAny(err, ErrBadVersion, ErrExists) || node.Exists && errors.Is(err, ErrNoNode)
-		if !ok || failed.Path != entity.Path() || !raced {
-			return err
-		}
-	}
+		return append([]zkclient.Op{zkclient.Replace(entity.Path(), node, EncodeConfig(changed)), ConfigNotice(entity)}, also...), err
+	})
 }

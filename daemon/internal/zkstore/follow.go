@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"klamm/daemon/internal/meta"
+	"klamm/daemon/internal/zkclient"
 )
 
 // noticeAgeMax is how long Kafka keeps a config change notice for brokers that are slow to read it.
@@ -45,19 +46,19 @@ func topicEntities(topics []string) []Entity {
 func (s *Session) loadConfigs(ctx context.Context, live Overrides, entities []Entity) error {
 	s.configs.Lock()
 	defer s.configs.Unlock()
-	nodes, err := s.GetMany(ctx, pathsOf(entities, Entity.Path))
+	nodes, err := s.GetMany(ctx, zkclient.Paths(entities, Entity.Path))
 	if err != nil {
 		return err
 	}
 	for i, entity := range entities {
 		if err := applyConfig(live, entity, nodes[i]); err != nil {
-			s.options.Log.Warn("ignoring bad settings in ZooKeeper", "znode", entity.Path(), "error", err)
+			s.Log().Warn("ignoring bad settings in ZooKeeper", "znode", entity.Path(), "error", err)
 		}
 	}
 	return nil
 }
 
-func applyConfig(live Overrides, entity Entity, node Node) error {
+func applyConfig(live Overrides, entity Entity, node zkclient.Node) error {
 	overrides, err := DecodeConfig(node.Data)
 	topic, isTopic := entity.topic()
 	switch {
@@ -85,17 +86,17 @@ func (s *Session) FollowConfigs(ctx context.Context, self meta.BrokerID, live Ov
 	own, changes := BrokerEntity(self), s.configChanges()
 	changes.loadAll = func(ctx context.Context) error {
 		topics, err := s.Children(ctx, topicConfigsPath)
-		if ignore(err, ErrNoNode) != nil {
+		if zkclient.Ignore(err, zkclient.ErrNoNode) != nil {
 			return err
 		}
 		return s.loadConfigs(ctx, live, append([]Entity{DefaultBrokerEntity, own}, topicEntities(topics)...))
 	}
-	changes.apply = func(ctx context.Context, paths []string, notices []Node) error {
+	changes.apply = func(ctx context.Context, paths []string, notices []zkclient.Node) error {
 		var entities []Entity
 		for i, notice := range notices {
 			entity, err := decodeConfigNotice(notice.Data)
 			if err != nil {
-				s.options.Log.Warn("ignoring a config change notice", "znode", paths[i], "error", err)
+				s.Log().Warn("ignoring a config change notice", "znode", paths[i], "error", err)
 			}
 			topic, isTopic := entity.topic()
 			if isTopic && meta.CheckTopicName(topic) == nil || entity == own || entity == DefaultBrokerEntity {
@@ -110,4 +111,21 @@ func (s *Session) FollowConfigs(ctx context.Context, self meta.BrokerID, live Ov
 
 func (s *Session) configChanges() *feed {
 	return &feed{session: s, parents: []string{ConfigChangesPath}, prefix: configNoticePrefix}
+}
+
+// ReloadConfigs reads the entities' overrides into live now, ahead of their notices.
+func (s *Session) ReloadConfigs(ctx context.Context, live Overrides, entities []Entity) error {
+	if len(entities) == 0 {
+		return nil
+	}
+	return s.loadConfigs(ctx, live, entities)
+}
+
+// LoadThrottles reads into live the overrides of the topics and of this broker, without waiting
+// for their notices.
+func (s *Session) LoadThrottles(ctx context.Context, live Overrides, self meta.BrokerID, topics []string) error {
+	if err := s.Sync(ctx); err != nil {
+		return err
+	}
+	return s.loadConfigs(ctx, live, append(topicEntities(topics), BrokerEntity(self)))
 }

@@ -6,6 +6,8 @@ import (
 	"testing"
 	"time"
 
+	"klamm/daemon/internal/zkclient"
+
 	"golang.org/x/sync/errgroup"
 )
 
@@ -34,8 +36,8 @@ func setting(value string) []byte { return EncodeConfig(map[string]string{"k": v
 
 func TestFollowConfigs(t *testing.T) {
 	ctx, session := newCluster(t)
-	must(t, session.Commit(ctx, Create(TopicEntity("old").Path(), setting("1")), Create(TopicEntity("bad").Path(), []byte("junk")),
-		Create(DefaultBrokerEntity.Path(), setting("2"))))
+	must(t, session.Commit(ctx, zkclient.Create(TopicEntity("old").Path(), setting("1")), zkclient.Create(TopicEntity("bad").Path(), []byte("junk")),
+		zkclient.Create(DefaultBrokerEntity.Path(), setting("2"))))
 	var live recordedOverrides
 	loaded, ended := make(chan struct{}), make(chan error)
 	go func() { ended <- session.FollowConfigs(ctx, 5, &live, func() { close(loaded) }) }()
@@ -44,19 +46,19 @@ func TestFollowConfigs(t *testing.T) {
 
 	prefix := ConfigChangesPath + "/" + configNoticePrefix
 	must(t, session.Commit(ctx,
-		CreateSequential(prefix, []byte("junk")),
-		Create(BrokerEntity(5).Path(), setting("mine")), ConfigNotice(BrokerEntity(5)),
-		Create(BrokerEntity(6).Path(), setting("theirs")), ConfigNotice(BrokerEntity(6)),
-		Set(TopicEntity("old").Path(), setting("3"), 0),
-		CreateSequential(prefix, []byte(`{"version":1,"entity_type":"topics","entity_name":"old"}`))))
+		zkclient.CreateSequential(prefix, []byte("junk")),
+		zkclient.Create(BrokerEntity(5).Path(), setting("mine")), ConfigNotice(BrokerEntity(5)),
+		zkclient.Create(BrokerEntity(6).Path(), setting("theirs")), ConfigNotice(BrokerEntity(6)),
+		zkclient.Set(TopicEntity("old").Path(), setting("3"), 0),
+		zkclient.CreateSequential(prefix, []byte(`{"version":1,"entity_type":"topics","entity_name":"old"}`))))
 	until(t, "the changes apply", func() bool { return live.has("old", "3") && live.has("<self>", "mine") })
 
-	must(t, session.Commit(ctx, Create(TopicEntity("new").Path(), setting("4"))))
+	must(t, session.Commit(ctx, zkclient.Create(TopicEntity("new").Path(), setting("4"))))
 	must(t, session.LoadTopicConfigs(ctx, &live, []string{"new"}))
 	equal(t, live.has("new", "4") && live.has("<self>", "mine"), true)
 
 	session.Close()
-	wantError(t, <-ended, ErrExpired)
+	wantError(t, <-ended, zkclient.ErrExpired)
 }
 
 func TestOnlyOldNoticesArePurged(t *testing.T) {

@@ -7,12 +7,13 @@ import (
 	"testing"
 
 	"klamm/daemon/internal/meta"
+	"klamm/daemon/internal/zkclient"
 )
 
 type ids = []meta.BrokerID
 
-func nodeHolding(text string) Node {
-	return Node{Exists: true, Data: []byte(text), Version: 9, Created: 77}
+func nodeHolding(text string) zkclient.Node {
+	return zkclient.Node{Exists: true, Data: []byte(text), Version: 9, Created: 77}
 }
 
 // sameDocument compares JSON, apart from key order and timestamps.
@@ -94,17 +95,17 @@ func TestRequestFormats(t *testing.T) {
 
 func failure[T any](_ T, err error) error { return err }
 
-var decoders = map[string]func(Node) error{
-	"topic":        func(n Node) error { return failure(DecodeTopic(n)) },
-	"state":        func(n Node) error { return failure(DecodeState(n)) },
-	"broker":       func(n Node) error { return failure(DecodeBroker(0, n)) },
-	"controller":   func(n Node) error { return failure(DecodeController(n.Data)) },
-	"epoch":        func(n Node) error { return failure(decodeControllerEpoch(n.Data)) },
-	"reassignment": func(n Node) error { return failure(DecodeReassignment(n.Data)) },
-	"list":         func(n Node) error { return failure(DecodePartitionList(n.Data)) },
-	"log dir":      func(n Node) error { return failure(DecodeLogDirEvent(n.Data)) },
-	"notice":       func(n Node) error { return failure(decodeConfigNotice(n.Data)) },
-	"producer ids": func(n Node) error { return failure(decodeProducerIDBlockEnd(n.Data)) },
+var decoders = map[string]func(zkclient.Node) error{
+	"topic":        func(n zkclient.Node) error { return failure(DecodeTopic(n)) },
+	"state":        func(n zkclient.Node) error { return failure(DecodeState(n)) },
+	"broker":       func(n zkclient.Node) error { return failure(DecodeBroker(0, n)) },
+	"controller":   func(n zkclient.Node) error { return failure(DecodeController(n.Data)) },
+	"epoch":        func(n zkclient.Node) error { return failure(decodeControllerEpoch(n.Data)) },
+	"reassignment": func(n zkclient.Node) error { return failure(DecodeReassignment(n.Data)) },
+	"list":         func(n zkclient.Node) error { return failure(DecodePartitionList(n.Data)) },
+	"log dir":      func(n zkclient.Node) error { return failure(DecodeLogDirEvent(n.Data)) },
+	"notice":       func(n zkclient.Node) error { return failure(decodeConfigNotice(n.Data)) },
+	"producer ids": func(n zkclient.Node) error { return failure(decodeProducerIDBlockEnd(n.Data)) },
 }
 
 func TestGarbageIsRefused(t *testing.T) {

@@ -6,6 +6,7 @@ import (
 	"testing"
 
 	"klamm/daemon/internal/meta"
+	"klamm/daemon/internal/zkclient"
 )
 
 // settles checks that a znode which can be read is written as something that is read, and written again unchanged.
@@ -21,8 +22,8 @@ func settles[T any](t *testing.T, data []byte, read func([]byte) (T, error), wri
 	}
 }
 
-func ofNode[T any](read func(Node) (T, error)) func([]byte) (T, error) {
-	return func(data []byte) (T, error) { return read(Node{Exists: true, Data: data}) }
+func ofNode[T any](read func(zkclient.Node) (T, error)) func([]byte) (T, error) {
+	return func(data []byte) (T, error) { return read(zkclient.Node{Exists: true, Data: data}) }
 }
 
 func errorOf[T any](_ T, err error) error { return err }
@@ -71,12 +72,12 @@ func FuzzZnodes(f *testing.F) {
 		}
 
 		// Callers pass over a malformed znode, and try again after any other error.
-		node := Node{Exists: true, Data: data}
+		node := zkclient.Node{Exists: true, Data: data}
 		for i, err := range []error{
 			errorOf(DecodeTopic(node)), errorOf(DecodeState(node)), errorOf(DecodeBroker(1, node)), errorOf(DecodeController(data)),
 			errorOf(decodeControllerEpoch(data)), errorOf(decodeProducerIDBlockEnd(data)), errorOf(decodeConfigNotice(data)),
 			errorOf(DecodeLogDirEvent(data)), errorOf(DecodeReplicaDeletion(1, data)),
-			errorOf(decodeSpec(data)), errorOf(decodePlan([]Node{node}, 1)), decodeJobDocument("job status", data, new(statusJSON)),
+			errorOf(decodeSpec(data)), errorOf(decodePlan([]zkclient.Node{node}, 1)), decodeJobDocument("job status", data, new(statusJSON)),
 		} {
 			if err != nil && !errors.Is(err, ErrMalformed) {
 				t.Fatalf("decoder %d gave %v, which is not ErrMalformed", i, err)

@@ -11,6 +11,7 @@ import (
 
 	"klamm/daemon/internal/job"
 	"klamm/daemon/internal/meta"
+	"klamm/daemon/internal/zkclient"
 )
 
 // Where jobs are kept.
@@ -45,9 +46,6 @@ func chunkPaths(spec job.Spec) []string {
 }
 
 type (
-	versionJSON struct {
-		Version int `json:"version"`
-	}
 	specJSON struct {
 		versionJSON
 		job.Spec
@@ -68,39 +66,27 @@ func decodeJobDocument(what string, data []byte, document any) error {
 	return decodeVersioned(what, data, jobFormat, document)
 }
 
-// decodeVersioned reads one of the formats under /klamm.
-func decodeVersioned(what string, data []byte, version int, document any) error {
-	var header versionJSON
-	if err := decode(what, data, &header); err != nil {
-		return err
-	}
-	if header.Version != version {
-		return malformed(what, "its format is version %d, and this release reads version %d", header.Version, version)
-	}
-	return decode(what, data, document)
-}
-
 // EnsureJobFolders creates those that are missing. A broker calls it before it stands for election.
 func (s *Session) EnsureJobFolders(ctx context.Context) error {
-	return s.ensure(ctx, []string{klammPath, JobsPath, PlansPath, ThrottlesPath})
+	return s.Ensure(ctx, klammPath, JobsPath, PlansPath, ThrottlesPath)
 }
 
 // JobDriver reads who the controller is, if anyone, and whether it drives jobs.
 func (s *Session) JobDriver(ctx context.Context) (controller meta.BrokerID, drives bool, err error) {
 	for {
-		seat, err := s.lookUp(ctx, ControllerPath)
+		seat, err := s.LookUp(ctx, ControllerPath)
 		if err != nil || !seat.Exists {
 			return meta.NoBroker, false, err
 		}
 		if controller, err = DecodeController(seat.Data); err != nil {
-			return meta.NoBroker, false, ignore(err, ErrMalformed)
+			return meta.NoBroker, false, zkclient.Ignore(err, ErrMalformed)
 		}
-		mark, err := s.lookUp(ctx, markPath(seat.Owner))
+		mark, err := s.LookUp(ctx, markPath(seat.Owner))
 		if err != nil || mark.Exists {
 			return controller, mark.Exists, err
 		}
 		// The mark is also missing if that session has just ended.
-		if again, err := s.lookUp(ctx, ControllerPath); err != nil || again.Created == seat.Created {
+		if again, err := s.LookUp(ctx, ControllerPath); err != nil || again.Created == seat.Created {
 			return controller, false, err
 		}
 	}
@@ -121,11 +107,11 @@ func JobIDs(names []string) []job.ID {
 // Jobs reads those of the jobs that exist, without their plans. One that is unreadable has a Fault.
 func (s *Session) Jobs(ctx context.Context, ids []job.ID) ([]job.Job, error) {
 	// A status is read first, so that it never answers a later Spec than the one beside it.
-	statuses, err := s.GetMany(ctx, pathsOf(ids, statusPath))
+	statuses, err := s.GetMany(ctx, zkclient.Paths(ids, statusPath))
 	if err != nil {
 		return nil, err
 	}
-	specs, err := s.GetMany(ctx, pathsOf(ids, JobPath))
+	specs, err := s.GetMany(ctx, zkclient.Paths(ids, JobPath))
 	if err != nil {
 		return nil, err
 	}
@@ -135,7 +121,7 @@ func (s *Session) Jobs(ctx context.Context, ids []job.ID) ([]job.Job, error) {
 			continue
 		}
 		if !statuses[i].Exists { // the job was stored between the two reads
-			if statuses[i], err = s.lookUp(ctx, statusPath(id)); err != nil {
+			if statuses[i], err = s.LookUp(ctx, statusPath(id)); err != nil {
 				return nil, err
 			}
 		}
@@ -182,7 +168,7 @@ func (s *Session) ReadPlan(ctx context.Context, j *job.Job) error {
 	return nil
 }
 
-func decodePlan(chunks []Node, moves int) (job.Plan, error) {
+func decodePlan(chunks []zkclient.Node, moves int) (job.Plan, error) {
 	const what = "job plan"
 	var data []byte
 	for i, chunk := range chunks {
@@ -215,26 +201,26 @@ func (s *Session) StoreJob(ctx context.Context, id job.ID, spec job.Spec, plan j
 		return errors.New("a plan's name must be 1 to 64 letters and digits")
 	}
 	// A repeated submission finds some of its znodes there already.
-	if err := s.Commit(ctx, Create(PlanPath(spec.PlanName), nil)); ignore(err, ErrExists) != nil {
+	if err := s.Commit(ctx, zkclient.Create(PlanPath(spec.PlanName), nil)); zkclient.Ignore(err, zkclient.ErrExists) != nil {
 		return err
 	}
-	var checks []Op
+	var checks []zkclient.Op
 	for i, path := range chunkPaths(spec) {
-		if err := s.Commit(ctx, Create(path, chunks[i])); ignore(err, ErrExists) != nil {
+		if err := s.Commit(ctx, zkclient.Create(path, chunks[i])); zkclient.Ignore(err, zkclient.ErrExists) != nil {
 			return err
 		}
-		checks = append(checks, Check(path, 0))
+		checks = append(checks, zkclient.Check(path, 0))
 	}
 	status := job.Status{Marks: job.AllWaiting(len(plan)), Updated: spec.Created}
 	err := s.Commit(ctx, append(checks,
-		Create(JobPath(id), encode(specJSON{currentJobFormat, spec})),
-		Create(statusPath(id), encode(statusJSON{currentJobFormat, status})))...)
-	if !lostRace(err) {
+		zkclient.Create(JobPath(id), encode(specJSON{currentJobFormat, spec})),
+		zkclient.Create(statusPath(id), encode(statusJSON{currentJobFormat, status})))...)
+	if !zkclient.LostRace(err) {
 		return err
 	}
 	found, err := s.Jobs(ctx, []job.ID{id})
 	if err == nil && (len(found) == 0 || found[0].Spec.PlanName != spec.PlanName) {
-		return &PathError{Path: JobPath(id), Err: ErrExists}
+		return &zkclient.PathError{Path: JobPath(id), Err: zkclient.ErrExists}
 	}
 	return err
 }
@@ -254,14 +240,14 @@ func (s *Session) UpdateJob(ctx context.Context, id job.ID, change func(job.Spec
 		if spec, err = change(spec); err != nil {
 			return err
 		}
-		if err := s.Commit(ctx, Set(JobPath(id), encode(specJSON{currentJobFormat, spec}), node.Version)); !lostRace(err) {
+		if err := s.Commit(ctx, zkclient.Set(JobPath(id), encode(specJSON{currentJobFormat, spec}), node.Version)); !zkclient.LostRace(err) {
 			return err
 		}
 	}
 }
 
 // SaveJobStatus is the write of a job's Status, which only the controller makes.
-func SaveJobStatus(id job.ID, status job.Status) Op {
+func SaveJobStatus(id job.ID, status job.Status) zkclient.Op {
 	status.Updated = time.Now().UTC().Truncate(time.Second)
-	return Set(statusPath(id), encode(statusJSON{currentJobFormat, status}), AnyVersion)
+	return zkclient.Set(statusPath(id), encode(statusJSON{currentJobFormat, status}), zkclient.AnyVersion)
 }

@@ -7,6 +7,15 @@ import (
 	"fmt"
 	"strconv"
 	"time"
+
+	"klamm/daemon/internal/zkclient"
+)
+
+var (
+	// ErrFenced means that another controller has been elected.
+	ErrFenced = errors.New("a newer controller has been elected")
+	// ErrMalformed means that a znode does not hold what Kafka keeps there.
+	ErrMalformed = errors.New("malformed")
 )
 
 // encode writes one of this package's documents, none of which can fail to encode.
@@ -41,3 +50,27 @@ func malformed(what, format string, args ...any) error {
 
 // timestampNow is the time as znodes state it.
 func timestampNow() string { return strconv.FormatInt(time.Now().UnixMilli(), 10) }
+
+// heldAt adds the path to a decoder's error.
+func heldAt(path string, err error) error {
+	if err == nil {
+		return nil
+	}
+	return &zkclient.PathError{Path: path, Err: fmt.Errorf("holds a %w", err)}
+}
+
+type versionJSON struct {
+	Version int `json:"version"`
+}
+
+// decodeVersioned reads one of the formats under /klamm.
+func decodeVersioned(what string, data []byte, version int, document any) error {
+	var header versionJSON
+	if err := decode(what, data, &header); err != nil {
+		return err
+	}
+	if header.Version != version {
+		return malformed(what, "its format is version %d, and this release reads version %d", header.Version, version)
+	}
+	return decode(what, data, document)
+}

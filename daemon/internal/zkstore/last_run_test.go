@@ -3,6 +3,8 @@ package zkstore
 import (
 	"errors"
 	"testing"
+
+	"klamm/daemon/internal/zkclient"
 )
 
 func TestLastRunIsReplacedOnlyOnceItHasBeenChecked(t *testing.T) {
@@ -20,6 +22,6 @@ func TestLastRunIsReplacedOnlyOnceItHasBeenChecked(t *testing.T) {
 	equal(t, replace("C", nil), "A")
 	const path = "/klamm/last-runs/3"
 	sameDocument(t, read(t, s, path).Data, `{"version":1,"run":"C"}`)
-	must(t, s.Commit(ctx, Replace(path, read(t, s, path), []byte("garbage"))))
+	must(t, s.Commit(ctx, zkclient.Replace(path, read(t, s, path), []byte("garbage"))))
 	equal(t, replace("D", nil), "unreadable")
 }

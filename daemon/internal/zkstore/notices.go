@@ -5,6 +5,8 @@ import (
 	"slices"
 	"strings"
 	"time"
+
+	"klamm/daemon/internal/zkclient"
 )
 
 // feed keeps a copy of some znodes current by the sequential notices that their writers post.
@@ -13,9 +15,9 @@ type feed struct {
 	parents []string
 	prefix  string
 	loadAll func(context.Context) error
-	apply   func(ctx context.Context, paths []string, notices []Node) error
+	apply   func(ctx context.Context, paths []string, notices []zkclient.Node) error
 
-	watcher *Watcher
+	watcher *zkclient.Watcher
 	seen    []string // the notices at the last listing, sorted
 }
 
@@ -41,7 +43,7 @@ func (f *feed) follow(ctx context.Context, loaded func()) (err error) {
 func (f *feed) listNotices(ctx context.Context) (paths []string, _ error) {
 	for _, parent := range f.parents {
 		names, err := f.watcher.Children(ctx, parent)
-		if ignore(err, ErrNoNode) != nil {
+		if zkclient.Ignore(err, zkclient.ErrNoNode) != nil {
 			return nil, err
 		}
 		for _, name := range names {
@@ -61,8 +63,8 @@ func (f *feed) keepUp(ctx context.Context) error {
 		select {
 		case <-ctx.Done():
 			return ctx.Err()
-		case <-f.session.ended:
-			return ErrExpired
+		case <-f.session.Expired():
+			return zkclient.ErrExpired
 		case <-f.watcher.Changed():
 			f.watcher.Take()
 			if err := f.catchUp(ctx); err != nil {
@@ -70,7 +72,7 @@ func (f *feed) keepUp(ctx context.Context) error {
 			}
 		case now := <-purge.C:
 			if err := f.purge(ctx, now.Add(-noticeAgeMax)); err != nil {
-				f.session.options.Log.Warn("could not remove old change notices", "error", err)
+				f.session.Log().Warn("could not remove old change notices", "error", err)
 			}
 		}
 	}
@@ -90,7 +92,7 @@ func (f *feed) catchUp(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	if slices.ContainsFunc(notices, func(notice Node) bool { return !notice.Exists }) {
+	if slices.ContainsFunc(notices, func(notice zkclient.Node) bool { return !notice.Exists }) {
 		return f.loadAll(ctx) // one was removed unread, so it could have been about anything
 	}
 	return f.apply(ctx, fresh, notices)
@@ -98,20 +100,20 @@ func (f *feed) catchUp(ctx context.Context) error {
 
 // purge removes the notices that were posted before cutoff.
 func (f *feed) purge(ctx context.Context, cutoff time.Time) error {
-	for paths := range slices.Chunk(f.seen, batchOpsMax) {
+	for paths := range slices.Chunk(f.seen, zkclient.BatchOpsMax) {
 		notices, err := f.session.GetMany(ctx, paths)
 		if err != nil {
 			return err
 		}
-		var deletes []Op
+		var deletes []zkclient.Op
 		for i, notice := range notices {
 			if notice.Exists && notice.CreatedAt.Before(cutoff) {
-				deletes = append(deletes, Delete(paths[i], AnyVersion))
+				deletes = append(deletes, zkclient.Delete(paths[i], zkclient.AnyVersion))
 			}
 		}
 		// Every broker purges. If another is at it too, leave the rest to that one.
 		if err := f.session.Commit(ctx, deletes...); err != nil {
-			return ignore(err, ErrNoNode)
+			return zkclient.Ignore(err, zkclient.ErrNoNode)
 		}
 	}
 	return nil

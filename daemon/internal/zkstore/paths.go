@@ -2,10 +2,7 @@ package zkstore
 
 import (
 	"context"
-	"path"
 	"strconv"
-
-	"github.com/go-zookeeper/zk"
 
 	"klamm/daemon/internal/meta"
 )
@@ -60,40 +57,4 @@ var layout = []string{
 }
 
 // EnsureLayout creates whichever of the permanent znodes are missing.
-func (s *Session) EnsureLayout(ctx context.Context) error { return s.ensure(ctx, layout) }
-
-// ensure creates the empty znodes that are missing. Parents must come first.
-func (s *Session) ensure(ctx context.Context, paths []string) error {
-	for {
-		nodes, err := s.GetMany(ctx, paths)
-		if err != nil {
-			return err
-		}
-		var creates []Op
-		for i, node := range nodes {
-			if !node.Exists {
-				creates = append(creates, Create(paths[i], nil))
-			}
-		}
-		if err := s.Commit(ctx, creates...); !lostRace(err) {
-			return err
-		}
-	}
-}
-
-// createAbsolute creates an empty znode and its ancestors, unless they exist. It pays no heed to the chroot.
-func (s *Session) createAbsolute(ctx context.Context, absolutePath string) error {
-	create := func() error {
-		_, err := persist(ctx, s, absolutePath, func() (string, error) {
-			return s.conn.Create(absolutePath, nil, zk.FlagPersistent, s.aclFor("/"))
-		})
-		return ignore(err, ErrExists)
-	}
-	if err := create(); !isAny(err, ErrNoNode) {
-		return err
-	}
-	if err := s.createAbsolute(ctx, path.Dir(absolutePath)); err != nil {
-		return err
-	}
-	return create()
-}
+func (s *Session) EnsureLayout(ctx context.Context) error { return s.Ensure(ctx, layout...) }

@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"klamm/daemon/internal/meta"
+	"klamm/daemon/internal/zkclient"
 )
 
 const (
@@ -22,14 +23,14 @@ type releaseJSON struct {
 func (s *Session) PublishRelease(ctx context.Context, id meta.BrokerID, release string) error {
 	path, data := fmt.Sprint(releasesPath, "/", id), encode(releaseJSON{versionJSON{releaseFormat}, release})
 	for {
-		node, err := s.lookUp(ctx, path)
+		node, err := s.LookUp(ctx, path)
 		if err != nil || slices.Equal(node.Data, data) {
 			return err
 		}
-		if err := s.ensure(ctx, []string{klammPath, releasesPath}); err != nil {
+		if err := s.Ensure(ctx, klammPath, releasesPath); err != nil {
 			return err
 		}
-		if err := s.Commit(ctx, Replace(path, node, data)); !lostRace(err) {
+		if err := s.Commit(ctx, zkclient.Replace(path, node, data)); !zkclient.LostRace(err) {
 			return err
 		}
 	}
@@ -38,19 +39,19 @@ func (s *Session) PublishRelease(ctx context.Context, id meta.BrokerID, release 
 // Releases reads what the live brokers have published, or if none of them has, what any broker ever did.
 // A broker that has left for good thus does not hold a running cluster to its release.
 func (s *Session) Releases(ctx context.Context) ([]string, error) {
-	names, nodes, err := s.readFolder(ctx, releasesPath)
+	names, nodes, err := s.ReadFolder(ctx, releasesPath)
 	if err != nil || len(names) == 0 {
 		return nil, err
 	}
 	liveNames, err := s.Children(ctx, BrokersPath)
-	if ignore(err, ErrNoNode) != nil {
+	if zkclient.Ignore(err, zkclient.ErrNoNode) != nil {
 		return nil, err
 	}
 	var live, all []string
 	for i, node := range nodes {
 		var document releaseJSON
 		if err := decodeVersioned("broker's release", node.Data, releaseFormat, &document); err != nil {
-			s.options.Log.Warn("ignoring a broker's release", "znode", releasesPath+"/"+names[i], "error", err)
+			s.Log().Warn("ignoring a broker's release", "znode", releasesPath+"/"+names[i], "error", err)
 			continue
 		}
 		if all = append(all, document.Release); slices.Contains(liveNames, names[i]) {

@@ -87,18 +87,3 @@ func DecodePartitionList(data []byte) ([]meta.PartitionID, error) {
 	slices.SortFunc(partitions, meta.PartitionID.Compare)
 	return slices.Compact(partitions), nil
 }
-
-// DecodeLogDirEvent reads a child of LogDirEventsPath: the broker that has lost a log directory.
-func DecodeLogDirEvent(data []byte) (meta.BrokerID, error) {
-	const what = "log directory event"
-	var document struct {
-		Broker *meta.BrokerID `json:"broker"`
-	}
-	if err := decode(what, data, &document); err != nil {
-		return meta.NoBroker, err
-	}
-	if document.Broker == nil {
-		return meta.NoBroker, malformed(what, `it has no "broker"`)
-	}
-	return *document.Broker, nil
-}

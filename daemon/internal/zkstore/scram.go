@@ -9,6 +9,8 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+
+	"klamm/daemon/internal/zkclient"
 )
 
 const (
@@ -28,7 +30,7 @@ func UserEntity(user string) Entity {
 func (s *Session) Users(ctx context.Context) ([]string, error) {
 	names, err := s.Children(ctx, Entity(usersEntity).Path())
 	if err != nil {
-		return nil, ignore(err, ErrNoNode)
+		return nil, zkclient.Ignore(err, zkclient.ErrNoNode)
 	}
 	var users []string
 	for _, name := range names {

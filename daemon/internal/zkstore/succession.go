@@ -9,6 +9,7 @@ import (
 	"strconv"
 
 	"klamm/daemon/internal/meta"
+	"klamm/daemon/internal/zkclient"
 )
 
 // What keeps a broker that lost records from being trusted, and lets a dead one be noticed early.
@@ -56,16 +57,16 @@ func markPath(session int64) string { return fmt.Sprintf("%s/%x", marksPath, uin
 
 // Mark says that this session is a Klamm broker's. It precedes Register, so that whoever sees the one sees the other.
 func (s *Session) Mark(ctx context.Context, mark Mark) error {
-	if err := s.ensure(ctx, []string{klammPath, marksPath}); err != nil {
+	if err := s.Ensure(ctx, klammPath, marksPath); err != nil {
 		return err
 	}
-	return ignore(s.Commit(ctx, createEphemeral(markPath(s.id), encode(markJSON{versionJSON{safetyFormat}, mark}))), ErrExists)
+	return zkclient.Ignore(s.Commit(ctx, zkclient.CreateEphemeral(markPath(s.ID()), encode(markJSON{versionJSON{safetyFormat}, mark}))), zkclient.ErrExists)
 }
 
 // MarkOf reads the mark of the session that holds an ephemeral znode; a Kafka broker's is the zero Mark.
 // It returns ErrNoNode if that znode has gone, since its mark would then be missing too.
-func (s *Session) MarkOf(ctx context.Context, path string, held Node) (Mark, error) {
-	node, err := s.lookUp(ctx, markPath(held.Owner))
+func (s *Session) MarkOf(ctx context.Context, path string, held zkclient.Node) (Mark, error) {
+	node, err := s.LookUp(ctx, markPath(held.Owner))
 	if err != nil {
 		return Mark{}, err
 	}
@@ -75,7 +76,7 @@ func (s *Session) MarkOf(ctx context.Context, path string, held Node) (Mark, err
 		return document.Mark, err
 	}
 	if node, err = s.Get(ctx, path); err == nil && node.Created != held.Created {
-		err = &PathError{Path: path, Err: ErrNoNode}
+		err = &zkclient.PathError{Path: path, Err: zkclient.ErrNoNode}
 	}
 	return Mark{}, err
 }
@@ -90,15 +91,15 @@ func EncodeIncarnation(incarnation string) []byte {
 
 // Incarnations reads every IncarnationPath. An unreadable one matches no incarnation, which errs towards doubt.
 func (s *Session) Incarnations(ctx context.Context) (map[meta.BrokerID]string, error) {
-	if err := s.ensure(ctx, []string{klammPath, incarnationsPath, successionsPath}); err != nil {
+	if err := s.Ensure(ctx, klammPath, incarnationsPath, successionsPath); err != nil {
 		return nil, err
 	}
-	names, nodes, err := s.readFolder(ctx, incarnationsPath)
+	names, nodes, err := s.ReadFolder(ctx, incarnationsPath)
 	incarnations := map[meta.BrokerID]string{}
 	for i, node := range nodes {
 		var document incarnationJSON
 		if err := decodeSafety("incarnation", node.Data, &document); err != nil {
-			s.options.Log.Warn("treating a broker as if it had crashed", "broker", names[i], "error", err)
+			s.Log().Warn("treating a broker as if it had crashed", "broker", names[i], "error", err)
 			document.Incarnation = "unreadable"
 		}
 		if id, err := strconv.ParseInt(names[i], 10, 32); err == nil {
@@ -106,14 +107,6 @@ func (s *Session) Incarnations(ctx context.Context) (map[meta.BrokerID]string, e
 		}
 	}
 	return incarnations, err
-}
-
-func (s *Session) readFolder(ctx context.Context, path string) (names []string, nodes []Node, err error) {
-	if names, err = s.Children(ctx, path); err != nil {
-		return nil, nil, ignore(err, ErrNoNode)
-	}
-	nodes, err = s.GetMany(ctx, pathsOf(names, func(name string) string { return path + "/" + name }))
-	return names, nodes, err
 }
 
 // SuccessionsPath is the parent of a topic's SuccessionPaths.
@@ -156,12 +149,12 @@ func SuccessionIDs(saved map[string][]byte) map[string][]meta.TopicID {
 func (s *Session) Successions(ctx context.Context) (map[string][]byte, error) {
 	topics, err := s.Children(ctx, successionsPath)
 	if err != nil {
-		return nil, ignore(err, ErrNoNode)
+		return nil, zkclient.Ignore(err, zkclient.ErrNoNode)
 	}
 	found := map[string][]byte{}
 	for _, topic := range topics {
 		folder := successionsPath + "/" + topic
-		names, nodes, err := s.readFolder(ctx, folder)
+		names, nodes, err := s.ReadFolder(ctx, folder)
 		if err != nil {
 			return nil, err
 		}

@@ -1,8 +1,6 @@
 package zkstore
 
 import (
-	"context"
-
 	"klamm/daemon/internal/job"
 	"klamm/daemon/internal/meta"
 )
@@ -64,13 +62,4 @@ func DecodeReceipt(data []byte) (Receipt, error) {
 	}
 	receipt.Topic, receipt.TopicID = document.Topic, id
 	return receipt, nil
-}
-
-// LoadThrottles reads into live the overrides of the topics and of this broker, without waiting
-// for their notices.
-func (s *Session) LoadThrottles(ctx context.Context, live Overrides, self meta.BrokerID, topics []string) error {
-	if err := s.Sync(ctx); err != nil {
-		return err
-	}
-	return s.loadConfigs(ctx, live, append(topicEntities(topics), BrokerEntity(self)))
 }

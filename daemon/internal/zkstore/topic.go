@@ -9,6 +9,7 @@ import (
 	"strconv"
 
 	"klamm/daemon/internal/meta"
+	"klamm/daemon/internal/zkclient"
 )
 
 // Topic is a topic's znode.
@@ -83,7 +84,7 @@ func EncodeTopic(topic Topic) []byte {
 }
 
 // DecodeTopic reads a TopicPath of any version.
-func DecodeTopic(node Node) (Topic, error) {
+func DecodeTopic(node zkclient.Node) (Topic, error) {
 	const what = "topic assignment"
 	var document topicJSON
 	if err := decode(what, node.Data, &document); err != nil {
@@ -144,7 +145,7 @@ func EncodeState(state meta.Leadership) []byte {
 }
 
 // DecodeState reads a StatePath.
-func DecodeState(node Node) (meta.Leadership, error) {
+func DecodeState(node zkclient.Node) (meta.Leadership, error) {
 	const what = "partition state"
 	var document stateJSON
 	if err := decode(what, node.Data, &document); err != nil {
@@ -186,9 +187,9 @@ func (s *Session) States(ctx context.Context, partitions []meta.PartitionID) (
 }
 
 func decodeMany[K comparable, V any](ctx context.Context, s *Session, keys []K, path func(K) string,
-	decode func(Node) (V, error),
+	decode func(zkclient.Node) (V, error),
 ) (map[K]V, map[K]error, error) {
-	paths := pathsOf(keys, path)
+	paths := zkclient.Paths(keys, path)
 	nodes, err := s.GetMany(ctx, paths)
 	if err != nil {
 		return nil, nil, err
@@ -205,12 +206,4 @@ func decodeMany[K comparable, V any](ctx context.Context, s *Session, keys []K, 
 		}
 	}
 	return values, unreadable, nil
-}
-
-// heldAt adds the path to a decoder's error.
-func heldAt(path string, err error) error {
-	if err == nil {
-		return nil
-	}
-	return &PathError{Path: path, Err: fmt.Errorf("holds a %w", err)}
 }

@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"klamm/daemon/internal/auth"
+	"klamm/daemon/internal/zkclient"
 )
 
 // FollowUsers loads the SCRAM credentials into users, calls loaded, and then
@@ -20,7 +21,7 @@ func (s *Session) FollowUsers(ctx context.Context, users *auth.Users, loaded fun
 		}
 		return s.loadUsers(ctx, users, append(names, users.Names()...))
 	}
-	changes.apply = func(ctx context.Context, _ []string, notices []Node) error {
+	changes.apply = func(ctx context.Context, _ []string, notices []zkclient.Node) error {
 		var names []string
 		for _, notice := range notices {
 			entity, _ := decodeConfigNotice(notice.Data) // FollowConfigs reports the malformed ones
@@ -39,7 +40,7 @@ func (s *Session) loadUsers(ctx context.Context, users *auth.Users, names []stri
 	names = slices.DeleteFunc(names, func(name string) bool { return name == "." || name == ".." }) // no znode can have these
 	slices.Sort(names)
 	names = slices.Compact(names)
-	nodes, err := s.GetMany(ctx, pathsOf(names, func(name string) string { return UserEntity(name).Path() }))
+	nodes, err := s.GetMany(ctx, zkclient.Paths(names, func(name string) string { return UserEntity(name).Path() }))
 	if err != nil {
 		return err
 	}
@@ -56,7 +57,7 @@ func (s *Session) loadUsers(ctx context.Context, users *auth.Users, names []stri
 			}
 		}
 		if malformed {
-			s.options.Log.Warn("ignoring a malformed SCRAM credential; set the user's password again", "user", name)
+			s.Log().Warn("ignoring a malformed SCRAM credential; set the user's password again", "user", name)
 		}
 		users.Set(name, credentials)
 	}

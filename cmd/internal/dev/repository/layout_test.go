@@ -46,6 +46,7 @@ var layers = []string{
 	"daemon/internal/replica",
 	"daemon/internal/metaops",
 	"daemon/internal/zkstore",
+	"daemon/internal/zkclient",
 	"daemon/internal/sandboxzk",
 	"daemon/internal/storage",
 	"daemon/internal/wire",
@@ -100,8 +101,8 @@ func TestImportsPointDown(t *testing.T) {
 			switch {
 			case isOwn && slices.Index(layers, own) <= layer:
 				t.Errorf("%s imports %s, which is not below it in layers", name, own)
-			case strings.HasPrefix(imported, "github.com/go-zookeeper/") && importer != "daemon/internal/zkstore" && importer != "cmd/internal/dev/bench" && importer != "cmd/internal/dev/chaos":
-				t.Errorf("%s imports %s; only zkstore guards against that library's pitfalls", name, imported)
+			case strings.HasPrefix(imported, "github.com/go-zookeeper/") && importer != "daemon/internal/zkclient" && !strings.HasPrefix(importer, "cmd/internal/dev/"):
+				t.Errorf("%s imports %s; only zkclient guards against that library's pitfalls", name, imported)
 			case imported == "C":
 				t.Errorf("%s uses cgo, so the binary would not be static", name)
 			}

@@ -1,4 +1,4 @@
-package zkstore
+package zkclient
 
 import (
 	"context"
@@ -71,7 +71,7 @@ func (b *bulkRead) help(ctx context.Context) error {
 func (b *bulkRead) readFromBack(ctx context.Context, side *Session) error {
 	for i := len(b.paths) - int(b.taken.Add(1)); i >= 0; i = len(b.paths) - int(b.taken.Add(1)) {
 		node, err := attempt(ctx, side, func() (Node, error) { return b.session.nodeOf(side.conn.Get(b.session.absolute(b.paths[i]))) })
-		if err := ignore(errorAt(b.paths[i], err), ErrNoNode); err != nil {
+		if err := Ignore(errorAt(b.paths[i], err), ErrNoNode); err != nil {
 			return err
 		}
 		b.nodes[i].Store(&node)

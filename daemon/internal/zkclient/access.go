@@ -1,4 +1,4 @@
-package zkstore
+package zkclient
 
 import (
 	"context"
@@ -10,21 +10,25 @@ import (
 	"github.com/go-zookeeper/zk"
 )
 
-// Kafka's ZooKeeper ACLs under zookeeper.set.acl.
+// Protection says which znodes are exceptions under zookeeper.set.acl. The others can be read by anyone, and written only by their creator.
+type Protection struct {
+	OpenRoots, PrivateRoots []string
+	// Sample is a znode whose ACL shows whether the cluster protects its znodes. See Options.ProtectAsFound.
+	Sample string
+}
+
 var (
 	privateACL   = zk.AuthACL(zk.PermAll)
 	protectedACL = slices.Concat(privateACL, zk.WorldACL(zk.PermRead))
-	// privateRoots hold credentials.
-	privateRoots = []string{"/config/users", "/config/brokers"}
 )
 
 // aclFor is the ZooKeeper ACL of a new znode.
 func (s *Session) aclFor(path string) []zk.ACL {
 	isUnder := func(root string) bool { return strings.HasPrefix(path+"/", root+"/") }
 	switch {
-	case !s.protects || isUnder("/consumers"):
+	case !s.protects || slices.ContainsFunc(s.options.Protection.OpenRoots, isUnder):
 		return openACL
-	case slices.ContainsFunc(privateRoots, isUnder):
+	case slices.ContainsFunc(s.options.Protection.PrivateRoots, isUnder):
 		return privateACL
 	}
 	return protectedACL
@@ -42,7 +46,7 @@ func (s *Session) identify(ctx context.Context) error {
 		_, err := attempt(ctx, s, func() (struct{}, error) { return struct{}{}, s.conn.AddAuth("digest", digest) })
 		if err == nil {
 			return nil
-		} else if !errors.Is(err, errConnectionLost) {
+		} else if !errors.Is(err, ErrConnectionLost) {
 			return fmt.Errorf("ZooKeeper at %s did not take zookeeper.digest.username: %w", s.options.Connect, err)
 		}
 	}
@@ -55,10 +59,10 @@ func (s *Session) imitateBrokers(ctx context.Context) error {
 	}
 	ctx, cancel := context.WithTimeout(ctx, s.options.ConnectTimeout)
 	defer cancel()
-	acl, err := persist(ctx, s, TopicsPath, func() ([]zk.ACL, error) {
-		acl, _, err := s.conn.GetACL(s.absolute(TopicsPath))
+	acl, err := persist(ctx, s, s.options.Protection.Sample, func() ([]zk.ACL, error) {
+		acl, _, err := s.conn.GetACL(s.absolute(s.options.Protection.Sample))
 		return acl, err
 	})
 	s.protects = err == nil && !slices.Contains(acl, openACL[0])
-	return ignore(err, ErrNoNode)
+	return Ignore(err, ErrNoNode)
 }

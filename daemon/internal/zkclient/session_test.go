@@ -1,4 +1,4 @@
-package zkstore
+package zkclient
 
 import (
 	"bytes"
@@ -118,22 +118,19 @@ func TestSessionEndsWhenTheServerWasWiped(t *testing.T) {
 	for range 50 { // leaves the wiped server far behind
 		must(t, session.Commit(ctx, CreateSequential("/n", nil)))
 	}
-	_, err := session.CreateClusterID(ctx)
-	must(t, err)
+	must(t, session.Ensure(ctx, "/cluster"))
 
 	proxy.upstream.Store(new(startServer(t).Address()))
 	server.DropConnections()
-	_, err = session.Get(ctx, "/")
+	_, err := session.Get(ctx, "/")
 	wantError(t, err, ErrExpired)
-	id, err := connect(t, proxy.address).ClusterID(ctx)
-	must(t, err)
-	equal(t, id, "")
+	equal(t, read(t, connect(t, proxy.address), "/cluster").Exists, false)
 }
 
 func TestCloseRemovesEphemerals(t *testing.T) {
 	address := startServer(t).Address()
 	session, observer := connect(t, address), connect(t, address)
-	must(t, session.Commit(testContext(t), createEphemeral("/mine", nil)))
+	must(t, session.Commit(testContext(t), CreateEphemeral("/mine", nil)))
 	session.Close()
 	equal(t, read(t, observer, "/mine").Exists, false)
 }

@@ -1,4 +1,4 @@
-package zkstore
+package zkclient
 
 import (
 	"context"

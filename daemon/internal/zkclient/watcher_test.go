@@ -1,4 +1,4 @@
-package zkstore
+package zkclient
 
 import (
 	"fmt"
@@ -31,9 +31,9 @@ func TestWatcherFollowsAZnodeThroughItsLife(t *testing.T) {
 		{Create("/n", nil), true, true},
 	} {
 		_, err := data.Get(ctx, "/n")
-		must(t, ignore(err, ErrNoNode))
+		must(t, Ignore(err, ErrNoNode))
 		_, err = list.Children(ctx, "/n")
-		must(t, ignore(err, ErrNoNode))
+		must(t, Ignore(err, ErrNoNode))
 		must(t, session.Commit(ctx, step.op))
 		must(t, session.Sync(ctx))
 		equal(t, slices.Equal(data.Take(), []string{"/n"}), step.data)

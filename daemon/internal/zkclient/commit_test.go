@@ -1,11 +1,8 @@
-package zkstore
+package zkclient
 
 import (
 	"errors"
-	"fmt"
 	"testing"
-
-	"klamm/daemon/internal/meta"
 )
 
 func TestFailedCommitNamesTheCulpritAndAppliesNothing(t *testing.T) {
@@ -49,8 +46,8 @@ func TestLostAnswerIsResolved(t *testing.T) {
 		"delete arrived":                   {op: Delete(path, 0), deliver: true},
 		"delete lost":                      {op: Delete(path, 0)},
 		"delete arrived, successor spared": {op: Delete(path, 0), deliver: true, rival: []Op{Create(path, theirs)}, want: ErrOutcomeUnknown, holds: theirs},
-		"ephemeral arrived":                {op: createEphemeral(path+"/child", ours), deliver: true, holds: ours},
-		"ephemeral lost to a twin":         {op: createEphemeral(path+"/child", ours), rival: []Op{createEphemeral(path+"/child", ours)}, want: ErrExists, holds: ours},
+		"ephemeral arrived":                {op: CreateEphemeral(path+"/child", ours), deliver: true, holds: ours},
+		"ephemeral lost to a twin":         {op: CreateEphemeral(path+"/child", ours), rival: []Op{CreateEphemeral(path+"/child", ours)}, want: ErrExists, holds: ours},
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
@@ -72,48 +69,8 @@ func TestLostAnswerIsResolved(t *testing.T) {
 	}
 }
 
-func TestClaimSurvivesALostAnswer(t *testing.T) {
-	for _, deliver := range []bool{true, false} {
-		ctx, server := testContext(t), startServer(t)
-		proxy := startProxy(t, server)
-		session := connect(t, proxy.address)
-		proxy.trap.Store(&trap{marker: "brokerid", deliver: deliver})
-		fence, err := session.ClaimController(ctx, 4)
-		must(t, err)
-		equal(t, proxy.trap.Load(), nil)
-		equal(t, fence.Epoch, 1)
-		equal(t, string(read(t, session, ControllerEpochPath).Data), "1")
-		must(t, session.CommitFenced(ctx, fence, []Op{Create("/written", nil)}))
-	}
-}
-
-func TestDeposedControllerCannotWrite(t *testing.T) {
-	ctx, address := testContext(t), startServer(t).Address()
-	first, second := connect(t, address), connect(t, address)
-	old, err := first.ClaimController(ctx, 1)
-	must(t, err)
-	_, err = second.ClaimController(ctx, 2)
-	wantError(t, err, ErrExists)
-
-	// The first controller's session lives on, and it has heard of nothing.
-	must(t, second.Commit(ctx, Delete(ControllerPath, AnyVersion)))
-	current, err := second.ClaimController(ctx, 2)
-	must(t, err)
-	equal(t, current.Epoch, old.Epoch+1)
-	wantError(t, first.CommitFenced(ctx, old, []Op{Create("/stale", nil)}), ErrFenced)
-	_, err = first.AllocateProducerIDs(ctx, old, 1)
-	wantError(t, err, ErrFenced)
-
-	must(t, first.ReleaseController(ctx, old))
-	holder, err := first.Controller(ctx)
-	must(t, err)
-	equal(t, holder, 2)
-	must(t, second.ReleaseController(ctx, current))
-	equal(t, read(t, first, ControllerPath).Exists, false)
-}
-
 func TestBatchesKeepGroupsWholeAndWithinLimits(t *testing.T) {
-	session, guard := &Session{}, Check(ControllerEpochPath, 0)
+	session, guard := &Session{}, Check("/epoch", 0)
 	for _, dataBytes := range []int{0, 10_000} {
 		var groups [][]Op
 		for range 700 {
@@ -123,45 +80,13 @@ func TestBatchesKeepGroupsWholeAndWithinLimits(t *testing.T) {
 		for _, batch := range session.batch(guard, groups) {
 			equal(t, batch[0], guard)
 			equal(t, (len(batch)-1)%3, 0)
-			if len(batch) > batchOpsMax || session.SizeBytes(batch) > batchBytesMax {
+			if len(batch) > BatchOpsMax || session.SizeBytes(batch) > batchBytesMax {
 				t.Fatalf("a batch has %d operations and %d bytes", len(batch), session.SizeBytes(batch))
 			}
 			total += len(batch) - 1
 		}
 		equal(t, total, 2100)
 	}
-}
-
-// partitionGroups creates a topic's znodes as a controller does.
-func partitionGroups(topic string, count int) (partitions []meta.PartitionID, groups [][]Op) {
-	groups = [][]Op{{Create(TopicPath(topic), nil), Create(PartitionsPath(topic), nil)}}
-	for index := range int32(count) {
-		p := meta.PartitionID{Topic: topic, Index: index}
-		state := EncodeState(meta.Leadership{Leader: meta.BrokerID(index), ISR: []meta.BrokerID{1, 2, 3}})
-		partitions, groups = append(partitions, p), append(groups, []Op{Create(PartitionPath(p), nil), Create(StatePath(p), state)})
-	}
-	return partitions, groups
-}
-
-func TestBulkWriteReadAndDelete(t *testing.T) {
-	ctx, session := newCluster(t)
-	fence, err := session.ClaimController(ctx, 0)
-	must(t, err)
-	partitions, groups := partitionGroups("wide", 600)
-	must(t, session.CommitFenced(ctx, fence, groups...))
-	must(t, session.Commit(ctx, Set(StatePath(partitions[7]), []byte("junk"), 0), Create(DeleteTopicPath("wide"), nil)))
-
-	states, unreadable, err := session.States(ctx, append(partitions, meta.PartitionID{Topic: "absent"}))
-	must(t, err)
-	wantError(t, unreadable[partitions[7]], ErrMalformed)
-	equal(t, len(states), 599)
-	for p, state := range states {
-		equal(t, int32(state.Leader), p.Index)
-	}
-
-	must(t, session.DeleteTree(ctx, fence, TopicPath("wide"), Delete(DeleteTopicPath("wide"), AnyVersion)))
-	equal(t, read(t, session, TopicPath("wide")).Exists || read(t, session, DeleteTopicPath("wide")).Exists, false)
-	must(t, session.DeleteTree(ctx, fence, TopicPath("wide")))
 }
 
 func TestCreationZxidTellsARecreatedZnode(t *testing.T) {
@@ -171,16 +96,4 @@ func TestCreationZxidTellsARecreatedZnode(t *testing.T) {
 	must(t, session.Commit(ctx, Delete("/again", 0), Create("/again", nil)))
 	must(t, session.Commit(ctx, Check("/again", before.Version)))
 	equal(t, read(t, session, "/again").Created > before.Created, true)
-}
-
-func BenchmarkWriteAndRead30000States(b *testing.B) {
-	ctx, session := newCluster(b)
-	fence, err := session.ClaimController(ctx, 0)
-	must(b, err)
-	for round := 0; b.Loop(); round++ {
-		partitions, groups := partitionGroups(fmt.Sprint("topic", round), 30_000)
-		must(b, session.CommitFenced(ctx, fence, groups...))
-		_, _, err := session.States(ctx, partitions)
-		must(b, err)
-	}
 }

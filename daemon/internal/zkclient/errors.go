@@ -1,8 +1,9 @@
-package zkstore
+package zkclient
 
 import (
 	"errors"
 	"net"
+	"slices"
 
 	"github.com/go-zookeeper/zk"
 )
@@ -25,13 +26,6 @@ var (
 	errDenied         = errors.New("is protected by a ZooKeeper ACL that shuts this client out")
 )
 
-var (
-	// ErrFenced means that another controller has been elected.
-	ErrFenced = errors.New("a newer controller has been elected")
-	// ErrMalformed means that a znode does not hold what Kafka keeps there.
-	ErrMalformed = errors.New("malformed")
-)
-
 // PathError is a failure at one znode. Path leaves out the chroot.
 type PathError struct {
 	Path string
@@ -41,8 +35,8 @@ type PathError struct {
 func (e *PathError) Error() string { return "znode " + e.Path + " " + e.Err.Error() }
 func (e *PathError) Unwrap() error { return e.Err }
 
-// errConnectionLost means that a request got no answer. It never leaves this package.
-var errConnectionLost = errors.New("the connection to ZooKeeper was lost")
+// ErrConnectionLost means that a request got no answer. Only CommitOnce returns it.
+var ErrConnectionLost = errors.New("the connection to ZooKeeper was lost")
 
 var translations = map[error]error{
 	zk.ErrNoNode:      ErrNoNode,
@@ -76,4 +70,27 @@ func isConnectionLoss(err error) bool {
 	_, socketFailed := errors.AsType[*net.OpError](err)
 	return socketFailed || errors.Is(err, zk.ErrConnectionClosed) || errors.Is(err, zk.ErrNoServer) ||
 		errors.Is(err, zk.ErrClosing) || errors.Is(err, zk.ErrSessionMoved)
+}
+
+// Ignore drops err if it is one of the expected ones.
+func Ignore(err error, expected ...error) error {
+	if IsAny(err, expected...) {
+		return nil
+	}
+	return err
+}
+
+func IsAny(err error, targets ...error) bool {
+	return slices.ContainsFunc(targets, func(target error) bool { return errors.Is(err, target) })
+}
+
+// LostRace reports whether a Replace should be tried again on a fresh read.
+func LostRace(err error) bool { return IsAny(err, ErrBadVersion, ErrExists, ErrOutcomeUnknown) }
+
+// FailedPath is the znode that an error is about, or empty.
+func FailedPath(err error) string {
+	if failed, ok := errors.AsType[*PathError](err); ok {
+		return failed.Path
+	}
+	return ""
 }

@@ -1,4 +1,4 @@
-package zkstore
+package zkclient
 
 import (
 	"context"
@@ -61,6 +61,20 @@ func (s *Session) GetMany(ctx context.Context, paths []string) ([]Node, error) {
 	return readMany(ctx, paths, s.Get)
 }
 
+// ChildrenOfMany is Children for many znodes, concurrently. One that is absent has none.
+func (s *Session) ChildrenOfMany(ctx context.Context, paths []string) ([][]string, error) {
+	return readMany(ctx, paths, s.Children)
+}
+
+// ReadFolder lists a znode's children and reads each. One that is absent has none.
+func (s *Session) ReadFolder(ctx context.Context, path string) (names []string, nodes []Node, err error) {
+	if names, err = s.Children(ctx, path); err != nil {
+		return nil, nil, Ignore(err, ErrNoNode)
+	}
+	nodes, err = s.GetMany(ctx, Paths(names, func(name string) string { return path + "/" + name }))
+	return names, nodes, err
+}
+
 // Sync makes later reads see every write that ZooKeeper has confirmed to anyone.
 // Without it, one server of an ensemble may answer from a little behind.
 func (s *Session) Sync(ctx context.Context) error {
@@ -93,25 +107,14 @@ func readEach[T any](ctx context.Context, count int, read func(context.Context, 
 	return results, nil
 }
 
-// lookUp is Get for a znode that may be absent.
-func (s *Session) lookUp(ctx context.Context, path string) (Node, error) {
+// LookUp is Get for a znode that may be absent.
+func (s *Session) LookUp(ctx context.Context, path string) (Node, error) {
 	node, err := s.Get(ctx, path)
-	return node, ignore(err, ErrNoNode)
+	return node, Ignore(err, ErrNoNode)
 }
 
-// ignore drops err if it is one of the expected ones.
-func ignore(err error, expected ...error) error {
-	if isAny(err, expected...) {
-		return nil
-	}
-	return err
-}
-
-func isAny(err error, targets ...error) bool {
-	return slices.ContainsFunc(targets, func(target error) bool { return errors.Is(err, target) })
-}
-
-func pathsOf[T any](keys []T, path func(T) string) []string {
+// Paths gives the path of each key.
+func Paths[T any](keys []T, path func(T) string) []string {
 	paths := make([]string, len(keys))
 	for i, key := range keys {
 		paths[i] = path(key)

@@ -1,4 +1,4 @@
-package zkstore
+package zkclient
 
 import (
 	"bytes"
@@ -49,7 +49,8 @@ func CreateSequential(prefix string, data []byte) Op {
 	return Op{kind: opCreate, path: prefix, data: data, flags: zk.FlagSequence}
 }
 
-func createEphemeral(path string, data []byte) Op {
+// CreateEphemeral makes a znode that goes with the session.
+func CreateEphemeral(path string, data []byte) Op {
 	return Op{kind: opCreate, path: path, data: data, flags: zk.FlagEphemeral}
 }
 
@@ -107,7 +108,7 @@ func (s *Session) Commit(ctx context.Context, ops ...Op) error {
 	}
 	newestRead := s.newestRead.Load()
 	for {
-		if err := s.multi(ctx, ops); !errors.Is(err, errConnectionLost) {
+		if err := s.CommitOnce(ctx, ops); !errors.Is(err, ErrConnectionLost) {
 			return err
 		}
 		if applied, err := s.wasApplied(ctx, ops, newestRead); applied || err != nil {
@@ -124,13 +125,14 @@ func (s *Session) checkSize(ops []Op) error {
 	return &PathError{Path: largest.path, Err: ErrTooLarge}
 }
 
-func (s *Session) multi(ctx context.Context, ops []Op) error {
+// CommitOnce is Commit without the reading back: if the answer is lost, it returns ErrConnectionLost.
+func (s *Session) CommitOnce(ctx context.Context, ops []Op) error {
 	requests := make([]any, len(ops))
 	for i, op := range ops {
 		requests[i] = s.request(op)
 	}
 	answers, err := attempt(ctx, s, func() ([]zk.MultiResponse, error) { return s.conn.Multi(requests...) })
-	if err == nil || errors.Is(err, errConnectionLost) {
+	if err == nil || errors.Is(err, ErrConnectionLost) {
 		return err
 	}
 	// Operations before the one at fault report success, and those after it a meaningless error.
@@ -140,27 +142,27 @@ func (s *Session) multi(ctx context.Context, ops []Op) error {
 
 // wasApplied finds out what became of a commit whose answer was lost.
 func (s *Session) wasApplied(ctx context.Context, ops []Op, newestRead int64) (bool, error) {
-	witnesses := map[string]Op{} // the last write to each path
+	lastWrites := map[string]Op{} // by path
 	for _, op := range ops {
 		switch {
 		case op.kind == opCheck || op.flags == zk.FlagSequence:
 		case op.kind == opSet && op.version == AnyVersion:
-			delete(witnesses, op.path) // it leaves no telling trace, and does no harm if repeated
+			delete(lastWrites, op.path) // it leaves no telling trace, and does no harm if repeated
 		default:
-			witnesses[op.path] = op
+			lastWrites[op.path] = op
 		}
 	}
 	if err := s.Sync(ctx); err != nil {
 		return false, err
 	}
-	paths := slices.Sorted(maps.Keys(witnesses))
+	paths := slices.Sorted(maps.Keys(lastWrites))
 	nodes, err := s.GetMany(ctx, paths)
 	if err != nil {
 		return false, err
 	}
 	var doubt error
 	for i, path := range paths {
-		switch witnesses[path].evidence(nodes[i], s.id, newestRead) {
+		switch lastWrites[path].evidence(nodes[i], s.id, newestRead) {
 		case notApplied:
 			return false, nil
 		case overwritten:
