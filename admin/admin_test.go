@@ -1,12 +1,10 @@
 package admin
 
 import (
-	"fmt"
 	"slices"
 	"strings"
 	"testing"
 
-	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"klamm/daemon/client"
@@ -34,22 +32,6 @@ func TestTopicIsANameFirst(t *testing.T) {
 	}
 	if _, err := (Selection{Topic: "*"}).matcher(); err == nil {
 		t.Error("a shell's * was taken for a pattern")
-	}
-}
-
-func TestStripeIsEvenAndVariesFollowers(t *testing.T) {
-	assignment, err := stripe([]int32{3, 5, 8, 9}, 12, 2)
-	pairs, load := map[string]bool{}, map[int32]int{}
-	for _, replicas := range assignment {
-		pairs[fmt.Sprint(replicas)] = replicas[0] != replicas[1]
-		load[replicas[0]] += 100
-		load[replicas[1]]++
-	}
-	if err != nil || len(pairs) != 12 || strings.Contains(fmt.Sprint(pairs), "false") || fmt.Sprint(load) != "map[3:303 5:303 8:303 9:303]" {
-		t.Errorf("got %v, %v", assignment, err)
-	}
-	if _, err := stripe([]int32{1, 2}, 1, 3); err == nil || !strings.Contains(err.Error(), "3 larger than available brokers: 2") {
-		t.Errorf("got %v", err)
 	}
 }
 
@@ -86,21 +68,6 @@ func TestDescribeFilters(t *testing.T) {
 		}
 		if !slices.Equal(got, want) {
 			t.Errorf("%+v shows %v, want %v", options, got, want)
-		}
-	}
-}
-
-func TestElectionForecast(t *testing.T) {
-	for unclean, wants := range map[bool][]string{
-		false: {"not_needed 0", "failed 1 preferred replica 7 is down", "failed -1 preferred replica 7 is down", "failed 1 preferred replica 0 is not in sync", "elected 2", "failed -1 all of"},
-		true:  {"not_needed 0", "not_needed 1", "elected 2", "not_needed 1", "not_needed 1", "failed -1 all of"},
-	} {
-		for i, placement := range troubled.Topics[0].Partitions {
-			e := ElectOptions{Unclean: unclean}.forecast(client.Partition{}, placement, troubled)
-			got := fmt.Sprintf("%s %d %s", e.Outcome, e.Leader, e.Reason)
-			if !strings.HasPrefix(got, wants[i]) || kerr.IsRetriable(e.cause) != (e.Outcome == Failed) {
-				t.Errorf("unclean %t, partition %d: got %q, want %q", unclean, i, got, wants[i])
-			}
 		}
 	}
 }

@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"maps"
-	"math/rand/v2"
 	"slices"
 	"strconv"
 
@@ -13,6 +12,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"klamm/daemon/client"
+	"klamm/daemon/planner"
 )
 
 // CreateOptions describe a new topic.
@@ -45,7 +45,7 @@ func CreateTopic(ctx context.Context, cluster *client.Cluster, name string, opti
 		if err != nil {
 			return Creation{}, err
 		}
-		if options.Assignment, err = stripe(layout.BrokerIDs(), int(options.Partitions), int(options.ReplicationFactor)); err != nil {
+		if options.Assignment, err = assignIgnoringRacks(layout, int(options.Partitions), int(options.ReplicationFactor)); err != nil {
 			return Creation{}, err
 		}
 		options.Partitions, options.ReplicationFactor = 0, 0
@@ -134,30 +134,14 @@ func serves(layout *client.Layout, name string, firstNew, count int) bool {
 	})
 }
 
-// stripedPartitionsMax is more than fit in a topic's znode, and keeps a mistyped count from
-// exhausting memory before the cluster can refuse it.
-const stripedPartitionsMax = 1 << 20
-
-// stripe deals replicas out in turn, because no request can ask the cluster to ignore racks.
-// Followers shift by one each round, so that a broker's partitions fail over to all the others.
-func stripe(brokers []int32, partitions, factor int) ([][]int32, error) {
-	switch {
-	case partitions < 1 || factor < 1:
+// assignIgnoringRacks places the replicas here, because no request can ask the cluster to ignore racks.
+func assignIgnoringRacks(layout *client.Layout, partitions, factor int) ([][]int32, error) {
+	if partitions < 1 || factor < 1 {
 		return nil, refusal(kerr.InvalidRequest, "to ignore racks, give both the number of partitions and the replication factor")
-	case partitions > stripedPartitionsMax:
-		return nil, refusal(kerr.InvalidPartitions, "%d partitions are too many for one topic", partitions)
-	case factor > len(brokers):
-		return nil, refusal(kerr.InvalidReplicationFactor, "Replication factor: %d larger than available brokers: %d. Lower it, or start more brokers.", factor, len(brokers))
 	}
-	start := rand.IntN(len(brokers))
-	assignment := make([][]int32, partitions)
-	for index := range assignment {
-		leader, round := start+index, index/len(brokers)
-		assignment[index] = []int32{brokers[leader%len(brokers)]}
-		for follower := range factor - 1 {
-			distance := 1 + (round+follower)%(len(brokers)-1)
-			assignment[index] = append(assignment[index], brokers[(leader+distance)%len(brokers)])
-		}
+	var brokers []planner.Broker
+	for _, broker := range layout.Brokers {
+		brokers = append(brokers, planner.Broker{ID: broker.ID})
 	}
-	return assignment, nil
+	return planner.Assign(brokers, partitions, factor)
 }

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"sync"
 
 	"github.com/hashicorp/go-multierror"
 	"github.com/twmb/franz-go/pkg/kerr"
@@ -48,7 +49,8 @@ type Election struct {
 	Leader  int32   `json:"leader"`           // afterwards; -1 if there is none
 	Reason  string  `json:"reason,omitempty"` // why it failed
 
-	cause error // of the failure; retriable if the election may succeed later
+	cause  error // of the failure; retriable if the election may succeed later
+	unread bool  // the leader has changed, and has yet to be read back
 }
 
 // ElectLeaders holds elections. Each partition's stands alone: if some fail, it returns every
@@ -71,14 +73,14 @@ func ElectLeaders(ctx context.Context, cluster *client.Cluster, options ElectOpt
 			return false, err
 		}
 		held = true
+		if err := options.readBack(ctx, cluster, open); err != nil {
+			return false, err
+		}
 		open = slices.DeleteFunc(open, func(e *Election) bool { return !kerr.IsRetriable(e.cause) })
 		return len(open) == 0 || !options.Wait || options.DryRun, nil
 	})
 	if !held {
 		return Elections{}, waitErr
-	}
-	if waitErr == nil && !options.DryRun {
-		waitErr = result.await(ctx, cluster, options.Unclean)
 	}
 	faults := multierror.Append(nil, waitErr)
 	for _, election := range result.Partitions {
@@ -106,77 +108,60 @@ func (o ElectOptions) partitions(ctx context.Context, cluster *client.Cluster) (
 	return slices.Compact(partitions), nil
 }
 
-// round looks at the partitions afresh, and asks for those elections that can succeed.
+// round previews the elections that are still open, and asks for those that can succeed. The preview
+// gives a reason that Kafka's answer would lack, and keeps a hopeless election from waiting in ZooKeeper.
 func (o ElectOptions) round(ctx context.Context, cluster *client.Cluster, topics []string, open []*Election) error {
 	layout, err := cluster.Layout(ctx, topics)
 	if err != nil {
 		return err
 	}
 	var unknown *multierror.Error
-	placements := make([]client.Placement, len(open))
+	changes := make([]client.Change, len(open))
 	for i, election := range open {
-		placements[i], err = layout.Placement(election.Partition)
-		unknown = multierror.Append(unknown, err)
+		placement, err := layout.Placement(election.Partition)
+		unknown, election.Leader = multierror.Append(unknown, err), placement.Leader
+		if changes[i] = (client.Change{Partition: election.Partition, Kind: client.PreferredElection}); o.Unclean {
+			changes[i].Kind = client.UncleanElection
+		}
 	}
 	if err := unknown.ErrorOrNil(); err != nil {
 		return err
 	}
-	var due []Election
+	forecasts, err := cluster.Preview(ctx, changes)
+	if err != nil {
+		return err
+	}
+	var due []*Election
 	for i, election := range open {
-		if forecast := o.forecast(election.Partition, placements[i], layout); forecast.Outcome == Elected && !o.DryRun {
-			due = append(due, forecast)
+		if forecast := forecasts[i]; forecast.Refusal == nil && !o.DryRun {
+			due = append(due, election)
 		} else {
-			*election = forecast
+			election.Leader = forecast.Leader
+			election.conclude(forecast.Refusal)
 		}
 	}
 	refusals, err := o.request(ctx, cluster, due)
 	if err != nil {
 		return err
 	}
-	for i, election := range open {
-		if len(due) > 0 && due[0].Partition == election.Partition {
-			*election, due = due[0].settled(refusals[election.Partition], placements[i].Leader), due[1:]
-		}
+	for _, election := range due {
+		election.conclude(refusals[election.Partition])
+		election.unread = election.Outcome != Failed
 	}
 	return nil
 }
 
-// forecast applies the controller's rule, which yields a reason that its answer would lack.
-func (o ElectOptions) forecast(partition client.Partition, placement client.Placement, layout *client.Layout) Election {
-	blocked := func(format string, args ...any) Election {
-		kind := kerr.PreferredLeaderNotAvailable
-		if o.Unclean {
-			kind = kerr.EligibleLeadersNotAvailable
-		}
-		return Election{Partition: partition}.settled(refusal(kind, format, args...), placement.Leader)
-	}
-	candidate := slices.IndexFunc(placement.Replicas, layout.Live)
-	switch {
-	case layout.Live(placement.Leader) && (o.Unclean || candidate == 0 && placement.Leader == placement.Replicas[0]):
-		return Election{Partition: partition, Outcome: NotNeeded, Leader: placement.Leader}
-	case candidate < 0:
-		return blocked("all of its replicas %v are down; start one", placement.Replicas)
-	case o.Unclean:
-	case candidate > 0:
-		return blocked("preferred replica %d is down; start it, or reassign the partition", placement.Replicas[0])
-	case !slices.Contains(placement.ISR, placement.Replicas[0]):
-		return blocked("preferred replica %d is not in sync; wait until it has caught up", placement.Replicas[0])
-	}
-	return Election{Partition: partition, Outcome: Elected, Leader: placement.Replicas[candidate]}
-}
-
-// settled corrects a forecast of success by the controller's answer.
-func (e Election) settled(refusal error, formerLeader int32) Election {
-	if errors.Is(refusal, kerr.ElectionNotNeeded) {
+func (e *Election) conclude(refusal error) {
+	switch e.Outcome, e.Reason, e.cause = Elected, "", nil; {
+	case errors.Is(refusal, kerr.ElectionNotNeeded):
 		e.Outcome = NotNeeded
-	} else if refusal != nil {
-		e.Outcome, e.Leader, e.Reason, e.cause = Failed, formerLeader, refusal.Error(), refusal
+	case refusal != nil:
+		e.Outcome, e.Reason, e.cause = Failed, refusal.Error(), refusal
 	}
-	return e
 }
 
 // request asks the controller for elections, given in order, and returns its refusals.
-func (o ElectOptions) request(ctx context.Context, cluster *client.Cluster, due []Election) (map[client.Partition]error, error) {
+func (o ElectOptions) request(ctx context.Context, cluster *client.Cluster, due []*Election) (map[client.Partition]error, error) {
 	refusals := map[client.Partition]error{}
 	if len(due) == 0 {
 		return refusals, nil
@@ -206,19 +191,32 @@ func (o ElectOptions) request(ctx context.Context, cluster *client.Cluster, due 
 	return refusals, client.Refusal(response.ErrorCode, nil)
 }
 
-func (r Elections) await(ctx context.Context, cluster *client.Cluster, anyLeader bool) error {
-	elected := slices.DeleteFunc(slices.Clone(r.Partitions), func(e Election) bool { return e.Outcome != Elected })
-	if len(elected) == 0 {
+// readBack waits until every broker shows the new leaders, and reports those. The controller's answer does not name them.
+func (o ElectOptions) readBack(ctx context.Context, cluster *client.Cluster, open []*Election) error {
+	var unread []*Election
+	var topics []string
+	for _, election := range open {
+		if election.unread {
+			unread, topics = append(unread, election), append(topics, election.Topic)
+		}
+	}
+	if len(unread) == 0 {
 		return nil
 	}
-	topics := make([]string, len(elected))
-	for i, election := range elected {
-		topics[i] = election.Topic
-	}
-	return cluster.AwaitLayout(ctx, topics, func(layout *client.Layout) bool {
-		return !slices.ContainsFunc(elected, func(e Election) bool {
-			placement, err := layout.Placement(e.Partition)
-			return err == nil && placement.Leader != e.Leader && (!anyLeader || placement.Leader < 0)
-		})
+	var reading sync.Mutex
+	return cluster.AwaitLayout(ctx, topics, func(layout *client.Layout) (shown bool) {
+		reading.Lock()
+		defer reading.Unlock()
+		shown = true
+		for _, election := range unread {
+			switch p, deleted := layout.Placement(election.Partition); {
+			case deleted != nil:
+			case o.Unclean && layout.Live(p.Leader), !o.Unclean && p.Leader == p.Replicas[0]:
+				election.Leader, election.unread = p.Leader, false
+			default:
+				shown = false
+			}
+		}
+		return shown
 	})
 }

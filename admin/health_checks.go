@@ -12,6 +12,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"klamm/daemon/client"
+	"klamm/daemon/planner"
 )
 
 const (
@@ -21,8 +22,8 @@ const (
 )
 
 var (
-	throttleRates = []string{"leader.replication.throttled.rate", "follower.replication.throttled.rate", "replica.alter.log.dirs.io.max.bytes.per.second"}
-	throttleLists = []string{"leader.replication.throttled.replicas", "follower.replication.throttled.replicas"}
+	throttleRates = []string{planner.LeaderThrottledRate, planner.FollowerThrottledRate, planner.LogDirThrottledRate}
+	throttleLists = []string{planner.LeaderThrottledReplicas, planner.FollowerThrottledReplicas}
 )
 
 func (d *diagnosis) checkBrokers() {

@@ -64,8 +64,8 @@ var everything = []string{"All Topic *", "All Group *", "All TransactionalId *",
 
 // about makes a request with the name in every string and one item in every list. With no name, it asks about all there is.
 func about(key kmsg.Key, version int16, name string, id meta.TopicID) kmsg.Request {
-	if key == wire.DescribeJobs || key == wire.AlterJobs {
-		return wire.NewJobsRequest(key, []byte("{}"))
+	if wire.OwnRequests[key] != "" {
+		return wire.NewDocumentRequest(key, []byte("{}"))
 	}
 	request := key.Request()
 	var fill func(value reflect.Value)

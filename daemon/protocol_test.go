@@ -30,7 +30,7 @@ func TestEveryAdvertisedVersionIsAnswered(t *testing.T) {
 		for version := api.MinVersion; version <= api.MaxVersion; version++ {
 			request := kmsg.RequestForKey(api.ApiKey)
 			if request == nil {
-				request = wire.NewJobsRequest(kmsg.Key(api.ApiKey), []byte("{}"))
+				request = wire.NewDocumentRequest(kmsg.Key(api.ApiKey), []byte("{}"))
 			}
 			request.SetVersion(version)
 			switch request := request.(type) {

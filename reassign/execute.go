@@ -6,15 +6,22 @@ import (
 	"fmt"
 	"slices"
 
+	"klamm/reassign/internal/driver"
+
 	"github.com/hashicorp/go-multierror"
 	"github.com/twmb/franz-go/pkg/kerr"
-	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"klamm/daemon/client"
 )
 
 // ErrBusy means that other moves are under way, and ExecuteOptions.Additional was not set.
 var ErrBusy = errors.New("Cannot execute because there is an existing partition assignment") //nolint:staticcheck // scripts look for Kafka's spelling
+
+// Throttle limits how fast each broker copies. Zero sets no limit.
+type Throttle struct {
+	BytesPerSecond       int64 `json:"bytes_per_second"`         // between brokers
+	LogDirBytesPerSecond int64 `json:"log_dir_bytes_per_second"` // between one broker's directories
+}
 
 // ExecuteOptions are the options of Execute and Rollback. Where a job exists already, a limit of
 // zero leaves the job's own, and a negative one lifts it.
@@ -29,7 +36,7 @@ type ExecuteOptions struct {
 	DryRun            bool
 }
 
-// Execution is the result of Execute.
+// Execution is the result of Execute. If NeedsAwait is set, give Await this very value: its JSON form lacks the moves that are still to be started.
 type Execution struct {
 	Job string `json:"job,omitempty"` // empty unless the controller is Klamm's
 	// NeedsAwait means that the controller drives no jobs, so that moves are started, and
@@ -43,8 +50,8 @@ type Execution struct {
 	UnreachedBrokers []int32 `json:"unreached_brokers"`
 	DryRun           bool    `json:"dry_run"`
 
-	options ExecuteOptions
-	waiting []client.JobMove // for Await to start
+	engine            driver.Engine
+	preserveThrottles bool
 }
 
 // Execute starts a plan and returns once every live broker shows its first moves. Klamm's
@@ -56,172 +63,76 @@ func Execute(ctx context.Context, cluster *client.Cluster, plan Plan, options Ex
 
 func execute(ctx context.Context, cluster *client.Cluster, plan Plan, options ExecuteOptions, rollbackOf string) (Execution, error) {
 	for {
-		now, err := look(ctx, cluster, plan)
+		now, err := driver.Look(ctx, cluster, plan.moves())
 		if err != nil {
 			return Execution{}, err
 		}
-		if err := now.admit(ctx, cluster, plan, options); err != nil {
+		if err := admit(ctx, cluster, now, plan, options); err != nil {
 			return Execution{}, err
 		}
-		steps := now.steps(plan)
-		execution := Execution{
-			Started: plan.Partitions, LogDirMoves: plan.logDirMoves(), Rollback: newPlan(), UnreachedBrokers: []int32{},
-			Throttle:   Throttle{max(options.Throttle.BytesPerSecond, 0), max(options.Throttle.LogDirBytesPerSecond, 0)},
-			NeedsAwait: !now.jobs.Driven && (options.MovesPerBrokerMax > 0 || options.Elect), DryRun: options.DryRun, options: options,
-		}
-		for _, step := range steps {
-			execution.Rollback.add(step.Partition, step.From)
-		}
-		switch {
-		case options.DryRun:
-			return execution, nil
-		case !now.jobs.Driven || len(steps) == 0:
-			return startDirectly(ctx, cluster, now, execution, steps)
-		}
-		execution, err = startJob(ctx, cluster, now, execution, client.JobOrder{Moves: steps, RollbackOf: rollbackOf})
+		execution, err := start(ctx, cluster, now, plan, options, rollbackOf)
 		if !errors.Is(err, kerr.ReassignmentInProgress) { // or else another job came between, and the checks are out of date
 			return execution, err
 		}
 	}
 }
 
-func (s situation) admit(ctx context.Context, cluster *client.Cluster, plan Plan, options ExecuteOptions) error {
-	faults := multierror.Append(plan.faultsOn(s.layout), checkLogDirs(ctx, cluster, s.layout, plan.logDirMoves()))
+func start(ctx context.Context, cluster *client.Cluster, now driver.Snapshot, plan Plan, options ExecuteOptions, rollbackOf string) (Execution, error) {
+	order := driver.Order{
+		Plan: now.Locate(plan.moves()), RollbackOf: rollbackOf, BytesPerSecond: options.Throttle.BytesPerSecond,
+		MovesPerBrokerMax: options.MovesPerBrokerMax, Elect: options.Elect, PreserveThrottles: options.PreserveThrottles,
+		LogDirBrokers: brokersOf(plan.logDirMoves()), LogDirBytesPerSecond: options.Throttle.LogDirBytesPerSecond,
+	}
+	execution := Execution{
+		Started: plan.Partitions, LogDirMoves: plan.logDirMoves(), Rollback: newPlan(), UnreachedBrokers: []int32{},
+		Throttle: Throttle{max(order.BytesPerSecond, 0), max(order.LogDirBytesPerSecond, 0)}, DryRun: options.DryRun,
+		engine: engineFor(cluster, now), preserveThrottles: options.PreserveThrottles,
+	}
+	_, drivenByCommand := execution.engine.(*driver.Kafka)
+	execution.NeedsAwait = drivenByCommand && (options.MovesPerBrokerMax > 0 || options.Elect)
+	for _, move := range order.Plan {
+		execution.Rollback.add(move.Partition, move.From)
+	}
+	if options.DryRun || len(order.Plan) == 0 {
+		return execution, nil
+	}
+	outcome, err := execution.engine.Start(ctx, now, order)
+	if outcome.Started == nil {
+		return Execution{}, err
+	}
+	execution.Job, execution.UnreachedBrokers = outcome.Job, outcome.Unreached
+	if len(outcome.Started) < len(order.Plan) {
+		execution.LogDirMoves = []LogDirMove{}
+		execution.Started = slices.DeleteFunc(execution.Started, func(a Assignment) bool { return !outcome.Started.Wants(a.Partition, a.Replicas) })
+	}
+	if err != nil {
+		return execution, err
+	}
+	return execution, moveLogDirs(ctx, cluster, execution.LogDirMoves)
+}
+
+// engineFor is a variable so that tests can have a Klamm cluster driven as Kafka's would be.
+var engineFor = driver.For
+
+// admit checks the whole plan before anything is written.
+func admit(ctx context.Context, cluster *client.Cluster, now driver.Snapshot, plan Plan, options ExecuteOptions) error {
+	faults := multierror.Append(plan.faultsOn(ctx, cluster, now), checkLogDirs(ctx, cluster, now.Layout, plan.logDirMoves()))
 	if len(plan.logDirMoves()) > 0 && options.MovesPerBrokerMax > 0 {
 		faults = multierror.Append(faults, errors.New("a plan that names log_dirs cannot have --max-moves-per-broker; move between brokers first, then between directories"))
 	}
-	own := func(partition client.Partition, target []int32) bool {
-		return options.CarryOn && plan.wants(partition, target)
+	var own driver.Plan
+	if options.CarryOn {
+		own = plan.moves()
 	}
-	if !options.Additional && s.busyBeyond(own) {
+	if !options.Additional && now.BusyBeyond(own.Wants) {
 		faults = multierror.Append(faults, errBusy())
 	}
 	if err := faults.ErrorOrNil(); err != nil || options.Force {
 		return err
 	}
-	return checkRoom(ctx, cluster, s.layout, plan)
+	return checkRoom(ctx, cluster, now.Layout, plan)
 }
 
 func errBusy() error {
 	return fmt.Errorf("%w. See it with --list; add --additional to run this plan beside it, or to change its throttle", ErrBusy)
-}
-
-// startJob stores a job, or gives new limits to the one that runs this plan already.
-func startJob(ctx context.Context, cluster *client.Cluster, now situation, execution Execution, order client.JobOrder) (Execution, error) {
-	options, plan := execution.options, Plan{Partitions: execution.Started}
-	job, running := now.jobFor(plan)
-	if running {
-		order = client.JobOrder{}
-	}
-	order.BytesPerSecond, order.MovesPerBrokerMax = limitOrder(options.Throttle.BytesPerSecond), limitOrder(options.MovesPerBrokerMax)
-	order.Elect, order.PreserveThrottles = switchOrder(options.Elect), switchOrder(options.PreserveThrottles)
-
-	logDirs := Execution{LogDirMoves: execution.LogDirMoves, Throttle: Throttle{LogDirBytesPerSecond: execution.Throttle.LogDirBytesPerSecond}}
-	var err error
-	if execution.UnreachedBrokers, err = setThrottles(ctx, cluster, now.layout, logDirs, nil); err != nil {
-		return Execution{}, fmt.Errorf("no move was started: setting throttles: %w", err)
-	}
-	if err := cluster.OrderJob(ctx, &job, order); err != nil {
-		if outcomeUnknown(ctx, err) {
-			return execution, fmt.Errorf("%w; --list shows whether it was stored", err)
-		}
-		return Execution{}, err
-	}
-	execution.Job = job.ID
-	if err := awaitJob(ctx, cluster, &job, inForce); err != nil {
-		return execution, err
-	}
-	if err := awaitJobShown(ctx, cluster, job); err != nil {
-		return execution, err
-	}
-	return execution, moveLogDirs(ctx, cluster, execution.LogDirMoves)
-}
-
-// startDirectly does what Kafka's own tool does, except that a bound holds moves back for Await.
-func startDirectly(ctx context.Context, cluster *client.Cluster, now situation, execution Execution, steps []client.JobMove) (Execution, error) {
-	plan := Plan{Partitions: execution.Started}
-	var err error
-	if execution.UnreachedBrokers, err = setThrottles(ctx, cluster, now.layout, execution, now.moves); err != nil {
-		return Execution{}, withdrawThrottles(ctx, cluster, plan, execution.Throttle, fmt.Errorf("no move was started: setting throttles: %w", err))
-	}
-	if execution.options.MovesPerBrokerMax > 0 {
-		execution.waiting = slices.DeleteFunc(steps, func(step client.JobMove) bool { return slices.Equal(now.target(step.Partition), step.To) })
-		return execution, nil
-	}
-	started, refusals := submit(ctx, cluster, plan.Partitions)
-	if len(started) == 0 && refusals != nil && !outcomeUnknown(ctx, refusals) {
-		return Execution{}, withdrawThrottles(ctx, cluster, plan, execution.Throttle, refusals)
-	}
-	if refusals != nil {
-		execution.Started, execution.LogDirMoves = append([]Assignment{}, started...), []LogDirMove{}
-		return execution, refusals
-	}
-	if err := plan.awaitShown(ctx, cluster, startsWith); err != nil {
-		return execution, err
-	}
-	return execution, moveLogDirs(ctx, cluster, execution.LogDirMoves)
-}
-
-func outcomeUnknown(ctx context.Context, err error) bool {
-	return errors.Is(err, client.ErrPending) || errors.Is(err, client.ErrUnreachable) || ctx.Err() != nil
-}
-
-func (p Plan) awaitShown(ctx context.Context, cluster *client.Cluster, fit func(replicas, target []int32) bool) error {
-	return cluster.AwaitLayout(ctx, p.topics(), func(seen *client.Layout) bool { return p.shownBy(seen, fit) })
-}
-
-// startsWith holds both during and after a move to target.
-func startsWith(replicas, target []int32) bool {
-	return len(replicas) >= len(target) && slices.Equal(replicas[:len(target)], target)
-}
-
-// shownBy reports whether every partition that still exists has replicas that fit its target.
-func (p Plan) shownBy(layout *client.Layout, fit func(replicas, target []int32) bool) bool {
-	return !slices.ContainsFunc(p.Partitions, func(assignment Assignment) bool {
-		placement, err := layout.Placement(assignment.Partition)
-		return err == nil && !fit(placement.Replicas, assignment.Replicas)
-	})
-}
-
-// submit hands sorted assignments to the controller, and returns those that it took. One
-// with nil replicas cancels a move.
-func submit(ctx context.Context, cluster *client.Cluster, assignments []Assignment) ([]Assignment, error) {
-	if len(assignments) == 0 {
-		return nil, nil
-	}
-	request := kmsg.NewPtrAlterPartitionAssignmentsRequest()
-	request.TimeoutMillis = client.TimeoutMillis(ctx)
-	for i, assignment := range assignments {
-		if i == 0 || assignments[i-1].Topic != assignment.Topic {
-			request.Topics = append(request.Topics, kmsg.NewAlterPartitionAssignmentsRequestTopic())
-		}
-		partition := kmsg.NewAlterPartitionAssignmentsRequestTopicPartition()
-		partition.Partition, partition.Replicas = assignment.Index, assignment.Replicas
-		topic := &request.Topics[len(request.Topics)-1]
-		topic.Topic, topic.Partitions = assignment.Topic, append(topic.Partitions, partition)
-	}
-	answer, err := cluster.Request(ctx, request)
-	if err != nil {
-		return nil, err
-	}
-	response := answer.(*kmsg.AlterPartitionAssignmentsResponse)
-	if err := client.Refusal(response.ErrorCode, response.ErrorMessage); err != nil {
-		return nil, err
-	}
-	refusals := map[client.Partition]error{}
-	for _, topic := range response.Topics {
-		for _, p := range topic.Partitions {
-			refusals[client.Partition{Topic: topic.Topic, Index: p.Partition}] = client.Refusal(p.ErrorCode, p.ErrorMessage)
-		}
-	}
-	var taken []Assignment
-	var faults *multierror.Error
-	for _, assignment := range assignments {
-		if err := refusals[assignment.Partition]; err != nil {
-			faults = multierror.Append(faults, fmt.Errorf("%s: %w", assignment.Partition, err))
-		} else {
-			taken = append(taken, assignment)
-		}
-	}
-	return taken, faults.ErrorOrNil()
 }

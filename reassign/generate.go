@@ -7,10 +7,12 @@ import (
 	"maps"
 	"slices"
 
+	"klamm/reassign/internal/driver"
+
 	"github.com/hashicorp/go-multierror"
 
 	"klamm/daemon/client"
-	"klamm/reassign/internal/planner"
+	"klamm/daemon/planner"
 )
 
 // Balance says what a plan evens out.
@@ -69,7 +71,7 @@ type Load struct {
 // topic is spread over the brokers, and preferred leaders are even. It changes nothing, and
 // the same cluster gives the same plan.
 func Generate(ctx context.Context, cluster *client.Cluster, options GenerateOptions) (Proposal, error) {
-	moves, layout, err := survey(ctx, cluster, options.Topics)
+	moves, layout, err := driver.Survey(ctx, cluster, options.Topics)
 	if err != nil {
 		return Proposal{}, err
 	}
@@ -98,7 +100,7 @@ func propose(layout *client.Layout, moves map[client.Partition]client.Move, size
 	for _, topic := range layout.Topics {
 		for _, placement := range topic.Partitions {
 			name := client.Partition{Topic: topic.Name, Index: placement.Index}
-			p := planner.Partition{Topic: topic.Name, Replicas: settledReplicas(name, placement, moves), Factor: options.ReplicationFactor}
+			p := planner.Partition{Topic: topic.Name, Replicas: driver.Origin(name, placement, moves), Factor: options.ReplicationFactor}
 			if p.Factor == 0 {
 				p.Factor = len(p.Replicas)
 			}
@@ -162,15 +164,15 @@ func (o GenerateOptions) faultsOn(layout *client.Layout, holders map[int32]bool)
 	if o.ReplicationFactor < 0 || o.CopyBytesMax < 0 {
 		fault("the replication factor and the limit on bytes cannot be negative")
 	}
-	if len(distinct(o.Brokers)) < len(o.Brokers) {
+	if len(driver.Distinct(o.Brokers)) < len(o.Brokers) {
 		fault("the broker list %v contains a duplicate; name each once", o.Brokers)
 	}
-	for _, id := range distinct(o.Brokers) {
+	for _, id := range driver.Distinct(o.Brokers) {
 		if !layout.Live(id) {
 			fault("%w", notLive(id, layout))
 		}
 	}
-	for _, id := range distinct(o.Drain) {
+	for _, id := range driver.Distinct(o.Drain) {
 		if slices.Contains(o.Brokers, id) {
 			fault("broker %d cannot both be drained and be in the broker list", id)
 		} else if !layout.Live(id) && !holders[id] {

@@ -14,6 +14,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"klamm/daemon/client"
+	"klamm/daemon/planner"
 )
 
 const (
@@ -99,7 +100,7 @@ func (m *meter) read(ctx context.Context, cluster *client.Cluster, layout *clien
 // throttleOf is the rate at which a broker may copy, or zero if it has no limit or does not say.
 func throttleOf(ctx context.Context, cluster *client.Cluster, broker int32) int64 {
 	resource := kmsg.NewDescribeConfigsRequestResource()
-	resource.ResourceType, resource.ResourceName, resource.ConfigNames = kmsg.ConfigResourceTypeBroker, strconv.Itoa(int(broker)), []string{followerRate}
+	resource.ResourceType, resource.ResourceName, resource.ConfigNames = kmsg.ConfigResourceTypeBroker, strconv.Itoa(int(broker)), []string{planner.FollowerThrottledRate}
 	request := kmsg.NewPtrDescribeConfigsRequest()
 	request.Resources = append(request.Resources, resource)
 	ctx, cancel := context.WithTimeout(ctx, sampleInterval)
@@ -110,7 +111,7 @@ func throttleOf(ctx context.Context, cluster *client.Cluster, broker int32) int6
 	}
 	for _, resource := range response.(*kmsg.DescribeConfigsResponse).Resources {
 		for _, config := range resource.Configs {
-			if rate, err := strconv.ParseInt(*cmp.Or(config.Value, new("")), 10, 64); err == nil && config.Name == followerRate {
+			if rate, err := strconv.ParseInt(*cmp.Or(config.Value, new("")), 10, 64); err == nil && config.Name == planner.FollowerThrottledRate {
 				return rate
 			}
 		}

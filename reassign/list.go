@@ -7,6 +7,8 @@ import (
 	"slices"
 	"time"
 
+	"klamm/reassign/internal/driver"
+
 	"klamm/daemon/client"
 )
 
@@ -38,39 +40,39 @@ func List(ctx context.Context, cluster *client.Cluster) (MoveList, error) {
 	if err != nil {
 		return list, err
 	}
-	now := situation{jobs: jobs}
-	if now.active, err = activeJobs(ctx, cluster, jobs); err != nil {
+	now := driver.Snapshot{Jobs: jobs}
+	if now.Active, err = driver.ActiveJobs(ctx, cluster, jobs); err != nil {
 		return list, err
 	}
-	if now.moves, err = cluster.Moves(ctx); err != nil {
+	if now.Moves, err = cluster.Moves(ctx); err != nil {
 		return list, err
 	}
-	transfers := now.transfers()
+	transfers := allTransfers(now)
 	partitions := slices.SortedFunc(maps.Keys(transfers), client.Partition.Compare)
-	if now.layout, err = cluster.Layout(ctx, topicsOf(partitions)); err != nil {
+	if now.Layout, err = cluster.Layout(ctx, driver.TopicsOf(partitions)); err != nil {
 		return list, err
 	}
 	var m meter
 	all := slices.Collect(maps.Values(transfers))
-	g := m.read(ctx, cluster, now.layout, all)
-	if deadline, bounded := ctx.Deadline(); len(now.moves) > 0 && (!bounded || time.Until(deadline) > 2*sampleInterval) && len(m.last.silent) == 0 {
+	g := m.read(ctx, cluster, now.Layout, all)
+	if deadline, bounded := ctx.Deadline(); len(now.Moves) > 0 && (!bounded || time.Until(deadline) > 2*sampleInterval) && len(m.last.silent) == 0 {
 		select {
 		case <-time.After(sampleInterval):
-			g = m.read(ctx, cluster, now.layout, all)
+			g = m.read(ctx, cluster, now.Layout, all)
 		case <-ctx.Done():
 			return list, ctx.Err()
 		}
 	}
 	for _, partition := range partitions {
-		if now.moving(partition) {
-			job, _ := now.jobMoving(partition)
-			list.Moves = append(list.Moves, PartitionMove{partition, now.moves[partition], g.of(transfers[partition]), job})
+		if now.Moving(partition) {
+			job, _ := now.JobMoving(partition)
+			list.Moves = append(list.Moves, PartitionMove{partition, now.Moves[partition], g.of(transfers[partition]), job})
 		}
 	}
 	for _, job := range jobs.Jobs {
 		progress := JobProgress{Job: job}
-		if i := slices.IndexFunc(now.active, func(active client.Job) bool { return active.ID == job.ID }); i >= 0 {
-			progress = JobProgress{now.active[i], new(g.total(transfersOf(now.active[i])))}
+		if i := slices.IndexFunc(now.Active, func(active client.Job) bool { return active.ID == job.ID }); i >= 0 {
+			progress = JobProgress{now.Active[i], new(g.total(transfersOf(now.Active[i])))}
 			progress.Stuck = cmp.Or(jobObstacle(progress.Job), progress.Stuck)
 		}
 		list.Jobs = append(list.Jobs, progress)
@@ -78,14 +80,14 @@ func List(ctx context.Context, cluster *client.Cluster) (MoveList, error) {
 	return list, nil
 }
 
-func (s situation) transfers() map[client.Partition]transfer {
+func allTransfers(now driver.Snapshot) map[client.Partition]transfer {
 	transfers := map[client.Partition]transfer{}
-	for _, job := range s.active {
+	for _, job := range now.Active {
 		for _, t := range transfersOf(job) {
 			transfers[t.Partition] = t
 		}
 	}
-	for partition, move := range s.moves {
+	for partition, move := range now.Moves {
 		transfers[partition] = transfer{Partition: partition, target: move.Target(), adding: move.Adding}
 	}
 	return transfers
@@ -94,8 +96,8 @@ func (s situation) transfers() map[client.Partition]transfer {
 func transfersOf(job client.Job) []transfer {
 	var transfers []transfer
 	for _, move := range job.Moves {
-		if isOpen(move) || move.State == client.MoveDone {
-			transfers = append(transfers, transfer{move.Partition, move.To, except(move.To, move.From), !isOpen(move)})
+		if driver.IsOpen(move) || move.State == client.MoveDone {
+			transfers = append(transfers, transfer{move.Partition, move.To, except(move.To, move.From), !driver.IsOpen(move)})
 		}
 	}
 	return transfers

@@ -7,6 +7,8 @@ import (
 	"path"
 	"slices"
 
+	"klamm/reassign/internal/driver"
+
 	"github.com/hashicorp/go-multierror"
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
@@ -47,7 +49,7 @@ func brokersOf(moves []LogDirMove) []int32 {
 	for _, move := range moves {
 		brokers = append(brokers, move.Broker)
 	}
-	return distinct(brokers)
+	return driver.Distinct(brokers)
 }
 
 func onBroker(moves []LogDirMove, broker int32) []LogDirMove {
@@ -152,7 +154,7 @@ func logDirProgress(ctx context.Context, cluster *client.Cluster, layout *client
 	var report inspect.LogDirsReport
 	if live := slices.DeleteFunc(brokersOf(moves), func(id int32) bool { return !layout.Live(id) }); len(live) > 0 {
 		var err error
-		if report, err = inspect.LogDirs(ctx, cluster, inspect.LogDirsOptions{Brokers: live, Topics: plan.topics()}); err != nil {
+		if report, err = inspect.LogDirs(ctx, cluster, inspect.LogDirsOptions{Brokers: live, Topics: plan.moves().Topics()}); err != nil {
 			return nil, err
 		}
 	}

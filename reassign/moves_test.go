@@ -1,54 +1,12 @@
 package reassign
 
 import (
-	"reflect"
 	"slices"
 	"testing"
 
 	"klamm/daemon/client"
 	"klamm/inspect"
 )
-
-func TestThrottlesCoverNewAndRunningMoves(t *testing.T) {
-	execution := Execution{
-		Started:  []Assignment{assign("a", 0, 2, 1), assign("b", 0, 1, 0)},
-		Rollback: Plan{Partitions: []Assignment{assign("a", 0, 0), assign("b", 0, 0, 1)}},
-	}
-	running := map[client.Partition]client.Move{partition("a", 10): {Replicas: []int32{4, 3}, Adding: []int32{4}, Removing: []int32{3}}}
-	topics, brokers := throttledReplicas(copyings(execution, running))
-	want := map[string]client.ConfigChange{
-		"a": {Set: map[string]string{leaderReplicas: "0:0,10:3", followerReplicas: "0:1,0:2,10:4"}},
-		"b": {Set: map[string]string{leaderReplicas: "0:0,0:1", followerReplicas: ""}},
-	}
-	if !reflect.DeepEqual(topics, want) || !slices.Equal(brokers, []int32{0, 1, 2, 3, 4}) {
-		t.Errorf("got %v on %v", topics, brokers)
-	}
-}
-
-func TestThrottleListsRememberTheirBrokers(t *testing.T) {
-	if got := namedBrokers("0:7, 12:3"); !slices.Equal(got, []int32{7, 3}) || namedBrokers("*") != nil || namedBrokers("") != nil {
-		t.Errorf("got %v", got)
-	}
-}
-
-func TestCancelNeedsAnOriginalReplicaAliveAndInSync(t *testing.T) {
-	layout := layoutOf(make([]string, 3), []int32{1, 0}, []int32{1, 7}, []int32{1, 2}, []int32{0})
-	layout.Topics[0].Partitions[2].ISR = []int32{1}
-	plan, moves := newPlan(), map[client.Partition]client.Move{}
-	for _, p := range layout.Topics[0].Partitions {
-		plan.add(partition("a", p.Index), []int32{1})
-		if len(p.Replicas) == 2 {
-			moves[partition("a", p.Index)] = client.Move{Replicas: p.Replicas, Adding: p.Replicas[:1], Removing: p.Replicas[1:]}
-		}
-	}
-	_, err := cancellable(plan, layout, moves)
-	wantFaults(t, err, "a-1: none of the original replicas [7]", "a-2: none of the original replicas [2]")
-
-	plan.Partitions = slices.Delete(plan.Partitions, 1, 3)
-	if undo, err := cancellable(plan, layout, moves); err != nil || !reflect.DeepEqual(undo, []Assignment{assign("a", 0)}) {
-		t.Errorf("got %+v, %v", undo, err)
-	}
-}
 
 func TestCompareTellsTheStatesApart(t *testing.T) {
 	layout := layoutOf(make([]string, 3), []int32{0, 1}, []int32{0, 1}, []int32{0, 1}, []int32{0, 1})

@@ -9,13 +9,19 @@ package reassign
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"path"
 	"slices"
 
+	"github.com/twmb/franz-go/pkg/kerr"
+
+	"klamm/reassign/internal/driver"
+
 	"github.com/hashicorp/go-multierror"
 
 	"klamm/daemon/client"
+	"klamm/daemon/planner"
 )
 
 // anyLogDir leaves the choice of directory to the broker.
@@ -49,29 +55,21 @@ func (p Plan) sorted() Plan {
 	return p
 }
 
-// topics is never nil, which would stand for all.
-func (p Plan) topics() []string {
-	topics := []string{}
-	for _, assignment := range p.Partitions {
-		topics = append(topics, assignment.Topic)
+// moves is a sorted plan as the engines take it.
+func (p Plan) moves() driver.Plan {
+	moves := make(driver.Plan, len(p.Partitions))
+	for i, assignment := range p.Partitions {
+		moves[i] = client.JobMove{Partition: assignment.Partition, To: assignment.Replicas}
 	}
-	return distinct(topics)
+	return moves
 }
 
-// wants reports whether a sorted plan has that target for the partition.
-func (p Plan) wants(partition client.Partition, target []int32) bool {
-	i, found := p.find(partition)
-	return found && slices.Equal(p.Partitions[i].Replicas, target)
-}
-
-func (p Plan) find(partition client.Partition) (index int, found bool) {
-	return slices.BinarySearchFunc(p.Partitions, partition, Assignment.Compare)
-}
-
-func distinct[T int32 | string](values []T) []T {
-	values = append([]T{}, values...)
-	slices.Sort(values)
-	return slices.Compact(values)
+func planOf(moves driver.Plan) Plan {
+	plan := newPlan()
+	for _, move := range moves {
+		plan.add(move.Partition, move.To)
+	}
+	return plan
 }
 
 // faults are those that show without looking at a cluster.
@@ -80,11 +78,8 @@ func (a Assignment) faults() []error {
 	fault := func(format string, args ...any) {
 		faults = append(faults, fmt.Errorf("%s: %s", a.Partition, fmt.Sprintf(format, args...)))
 	}
-	if len(a.Replicas) == 0 {
-		fault("the replica list is empty; name at least one broker")
-	}
-	if len(distinct(a.Replicas)) < len(a.Replicas) {
-		fault("replicas %v contain a duplicate; a broker can hold only one copy", a.Replicas)
+	if err := planner.CheckReplicas(a.Replicas); err != nil {
+		fault("%v", err)
 	}
 	if len(a.LogDirs) > 0 && len(a.LogDirs) != len(a.Replicas) {
 		fault("%d log_dirs for %d replicas; give one for each, or leave log_dirs out", len(a.LogDirs), len(a.Replicas))
@@ -109,17 +104,35 @@ func (p Plan) faults() *multierror.Error {
 	return faults
 }
 
-// faultsOn checks a plan against the cluster. A broker that is down may keep a replica, but
-// cannot receive one.
-func (p Plan) faultsOn(layout *client.Layout) *multierror.Error {
+// faultsOn checks a sorted plan against the cluster.
+func (p Plan) faultsOn(ctx context.Context, cluster *client.Cluster, now driver.Snapshot) *multierror.Error {
 	faults := p.faults()
+	var changes []client.Change
 	for _, assignment := range p.Partitions {
-		placement, err := layout.Placement(assignment.Partition)
-		faults = multierror.Append(faults, err)
-		for _, broker := range distinct(assignment.Replicas) {
-			if !layout.Live(broker) && !slices.Contains(placement.Replicas, broker) {
-				faults = multierror.Append(faults, fmt.Errorf("%s: %w", assignment.Partition, notLive(broker, layout)))
-			}
+		_, err := now.Layout.Placement(assignment.Partition)
+		// A move that is under way stays acceptable although its destination is down, so that its throttle can be changed.
+		if faults = multierror.Append(faults, err); err == nil && !slices.Equal(assignment.Replicas, now.Target(assignment.Partition)) {
+			changes = append(changes, client.Change{Partition: assignment.Partition, Kind: client.Reassignment, Target: assignment.Replicas})
+		}
+	}
+	return multierror.Append(faults, refusals(ctx, cluster, now.Layout, changes)...)
+}
+
+// refusals lists the changes that the controller would refuse, each with its reason.
+func refusals(ctx context.Context, cluster *client.Cluster, layout *client.Layout, changes []client.Change) (faults []error) {
+	forecasts, err := cluster.Preview(ctx, changes)
+	if err != nil {
+		return []error{err}
+	}
+	for i, forecast := range forecasts {
+		down := slices.DeleteFunc(driver.Distinct(forecast.Unavailable), layout.Live)
+		for _, broker := range down {
+			faults = append(faults, fmt.Errorf("%s: %w", changes[i].Partition, notLive(broker, layout)))
+		}
+		// A faulty list has been reported already, and a move that has just ended needs no cancelling.
+		reported := len(down) > 0 || changes[i].Kind == client.Reassignment && planner.CheckReplicas(changes[i].Target) != nil
+		if forecast.Refusal != nil && !reported && !errors.Is(forecast.Refusal, kerr.NoReassignmentInProgress) {
+			faults = append(faults, fmt.Errorf("%s: %w", changes[i].Partition, forecast.Refusal))
 		}
 	}
 	return faults
@@ -127,23 +140,4 @@ func (p Plan) faultsOn(layout *client.Layout) *multierror.Error {
 
 func notLive(broker int32, layout *client.Layout) error {
 	return fmt.Errorf("broker %d is down or does not exist; the live brokers are %v", broker, layout.BrokerIDs())
-}
-
-// survey reads the moves under way and then the topics, so that a move that ends in between
-// is seen as running, never as having ended somewhere else.
-func survey(ctx context.Context, cluster *client.Cluster, topics []string) (map[client.Partition]client.Move, *client.Layout, error) {
-	moves, err := cluster.Moves(ctx)
-	if err != nil {
-		return nil, nil, err
-	}
-	layout, err := cluster.Layout(ctx, topics)
-	return moves, layout, err
-}
-
-// settledReplicas is where a partition is, not counting copies that a move is still filling.
-func settledReplicas(partition client.Partition, placement client.Placement, moves map[client.Partition]client.Move) []int32 {
-	if move, moving := moves[partition]; moving {
-		return move.Origin()
-	}
-	return placement.Replicas
 }

@@ -94,9 +94,3 @@ func TestReadTopicsRefusesDuplicates(t *testing.T) {
 		t.Errorf("kept %v", topics)
 	}
 }
-
-func TestADeadBrokerMayKeepAReplicaButNotReceiveOne(t *testing.T) {
-	layout := layoutOf(make([]string, 2), []int32{0, 7}, []int32{0})
-	plan := Plan{Partitions: []Assignment{assign("a", 0, 7, 1), assign("a", 1, 7), assign("a", 9, 1), assign("b", 0, 1), assign("a", 9, 0)}}
-	wantFaults(t, plan.sorted().faultsOn(layout), "a-1: broker 7 is down", "a-9: no such partition", "a-9: no such partition", "a-9: duplicate", `b-0: topic "b" does not exist`)
-}

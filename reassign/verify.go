@@ -1,8 +1,11 @@
 package reassign
 
 import (
+	"cmp"
 	"context"
 	"slices"
+
+	"klamm/reassign/internal/driver"
 
 	"klamm/daemon/client"
 )
@@ -35,6 +38,14 @@ type Verification struct {
 	Cleared     *ClearedThrottles `json:"cleared_throttles"` // nil if they were left alone
 }
 
+// ClearedThrottles says where throttles were removed.
+type ClearedThrottles struct {
+	Brokers []int32  `json:"brokers"`
+	Topics  []string `json:"topics"`
+	// UnreachedBrokers were down, and keep any throttle until a later Verify.
+	UnreachedBrokers []int32 `json:"unreached_brokers"`
+}
+
 // Progress is how one partition stands against a plan.
 type Progress struct {
 	client.Partition
@@ -51,21 +62,19 @@ func Verify(ctx context.Context, cluster *client.Cluster, plan Plan, options Ver
 	if err := plan.faults().ErrorOrNil(); err != nil {
 		return Verification{}, err
 	}
-	return (&follower{cluster: cluster, plan: plan, options: options}).run(ctx)
+	return (&tracker{cluster: cluster, engine: &driver.Jobs{Cluster: cluster}, plan: plan, options: options}).run(ctx)
 }
 
 // Await is Verify with Wait for a plan that Execute or Rollback has just started. Where the
 // controller drives no jobs, it starts the waiting moves and holds the elections.
 func Await(ctx context.Context, cluster *client.Cluster, execution Execution, report func(Overview)) (Verification, error) {
-	f := &follower{
-		cluster: cluster, plan: Plan{Partitions: execution.Started},
-		options: VerifyOptions{Wait: true, PreserveThrottles: execution.options.PreserveThrottles, Report: report},
-		waiting: slices.Clone(execution.waiting), movesPerBrokerMax: execution.options.MovesPerBrokerMax,
-		elect: execution.NeedsAwait && execution.options.Elect,
+	t := &tracker{
+		cluster: cluster, engine: cmp.Or[driver.Engine](execution.engine, &driver.Jobs{Cluster: cluster}),
+		plan: Plan{Partitions: execution.Started}, options: VerifyOptions{Wait: true, Report: report},
 	}
 	// Whatever throttles there are beside an unthrottled job are someone else's.
-	f.options.PreserveThrottles = f.options.PreserveThrottles || execution.Job != "" && execution.Throttle == Throttle{}
-	return f.run(ctx)
+	t.options.PreserveThrottles = execution.preserveThrottles || execution.Job != "" && execution.Throttle == Throttle{}
+	return t.run(ctx)
 }
 
 func (v Verification) inProgress() bool {
@@ -93,7 +102,9 @@ func compare(plan Plan, layout *client.Layout, moves map[client.Partition]client
 
 // looksStale reports whether the replicas are those of a move to the target, although the
 // controller knows of none: it may have ended an instant ago, unknown to the broker we asked.
-func (p Progress) looksStale() bool { return p.State == Differs && startsWith(p.Replicas, p.Target) }
+func (p Progress) looksStale() bool {
+	return p.State == Differs && driver.StartsWith(p.Replicas, p.Target)
+}
 
 // staleLooksMax bounds the second looks, which together take about a second.
 const staleLooksMax = 15
@@ -101,7 +112,7 @@ const staleLooksMax = 15
 func compareWhenFresh(ctx context.Context, cluster *client.Cluster, plan Plan, all []Progress) ([]Progress, error) {
 	looks := 0
 	err := client.Poll(ctx, func() (bool, error) {
-		moves, layout, err := survey(ctx, cluster, plan.topics())
+		moves, layout, err := driver.Survey(ctx, cluster, plan.moves().Topics())
 		if err != nil {
 			return false, err
 		}

@@ -4,17 +4,7 @@ import (
 	"context"
 
 	"github.com/twmb/franz-go/pkg/kmsg"
-
-	"klamm/daemon/internal/auth"
 )
-
-// CheckACL says why a cluster would refuse to store an ACL.
-func CheckACL(acl kmsg.CreateACLsRequestCreation) error {
-	if err := (auth.Pattern{Type: acl.ResourceType, Name: acl.ResourceName, Kind: acl.ResourcePatternType}).Check(); err != nil {
-		return err
-	}
-	return auth.Entry{Principal: auth.Principal(acl.Principal), Host: acl.Host, Operation: acl.Operation, Permission: acl.PermissionType}.Check()
-}
 
 // AwaitACLs returns once shows holds for the ACLs of every live broker that will list them.
 // It may call shows from several goroutines.

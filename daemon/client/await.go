@@ -2,62 +2,16 @@ package client
 
 import (
 	"context"
-	"errors"
 	"fmt"
-	"math"
-	"time"
 
-	"klamm/daemon/internal/routine"
+	"klamm/daemon/internal/route"
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 	"golang.org/x/sync/errgroup"
 )
 
 // ErrPending means that time ran out before the awaited state came about. It still may.
-var ErrPending = errors.New("timed out")
-
-var pollBackoff = routine.Backoff{First: 2 * time.Millisecond, Max: 250 * time.Millisecond}
-
-// A broker that is silent this long is taken for dead, although still registered.
-const brokerSilenceMax = 3 * time.Second
-
-// Poll calls done, at once and then less and less often, until it reports true or fails.
-// If the context's deadline passes first, the error is ErrPending.
-func Poll(ctx context.Context, done func() (bool, error)) error {
-	for polls := 0; ; polls++ {
-		finished, err := done()
-		switch {
-		case finished && err == nil:
-			return nil
-		case deadlinePassed(ctx):
-			return ErrPending
-		case err != nil:
-			return err
-		}
-		if !pollBackoff.Wait(ctx, polls) {
-			if deadlinePassed(ctx) {
-				return ErrPending
-			}
-			return ctx.Err()
-		}
-	}
-}
-
-// deadlinePassed asks the clock, because a socket can notice a deadline before the context does.
-func deadlinePassed(ctx context.Context) bool {
-	deadline, bounded := ctx.Deadline()
-	return bounded && !time.Now().Before(deadline)
-}
-
-// TimeoutMillis is a value for a request's timeout field that lets the broker's answer
-// arrive before the context's deadline.
-func TimeoutMillis(ctx context.Context) int32 {
-	deadline, bounded := ctx.Deadline()
-	if !bounded {
-		return 30_000
-	}
-	return int32(min(max(time.Until(deadline).Milliseconds()*3/4, 1), math.MaxInt32))
-}
+var ErrPending = route.ErrPending
 
 // AwaitLayout returns once shows holds for the topics as the cluster, and then every live
 // broker, describes them. It may call shows from several goroutines.
@@ -85,13 +39,13 @@ func (c *Cluster) awaitBrokers(ctx context.Context, brokers []int32, request fun
 	for _, broker := range brokers {
 		group.Go(func() error {
 			err := Poll(ctx, func() (bool, error) {
-				probe, cancel := context.WithTimeout(ctx, brokerSilenceMax)
+				probe, cancel := context.WithTimeout(ctx, route.SilenceMax)
 				defer cancel()
 				response, err := c.RequestBroker(probe, broker, request())
 				switch {
 				case err == nil:
 					return shows(response)
-				case ctx.Err() != nil || deadlinePassed(ctx):
+				case ctx.Err() != nil || route.DeadlinePassed(ctx):
 					return false, err
 				default:
 					return true, nil

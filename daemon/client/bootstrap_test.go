@@ -96,9 +96,9 @@ func TestAnotherBrokerStandsInForTheSeed(t *testing.T) {
 	must(t, err)
 	equal(t, layout.BrokerIDs(), []int32{0, 1})
 
-	_, err = cluster.RequestBroker(ctx, 0, brokersRequest())
+	_, err = cluster.RequestBroker(ctx, 0, layoutRequest([]string{}))
 	wantFailure(t, err, true, fake.brokers[0].address())
-	_, err = cluster.RequestBroker(ctx, 7, brokersRequest())
+	_, err = cluster.RequestBroker(ctx, 7, layoutRequest([]string{}))
 	wantFailure(t, err, true, "broker 7")
 }
 

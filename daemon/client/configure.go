@@ -12,6 +12,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"klamm/daemon/internal/config"
+	"klamm/daemon/internal/route"
 )
 
 // ConfigChange sets some overrides and deletes others. The rest stay as they are.
@@ -75,7 +76,7 @@ func (c *Cluster) ConfigureBroker(ctx context.Context, broker int32, change Conf
 	if c.ViaZooKeeper() {
 		return configRefusals(c.Request(ctx, request))
 	}
-	prompt, cancel := context.WithTimeout(ctx, brokerSilenceMax)
+	prompt, cancel := context.WithTimeout(ctx, route.SilenceMax)
 	defer cancel()
 	response, err := c.RequestBroker(prompt, broker, request)
 	if err != nil && ctx.Err() == nil {

@@ -232,6 +232,10 @@ func (s *store) awaitZnode(path string) []byte {
 // begin sends a request, and returns a function that waits for its response.
 func begin[R kmsg.Response](t *testing.T, cluster *Cluster, request kmsg.Request) func() R {
 	t.Helper()
+	type answer struct {
+		response kmsg.Response
+		err      error
+	}
 	ctx, answered := testContext(t), make(chan answer, 1)
 	go func() {
 		response, err := cluster.Request(ctx, request)

@@ -3,11 +3,14 @@ package client
 import (
 	"context"
 	"crypto/rand"
+	"encoding/json"
+	"errors"
 	"fmt"
 	"slices"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"klamm/daemon/internal/job"
 	"klamm/daemon/internal/meta"
@@ -139,6 +142,31 @@ func (c *Cluster) OrderJob(ctx context.Context, j *Job, order JobOrder) error {
 	return j.update(c.askAboutJobs(ctx, wire.AlterJobs, sent))
 }
 
+// askAboutJobs has a query or an order answered from ZooKeeper: by this process, or by any Klamm broker.
+func (c *Cluster) askAboutJobs(ctx context.Context, key kmsg.Key, document any) (listing job.Listing, err error) {
+	encoded, err := json.Marshal(document)
+	if err != nil {
+		return listing, err
+	}
+	response, err := c.route.Jobs(ctx, wire.NewDocumentRequest(key, encoded))
+	if err == nil && response == nil {
+		listing.Controller, err = c.route.Controller(ctx)
+	} else if err == nil {
+		err = readDocument(ctx, response, &listing)
+	}
+	return listing, err
+}
+
+func readDocument(ctx context.Context, response *wire.DocumentResponse, document any) error {
+	if response.ErrorCode != 0 && errors.Is(ctx.Err(), context.Canceled) {
+		return ctx.Err()
+	}
+	if err := Refusal(response.ErrorCode, response.ErrorMessage); err != nil {
+		return err
+	}
+	return json.Unmarshal(response.Document, document)
+}
+
 func unknownJob(id string) error {
 	return meta.Refuse(kerr.NoReassignmentInProgress, "there is no job %q; --list --output json shows those that are kept, and Apache Kafka keeps none", id)
 }
@@ -215,33 +243,4 @@ func stateOf(stored job.Job, counts map[MoveState]int, wanted bool) string {
 	default:
 		return "running"
 	}
-}
-
-// NextMoves picks the waiting moves that may start now, by the rule that Klamm's controller
-// applies to a job. The layout must hold the topics of the running moves too.
-func NextMoves(layout *Layout, running map[Partition]Move, waiting []JobMove, movesPerBrokerMax int) []JobMove {
-	leader := func(p Partition) meta.BrokerID {
-		placement, err := layout.Placement(p)
-		if err != nil {
-			return meta.NoBroker
-		}
-		return meta.BrokerID(placement.Leader)
-	}
-	involved := func(p Partition) []meta.BrokerID {
-		return job.Involved(meta.BrokerIDs(running[p].Origin()), meta.BrokerIDs(running[p].Target()), leader(p))
-	}
-	load := job.Load{}
-	for p := range running {
-		load.Add(involved(p), 1)
-	}
-	var next []JobMove
-	for _, move := range waiting {
-		from, to, busy := meta.BrokerIDs(move.From), meta.BrokerIDs(move.To), involved(move.Partition)
-		load.Add(busy, -1) // a move that is replaced gives up its place
-		if load.Admits(from, to, leader(move.Partition), movesPerBrokerMax, func(id meta.BrokerID) bool { return layout.Live(int32(id)) }) {
-			next, busy = append(next, move), job.Involved(from, to, leader(move.Partition))
-		}
-		load.Add(busy, 1)
-	}
-	return next
 }

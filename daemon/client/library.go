@@ -8,6 +8,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"klamm/daemon/internal/meta"
+	"klamm/daemon/internal/route"
 	"klamm/daemon/internal/routine"
 )
 
@@ -24,9 +25,9 @@ func (c *Cluster) NewClient(ctx context.Context, options ...kgo.Opt) (*kgo.Clien
 		return nil, err
 	}
 	var seeds []string
-	err = &unreachableError{message: "no broker is running, and only brokers know of records, offsets and groups; start one"}
+	err = route.Unreachable("no broker is running, and only brokers know of records, offsets and groups; start one")
 	for _, broker := range layout.Brokers {
-		addresses, failure := c.route.addresses(ctx, meta.BrokerID(broker.ID))
+		addresses, failure := c.route.Addresses(ctx, meta.BrokerID(broker.ID))
 		if failure != nil {
 			err = failure
 			continue
@@ -36,13 +37,11 @@ func (c *Cluster) NewClient(ctx context.Context, options ...kgo.Opt) (*kgo.Clien
 	if len(seeds) == 0 {
 		return nil, err
 	}
-	settings := c.connections.settings
-	return kgo.NewClient(slices.Concat(settings.libraryOptions(), []kgo.Opt{
+	return kgo.NewClient(slices.Concat(c.connections.LibraryOptions(), []kgo.Opt{
 		kgo.SeedBrokers(seeds...),
-		kgo.RequestTimeoutOverhead(min(max(settings.requestTimeout, shortestLibraryTimeout), longestLibraryTimeout)),
 		kgo.MetadataMinAge(4 * libraryBackoff.First),
 		kgo.RequestRetries(libraryRetriesMax),
-		kgo.RetryTimeout(settings.callTimeout),
+		kgo.RetryTimeout(c.connections.CallTimeout),
 		kgo.RetryBackoffFn(libraryBackoff.Delay),
 	}, options)...)
 }

@@ -6,7 +6,6 @@ import (
 	"slices"
 	"strings"
 	"testing"
-	"time"
 
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
@@ -24,20 +23,6 @@ func TestWrongChrootIsExplainedAndNotCreated(t *testing.T) {
 	}
 	_, err := Connect(ctx, Options{ZooKeeper: address})
 	wantFailure(t, err, false, "chroot")
-}
-
-func TestExpiryIsRiddenOutAndAnOutageReported(t *testing.T) {
-	ctx, s := testContext(t), startStore(t)
-	session := s.cluster.route.(*zooKeeperRoute).session
-	s.server.ExpireSession(session.ID())
-	<-session.Expired()
-	_, err := s.cluster.Layout(ctx, nil)
-	must(t, err)
-
-	s.cluster.connections.connectTimeout = 100 * time.Millisecond
-	must(t, s.server.Close())
-	_, err = s.cluster.Layout(ctx, nil)
-	wantFailure(t, err, true, s.server.Address())
 }
 
 func TestMetadataComesFromZnodes(t *testing.T) {
@@ -146,10 +131,10 @@ func TestMergedMoveThatGoesUnnoticedIsSentToTheController(t *testing.T) {
 	s := startStore(t)
 	s.register(startController(t), 0, 1)
 	s.addTopic("a", ids{0}, ids{0})
-	earlier := plan{{Topic: "b"}: {1}}
+	earlier := map[meta.PartitionID][]meta.BrokerID{{Topic: "b"}: {1}}
 	s.commit(zkclient.Create(zkstore.ReassignPath, zkstore.EncodeReassignment(earlier)))
 	equal(t, beginMoves(s, "a", 60_000, []int32{1})(), []int16{askedDirectly})
-	maps.Copy(earlier, plan{{Topic: "a"}: {1}})
+	maps.Copy(earlier, map[meta.PartitionID][]meta.BrokerID{{Topic: "a"}: {1}})
 	equal(t, s.awaitZnode(zkstore.ReassignPath), zkstore.EncodeReassignment(earlier))
 }
 
@@ -215,6 +200,7 @@ func TestElectionWaitsItsTurnAndReportsEachPartition(t *testing.T) {
 }
 
 func TestLargeElectionIsSplit(t *testing.T) {
+	const electionSizeMax = 3000
 	s := startStore(t)
 	s.register(startStopped(t), 0, 1)
 	for _, topic := range []string{"a", "b"} {
@@ -228,9 +214,4 @@ func TestLargeElectionIsSplit(t *testing.T) {
 		s.commit(zkclient.Delete(zkstore.PreferredElectionPath, 0))
 	}
 	equal(t, len(electionCodes(await())), electionSizeMax+2)
-}
-
-func TestLargestElectionFitsAZnode(t *testing.T) {
-	longest := meta.PartitionID{Topic: strings.Repeat("a", 249), Index: 1 << 30}
-	startStore(t).commit(zkclient.Create(zkstore.PreferredElectionPath, zkstore.EncodePartitionList(slices.Repeat([]meta.PartitionID{longest}, electionSizeMax))))
 }

@@ -92,6 +92,7 @@ func table() []route {
 		{kmsg.AllocateProducerIDs, 0, 0, small, fromBrokers, onCluster(opClusterAction), byController((*controller.Controller).AllocateProducerIDs)},
 		{wire.DescribeJobs, 0, 0, small, fromClients, onCluster(opDescribe), byMetaops(metaops.Ops.Jobs)},
 		{wire.AlterJobs, 0, 0, bulk, fromClients, onCluster(opAlter), byMetaops(metaops.Ops.Jobs)},
+		{wire.PreviewChanges, 0, 0, lists, fromClients, onCluster(opDescribe), byController((*controller.Controller).PreviewChanges)},
 	}
 }
 

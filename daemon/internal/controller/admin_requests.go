@@ -2,6 +2,7 @@ package controller
 
 import (
 	"context"
+	"encoding/json"
 	"errors"
 	"slices"
 
@@ -11,6 +12,8 @@ import (
 	"klamm/daemon/internal/controller/decide"
 	"klamm/daemon/internal/meta"
 	"klamm/daemon/internal/metaops"
+	"klamm/daemon/internal/rules"
+	"klamm/daemon/internal/wire"
 )
 
 // elections is indexed by an ElectLeaders request's type.
@@ -102,4 +105,18 @@ func (c *Controller) ListPartitionReassignments(ctx context.Context, request *km
 	response := request.ResponseKind().(*kmsg.ListPartitionReassignmentsResponse)
 	response.ErrorCode, response.ErrorMessage, response.Topics = meta.ErrorCode(err), meta.ErrorMessage(err), metaops.ListMoves(listed)
 	return response
+}
+
+// PreviewChanges says what would come of elections, reassignments and cancellations. Only the controller knows all that they depend on.
+func (c *Controller) PreviewChanges(ctx context.Context, request *wire.DocumentRequest) *wire.DocumentResponse {
+	var changes []rules.Change
+	if json.Unmarshal(request.Document, &changes) != nil {
+		return request.Answer(nil, meta.Refuse(kerr.InvalidRequest, "The request is not a list of changes."))
+	}
+	return request.Answer(ask(ctx, c.term.Load(), onceCommitted, func(state *decide.State) (forecasts []rules.Forecast, _ error) {
+		for _, change := range changes {
+			forecasts = append(forecasts, state.Preview(change))
+		}
+		return forecasts, nil
+	}))
 }

@@ -2,7 +2,6 @@ package controller
 
 import (
 	"context"
-	"errors"
 	"maps"
 	"slices"
 
@@ -10,11 +9,6 @@ import (
 	"klamm/daemon/internal/meta"
 	"klamm/daemon/internal/zkclient"
 	"klamm/daemon/internal/zkstore"
-)
-
-var (
-	throttledReplicaSettings = []string{"leader.replication.throttled.replicas", "follower.replication.throttled.replicas"}
-	throttledRateSettings    = []string{"leader.replication.throttled.rate", "follower.replication.throttled.rate"}
 )
 
 // commit makes the writes in order, as few Multis, each behind the fence.
@@ -169,48 +163,6 @@ func (t *term) removeTopic(ctx context.Context, write decide.RemoveTopic) error 
 	}
 	t.Log.Info("deleted topic", "topic", write.Name)
 	return nil
-}
-
-// unthrottle lifts the brokers' replication throttles, if the topic's move was throttled.
-func (t *term) unthrottle(ctx context.Context, topic string, brokers []meta.BrokerID) error {
-	if len(brokers) == 0 {
-		return nil
-	}
-	overrides, err := t.session.EntityConfig(ctx, zkstore.TopicEntity(topic))
-	if err != nil || !slices.ContainsFunc(throttledReplicaSettings, func(name string) bool { return overrides[name] != "" }) {
-		return t.skipMalformed(err)
-	}
-	for _, id := range brokers {
-		if err := t.skipMalformed(t.unthrottleBroker(ctx, zkstore.BrokerEntity(id))); err != nil {
-			return err
-		}
-	}
-	return nil
-}
-
-func (t *term) unthrottleBroker(ctx context.Context, broker zkstore.Entity) error {
-	node, err := present(t.session.Get(ctx, broker.Path()))
-	if err != nil {
-		return err
-	}
-	overrides, err := zkstore.DecodeConfig(node.Data)
-	if err != nil {
-		return err
-	}
-	before := len(overrides)
-	maps.DeleteFunc(overrides, func(name, _ string) bool { return slices.Contains(throttledRateSettings, name) })
-	if len(overrides) == before {
-		return nil
-	}
-	return t.session.CommitFenced(ctx, t.fence, []zkclient.Op{zkclient.Replace(broker.Path(), node, zkstore.EncodeConfig(overrides)), zkstore.ConfigNotice(broker)})
-}
-
-func (t *term) skipMalformed(err error) error {
-	if errors.Is(err, zkstore.ErrMalformed) {
-		t.Log.Warn("leaving any throttle in place, because its settings are unreadable", "error", err)
-		return nil
-	}
-	return err
 }
 
 // prune readies a znode for deletion by removing whatever someone has put below it.

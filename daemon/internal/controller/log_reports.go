@@ -9,12 +9,13 @@ import (
 	"klamm/daemon/internal/controller/decide"
 	"klamm/daemon/internal/meta"
 	"klamm/daemon/internal/replica"
+	"klamm/daemon/internal/rules"
 	"klamm/daemon/internal/wire"
 )
 
 // logReport is what a broker says of one of its logs.
 type logReport struct {
-	decide.LogEnd
+	decide.LogEndReport
 	topicID  meta.TopicID
 	detailed bool // the broker's release gives the high watermark and the topic id
 	err      error
@@ -44,8 +45,8 @@ func (s *sender) askAboutLogs(ctx context.Context, asked map[meta.PartitionID]me
 	for _, topic := range response.(*kmsg.ListOffsetsResponse).Topics {
 		for _, answer := range topic.Partitions {
 			id := meta.PartitionID{Topic: topic.Topic, Index: answer.Partition}
-			report := logReport{err: kerr.ErrorForCode(answer.ErrorCode), LogEnd: decide.LogEnd{
-				Partition: id, LeaderEpoch: asked[id], LastEpoch: meta.LeaderEpoch(answer.LeaderEpoch), Offset: meta.Offset(answer.Offset),
+			report := logReport{err: kerr.ErrorForCode(answer.ErrorCode), LogEndReport: decide.LogEndReport{
+				Partition: id, LeaderEpoch: asked[id], LogEnd: rules.LogEnd{LastEpoch: meta.LeaderEpoch(answer.LeaderEpoch), Offset: meta.Offset(answer.Offset)},
 			}}
 			if details, _ := wire.TagLogReport.Get(&answer.UnknownTags); len(details) >= 3 {
 				report.detailed, report.HighWatermark, report.topicID = true, meta.Offset(details[0]), meta.TopicIDOf(details[1], details[2])
@@ -65,13 +66,13 @@ func (s *sender) askLogEnds(ctx context.Context, roles []decide.Role) (delivered
 		}
 	}
 	reports, delivered := s.askAboutLogs(ctx, asked)
-	var ends []decide.LogEnd
+	var ends []decide.LogEndReport
 	var warnings []string
 	for _, report := range reports {
 		if report.err != nil {
 			warnings = append(warnings, "broker did not say how its log of "+report.Partition.String()+" ends: "+report.err.Error())
 		} else {
-			ends = append(ends, report.LogEnd)
+			ends = append(ends, report.LogEndReport)
 		}
 	}
 	logWarnings(s.log, warnings)

@@ -2,20 +2,24 @@ package controller
 
 import (
 	"context"
+	"errors"
 	"maps"
 	"slices"
 	"strconv"
-	"strings"
 
 	"klamm/daemon/internal/config"
 	"klamm/daemon/internal/controller/decide"
 	"klamm/daemon/internal/job"
+	"klamm/daemon/internal/meta"
+	"klamm/daemon/internal/rules"
 	"klamm/daemon/internal/zkclient"
 	"klamm/daemon/internal/zkstore"
 )
 
-// throttledListBytesMax leaves room for two lists, and the two that they replace, in one commit.
-const throttledListBytesMax = 200 << 10
+var (
+	throttledReplicaSettings = []string{rules.LeaderThrottledReplicas, rules.FollowerThrottledReplicas}
+	throttledRateSettings    = []string{rules.LeaderThrottledRate, rules.FollowerThrottledRate}
+)
 
 // readHolds reads what earlier controllers have throttled for jobs.
 func (t *term) readHolds(ctx context.Context) (map[job.Hold]string, error) {
@@ -111,7 +115,7 @@ func (z heldZnodes) set(throttle decide.Throttle) ([]zkclient.Op, error) {
 	lists := [][]string{throttle.Leaders, throttle.Followers}
 	for i, name := range z.names() {
 		if z.hold.Topic != "" {
-			overrides[name] = joinThrottled(earlier[name], lists[i])
+			overrides[name] = rules.JoinThrottled(slices.Concat(config.SplitList(earlier[name]), lists[i]))
 		} else {
 			overrides[name] = strconv.FormatInt(throttle.BytesPerSecond, 10)
 		}
@@ -137,17 +141,41 @@ func (z heldZnodes) lift(restore bool) ([]zkclient.Op, error) {
 	return z.write(overrides, discard), nil
 }
 
-// joinThrottled adds replicas to those that were throttled already. A list too long to store
-// becomes the wildcard, which spares replicas that are in sync all the same.
-func joinThrottled(earlier string, replicas []string) string {
-	listed := map[string]bool{}
-	list := strings.Join(slices.DeleteFunc(slices.Concat(config.SplitList(earlier), replicas), func(replica string) bool {
-		repeated := listed[replica]
-		listed[replica] = true
-		return repeated
-	}), ",")
-	if listed["*"] || len(list) > throttledListBytesMax {
-		return "*"
+// unthrottle lifts the brokers' rates if the topic, which is being deleted, was throttled by something other than a job.
+func (t *term) unthrottle(ctx context.Context, topic string, brokers []meta.BrokerID) error {
+	if len(brokers) == 0 {
+		return nil
 	}
-	return list
+	overrides, err := t.session.EntityConfig(ctx, zkstore.TopicEntity(topic))
+	if err != nil || !slices.ContainsFunc(throttledReplicaSettings, func(name string) bool { return overrides[name] != "" }) {
+		return t.skipMalformed(err)
+	}
+	for _, id := range brokers {
+		if err := t.skipMalformed(t.unthrottleBroker(ctx, zkstore.BrokerEntity(id))); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (t *term) unthrottleBroker(ctx context.Context, broker zkstore.Entity) error {
+	node, err := t.session.LookUp(ctx, broker.Path())
+	if err != nil {
+		return err
+	}
+	overrides, err := zkstore.DecodeConfig(node.Data)
+	before := len(overrides)
+	maps.DeleteFunc(overrides, func(name, _ string) bool { return slices.Contains(throttledRateSettings, name) })
+	if len(overrides) == before {
+		return err
+	}
+	return t.session.CommitFenced(ctx, t.fence, []zkclient.Op{zkclient.Replace(broker.Path(), node, zkstore.EncodeConfig(overrides)), zkstore.ConfigNotice(broker)})
+}
+
+func (t *term) skipMalformed(err error) error {
+	if errors.Is(err, zkstore.ErrMalformed) {
+		t.Log.Warn("leaving any throttle in place, because its settings are unreadable", "error", err)
+		return nil
+	}
+	return err
 }

@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"klamm/daemon/internal/meta"
+	"klamm/daemon/internal/rules"
 )
 
 // MovesMax keeps a job's marks, at a byte for each move, within one znode.
@@ -80,9 +81,6 @@ type Move struct {
 	Replaces []meta.BrokerID
 }
 
-// Adding lists the brokers that the move copies the partition to.
-func (m Move) Adding() []meta.BrokerID { return meta.Without(m.To, m.From...) }
-
 // Check refuses a plan that no cluster could follow.
 func (p Plan) Check() error {
 	if len(p) == 0 || len(p) > MovesMax {
@@ -92,7 +90,7 @@ func (p Plan) Check() error {
 		if i > 0 && p[i-1].Partition.Compare(move.Partition) >= 0 {
 			return fmt.Errorf("%v is repeated or out of order", move.Partition)
 		}
-		if err := errors.Join(meta.CheckTopicName(move.Partition.Topic), checkReplicas(move.From), checkReplicas(move.To)); err != nil {
+		if err := errors.Join(meta.CheckTopicName(move.Partition.Topic), rules.CheckReplicas(move.From), rules.CheckReplicas(move.To)); err != nil {
 			return fmt.Errorf("%v: %w", move.Partition, err)
 		}
 	}
@@ -102,13 +100,6 @@ func (p Plan) Check() error {
 // Find returns the place of a partition's move in a plan that has passed Check.
 func (p Plan) Find(id meta.PartitionID) (index int, found bool) {
 	return slices.BinarySearchFunc(p, id, func(m Move, id meta.PartitionID) int { return m.Partition.Compare(id) })
-}
-
-func checkReplicas(ids []meta.BrokerID) error {
-	if sorted := slices.Compact(slices.Sorted(slices.Values(ids))); len(ids) == 0 || len(sorted) < len(ids) || sorted[0] < 0 {
-		return errors.New("a replica list must name at least one broker, and none twice")
-	}
-	return nil
 }
 
 // Hold is something that jobs have throttled: a topic, or else a broker.

@@ -22,6 +22,13 @@ func (a Assignment) Target() []BrokerID { return Without(a.Replicas, a.Removing.
 // Origin is the replicas that held the partition before the move.
 func (a Assignment) Origin() []BrokerID { return Without(a.Replicas, a.Adding...) }
 
+// Towards is the assignment while the partition moves to target, in place of any move that is under way.
+func (a Assignment) Towards(target []BrokerID) Assignment {
+	origin := a.Origin()
+	removing := Without(origin, target...)
+	return Assignment{Replicas: slices.Concat(target, removing), Adding: Without(target, origin...), Removing: removing}
+}
+
 // Leadership is a partition's state znode. ISR is shared, so never modify it.
 type Leadership struct {
 	Leader          BrokerID
@@ -30,11 +37,6 @@ type Leadership struct {
 	PartitionEpoch  PartitionEpoch
 	ControllerEpoch ControllerEpoch
 	Recovering      bool // the leader was elected uncleanly and has not yet reported in (KIP-704)
-}
-
-// Without returns a new list of the ids that are not excluded, in their order.
-func Without(ids []BrokerID, excluded ...BrokerID) []BrokerID {
-	return slices.DeleteFunc(slices.Clone(ids), func(id BrokerID) bool { return slices.Contains(excluded, id) })
 }
 
 // Succession is what Klamm remembers of a partition beyond its Leadership, for

@@ -10,6 +10,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"klamm/daemon/internal/meta"
+	"klamm/daemon/internal/rules"
 	"klamm/daemon/internal/zkclient"
 	"klamm/daemon/internal/zkstore"
 )
@@ -86,7 +87,7 @@ func addedPartitions(wanted kmsg.CreatePartitionsRequestTopic, existing []meta.A
 	case count == 0:
 		return nil, meta.Refuse(kerr.InvalidPartitions, "Topic already has %d partitions.", len(existing))
 	case len(wanted.Assignment) == 0:
-		return assign(brokers, existing, count, factor)
+		return rules.Assign(brokers, existing, count, factor)
 	case len(wanted.Assignment) != count:
 		return nil, meta.Refuse(kerr.InvalidReplicaAssignment,
 			"The topic would gain %d partitions, but %d are assigned; give one replica list for each new partition.", count, len(wanted.Assignment))

@@ -11,6 +11,7 @@ import (
 
 	"klamm/daemon/internal/config"
 	"klamm/daemon/internal/meta"
+	"klamm/daemon/internal/rules"
 	"klamm/daemon/internal/zkclient"
 	"klamm/daemon/internal/zkstore"
 )
@@ -184,7 +185,7 @@ func (v creationView) assignment(wanted kmsg.CreateTopicsRequestTopic) ([]meta.A
 	case factor < 1:
 		return nil, meta.Refuse(kerr.InvalidReplicationFactor, "Replication factor must be larger than 0.")
 	}
-	return assign(v.brokers, nil, int(count), int(factor))
+	return rules.Assign(v.brokers, nil, int(count), int(factor))
 }
 
 // givenAssignment accepts brokers that are not live, as Kafka does: they may only be restarting.

@@ -16,20 +16,15 @@ import (
 )
 
 // Jobs answers DescribeJobs and AlterJobs. Any broker can: the controller learns of changes from ZooKeeper.
-func (o Ops) Jobs(ctx context.Context, request *wire.JobsRequest) *wire.JobsResponse {
-	response := request.ResponseKind().(*wire.JobsResponse)
+func (o Ops) Jobs(ctx context.Context, request *wire.DocumentRequest) *wire.DocumentResponse {
 	listing, err := o.answerJobs(ctx, request)
-	if err == nil {
-		response.Document, err = json.Marshal(listing)
-	}
 	if errors.Is(err, zkclient.ErrExpired) || err != nil && ctx.Err() != nil {
 		err = meta.Refuse(kerr.RequestTimedOut, "ZooKeeper did not answer: %v.", err)
 	}
-	response.ErrorCode, response.ErrorMessage = meta.ErrorCode(err), meta.ErrorMessage(err)
-	return response
+	return request.Answer(listing, err)
 }
 
-func (o Ops) answerJobs(ctx context.Context, request *wire.JobsRequest) (job.Listing, error) {
+func (o Ops) answerJobs(ctx context.Context, request *wire.DocumentRequest) (job.Listing, error) {
 	if err := o.Session.Sync(ctx); err != nil {
 		return job.Listing{}, err
 	}
@@ -44,11 +39,11 @@ func (o Ops) answerJobs(ctx context.Context, request *wire.JobsRequest) (job.Lis
 	if err := json.Unmarshal(request.Document, &order); err != nil || order.ID <= 0 {
 		return job.Listing{}, meta.Refuse(kerr.InvalidRequest, "The request is not an order for a job.")
 	}
-	obey := o.changeJob
+	apply := o.changeJob
 	if order.Plan != nil {
-		obey = o.storeJob
+		apply = o.storeJob
 	}
-	if err := obey(ctx, order); err != nil {
+	if err := apply(ctx, order); err != nil {
 		return job.Listing{}, err
 	}
 	return o.listJobs(ctx, job.Query{ID: order.ID})

@@ -10,6 +10,7 @@ import (
 	"klamm/daemon/internal/meta"
 	"klamm/daemon/internal/record"
 	"klamm/daemon/internal/routine"
+	"klamm/daemon/internal/rules"
 	"klamm/daemon/internal/storage"
 )
 
@@ -104,7 +105,7 @@ func (p *Partition) afterAppend(now time.Time) {
 }
 
 func (p *Partition) checkMinISR(code *kerr.Error) error {
-	if required := p.settings().MinISR; len(p.state.ISR) < required {
+	if required := p.settings().MinISR; rules.UnderMinISR(required, p.state.ISR) {
 		return meta.Refuse(code, "%s has %d of its %d replicas in sync, and min.insync.replicas is %d; bring replicas back, add some, or lower the setting.",
 			p.ID(), len(p.state.ISR), len(p.assignment.Replicas), required)
 	}

@@ -4,6 +4,7 @@ import (
 	"slices"
 
 	"klamm/daemon/internal/meta"
+	"klamm/daemon/internal/rules"
 )
 
 // Census counts this broker's partitions, and the ISR changes that it has made since it started.
@@ -34,7 +35,7 @@ func (p *Partition) count(census *Census) {
 	if len(p.state.ISR) < len(p.assignment.Replicas)-len(p.assignment.Adding) {
 		census.UnderReplicated++
 	}
-	if len(p.state.ISR) < p.settings().MinISR {
+	if rules.UnderMinISR(p.settings().MinISR, p.state.ISR) {
 		census.UnderMinISR++
 	}
 }

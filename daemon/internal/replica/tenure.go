@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"klamm/daemon/internal/meta"
+	"klamm/daemon/internal/rules"
 )
 
 // tenure is an unbroken spell as leader, which may span several epochs. The
@@ -96,9 +97,8 @@ func (p *Partition) advanceHighWatermark(now time.Time) {
 	defer p.askForReview()
 	committed, next := p.log.HighWatermark(), p.log.EndOffset()
 	// Below min ISR nothing is committed, so a replica that left on the way down still holds all that is.
-	// Replicas that are being added do not count, or a move would hide a small topic's writes while it lasts.
 	// The ELR says the same, and holds until the controller too has heard of a lower min ISR.
-	if next <= committed || len(p.elr) > 0 || len(p.state.ISR) < min(p.settings().MinISR, len(p.assignment.Replicas)-len(p.assignment.Adding)) {
+	if next <= committed || len(p.elr) > 0 || len(p.state.ISR) < rules.EffectiveMinISR(p.settings().MinISR, p.assignment) {
 		return
 	}
 	for _, f := range p.tenure.followers {

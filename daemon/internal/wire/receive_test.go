@@ -108,7 +108,7 @@ func FuzzFrames(f *testing.F) {
 	f.Add(slices.Concat(frame(&kmsg.ApiVersionsRequest{Version: 3}, 1), produceFrame(5000), frame(&kmsg.MetadataRequest{Version: 9}, 2)))
 	f.Add(frame(&kmsg.MetadataRequest{Topics: make([]kmsg.MetadataRequestTopic, 200)}, 1))
 	f.Add(frame(&kmsg.StopReplicaRequest{Version: 4}, 1))
-	f.Add(frame(NewJobsRequest(AlterJobs, []byte("{}")), 1))
+	f.Add(frame(NewDocumentRequest(AlterJobs, []byte("{}")), 1))
 	settings := config.NewLive(config.Defaults())
 	f.Fuzz(func(t *testing.T, stream []byte) {
 		var log strings.Builder

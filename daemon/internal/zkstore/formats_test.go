@@ -118,7 +118,7 @@ func TestGarbageIsRefused(t *testing.T) {
 	}
 	for _, test := range []struct{ decoder, text, fault string }{
 		{"topic", `{"partitions":{"0":[1],"2":[1]}}`, "partition 1 is missing"},
-		{"topic", `{"partitions":{"0":[]}}`, "no replicas"},
+		{"topic", `{"partitions":{"0":[]}}`, "list is empty"},
 		{"topic", `{"partitions":{"0":[1]},"topic_id":"x"}`, "not a topic id"},
 		{"topic", `{"partitions":{"0":[1]},"adding_replicas":{"0":[2]}}`, "not among its replicas"},
 		{"topic", `{"partitions":{"0":[1]},"removing_replicas":{"0":[1]}}`, "all of its replicas"},
@@ -127,7 +127,7 @@ func TestGarbageIsRefused(t *testing.T) {
 		{"broker", `{"version":5,"endpoints":["OTHER://h:1"]}`, "security protocol"},
 		{"reassignment", `{"partitions":[{"topic":"a","partition":0,"replicas":["1"]}]}`, "JSON string"},
 		{"reassignment", `{"partitions":[{"topic":"a","partition":0,"replicas":[null]}]}`, "not a broker id"},
-		{"reassignment", `{"partitions":[{"topic":"a","partition":0,"replicas":[1,1]}]}`, "a-0 lists broker 1 twice"},
+		{"reassignment", `{"partitions":[{"topic":"a","partition":0,"replicas":[1,1]}]}`, "a-0: replicas [1 1] contain a duplicate"},
 		{"list", `{"partitions":[{"topic":"a"}]}`, "entry 1"},
 	} {
 		if err := decoders[test.decoder](nodeHolding(test.text)); !errors.Is(err, ErrMalformed) || !strings.Contains(err.Error(), test.fault) {

@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"klamm/daemon/internal/meta"
+	"klamm/daemon/internal/rules"
 )
 
 // partitionsJSON is the shape of the /admin requests and of ISR change notices.
@@ -57,8 +58,8 @@ func DecodeReassignment(data []byte) (map[meta.PartitionID][]meta.BrokerID, erro
 	}
 	targets := make(map[meta.PartitionID][]meta.BrokerID, len(entries))
 	for _, entry := range entries {
-		if err := entry.Replicas.checkReplicas(); err != nil {
-			return nil, malformed(what, "%s %v", entry.id(), err)
+		if err := rules.CheckReplicas(entry.Replicas); err != nil {
+			return nil, malformed(what, "%s: %s", entry.id(), rules.Brief(err))
 		}
 		targets[entry.id()] = entry.Replicas
 	}

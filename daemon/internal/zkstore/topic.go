@@ -3,12 +3,11 @@ package zkstore
 import (
 	"context"
 	"encoding/json"
-	"errors"
-	"fmt"
 	"slices"
 	"strconv"
 
 	"klamm/daemon/internal/meta"
+	"klamm/daemon/internal/rules"
 	"klamm/daemon/internal/zkclient"
 )
 
@@ -32,22 +31,6 @@ func (l *brokerList) UnmarshalJSON(data []byte) error {
 		(*l)[i] = meta.NoBroker
 		if id != nil {
 			(*l)[i] = *id
-		}
-	}
-	return nil
-}
-
-// checkReplicas refuses a list that no partition could have as its replicas.
-func (l brokerList) checkReplicas() error {
-	if len(l) == 0 {
-		return errors.New("has no replicas")
-	}
-	for i, id := range l {
-		if id < 0 {
-			return errors.New("has a replica that is not a broker id")
-		}
-		if slices.Contains(l[:i], id) {
-			return fmt.Errorf("lists broker %d twice", id)
 		}
 	}
 	return nil
@@ -106,8 +89,8 @@ func DecodeTopic(node zkclient.Node) (Topic, error) {
 		if !found {
 			return Topic{}, malformed(what, "partition %d is missing; partitions are numbered from 0 without gaps", index)
 		}
-		if err := replicas.checkReplicas(); err != nil {
-			return Topic{}, malformed(what, "partition %d %v", index, err)
+		if err := rules.CheckReplicas(replicas); err != nil {
+			return Topic{}, malformed(what, "partition %d: %s", index, rules.Brief(err))
 		}
 		assignment := meta.Assignment{Replicas: replicas, Adding: document.Adding[key], Removing: document.Removing[key]}
 		if assignment.Moving() {

@@ -12,6 +12,7 @@ import (
 	"klamm/daemon/internal/controller/decide"
 	"klamm/daemon/internal/job"
 	"klamm/daemon/internal/meta"
+	"klamm/daemon/internal/rules"
 )
 
 // run carries out one line of a scenario. Commands joined by & share a decision.
@@ -47,11 +48,13 @@ func (w *world) obey(words []string) {
 		w.minISR = int(w.ids(args[0])[0])
 	case "log-ends": // BROKER EPOCH OFFSET [HIGH-WATERMARK]; with a negative offset it does not answer
 		numbers := append(w.ids(strings.Join(args, ",")), 0)
-		w.logs[numbers[0]] = decide.LogEnd{LastEpoch: meta.LeaderEpoch(numbers[1]), Offset: meta.Offset(numbers[2]), HighWatermark: meta.Offset(numbers[3])}
+		w.logs[numbers[0]] = decide.LogEndReport{LogEnd: rules.LogEnd{LastEpoch: meta.LeaderEpoch(numbers[1]), Offset: meta.Offset(numbers[2]), HighWatermark: meta.Offset(numbers[3])}}
 	case "late-answer": // PARTITION BROKER LEADER-EPOCH OFFSET
 		numbers := w.ids(strings.Join(args[1:], ","))
-		end := decide.LogEnd{Partition: w.partition(args[0]), LeaderEpoch: meta.LeaderEpoch(numbers[1]), Offset: meta.Offset(numbers[2])}
-		w.tell(func(s *decide.State) { s.LogsEnded(numbers[0], w.brokers[numbers[0]].Epoch, []decide.LogEnd{end}) })
+		end := decide.LogEndReport{Partition: w.partition(args[0]), LeaderEpoch: meta.LeaderEpoch(numbers[1]), LogEnd: rules.LogEnd{Offset: meta.Offset(numbers[2])}}
+		w.tell(func(s *decide.State) {
+			s.LogsEnded(numbers[0], w.brokers[numbers[0]].Epoch, []decide.LogEndReport{end})
+		})
 	case "kill": // BROKER...
 		for _, id := range w.ids(strings.Join(args, ",")) {
 			delete(w.brokers, id)
@@ -111,13 +114,21 @@ func (w *world) obey(words []string) {
 	case "isr": // PARTITION REPLICAS [OPTION...]
 		w.propose(w.partition(args[0]), w.ids(args[1]), args[2:])
 	case "prefer": // PARTITION
-		w.request(func(s *decide.State) error { return s.ElectPreferred(w.partition(args[0])) })
+		w.previewed(rules.ElectPreferred, decide.Move{Partition: w.partition(args[0])}, func(s *decide.State) error { return s.ElectPreferred(w.partition(args[0])) })
 	case "elect-unclean": // PARTITION
-		w.request(func(s *decide.State) error { return s.ElectUnclean(w.partition(args[0])) })
+		w.previewed(rules.ElectUnclean, decide.Move{Partition: w.partition(args[0])}, func(s *decide.State) error { return s.ElectUnclean(w.partition(args[0])) })
 	case "rebalance": // PERCENT
 		w.request(func(s *decide.State) error { s.Rebalance(int(w.ids(args[0])[0])); return nil })
 	case "reassign": // PARTITION=REPLICAS|cancel...
-		w.request(func(s *decide.State) error { return errors.Join(s.Reassign(w.moves(args))...) })
+		reassign := func(s *decide.State) error { return errors.Join(s.Reassign(w.moves(args))...) }
+		switch moves := w.moves(args); {
+		case len(moves) > 1:
+			w.request(reassign)
+		case moves[0].Replicas == nil:
+			w.previewed(rules.Cancel, moves[0], reassign)
+		default:
+			w.previewed(rules.Reassign, moves[0], reassign)
+		}
 	case "plan": // PARTITION=REPLICAS...
 		w.plan = map[meta.PartitionID][]meta.BrokerID{}
 		for _, move := range w.moves(args) {
@@ -162,6 +173,22 @@ func (w *world) request(ask func(*decide.State) error) {
 			}
 		})
 	}
+}
+
+// previewed is request, which fails the test unless a preview had said what came of it.
+func (w *world) previewed(kind rules.Kind, move decide.Move, ask func(*decide.State) error) {
+	w.request(func(s *decide.State) error {
+		change := rules.Change{Kind: kind, Topic: move.Partition.Topic, Partition: move.Partition.Index, Target: move.Replicas}
+		forecast, err := s.Preview(change), ask(s)
+		outgrown := err != nil && strings.Contains(err.Error(), "outgrow") // depends on what else is moving
+		if (forecast.ErrorCode == 0) != (err == nil) && !outgrown {
+			w.t.Fatalf("the preview of %+v was %+v, and the request gave %v", change, forecast, err)
+		}
+		if change.Kind = rules.ElectUnclean; err == nil && strings.HasPrefix(string(kind), "elect") && s.Preview(change).Leader != forecast.Leader {
+			w.t.Fatalf("the preview of %s was %+v, and then %+v", kind, forecast, s.Preview(change))
+		}
+		return err
+	})
 }
 
 func (w *world) shutdown(id meta.BrokerID, stale bool) {

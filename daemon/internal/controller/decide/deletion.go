@@ -101,7 +101,7 @@ func (s *State) deletionsOfTopic(t *topic) (deletions []meta.ReplicaDeletion) {
 		holders = append(holders, p.Replicas...)
 	}
 	slices.Sort(holders)
-	for _, id := range keep(slices.Compact(holders), s.isKlamm) {
+	for _, id := range meta.Keep(slices.Compact(holders), s.isKlamm) {
 		deletions = append(deletions, meta.ReplicaDeletion{Broker: id, Topic: t.name, TopicID: t.id})
 	}
 	return deletions

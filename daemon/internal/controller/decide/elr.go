@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"klamm/daemon/internal/meta"
+	"klamm/daemon/internal/rules"
 )
 
 // Eligible leader replicas (KIP-966). A leader commits nothing while its ISR is below min ISR, so a replica
@@ -13,15 +14,15 @@ import (
 // lead when no member of the ISR can. The leader is told the ELR too, and commits nothing while there is
 // one: it may hear of a lower min.insync.replicas before the controller does.
 
-// commits reports whether an ISR of this size lets the high watermark move. Replicas that are being added do not count.
-func (s *State) commits(p *partition, isrSize int) bool {
-	return isrSize >= min(s.policy.MinISR(p.ID.Topic), len(p.Replicas)-len(p.Adding))
+// commits reports whether this ISR lets the high watermark move.
+func (s *State) commits(p *partition, isr []meta.BrokerID) bool {
+	return len(isr) >= rules.EffectiveMinISR(s.minISR(p), p.Assignment)
 }
 
 // nextELR picks the candidates that are known to have lost nothing since they were in sync.
 func (s *State) nextELR(p *partition, next meta.Leadership, candidates []meta.BrokerID, reason Reason) map[meta.BrokerID]string {
 	// After an unclean election the followers cut what the new leader lacks, so they hold no more than it.
-	if reason == ReasonUnclean || s.commits(p, len(next.ISR)) {
+	if reason == ReasonUnclean || s.commits(p, next.ISR) {
 		return nil
 	}
 	var elr map[meta.BrokerID]string
@@ -47,7 +48,7 @@ func (s *State) electableELR(p *partition) []meta.BrokerID {
 	if len(p.ELR) == 0 {
 		return nil
 	}
-	return keep(p.ELRMembers(), func(id meta.BrokerID) bool {
+	return meta.Keep(p.ELRMembers(), func(id meta.BrokerID) bool {
 		return s.online(id, p) && !s.brokers[id].leaving && s.brokers[id].Incarnation == p.ELR[id]
 	})
 }
@@ -63,7 +64,7 @@ func (s *State) releaseELRs() {
 	maps.DeleteFunc(s.withELR, func(p *partition, _ struct{}) bool { return len(p.ELR) == 0 || p.topic.deleting })
 	var released []*partition
 	for p := range s.withELR {
-		if p.Leader != meta.NoBroker && s.commits(p, len(p.ISR)) {
+		if p.Leader != meta.NoBroker && s.commits(p, p.ISR) {
 			released = append(released, p)
 		}
 	}

@@ -45,7 +45,7 @@ func (s *State) Propose(proposal Proposal) (*PartitionState, error) {
 	case proposal.PartitionEpoch < p.PartitionEpoch:
 		return nil, kerr.InvalidUpdateVersion
 	case proposal.Recovering && (len(proposal.ISR) > 1 || !p.Recovering),
-		!slices.Contains(proposal.ISR, p.Leader), hasDuplicate(proposal.ISR), !containsAll(p.Replicas, proposal.ISR):
+		!slices.Contains(proposal.ISR, p.Leader), meta.HasDuplicate(proposal.ISR), !meta.ContainsAll(p.Replicas, proposal.ISR):
 		return nil, kerr.InvalidRequest
 	}
 	if !s.admits(p, proposal) {

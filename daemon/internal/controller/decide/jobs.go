@@ -243,4 +243,4 @@ func (s *State) saveJobs() {
 	}
 }
 
-func sameMembers(a, b []meta.BrokerID) bool { return len(a) == len(b) && containsAll(a, b) }
+func sameMembers(a, b []meta.BrokerID) bool { return len(a) == len(b) && meta.ContainsAll(a, b) }

@@ -6,6 +6,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 
 	"klamm/daemon/internal/meta"
+	"klamm/daemon/internal/rules"
 )
 
 // Move asks for a partition to be on these replicas.
@@ -50,27 +51,16 @@ func (s *State) request(move Move) (*partition, error) {
 	if move.Replicas == nil {
 		return p, s.cancel(p)
 	}
-	if err := checkReplicas(move.Replicas); err != nil {
+	if err := s.outline(p).CheckTarget(move.Replicas); err != nil {
 		return nil, err
-	}
-	absent := keep(meta.Without(move.Replicas, p.Origin()...), func(id meta.BrokerID) bool {
-		b := s.brokers[id]
-		return b == nil || !b.live || b.leaving
-	})
-	if len(absent) > 0 {
-		return nil, meta.Refuse(kerr.InvalidReplicaAssignment, "Cannot add brokers %v to %v: they are not alive.", absent, p.ID)
 	}
 	return p, s.aim(p, move.Replicas)
 }
 
 func (s *State) cancel(p *partition) error {
-	if !p.Moving() {
-		return meta.Refuse(kerr.NoReassignmentInProgress, "Partition %v is not being reassigned.", p.ID)
-	}
 	origin := s.orderBeforeMove(p)
-	if firstOf(origin, s.inSync(p)) == meta.NoBroker {
-		return meta.Refuse(kerr.InvalidReplicaAssignment,
-			"Cannot cancel the move of %v: none of its original replicas %v is alive and in sync. Start one and let it catch up, or let the move finish.", p.ID, origin)
+	if err := s.outline(p).CheckCancel(origin); err != nil {
+		return err
 	}
 	return s.aim(p, origin)
 }
@@ -78,20 +68,8 @@ func (s *State) cancel(p *partition) error {
 // aim points the partition at a target. The replicas it had before any move
 // stay until the target is in sync; those only an earlier move wanted go now.
 func (s *State) aim(p *partition, target []meta.BrokerID) error {
-	if slices.Equal(target, p.Target()) {
-		return nil
-	}
-	next := meta.Assignment{Replicas: target}
-	if p.born() && !s.canFinish(p, target) { // an unborn partition has nothing to copy
-		origin := p.Origin()
-		next.Adding, next.Removing = meta.Without(target, origin...), meta.Without(origin, target...)
-		next.Replicas = slices.Concat(target, next.Removing)
-	}
-	if !containsAll(next.Replicas, p.ISR) && containsAll(p.Replicas, p.ISR) && firstOf(next.Replicas, s.inSync(p)) == meta.NoBroker {
-		return meta.Refuse(kerr.InvalidReplicaAssignment,
-			"Cannot move %v to %v: that would drop in-sync replicas and keep none that is alive. Keep one of %v in the list.", p.ID, target, p.ISR)
-	}
-	if err := s.checkDrop(p, next.Replicas); err != nil {
+	next, err := s.describe(p).Reassign(target)
+	if err != nil || slices.Equal(target, p.Target()) {
 		return err
 	}
 	if growth := assignmentBytes(p.ID.Index, next) - assignmentBytes(p.ID.Index, p.Assignment); growth > 0 && p.topic.sizeBytes+growth > s.policy.TopicBytesMax {
@@ -110,15 +88,11 @@ func (s *State) settleMoved(moved []*partition) {
 	}
 }
 
-func (s *State) canFinish(p *partition, target []meta.BrokerID) bool {
-	return p.Leader != meta.NoBroker && containsAll(p.ISR, target)
-}
-
 func (s *State) finishMove(p *partition) {
 	if !p.Moving() || p.topic.idQuery != nil {
 		return
 	}
-	if target := p.Target(); s.canFinish(p, target) {
+	if target := p.Target(); rules.CanFinish(p.Leader, p.ISR, target) {
 		s.assign(p, meta.Assignment{Replicas: target})
 		s.plan.remove(p.ID)
 	}
@@ -136,7 +110,7 @@ func (s *State) assign(p *partition, next meta.Assignment) {
 	}
 	leader, isr := p.Leader, meta.Without(p.ISR, dropped...)
 	if slices.Contains(dropped, leader) {
-		leader = firstOf(next.Replicas, isr)
+		leader = rules.FirstOf(next.Replicas, isr)
 	}
 	s.lead(p, leader, isr, ReasonMove)
 	for _, id := range dropped {

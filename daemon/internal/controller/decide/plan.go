@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"klamm/daemon/internal/meta"
+	"klamm/daemon/internal/rules"
 )
 
 // plan is /admin/reassign_partitions: the moves that were asked for there and have not finished.
@@ -50,7 +51,7 @@ func (s *State) follow(move Move) (*partition, error) {
 	if err != nil {
 		return nil, err
 	}
-	if err := checkReplicas(move.Replicas); err != nil {
+	if err := rules.CheckReplicas(move.Replicas); err != nil {
 		return nil, err
 	}
 	return p, s.aim(p, move.Replicas)

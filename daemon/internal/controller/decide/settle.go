@@ -4,6 +4,7 @@ import (
 	"slices"
 
 	"klamm/daemon/internal/meta"
+	"klamm/daemon/internal/rules"
 )
 
 func nobody(meta.BrokerID) bool { return false }
@@ -18,7 +19,7 @@ func (s *State) settle(p *partition, restarted func(meta.BrokerID) bool) {
 		s.repair(p, restarted)
 		s.finishMove(p)
 	case p.topic.idQuery == nil:
-		if isr := s.eligibleReplicas(p); len(isr) > 0 {
+		if isr := s.outline(p).EligibleReplicas(); len(isr) > 0 {
 			s.lead(p, isr[0], isr, ReasonNew)
 			s.report(p, birthNews)
 			s.finishMove(p)
@@ -27,18 +28,9 @@ func (s *State) settle(p *partition, restarted func(meta.BrokerID) bool) {
 	s.noteOffline(p)
 }
 
-func (s *State) eligibleReplicas(p *partition) []meta.BrokerID {
-	return keep(p.Replicas, func(id meta.BrokerID) bool { return s.eligible(id, p) })
-}
-
-// inSync lists the members of the ISR that are replicas and online.
-func (s *State) inSync(p *partition) []meta.BrokerID {
-	return keep(p.ISR, func(id meta.BrokerID) bool { return s.online(id, p) && slices.Contains(p.Replicas, id) })
-}
-
 func (s *State) repair(p *partition, restarted func(meta.BrokerID) bool) {
 	doubted := s.doubted(p)
-	isr := keep(s.inSync(p), func(id meta.BrokerID) bool { return !slices.Contains(doubted, id) })
+	isr := meta.Keep(s.outline(p).InSync(), func(id meta.BrokerID) bool { return !slices.Contains(doubted, id) })
 	if len(isr) == 0 {
 		s.bereave(p, doubted)
 		return
@@ -67,14 +59,14 @@ func (s *State) repair(p *partition, restarted func(meta.BrokerID) bool) {
 		return
 	}
 	if !slices.Contains(isr, leader) {
-		leader = firstOf(p.Replicas, isr)
+		leader = rules.FirstOf(p.Replicas, isr)
 	}
 	s.lead(p, leader, isr, reason)
 }
 
 // prefer returns the ids that pass, or all of them if none does.
 func prefer(ids []meta.BrokerID, passes func(meta.BrokerID) bool) []meta.BrokerID {
-	if preferred := keep(ids, passes); len(preferred) > 0 {
+	if preferred := meta.Keep(ids, passes); len(preferred) > 0 {
 		return preferred
 	}
 	return ids
@@ -132,5 +124,5 @@ func (s *State) noteStranded(p *partition) {
 
 // stranded reports whether the partition has no leader, though a replica outside its ISR could be one.
 func (s *State) stranded(p *partition) bool {
-	return p.Leader == meta.NoBroker && p.hasRoles() && !p.topic.deleting && !s.awaitsWitnesses(p) && len(s.eligibleReplicas(p)) > 0
+	return p.Leader == meta.NoBroker && p.hasRoles() && !p.topic.deleting && !s.awaitsWitnesses(p) && len(s.outline(p).EligibleReplicas()) > 0
 }

@@ -16,6 +16,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 
 	"klamm/daemon/internal/meta"
+	"klamm/daemon/internal/rules"
 )
 
 // Policy is what holds for a whole term.
@@ -142,23 +143,34 @@ func (s *State) broker(id meta.BrokerID) *broker {
 	return b
 }
 
-// online reports whether the broker is alive and could serve the partition.
-func (s *State) online(id meta.BrokerID, p *partition) bool {
-	b := s.brokers[id]
-	return b != nil && b.live && !b.faults[p].Offline()
-}
-
-// fault is what the broker, if it is alive, last said of its replica.
-func (s *State) fault(id meta.BrokerID, p *partition) meta.ReplicaFault {
+// replica is how a broker stands towards the partition. What it said of its replica holds only while it is alive.
+func (s *State) replica(id meta.BrokerID, p *partition) rules.Replica {
 	if b := s.brokers[id]; b != nil && b.live {
-		return b.faults[p]
+		return rules.Replica{Alive: true, ShuttingDown: b.leaving, Fault: b.faults[p]}
 	}
-	return meta.NoFault
+	return rules.Replica{}
 }
 
-// eligible reports whether the broker may take up a place in the ISR or the lead.
-func (s *State) eligible(id meta.BrokerID, p *partition) bool {
-	return s.online(id, p) && !s.brokers[id].leaving && s.fault(id, p) != meta.DiskFull
+func (s *State) online(id meta.BrokerID, p *partition) bool   { return s.replica(id, p).Online() }
+func (s *State) eligible(id meta.BrokerID, p *partition) bool { return s.replica(id, p).Eligible() }
+func (s *State) fault(id meta.BrokerID, p *partition) meta.ReplicaFault {
+	return s.replica(id, p).Fault
+}
+
+// outline describes the partition's replicas to package rules. It is cheap enough for a failover.
+func (s *State) outline(p *partition) rules.Partition {
+	return rules.Partition{
+		ID: p.ID, Assignment: p.Assignment, Leader: p.Leader, ISR: p.ISR,
+		Replica: func(id meta.BrokerID) rules.Replica { return s.replica(id, p) },
+	}
+}
+
+// describe is outline with all that only the controller knows.
+func (s *State) describe(p *partition) rules.Partition {
+	described := s.outline(p)
+	described.New, described.MinISR, described.LastKnownELR, described.Doubted = !p.born(), s.minISR(p), p.Heirs, s.doubted(p)
+	described.Recovering, described.AwaitsLogEnds, described.LogEnds = p.InDoubt(), s.awaitsWitnesses(p), s.logEnds(p)
+	return described
 }
 
 // place gives the partition an assignment and keeps the indexes true.
@@ -190,40 +202,4 @@ func (s *State) unindex(p *partition) {
 	}
 	p.slots = nil
 	delete(s.moving, p)
-}
-
-// keep returns the ids that pass, in order. It allocates only if some do not.
-func keep(ids []meta.BrokerID, passes func(meta.BrokerID) bool) []meta.BrokerID {
-	fails := func(id meta.BrokerID) bool { return !passes(id) }
-	if !slices.ContainsFunc(ids, fails) {
-		return ids
-	}
-	return slices.DeleteFunc(slices.Clone(ids), fails)
-}
-
-// firstOf returns the first replica that is among the candidates. Every election goes by this order.
-func firstOf(replicas, candidates []meta.BrokerID) meta.BrokerID {
-	for _, id := range replicas {
-		if slices.Contains(candidates, id) {
-			return id
-		}
-	}
-	return meta.NoBroker
-}
-
-func containsAll(ids, wanted []meta.BrokerID) bool {
-	return !slices.ContainsFunc(wanted, func(id meta.BrokerID) bool { return !slices.Contains(ids, id) })
-}
-
-func hasDuplicate(ids []meta.BrokerID) bool {
-	const scanMax = 16 // longer lists come only from bad input, which must not cost their square
-	if len(ids) > scanMax {
-		return len(slices.Compact(slices.Sorted(slices.Values(ids)))) < len(ids)
-	}
-	for i, id := range ids {
-		if slices.Contains(ids[:i], id) {
-			return true
-		}
-	}
-	return false
 }

@@ -3,9 +3,8 @@ package decide
 import (
 	"slices"
 
-	"github.com/twmb/franz-go/pkg/kerr"
-
 	"klamm/daemon/internal/meta"
+	"klamm/daemon/internal/rules"
 )
 
 // A broker that crashed may have lost what was only in its page cache, and a new
@@ -13,35 +12,16 @@ import (
 // the others truncate to it. Here the replicas last known to hold every committed
 // record are asked how their logs end, and the best log leads (after KIP-966).
 
-// LogEnd is how a replica's log ends while its partition has no leader.
-type LogEnd struct {
+// LogEndReport is a replica's answer during unclean recovery.
+type LogEndReport struct {
 	Partition   meta.PartitionID
 	LeaderEpoch meta.LeaderEpoch // of the leaderless state that it was asked under
-	LastEpoch   meta.LeaderEpoch // of its last record; NoLeaderEpoch if it has none
-	Offset      meta.Offset
-	// HighWatermark is what the replica knows to be committed. It may trail what is.
-	HighWatermark meta.Offset
+	rules.LogEnd
 }
 
-// surpasses orders logs as Raft does, so that the greatest holds whatever any of them has committed.
-func (e LogEnd) surpasses(other LogEnd) bool {
-	if e.LastEpoch == other.LastEpoch || e.LastEpoch == meta.NoLeaderEpoch || other.LastEpoch == meta.NoLeaderEpoch {
-		return e.Offset > other.Offset
-	}
-	return e.LastEpoch > other.LastEpoch
-}
-
-// provesLossIn reports whether this log, of a replica that was not in sync, should lead in the other's place.
-// A later epoch alone proves nothing here: a deposed leader has one, and may lack what was committed after it.
-// Nor does a high watermark from an earlier epoch: an unclean election may have abandoned those records.
-func (e LogEnd) provesLossIn(other LogEnd) bool {
-	extends := e.LastEpoch == other.LastEpoch || other.LastEpoch == meta.NoLeaderEpoch
-	return e.HighWatermark > other.Offset && e.LastEpoch >= other.LastEpoch || extends && e.Offset > other.Offset
-}
-
-// testimony is a LogEnd, which holds for as long as the registration that gave it.
+// testimony holds for as long as the registration that gave it: a broker that has restarted since may have lost more.
 type testimony struct {
-	LogEnd
+	rules.LogEnd
 	brokerEpoch meta.BrokerEpoch
 }
 
@@ -49,14 +29,14 @@ type testimony struct {
 func (p *PartitionState) InDoubt() bool { return len(p.Doubted) > 0 }
 
 // LogsEnded takes in a broker's answers about partitions that are InDoubt.
-func (s *State) LogsEnded(id meta.BrokerID, epoch meta.BrokerEpoch, ends []LogEnd) {
+func (s *State) LogsEnded(id meta.BrokerID, epoch meta.BrokerEpoch, ends []LogEndReport) {
 	for _, end := range ends {
 		if p := s.partition(end.Partition); p != nil && !p.topic.deleting && p.InDoubt() && p.LeaderEpoch == end.LeaderEpoch {
 			if p.testimonies == nil {
 				p.testimonies, p.patience = map[meta.BrokerID]testimony{}, patienceTicks
 				s.hearings = append(s.hearings, p)
 			}
-			p.testimonies[id] = testimony{end, epoch}
+			p.testimonies[id] = testimony{end.LogEnd, epoch}
 			s.settle(p, nobody)
 		}
 	}
@@ -82,8 +62,11 @@ func (s *State) Tick() {
 
 // awaitsWitnesses reports whether the partition will get a leader without an unclean election, once brokers that are alive have answered.
 func (s *State) awaitsWitnesses(p *partition) bool {
+	if !p.InDoubt() || p.testimonies != nil && p.patience <= 0 {
+		return false
+	}
 	_, enough := s.witnesses(p)
-	return p.InDoubt() && enough && (p.testimonies == nil || p.patience > 0)
+	return enough
 }
 
 // isKlamm reports whether the broker, alive or dead, takes part in what Kafka's brokers cannot.
@@ -116,36 +99,21 @@ func (s *State) doubted(p *partition) []meta.BrokerID {
 	if !slices.ContainsFunc(p.ISR, isDoubted) || !s.allKlamm(p.lastKnown()) {
 		return nil
 	}
-	return keep(p.ISR, isDoubted)
+	return meta.Keep(p.ISR, isDoubted)
 }
 
-func (s *State) allKlamm(ids []meta.BrokerID) bool { return len(keep(ids, s.isKlamm)) == len(ids) }
+func (s *State) allKlamm(ids []meta.BrokerID) bool { return len(meta.Keep(ids, s.isKlamm)) == len(ids) }
 
-// lastKnown lists, in assignment order, the replicas that held every committed record when last heard of.
-func (p *partition) lastKnown() []meta.BrokerID {
-	return keep(p.Replicas, func(id meta.BrokerID) bool { return slices.Contains(p.ISR, id) || slices.Contains(p.Heirs, id) })
-}
+func (p *partition) lastKnown() []meta.BrokerID { return rules.LastKnown(p.Replicas, p.ISR, p.Heirs) }
 
-func (s *State) minISR(p *partition) int { return min(s.policy.MinISR(p.ID.Topic), len(p.Replicas)) }
-
-// checkDrop refuses to delete a copy of the committed records while too few other trusted ones are at hand.
-func (s *State) checkDrop(p *partition, next []meta.BrokerID) error {
-	dropped := meta.Without(p.lastKnown(), next...)
-	kept := keep(meta.Without(s.inSync(p), s.doubted(p)...), func(id meta.BrokerID) bool { return slices.Contains(next, id) })
-	if needed := min(s.minISR(p), len(next)); len(dropped) > 0 && len(kept) < needed {
-		return meta.Refuse(kerr.InvalidReplicaAssignment,
-			"Cannot drop brokers %v from %v: they hold committed records, and only %d of the %d replicas that min.insync.replicas asks for would remain in sync. Let more catch up first.",
-			dropped, p.ID, len(kept), needed)
-	}
-	return nil
-}
+func (s *State) minISR(p *partition) int { return s.policy.MinISR(p.ID.Topic) }
 
 // succession is what to remember once the partition has the next leadership.
 func (s *State) succession(p *partition, next meta.Leadership, reason Reason) (succession meta.Succession) {
 	if next.Leader == meta.NoBroker {
 		succession.Doubted = s.doubted(p)
 	}
-	if len(next.ISR) < s.minISR(p) && s.allKlamm(p.Replicas) {
+	if rules.UnderMinISR(s.minISR(p), next.ISR) && s.allKlamm(p.Replicas) {
 		succession.Heirs = meta.Without(p.lastKnown(), next.ISR...)
 		succession.ELR = s.nextELR(p, next, succession.Heirs, reason)
 	}
@@ -157,21 +125,21 @@ func (s *State) succession(p *partition, next meta.Leadership, reason Reason) (s
 // witnesses returns the last known replicas that are online, and whether there are enough of them.
 // One whose log is missing has answered too, and counts towards the quorum, but cannot lead.
 func (s *State) witnesses(p *partition) (witnesses []meta.BrokerID, enough bool) {
-	witnesses = keep(p.lastKnown(), func(id meta.BrokerID) bool { return s.online(id, p) })
+	witnesses = meta.Keep(p.lastKnown(), func(id meta.BrokerID) bool { return s.online(id, p) })
 	return witnesses, len(witnesses) > 0 && len(witnesses) >= s.quorum(p)
 }
 
 // quorum is how many logs must be compared. Fewer than min ISR may have lost records, and one is too few unless there was only one.
 func (s *State) quorum(p *partition) int {
 	known := p.lastKnown()
-	missing := keep(known, func(id meta.BrokerID) bool { return s.fault(id, p) == meta.LogMissing })
+	missing := meta.Keep(known, func(id meta.BrokerID) bool { return s.fault(id, p) == meta.LogMissing })
 	return min(len(known), max(s.minISR(p), 2)) - len(missing)
 }
 
 // bereave deals with a partition that has no trusted member of its ISR online.
 // The ISR stays whole, so that a trusted member may lead as soon as it is back.
 func (s *State) bereave(p *partition, doubted []meta.BrokerID) {
-	if leader := firstOf(p.Replicas, s.electableELR(p)); leader != meta.NoBroker {
+	if leader := rules.FirstOf(p.Replicas, s.electableELR(p)); leader != meta.NoBroker {
 		s.lead(p, leader, []meta.BrokerID{leader}, ReasonELR)
 		return
 	}
@@ -194,38 +162,35 @@ func (s *State) bestLog(p *partition) (best meta.BrokerID, found bool) {
 	if !enough {
 		return meta.NoBroker, false
 	}
-	asked := keep(p.Replicas, func(id meta.BrokerID) bool { return s.online(id, p) && s.isKlamm(id) })
+	asked := meta.Keep(p.Replicas, func(id meta.BrokerID) bool { return s.online(id, p) && s.isKlamm(id) })
 	if len(asked) == 1 && len(p.lastKnown()) == 1 {
 		return witnesses[0], true // there is nothing to compare it with
 	}
-	heard, heardWitnesses := s.heard(p, asked), s.heard(p, witnesses)
-	if len(heard) < len(asked) && p.patience > 0 || len(heardWitnesses) < max(s.quorum(p), 1) {
+	ends := s.logEnds(p)
+	answered := func(id meta.BrokerID) bool { _, found := ends[id]; return found }
+	heard := meta.Keep(asked, answered)
+	if len(heard) < len(asked) && p.patience > 0 || len(meta.Keep(witnesses, answered)) < max(s.quorum(p), 1) {
 		return meta.NoBroker, false
 	}
-	best = p.longestLog(heardWitnesses)
+	best = rules.BestLog(witnesses, ends)
 	for _, id := range meta.Without(heard, witnesses...) {
-		if p.testimonies[id].provesLossIn(p.testimonies[best].LogEnd) {
+		if ends[id].ProvesLossIn(ends[best]) {
 			best = id
 		}
 	}
 	return best, true
 }
 
-// heard picks the brokers whose current registration has said how its log ends.
-func (s *State) heard(p *partition, ids []meta.BrokerID) []meta.BrokerID {
-	return keep(ids, func(id meta.BrokerID) bool {
-		testimony, testified := p.testimonies[id]
-		return testified && testimony.brokerEpoch == s.brokers[id].Epoch
-	})
-}
-
-// longestLog picks, of brokers that were heard, the first that no other surpasses.
-func (p *partition) longestLog(heard []meta.BrokerID) meta.BrokerID {
-	best := heard[0]
-	for _, id := range heard {
-		if p.testimonies[id].surpasses(p.testimonies[best].LogEnd) {
-			best = id
+// logEnds returns the answers that still hold.
+func (s *State) logEnds(p *partition) map[meta.BrokerID]rules.LogEnd {
+	if p.testimonies == nil {
+		return nil
+	}
+	ends := map[meta.BrokerID]rules.LogEnd{}
+	for id, report := range p.testimonies {
+		if report.brokerEpoch == s.brokers[id].Epoch {
+			ends[id] = report.LogEnd
 		}
 	}
-	return best
+	return ends
 }

@@ -8,14 +8,14 @@ import (
 	"strings"
 
 	"klamm/daemon/internal/job"
-	"klamm/daemon/internal/meta"
+	"klamm/daemon/internal/rules"
 )
 
 // Throttle is what the jobs want set on a broker or on a topic.
 type Throttle struct {
 	job.Hold
-	BytesPerSecond     int64    // of a broker
-	Leaders, Followers []string // of a topic, each as partition:broker
+	BytesPerSecond          int64 // of a broker
+	rules.ThrottledReplicas       // of a topic
 }
 
 // Digest tells one throttle from another of the same Hold.
@@ -74,26 +74,19 @@ func (s *State) saveThrottles() {
 func (s *State) addThrottles(throttles map[job.Hold]Throttle, j *activeJob) {
 	rate := j.Spec.BytesPerSecond
 	for _, move := range j.Plan {
-		p, adding := s.subject(move), move.Adding()
-		if rate == 0 || p == nil || len(adding) == 0 {
+		p := s.subject(move)
+		if rate == 0 || p == nil {
 			continue
 		}
-		for _, id := range slices.Concat(move.From, adding) {
+		topic := Throttle{Hold: job.Hold{Topic: p.ID.Topic, TopicID: p.TopicID}}
+		topic.ThrottledReplicas = throttles[topic.Hold].ThrottledReplicas
+		for _, id := range topic.Add(p.ID.Index, move.From, move.To) {
+			throttles[topic.Hold] = topic
 			if hold := (job.Hold{Broker: id}); throttles[hold].BytesPerSecond == 0 || rate < throttles[hold].BytesPerSecond {
 				throttles[hold] = Throttle{Hold: hold, BytesPerSecond: rate}
 			}
 		}
-		hold := job.Hold{Topic: p.ID.Topic, TopicID: p.TopicID}
-		before := throttles[hold]
-		throttles[hold] = Throttle{Hold: hold, Leaders: appendReplicas(before.Leaders, p, move.From), Followers: appendReplicas(before.Followers, p, adding)}
 	}
-}
-
-func appendReplicas(list []string, p *partition, ids []meta.BrokerID) []string {
-	for _, id := range slices.Sorted(slices.Values(ids)) {
-		list = append(list, fmt.Sprintf("%d:%d", p.ID.Index, id))
-	}
-	return list
 }
 
 func sortedHolds[T any](holds map[job.Hold]T) []job.Hold {

@@ -73,7 +73,7 @@ func (s *State) settleID(t *topic) {
 	var memberIsAway, memberHasNoID, memberIsKlamm bool
 	for _, p := range t.partitions {
 		memberIsKlamm = memberIsKlamm || slices.ContainsFunc(p.lastKnown(), s.isKlamm)
-		for _, id := range keep(p.Replicas, s.isKlamm) {
+		for _, id := range meta.Keep(p.Replicas, s.isKlamm) {
 			if b := s.brokers[id]; b.live && p.born() && query.answers[id].brokerEpoch != b.Epoch {
 				return
 			} else if !b.live && slices.Contains(p.lastKnown(), id) {

@@ -6,6 +6,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 
 	"klamm/daemon/internal/meta"
+	"klamm/daemon/internal/rules"
 )
 
 // Topic is a topic's znodes as read.
@@ -191,24 +192,12 @@ func (s *State) saveTopics() {
 
 func checkAssignments(assignments []meta.Assignment) error {
 	for index, a := range assignments {
-		if err := checkReplicas(a.Replicas); err != nil {
+		if err := rules.CheckReplicas(a.Replicas); err != nil {
 			return meta.Refuse(kerr.InvalidReplicaAssignment, "partition %d: %v", index, err)
 		}
 		if a.Moving() && len(a.Target()) == 0 {
 			return meta.Refuse(kerr.InvalidReplicaAssignment, "partition %d is removing all its replicas", index)
 		}
-	}
-	return nil
-}
-
-func checkReplicas(replicas []meta.BrokerID) error {
-	switch {
-	case len(replicas) == 0:
-		return meta.Refuse(kerr.InvalidReplicaAssignment, "The replica list is empty; name at least one broker.")
-	case slices.Min(replicas) < 0:
-		return meta.Refuse(kerr.InvalidReplicaAssignment, "Replica list %v holds a negative broker id.", replicas)
-	case hasDuplicate(replicas):
-		return meta.Refuse(kerr.InvalidReplicaAssignment, "Replica list %v names a broker twice.", replicas)
 	}
 	return nil
 }

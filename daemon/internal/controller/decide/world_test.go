@@ -33,7 +33,7 @@ type world struct {
 
 	minISR              int
 	incarnations, known map[meta.BrokerID]string // on the disks of Klamm's brokers, and in ZooKeeper
-	logs                map[meta.BrokerID]decide.LogEnd
+	logs                map[meta.BrokerID]decide.LogEndReport
 	missing             map[replicaID]bool
 	oldLogs             map[replicaID]meta.LeaderEpoch
 	logIDs              map[replicaID]meta.TopicID
@@ -67,7 +67,7 @@ type fakeBroker struct {
 func newWorld(t failer) *world {
 	w := &world{
 		t: t, policy: decide.Policy{DeleteTopics: true, TrackRecovery: true, FetchesNameEpochs: true, TopicBytesMax: 200, EndedJobsKept: 2},
-		incarnations: map[meta.BrokerID]string{}, known: map[meta.BrokerID]string{}, logs: map[meta.BrokerID]decide.LogEnd{}, minISR: 1,
+		incarnations: map[meta.BrokerID]string{}, known: map[meta.BrokerID]string{}, logs: map[meta.BrokerID]decide.LogEndReport{}, minISR: 1,
 		missing: map[replicaID]bool{}, oldLogs: map[replicaID]meta.LeaderEpoch{}, logIDs: map[replicaID]meta.TopicID{},
 		jobs: map[job.ID]*job.Job{}, throttles: map[job.Hold]decide.Throttle{},
 		brokers: map[meta.BrokerID]*fakeBroker{}, topics: map[string]*decide.Topic{}, deletions: map[string]int64{}, unclean: map[string]bool{},
@@ -318,7 +318,7 @@ func (w *world) deliver(message decide.Message) {
 	for i, role := range message.Roles {
 		if end := w.logs[broker.ID]; role.InDoubt() && end.Offset >= 0 && broker.Incarnation != "" && !reports[i].Fault.Offline() && reports[i].Fault != meta.LogRestored {
 			end.Partition, end.LeaderEpoch = role.ID, role.LeaderEpoch
-			w.state.LogsEnded(broker.ID, broker.Epoch, []decide.LogEnd{end})
+			w.state.LogsEnded(broker.ID, broker.Epoch, []decide.LogEndReport{end})
 		}
 	}
 	for _, asked := range meta.GroupBy(message.IDQueries, func(id meta.PartitionID) string { return id.Topic }) {

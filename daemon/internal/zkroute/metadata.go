@@ -1,4 +1,4 @@
-package client
+package zkroute
 
 import (
 	"context"

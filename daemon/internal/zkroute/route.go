@@ -1,4 +1,9 @@
-package client
+// Package zkroute is the commands' route through ZooKeeper. It answers Kafka's admin requests in the command's own
+// process, with the code that brokers use (metaops and rules), so it works with no broker running. Elections and
+// reassignments are written under /admin, and their outcome is read back from the znodes.
+//
+// Its one lock, Route.mu, guards the choice of session and is held while a new one connects.
+package zkroute
 
 import (
 	"context"
@@ -12,7 +17,9 @@ import (
 	"klamm/daemon/internal/config"
 	"klamm/daemon/internal/meta"
 	"klamm/daemon/internal/metaops"
+	"klamm/daemon/internal/route"
 	"klamm/daemon/internal/routine"
+	"klamm/daemon/internal/wire"
 	"klamm/daemon/internal/zkclient"
 	"klamm/daemon/internal/zkstore"
 )
@@ -20,9 +27,9 @@ import (
 // outageChecks is how often per connect timeout a waiting request looks whether ZooKeeper is still there.
 const outageChecks = 16
 
-// zooKeeperRoute answers requests in this process, from znodes.
-type zooKeeperRoute struct {
-	connections *connections
+// Route answers requests in this process, from znodes.
+type Route struct {
+	connections *route.Connections
 	connect     string
 	defaults    *config.Broker
 
@@ -31,8 +38,9 @@ type zooKeeperRoute struct {
 	closed  bool
 }
 
-func connectZooKeeper(ctx context.Context, connect string, connections *connections) (*zooKeeperRoute, error) {
-	r := &zooKeeperRoute{connections: connections, connect: connect, defaults: config.Defaults()}
+// Connect returns once ZooKeeper has shown that it holds a cluster.
+func Connect(ctx context.Context, connect string, connections *route.Connections) (*Route, error) {
+	r := &Route{connections: connections, connect: connect, defaults: config.Defaults()}
 	_, err := inSession(ctx, r, func(ctx context.Context, session *zkstore.Session) (zkclient.Node, error) {
 		return session.Get(ctx, zkstore.TopicsPath)
 	})
@@ -41,13 +49,13 @@ func connectZooKeeper(ctx context.Context, connect string, connections *connecti
 			"if the brokers' zookeeper.connect ends in a chroot, add it", connect)
 	}
 	if err != nil {
-		r.close()
+		r.Close()
 		return nil, err
 	}
 	return r, nil
 }
 
-func (r *zooKeeperRoute) close() {
+func (r *Route) Close() {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	r.closed = true
@@ -57,11 +65,11 @@ func (r *zooKeeperRoute) close() {
 }
 
 // liveSession begins a new session if the last has expired. Nothing here depends on keeping one.
-func (r *zooKeeperRoute) liveSession(ctx context.Context) (*zkstore.Session, error) {
+func (r *Route) liveSession(ctx context.Context) (*zkstore.Session, error) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	if r.closed {
-		return nil, errClosed
+		return nil, route.ErrClosed
 	}
 	if r.session != nil {
 		select {
@@ -71,15 +79,7 @@ func (r *zooKeeperRoute) liveSession(ctx context.Context) (*zkstore.Session, err
 			return r.session, nil
 		}
 	}
-	session, err := zkstore.Connect(ctx, zkclient.Options{
-		Connect: r.connect, ConnectTimeout: r.connections.connectTimeout, FailFast: true, Access: r.connections.zooKeeper, ProtectAsFound: true,
-	})
-	if errors.Is(err, zkclient.ErrUnreachable) {
-		return nil, &unreachableError{message: err.Error()}
-	}
-	if errors.Is(err, context.DeadlineExceeded) {
-		return nil, &unreachableError{message: "no answer from ZooKeeper at " + r.connect}
-	}
+	session, err := dial(ctx, r.connections.Settings, zkclient.Options{Connect: r.connect, ProtectAsFound: true})
 	if err != nil {
 		return nil, err
 	}
@@ -87,8 +87,34 @@ func (r *zooKeeperRoute) liveSession(ctx context.Context) (*zkstore.Session, err
 	return session, nil
 }
 
+func dial(ctx context.Context, settings route.Settings, options zkclient.Options) (*zkstore.Session, error) {
+	options.ConnectTimeout, options.FailFast, options.Access = settings.ConnectTimeout, true, settings.ZooKeeper
+	session, err := zkstore.Connect(ctx, options)
+	if errors.Is(err, zkclient.ErrUnreachable) {
+		return nil, route.Unreachable("%v", err)
+	} else if errors.Is(err, context.DeadlineExceeded) {
+		return nil, route.Unreachable("no answer from ZooKeeper at %s", options.Connect)
+	}
+	return session, err
+}
+
+// Prepare creates the chroot and the empty znodes that a first broker would, and reports whether they were missing.
+func Prepare(ctx context.Context, connect string, settings route.Settings) (wasEmpty bool, err error) {
+	ctx, cancel := context.WithTimeout(ctx, settings.CallTimeout)
+	defer cancel()
+	session, err := dial(ctx, settings, zkclient.Options{Connect: connect, CreateChroot: true})
+	if err != nil {
+		return false, err
+	}
+	defer session.Close()
+	if node, err := session.LookUp(ctx, zkstore.TopicsPath); node.Exists || err != nil {
+		return false, err
+	}
+	return true, session.EnsureLayout(ctx)
+}
+
 // inSession runs work, and cuts it short if ZooKeeper stays away for the connect timeout.
-func inSession[T any](ctx context.Context, r *zooKeeperRoute, work func(context.Context, *zkstore.Session) (T, error)) (T, error) {
+func inSession[T any](ctx context.Context, r *Route, work func(context.Context, *zkstore.Session) (T, error)) (T, error) {
 	var none T
 	session, err := r.liveSession(ctx)
 	if err != nil {
@@ -97,7 +123,7 @@ func inSession[T any](ctx context.Context, r *zooKeeperRoute, work func(context.
 	guarded, stop := context.WithCancel(ctx)
 	var guard sync.WaitGroup
 	guard.Go(func() {
-		awaitOutage(guarded, session, r.connections.connectTimeout)
+		awaitOutage(guarded, session, r.connections.ConnectTimeout)
 		stop()
 	})
 	result, err := work(guarded, session)
@@ -105,10 +131,10 @@ func inSession[T any](ctx context.Context, r *zooKeeperRoute, work func(context.
 	stop()
 	guard.Wait()
 	if outage := session.Outage(); outage != nil && cutShort {
-		return none, &unreachableError{message: outage.Error()}
+		return none, route.Unreachable("%v", outage)
 	}
 	if errors.Is(err, zkclient.ErrExpired) {
-		return none, &unreachableError{message: fmt.Sprintf("lost the session with ZooKeeper at %s; run the command again", r.connect)}
+		return none, route.Unreachable("lost the session with ZooKeeper at %s; run the command again", r.connect)
 	}
 	return result, err
 }
@@ -124,7 +150,7 @@ func awaitOutage(ctx context.Context, session *zkstore.Session, length time.Dura
 	}
 }
 
-func (r *zooKeeperRoute) request(ctx context.Context, request kmsg.Request) (kmsg.Response, error) {
+func (r *Route) Request(ctx context.Context, request kmsg.Request) (kmsg.Response, error) {
 	// No broker is there to settle on a version.
 	request.SetVersion(request.MaxVersion())
 	return inSession(ctx, r, func(ctx context.Context, session *zkstore.Session) (kmsg.Response, error) {
@@ -169,11 +195,17 @@ func (r *zooKeeperRoute) request(ctx context.Context, request kmsg.Request) (kms
 	})
 }
 
-func (r *zooKeeperRoute) addresses(ctx context.Context, id meta.BrokerID) ([]string, error) {
+func (r *Route) Jobs(ctx context.Context, request *wire.DocumentRequest) (*wire.DocumentResponse, error) {
+	return inSession(ctx, r, func(ctx context.Context, session *zkstore.Session) (*wire.DocumentResponse, error) {
+		return metaops.Ops{Session: session}.Jobs(ctx, request), nil
+	})
+}
+
+func (r *Route) Addresses(ctx context.Context, id meta.BrokerID) ([]string, error) {
 	return inSession(ctx, r, func(ctx context.Context, session *zkstore.Session) ([]string, error) {
 		node, err := session.Get(ctx, zkstore.BrokerPath(id))
 		if errors.Is(err, zkclient.ErrNoNode) {
-			return nil, notLive(id)
+			return nil, route.NotLive(id)
 		}
 		if err != nil {
 			return nil, err
@@ -184,18 +216,18 @@ func (r *zooKeeperRoute) addresses(ctx context.Context, id meta.BrokerID) ([]str
 		}
 		var addresses []string
 		for _, endpoint := range broker.Endpoints {
-			if endpoint.Protocol == r.connections.dialer.Protocol {
+			if endpoint.Protocol == r.connections.Dialer.Protocol {
 				addresses = append(addresses, endpoint.Address())
 			}
 		}
 		if len(addresses) == 0 {
-			return nil, fmt.Errorf("broker %d has no %v listener, only %v; give security.protocol in --command-config", id, r.connections.dialer.Protocol, broker.Endpoints)
+			return nil, fmt.Errorf("broker %d has no %v listener, only %v; give security.protocol in --command-config", id, r.connections.Dialer.Protocol, broker.Endpoints)
 		}
 		return addresses, nil
 	})
 }
 
-func (r *zooKeeperRoute) controller(ctx context.Context) (meta.BrokerID, error) {
+func (r *Route) Controller(ctx context.Context) (meta.BrokerID, error) {
 	return inSession(ctx, r, readController)
 }
 

@@ -1,4 +1,4 @@
-package client
+package zkroute
 
 import (
 	"context"
@@ -12,6 +12,7 @@ import (
 
 	"klamm/daemon/internal/meta"
 	"klamm/daemon/internal/metaops"
+	"klamm/daemon/internal/route"
 	"klamm/daemon/internal/zkclient"
 	"klamm/daemon/internal/zkstore"
 )
@@ -26,21 +27,10 @@ type plan = map[meta.PartitionID][]meta.BrokerID
 // outcomes says how each partition of a request fared; nil is success.
 type outcomes = map[meta.PartitionID]error
 
-func hasCancellation(request *kmsg.AlterPartitionAssignmentsRequest) bool {
-	for _, topic := range request.Topics {
-		for _, partition := range topic.Partitions {
-			if partition.Replicas == nil {
-				return true
-			}
-		}
-	}
-	return false
-}
-
 // reassign returns once the controller has taken up the moves that are valid.
-func (r *zooKeeperRoute) reassign(ctx context.Context, session *zkstore.Session, request *kmsg.AlterPartitionAssignmentsRequest) (kmsg.Response, error) {
-	if hasCancellation(request) { // Kafka has no znode for that
-		return r.connections.askController(ctx, r, request)
+func (r *Route) reassign(ctx context.Context, session *zkstore.Session, request *kmsg.AlterPartitionAssignmentsRequest) (kmsg.Response, error) {
+	if route.HasCancellation(request) { // Kafka has no znode for that
+		return r.connections.AskController(ctx, r, request)
 	}
 	targets := plan{}
 	for _, topic := range request.Topics {
@@ -59,7 +49,7 @@ func (r *zooKeeperRoute) reassign(ctx context.Context, session *zkstore.Session,
 		}
 	}
 
-	unnoticed, err := submitPlan(ctx, session, targets, timeoutOf(request, r.connections.callTimeout), results)
+	unnoticed, err := submitPlan(ctx, session, targets, r.connections.TimeoutOf(request), results)
 	if err != nil {
 		return nil, err
 	}
@@ -74,30 +64,16 @@ func (r *zooKeeperRoute) reassign(ctx context.Context, session *zkstore.Session,
 	return response, nil
 }
 
-// checkMove applies the rules that a controller applies to a request, and Kafka's does not apply to the znode.
+// checkMove applies the rules that a controller applies to a request. Kafka's applies none to the znode.
 func (s *snapshot) checkMove(p meta.PartitionID, target []meta.BrokerID, mayResize bool) error {
-	current, err := s.assignment(p)
-	switch {
-	case err != nil:
-		return err
-	case s.isDeleting(p.Topic):
-		return meta.Refuse(kerr.UnknownTopicOrPartition, "Topic %s is being deleted.", p.Topic)
-	case len(target) == 0:
-		return meta.Refuse(kerr.InvalidReplicaAssignment, "%s is given no replicas; list at least one broker.", p)
-	case !mayResize && len(target) != len(current.Target()):
-		return meta.Refuse(kerr.InvalidReplicationFactor, "%s would go from %d replicas to %d, which the request forbids.",
-			p, len(current.Target()), len(target))
+	current, err := s.describe(p, meta.Leadership{}, kerr.UnknownTopicOrPartition)
+	if err == nil {
+		err = current.CheckTarget(target)
 	}
-	origin := current.Origin()
-	for i, id := range target {
-		if slices.Contains(target[:i], id) {
-			return meta.Refuse(kerr.InvalidReplicaAssignment, "%s is given broker %d twice; list it once.", p, id)
-		}
-		if !slices.Contains(origin, id) && !s.live(id) {
-			return meta.Refuse(kerr.InvalidReplicaAssignment, "%s cannot move to broker %d, which is not running; start it or choose another.", p, id)
-		}
+	if err == nil && !mayResize && len(target) != len(current.Target()) {
+		return meta.Refuse(kerr.InvalidReplicationFactor, "%s would go from %d replicas to %d, which the request forbids.", p, len(current.Target()), len(target))
 	}
-	return nil
+	return err
 }
 
 // submitPlan writes the targets to /admin/reassign_partitions and waits for
@@ -119,11 +95,11 @@ func submitPlan(ctx context.Context, session *zkstore.Session, targets plan, tim
 	patience, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
 	waiting := maps.Clone(targets)
-	err = Poll(patience, func() (bool, error) { return noteUptake(ctx, session, waiting) })
+	err = route.Poll(patience, func() (bool, error) { return noteUptake(ctx, session, waiting) })
 	switch {
 	case err == nil:
 		return waiting, nil // what is left was dropped; asking yields the reason
-	case !errors.Is(err, ErrPending):
+	case !errors.Is(err, route.ErrPending):
 		return nil, err
 	}
 	if controller, err := readController(ctx, session); err != nil || merged && controller != meta.NoBroker {
@@ -192,7 +168,7 @@ func noteUptake(ctx context.Context, session *zkstore.Session, waiting plan) (bo
 	return settled, nil
 }
 
-func (r *zooKeeperRoute) handToController(ctx context.Context, targets plan, timeoutMillis int32, results outcomes) error {
+func (r *Route) handToController(ctx context.Context, targets plan, timeoutMillis int32, results outcomes) error {
 	request := kmsg.NewPtrAlterPartitionAssignmentsRequest()
 	request.TimeoutMillis = timeoutMillis
 	for _, partitions := range meta.ByTopic(targets) {
@@ -205,17 +181,17 @@ func (r *zooKeeperRoute) handToController(ctx context.Context, targets plan, tim
 		}
 		request.Topics = append(request.Topics, topic)
 	}
-	answer, err := r.connections.askController(ctx, r, request)
+	answer, err := r.connections.AskController(ctx, r, request)
 	if err != nil {
 		return err
 	}
 	response := answer.(*kmsg.AlterPartitionAssignmentsResponse)
 	for p := range targets {
-		results[p] = Refusal(response.ErrorCode, response.ErrorMessage)
+		results[p] = route.Refusal(response.ErrorCode, response.ErrorMessage)
 	}
 	for _, topic := range response.Topics {
 		for _, partition := range topic.Partitions {
-			if err := Refusal(partition.ErrorCode, partition.ErrorMessage); err != nil {
+			if err := route.Refusal(partition.ErrorCode, partition.ErrorMessage); err != nil {
 				results[meta.PartitionID{Topic: topic.Topic, Index: partition.Partition}] = err
 			}
 		}
@@ -251,8 +227,7 @@ func listReassignments(ctx context.Context, session *zkstore.Session, request *k
 	for _, p := range asked {
 		current, unknown := cluster.assignment(p)
 		if target, requested := pending[p]; unknown == nil && requested && !slices.Equal(target, current.Target()) {
-			removing := meta.Without(current.Origin(), target...)
-			moves[p] = meta.Assignment{Replicas: slices.Concat(target, removing), Adding: meta.Without(target, current.Origin()...), Removing: removing}
+			moves[p] = current.Towards(target)
 		} else if current.Moving() {
 			moves[p] = current
 		}

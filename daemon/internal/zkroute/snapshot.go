@@ -1,4 +1,4 @@
-package client
+package zkroute
 
 import (
 	"context"
@@ -9,6 +9,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 
 	"klamm/daemon/internal/meta"
+	"klamm/daemon/internal/rules"
 	"klamm/daemon/internal/zkclient"
 	"klamm/daemon/internal/zkstore"
 )
@@ -71,9 +72,19 @@ func (s *snapshot) assignment(p meta.PartitionID) (meta.Assignment, error) {
 	return partitions[p.Index], nil
 }
 
-func (s *snapshot) isDeleting(topic string) bool {
-	_, found := slices.BinarySearch(s.deleting, topic)
-	return found
+// describe gives package rules what the znodes say of a partition. Kafka refuses a topic that is being deleted with a different code in each request.
+func (s *snapshot) describe(p meta.PartitionID, state meta.Leadership, whenDeleting *kerr.Error) (rules.Partition, error) {
+	assignment, err := s.assignment(p)
+	if _, deleting := slices.BinarySearch(s.deleting, p.Topic); deleting && err == nil {
+		err = meta.Refuse(whenDeleting, "Topic %s is being deleted.", p.Topic)
+	}
+	if len(state.ISR) == 0 || !s.live(state.Leader) { // it has no state yet, or no controller has noticed the death
+		state.Leader = meta.NoBroker
+	}
+	return rules.Partition{
+		ID: p, Assignment: assignment, Leader: state.Leader, ISR: state.ISR,
+		Replica: func(id meta.BrokerID) rules.Replica { return rules.Replica{Alive: s.live(id)} },
+	}, err
 }
 
 // topicsOf names the partitions' topics. The result is never nil, which would mean all topics.

@@ -1,4 +1,4 @@
-package metaops
+package rules
 
 import (
 	"maps"
@@ -67,8 +67,8 @@ func TestPlacementProperties(t *testing.T) {
 			t.Fatalf("after growing, led %v", leaders)
 		}
 		for index, partition := range partitions {
-			if err := checkReplicas(index, partition.Replicas, factor); err != nil {
-				t.Fatal(err)
+			if err := CheckReplicas(partition.Replicas); err != nil || len(partition.Replicas) != factor {
+				t.Fatalf("partition %d has %v: %v", index, partition.Replicas, err)
 			}
 			racks := map[string]int{}
 			for _, id := range partition.Replicas {

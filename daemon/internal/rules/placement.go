@@ -1,12 +1,46 @@
-package metaops
+package rules
 
 import (
 	"cmp"
 	"math/rand/v2"
 	"slices"
 
+	"github.com/twmb/franz-go/pkg/kerr"
+
 	"klamm/daemon/internal/meta"
 )
+
+// AssignmentBytesMax leaves the controller room, within ZooKeeper's 1 MB, to record moves in the same znode.
+const AssignmentBytesMax = 900_000
+
+// Assign places count more partitions of a topic on the given brokers.
+func Assign(brokers []meta.Broker, existing []meta.Assignment, count, factor int) ([]meta.Assignment, error) {
+	if factor > len(brokers) {
+		return nil, meta.Refuse(kerr.InvalidReplicationFactor,
+			"Replication factor: %d larger than available brokers: %d. Start more brokers or ask for fewer replicas.", factor, len(brokers))
+	}
+	// Refuse before spending memory on a count that cannot fit, however short the ids.
+	if total := len(existing) + count; total > AssignmentBytesMax/(len(`"0":[],`)+2*factor-1) {
+		return nil, TooManyPartitions(total)
+	}
+	var rackless []meta.BrokerID
+	for _, broker := range brokers {
+		if broker.Rack == "" {
+			rackless = append(rackless, broker.ID)
+		}
+	}
+	if len(rackless) > 0 && len(rackless) < len(brokers) {
+		return nil, meta.Refuse(kerr.InvalidReplicaAssignment,
+			"Not all brokers have rack information: broker.rack is not set on %v. Set it there, or give the replica assignment yourself.", rackless)
+	}
+	return place(brokers, existing, count, factor, rand.New(rand.NewPCG(rand.Uint64(), rand.Uint64()))), nil
+}
+
+// TooManyPartitions refuses a topic whose assignment is over AssignmentBytesMax.
+func TooManyPartitions(count int) error {
+	return meta.Refuse(kerr.InvalidPartitions,
+		"The assignment of %d partitions does not fit in one znode (%d bytes); use fewer partitions, or several topics.", count, AssignmentBytesMax)
+}
 
 // place chooses the replicas of count new partitions of a topic that already
 // has the existing ones. It needs 1 <= factor <= len(brokers). In order of priority:
@@ -49,7 +83,7 @@ type host struct {
 	rack              string
 	leaders, replicas int
 	followers         map[*host]int // how many of its partitions each other host follows
-	heirs             map[*host]int // of how many each other host is the second replica
+	seconds           map[*host]int // of how many each other host is the second replica
 }
 
 // placement is the hosts in the order that breaks ties: one from each rack in turn.
@@ -60,7 +94,7 @@ func newPlacement(brokers []meta.Broker, existing []meta.Assignment, random *ran
 	hosts := map[meta.BrokerID]*host{}
 	turns, rackSizes := map[*host]int{}, map[string]int{}
 	for _, i := range random.Perm(len(brokers)) {
-		h := &host{id: brokers[i].ID, rack: brokers[i].Rack, followers: map[*host]int{}, heirs: map[*host]int{}}
+		h := &host{id: brokers[i].ID, rack: brokers[i].Rack, followers: map[*host]int{}, seconds: map[*host]int{}}
 		p, hosts[h.id], turns[h] = append(p, h), h, rackSizes[h.rack]
 		rackSizes[h.rack]++
 	}
@@ -105,31 +139,31 @@ func (p placement) nextFollower(replicas []*host) *host {
 	return best
 }
 
-// seat is one follower's place in a partition.
-type seat struct {
+// slot is one follower's place in a partition.
+type slot struct {
 	replicas []*host
 	position int
 }
 
-// suits reports whether h could take the seat without crowding a rack.
-func (s seat) suits(h *host) bool {
+// fits reports whether h could take the slot without crowding a rack.
+func (s slot) fits(h *host) bool {
 	holder := s.replicas[s.position]
 	return !slices.Contains(s.replicas, h) && (h.rack == holder.rack || inRack(s.replicas, h.rack) < inRack(s.replicas, holder.rack))
 }
 
 // level mends what choosing greedily left uneven. It looks, breadth first, for
-// a chain of hosts that can each hand a seat to the next and that ends with
+// a chain of hosts that can each hand a slot to the next and that ends with
 // two replicas fewer than it begins. It reports whether it found one.
 func (p placement) level(partitions [][]*host) bool {
-	seats := map[*host][]seat{}
+	slots := map[*host][]slot{}
 	for _, replicas := range partitions {
 		for position := 1; position < len(replicas); position++ {
-			seats[replicas[position]] = append(seats[replicas[position]], seat{replicas, position})
+			slots[replicas[position]] = append(slots[replicas[position]], slot{replicas, position})
 		}
 	}
 	// A host that a fuller one reached in vain is of no use to an emptier one, so each is visited once.
 	unreached := slices.SortedStableFunc(slices.Values(p), func(a, b *host) int { return b.replicas - a.replicas })
-	takes := map[*host]seat{}
+	takes := map[*host]slot{}
 	for len(unreached) > 0 {
 		fullest := unreached[0]
 		unreached = unreached[1:]
@@ -144,9 +178,9 @@ func (p placement) level(partitions [][]*host) bool {
 				return true
 			}
 			unreached = slices.DeleteFunc(unreached, func(next *host) bool {
-				i := slices.IndexFunc(seats[queue[0]], func(s seat) bool { return s.suits(next) })
+				i := slices.IndexFunc(slots[queue[0]], func(s slot) bool { return s.fits(next) })
 				if i >= 0 {
-					takes[next], queue = seats[queue[0]][i], append(queue, next)
+					takes[next], queue = slots[queue[0]][i], append(queue, next)
 				}
 				return i >= 0
 			})
@@ -155,11 +189,12 @@ func (p placement) level(partitions [][]*host) bool {
 	return false
 }
 
-// orderFollowers puts second, where it inherits the lead, the follower that inherits least from this leader so far.
+// orderFollowers varies which follower comes second. That one takes over if the leader fails, so this spreads a failed
+// broker's leaderships.
 func orderFollowers(replicas []*host) {
 	leader, followers := replicas[0], replicas[1:]
-	slices.SortStableFunc(followers, func(a, b *host) int { return leader.heirs[a] - leader.heirs[b] })
+	slices.SortStableFunc(followers, func(a, b *host) int { return leader.seconds[a] - leader.seconds[b] })
 	if len(followers) > 0 {
-		leader.heirs[followers[0]]++
+		leader.seconds[followers[0]]++
 	}
 }

@@ -1,4 +1,4 @@
-package client
+package route
 
 import (
 	"cmp"
@@ -19,10 +19,10 @@ import (
 
 const defaultBrokerPort = "9092"
 
-// bootstrapRoute sends each request to the broker that must answer it. Where
+// Bootstrap sends each request to the broker that must answer it. Where
 // any will do, it keeps to one, so that successive answers do not go back in time.
-type bootstrapRoute struct {
-	connections *connections
+type Bootstrap struct {
+	connections *Connections
 	seeds       []string
 
 	mu      sync.Mutex
@@ -30,8 +30,8 @@ type bootstrapRoute struct {
 	brokers map[meta.BrokerID]string
 }
 
-func connectBootstrap(ctx context.Context, servers []string, connections *connections) (*bootstrapRoute, error) {
-	r := &bootstrapRoute{connections: connections}
+func ConnectBootstrap(ctx context.Context, servers []string, connections *Connections) (*Bootstrap, error) {
+	r := &Bootstrap{connections: connections}
 	for _, server := range servers {
 		address, err := parseServer(server)
 		if err != nil {
@@ -65,12 +65,12 @@ func brokersRequest() *kmsg.MetadataRequest {
 }
 
 // chooseBroker asks every broker it knows of at once, and keeps to the first that answers.
-func (r *bootstrapRoute) chooseBroker(ctx context.Context) error {
+func (r *Bootstrap) chooseBroker(ctx context.Context) error {
 	r.mu.Lock()
 	addresses := slices.Compact(slices.Sorted(slices.Values(slices.AppendSeq(slices.Clone(r.seeds), maps.Values(r.brokers)))))
 	r.mu.Unlock()
 
-	race, endRace := context.WithTimeout(ctx, r.connections.connectTimeout)
+	race, endRace := context.WithTimeout(ctx, r.connections.ConnectTimeout)
 	defer endRace()
 	faults, rejections := make([]string, len(addresses)), make([]error, len(addresses))
 	var (
@@ -95,7 +95,7 @@ func (r *bootstrapRoute) chooseBroker(ctx context.Context) error {
 			case wasUnsent(err):
 				faults[i] = err.Error()
 			default:
-				faults[i] = fmt.Sprintf("%v (is that a broker's %v listener? security.protocol chooses another kind)", err, r.connections.dialer.Protocol)
+				faults[i] = fmt.Sprintf("%v (is that a broker's %v listener? security.protocol chooses another kind)", err, r.connections.Dialer.Protocol)
 			}
 		})
 	}
@@ -111,7 +111,7 @@ func (r *bootstrapRoute) chooseBroker(ctx context.Context) error {
 	return &unreachableError{message: strings.Join(faults, "; ")}
 }
 
-func (r *bootstrapRoute) learn(address string, response kmsg.Response) {
+func (r *Bootstrap) learn(address string, response kmsg.Response) {
 	metadata, ok := response.(*kmsg.MetadataResponse)
 	if !ok {
 		return
@@ -125,28 +125,28 @@ func (r *bootstrapRoute) learn(address string, response kmsg.Response) {
 	r.current, r.brokers = address, brokers
 }
 
-func (r *bootstrapRoute) request(ctx context.Context, request kmsg.Request) (kmsg.Response, error) {
+func (r *Bootstrap) Request(ctx context.Context, request kmsg.Request) (kmsg.Response, error) {
 	switch request := request.(type) {
 	case *kmsg.MetadataRequest:
 		return r.askMetadata(ctx, request)
 	case kmsg.AdminRequest:
 		if !isConfigRequest(request) {
-			return r.connections.askController(ctx, r, request)
+			return r.connections.AskController(ctx, r, request)
 		}
 	}
 	switch brokers := configuredBrokers(request); len(brokers) {
 	case 0:
 		return r.askAny(ctx, request)
 	case 1:
-		return r.connections.askBroker(ctx, r, brokers[0], request)
+		return r.connections.AskBroker(ctx, r, brokers[0], request)
 	default:
 		return nil, fmt.Errorf("only a broker itself answers for its settings; send brokers %v a request each", brokers)
 	}
 }
 
 // askMetadata waits for a broker that has only just started, and knows of no broker yet, to hear from the controller.
-func (r *bootstrapRoute) askMetadata(ctx context.Context, request *kmsg.MetadataRequest) (kmsg.Response, error) {
-	patience, cancel := context.WithTimeout(ctx, r.connections.connectTimeout)
+func (r *Bootstrap) askMetadata(ctx context.Context, request *kmsg.MetadataRequest) (kmsg.Response, error) {
+	patience, cancel := context.WithTimeout(ctx, r.connections.ConnectTimeout)
 	defer cancel()
 	var (
 		response kmsg.Response
@@ -166,14 +166,14 @@ func (r *bootstrapRoute) askMetadata(ctx context.Context, request *kmsg.Metadata
 	return response, failure
 }
 
-func (r *bootstrapRoute) currentAddress() string {
+func (r *Bootstrap) currentAddress() string {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	return r.current
 }
 
 // askAny turns to another broker if the current one is gone.
-func (r *bootstrapRoute) askAny(ctx context.Context, request kmsg.Request) (kmsg.Response, error) {
+func (r *Bootstrap) askAny(ctx context.Context, request kmsg.Request) (kmsg.Response, error) {
 	repeatable := request.Key() == kmsg.Metadata.Int16() || isConfigRequest(request)
 	response, err := r.askCurrent(ctx, request)
 	if wasUnsent(err) || repeatable && errors.Is(err, ErrUnreachable) {
@@ -186,13 +186,13 @@ func (r *bootstrapRoute) askAny(ctx context.Context, request kmsg.Request) (kmsg
 }
 
 // askCurrent gives up on Metadata soon, because a healthy broker answers it from memory.
-func (r *bootstrapRoute) askCurrent(ctx context.Context, request kmsg.Request) (kmsg.Response, error) {
+func (r *Bootstrap) askCurrent(ctx context.Context, request kmsg.Request) (kmsg.Response, error) {
 	address := r.currentAddress()
 	metadata, isMetadata := request.(*kmsg.MetadataRequest)
 	if !isMetadata {
 		return r.connections.ask(ctx, address, request)
 	}
-	prompt, cancel := context.WithTimeout(ctx, r.connections.connectTimeout)
+	prompt, cancel := context.WithTimeout(ctx, r.connections.ConnectTimeout)
 	defer cancel()
 	// The library writes to a request, perhaps after we have given up on it, so it gets a copy.
 	response, err := r.connections.ask(prompt, address, new(*metadata))
@@ -204,7 +204,7 @@ func (r *bootstrapRoute) askCurrent(ctx context.Context, request kmsg.Request) (
 	return response, err
 }
 
-func (r *bootstrapRoute) addresses(ctx context.Context, broker meta.BrokerID) ([]string, error) {
+func (r *Bootstrap) Addresses(ctx context.Context, broker meta.BrokerID) ([]string, error) {
 	known := func() (string, bool) {
 		r.mu.Lock()
 		defer r.mu.Unlock()
@@ -219,10 +219,10 @@ func (r *bootstrapRoute) addresses(ctx context.Context, broker meta.BrokerID) ([
 	if address, found := known(); found {
 		return []string{address}, nil
 	}
-	return nil, notLive(broker)
+	return nil, NotLive(broker)
 }
 
-func (r *bootstrapRoute) controller(ctx context.Context) (meta.BrokerID, error) {
+func (r *Bootstrap) Controller(ctx context.Context) (meta.BrokerID, error) {
 	response, err := r.askMetadata(ctx, brokersRequest())
 	if err != nil {
 		return meta.NoBroker, err
@@ -230,7 +230,7 @@ func (r *bootstrapRoute) controller(ctx context.Context) (meta.BrokerID, error) 
 	return meta.BrokerID(response.(*kmsg.MetadataResponse).ControllerID), nil
 }
 
-func (*bootstrapRoute) close() {}
+func (*Bootstrap) Close() {}
 
 func isConfigRequest(request kmsg.Request) bool {
 	return slices.Contains([]kmsg.Key{kmsg.DescribeConfigs, kmsg.AlterConfigs, kmsg.IncrementalAlterConfigs}, kmsg.Key(request.Key()))

@@ -1,6 +1,7 @@
-package client
+package zkroute
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"maps"
@@ -22,9 +23,9 @@ const (
 )
 
 // elect holds preferred elections through /admin/preferred_replica_election. Other kinds have no znode.
-func (r *zooKeeperRoute) elect(ctx context.Context, session *zkstore.Session, request *kmsg.ElectLeadersRequest) (kmsg.Response, error) {
+func (r *Route) elect(ctx context.Context, session *zkstore.Session, request *kmsg.ElectLeadersRequest) (kmsg.Response, error) {
 	if request.ElectionType != preferredElection {
-		return r.connections.askController(ctx, r, request)
+		return r.connections.AskController(ctx, r, request)
 	}
 	var asked []meta.PartitionID
 	if request.Topics != nil {
@@ -33,13 +34,13 @@ func (r *zooKeeperRoute) elect(ctx context.Context, session *zkstore.Session, re
 	for _, topic := range request.Topics {
 		asked = appendPartitions(asked, topic.Topic, topic.Partitions)
 	}
-	results, err := judgeElections(ctx, session, asked)
+	results, err := checkElections(ctx, session, asked)
 	if err != nil {
 		return nil, err
 	}
 	due := slices.DeleteFunc(sortedPartitions(results), func(p meta.PartitionID) bool { return results[p] != nil })
 
-	patience, cancel := context.WithTimeout(ctx, timeoutOf(request, r.connections.callTimeout))
+	patience, cancel := context.WithTimeout(ctx, r.connections.TimeoutOf(request))
 	defer cancel()
 	for partitions := range slices.Chunk(due, electionSizeMax) {
 		posted, err := holdElection(patience, session, partitions)
@@ -72,8 +73,8 @@ func electionTimedOut(posted bool) error {
 	return meta.Refuse(kerr.RequestTimedOut, "An earlier election in %s still waits for a controller; try again.", zkstore.PreferredElectionPath)
 }
 
-// judgeElections says what stands in the way of each partition's election. Nil asks about all partitions.
-func judgeElections(ctx context.Context, session *zkstore.Session, partitions []meta.PartitionID) (outcomes, error) {
+// checkElections says what stands in the way of each partition's election. Nil asks about all partitions.
+func checkElections(ctx context.Context, session *zkstore.Session, partitions []meta.PartitionID) (outcomes, error) {
 	var names []string
 	if partitions != nil {
 		names = topicsOf(partitions)
@@ -85,34 +86,15 @@ func judgeElections(ctx context.Context, session *zkstore.Session, partitions []
 	if partitions == nil {
 		partitions = cluster.partitions()
 	}
-	results := outcomes{}
-	preferred := map[meta.PartitionID]meta.BrokerID{}
-	for _, p := range partitions {
-		switch assignment, err := cluster.assignment(p); {
-		case err != nil:
-			results[p] = err
-		case cluster.isDeleting(p.Topic):
-			results[p] = meta.Refuse(kerr.InvalidTopicException, "Topic %s is being deleted.", p.Topic)
-		default:
-			preferred[p] = assignment.Replicas[0]
-		}
-	}
-	states, unreadable, err := session.States(ctx, sortedPartitions(preferred))
+	states, unreadable, err := session.States(ctx, slices.DeleteFunc(slices.Clone(partitions), func(p meta.PartitionID) bool { return cluster.topics[p.Topic].Partitions == nil }))
 	if err != nil {
 		return nil, err
 	}
-	for p, id := range preferred {
-		switch state, found := states[p]; {
-		case unreadable[p] != nil:
-			results[p] = unreadable[p]
-		case !cluster.live(id):
-			results[p] = meta.Refuse(kerr.PreferredLeaderNotAvailable, "Preferred replica %d of %s is down; start it.", id, p)
-		case found && state.Leader == id:
-			results[p] = meta.Refuse(kerr.ElectionNotNeeded, "Preferred replica %d already leads %s.", id, p)
-		case !slices.Contains(state.ISR, id):
-			results[p] = meta.Refuse(kerr.PreferredLeaderNotAvailable, "Preferred replica %d of %s is not in sync; wait until it has caught up.", id, p)
-		default:
-			results[p] = nil
+	results := outcomes{}
+	for _, p := range partitions {
+		described, err := cluster.describe(p, states[p], kerr.InvalidTopicException)
+		if results[p] = cmp.Or(err, unreadable[p]); results[p] == nil {
+			_, results[p] = described.ElectPreferred()
 		}
 	}
 	return results, nil
@@ -145,7 +127,7 @@ func holdElection(ctx context.Context, session *zkstore.Session, partitions []me
 
 // noteElected reads the outcome off the partitions, since the znode brings no answer.
 func noteElected(ctx context.Context, session *zkstore.Session, partitions []meta.PartitionID, results outcomes) error {
-	after, err := judgeElections(ctx, session, partitions)
+	after, err := checkElections(ctx, session, partitions)
 	for p, obstacle := range after {
 		switch {
 		case errors.Is(obstacle, kerr.ElectionNotNeeded):

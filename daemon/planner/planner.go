@@ -1,6 +1,7 @@
-// Package planner decides where replicas should be. It does no I/O, and the same problem
-// always gets the same answer.
+// Package planner decides where replicas should be. It does no I/O and takes no locks, so both the
+// commands and the controller can call it.
 //
+// Solve rearranges existing partitions, and the same problem always gets the same answer.
 // Its aims, each pursued only as far as the earlier ones allow:
 //
 //  1. Each partition spans as many racks as it can (board.go).

@@ -1,4 +1,4 @@
-package client
+package route
 
 import (
 	"context"
@@ -14,9 +14,11 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
+	"github.com/twmb/franz-go/pkg/kversion"
 
 	"klamm/daemon/internal/auth"
 	"klamm/daemon/internal/meta"
+	"klamm/daemon/internal/wire"
 )
 
 // The library refuses timeouts outside these bounds.
@@ -25,24 +27,24 @@ const (
 	longestLibraryTimeout  = 15 * time.Minute
 )
 
-var errClosed = errors.New("the connection to the cluster has been closed")
+var ErrClosed = errors.New("the connection to the cluster has been closed")
 
-// connections sends requests to brokers by address. The routes decide where a
+// Connections sends requests to brokers by address. The routes decide where a
 // request goes and whether to repeat it: left to the library, a write whose
 // answer was lost would be sent again and refused as a duplicate.
-type connections struct {
-	settings
+type Connections struct {
+	Settings
 	requests sync.WaitGroup
 
 	mu      sync.Mutex
 	clients map[string]*kgo.Client // nil once closed
 }
 
-func newConnections(settings settings) *connections {
-	return &connections{settings: settings, clients: map[string]*kgo.Client{}}
+func NewConnections(settings Settings) *Connections {
+	return &Connections{Settings: settings, clients: map[string]*kgo.Client{}}
 }
 
-func (c *connections) close() {
+func (c *Connections) Close() {
 	c.mu.Lock()
 	clients := c.clients
 	c.clients = nil
@@ -59,15 +61,18 @@ type answer struct {
 }
 
 // send starts a request. It runs on the side because the library heeds no context while it greets a broker.
-func (c *connections) send(ctx context.Context, address string, request kmsg.Request) (<-chan answer, error) {
+func (c *Connections) send(ctx context.Context, address string, request kmsg.Request) (<-chan answer, error) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if c.clients == nil {
-		return nil, errClosed
+		return nil, ErrClosed
 	}
 	if c.clients[address] == nil {
-		client, err := kgo.NewClient(append(c.libraryOptions(), kgo.SeedBrokers(address), withOwnRequests(),
-			kgo.RequestTimeoutOverhead(min(max(c.requestTimeout, shortestLibraryTimeout), longestLibraryTimeout)),
+		versions := kversion.Stable()
+		for key := range wire.OwnRequests {
+			versions.SetMaxKeyVersion(int16(key), 0)
+		}
+		client, err := kgo.NewClient(append(c.LibraryOptions(), kgo.SeedBrokers(address), kgo.MaxVersions(versions),
 			kgo.ConnIdleTimeout(longestLibraryTimeout))...)
 		if err != nil {
 			return nil, fmt.Errorf("broker address %q: %w", address, err)
@@ -83,7 +88,7 @@ func (c *connections) send(ctx context.Context, address string, request kmsg.Req
 	return answered, nil
 }
 
-func (c *connections) ask(ctx context.Context, address string, request kmsg.Request) (kmsg.Response, error) {
+func (c *Connections) ask(ctx context.Context, address string, request kmsg.Request) (kmsg.Response, error) {
 	answered, err := c.send(ctx, address, request)
 	if err != nil {
 		return nil, err
@@ -121,8 +126,8 @@ func describeFailure(address string, request kmsg.Request, err error) error {
 	return fmt.Errorf("%s to the broker at %s: %w", kmsg.NameForKey(request.Key()), address, err)
 }
 
-func (c *connections) askBroker(ctx context.Context, way route, broker meta.BrokerID, request kmsg.Request) (kmsg.Response, error) {
-	addresses, err := way.addresses(ctx, broker)
+func (c *Connections) AskBroker(ctx context.Context, way Route, broker meta.BrokerID, request kmsg.Request) (kmsg.Response, error) {
+	addresses, err := way.Addresses(ctx, broker)
 	var response kmsg.Response
 	for _, address := range addresses {
 		if response, err = c.ask(ctx, address, request); !wasUnsent(err) {
@@ -132,18 +137,18 @@ func (c *connections) askBroker(ctx context.Context, way route, broker meta.Brok
 	return response, err
 }
 
-// askController waits out an election or a move of the controller, for as long as the request allows.
-func (c *connections) askController(ctx context.Context, way route, request kmsg.Request) (kmsg.Response, error) {
-	patience, cancel := context.WithTimeout(ctx, timeoutOf(request, c.callTimeout))
+// AskController waits out an election or a move of the controller, for as long as the request allows.
+func (c *Connections) AskController(ctx context.Context, way Route, request kmsg.Request) (kmsg.Response, error) {
+	patience, cancel := context.WithTimeout(ctx, c.TimeoutOf(request))
 	defer cancel()
 	var response kmsg.Response
 	obstacle := error(&unreachableError{message: "the cluster has no controller; check that a broker is running"})
 	err := Poll(patience, func() (bool, error) {
-		controller, err := way.controller(ctx)
+		controller, err := way.Controller(ctx)
 		if err != nil || controller == meta.NoBroker {
 			return false, err
 		}
-		response, err = c.askBroker(ctx, way, controller, request)
+		response, err = c.AskBroker(ctx, way, controller, request)
 		switch {
 		case err == nil && !isNotController(response):
 			return true, nil
@@ -169,7 +174,7 @@ func isRepeatable(request kmsg.Request) bool {
 	case *kmsg.ListPartitionReassignmentsRequest, *kmsg.ElectLeadersRequest:
 		return true
 	case *kmsg.AlterPartitionAssignmentsRequest:
-		return !hasCancellation(request)
+		return !HasCancellation(request)
 	}
 	return false
 }
@@ -205,4 +210,34 @@ func isNotController(response kmsg.Response) bool {
 		}
 	}
 	return slices.Equal(slices.Compact(codes), []int16{kerr.NotController.Code})
+}
+
+// HasCancellation reports whether the request cancels any reassignment.
+func HasCancellation(request *kmsg.AlterPartitionAssignmentsRequest) bool {
+	for _, topic := range request.Topics {
+		for _, partition := range topic.Partitions {
+			if partition.Replicas == nil {
+				return true
+			}
+		}
+	}
+	return false
+}
+
+// Supports reports whether the broker at an address takes a request. Kafka would close the connection on one of Klamm's.
+func (c *Connections) Supports(ctx context.Context, address string, key kmsg.Key) (bool, error) {
+	prompt, cancel := context.WithTimeout(ctx, SilenceMax)
+	defer cancel()
+	request := kmsg.NewPtrApiVersionsRequest()
+	request.ClientSoftwareName, request.ClientSoftwareVersion = "klamm", "1"
+	response, err := c.ask(prompt, address, request)
+	if err != nil && prompt.Err() != nil && ctx.Err() == nil {
+		return false, Unreachable("no answer from the broker at %s", address)
+	}
+	if err != nil {
+		return false, err
+	}
+	return slices.ContainsFunc(response.(*kmsg.ApiVersionsResponse).ApiKeys, func(offered kmsg.ApiVersionsResponseApiKey) bool {
+		return offered.ApiKey == int16(key)
+	}), nil
 }

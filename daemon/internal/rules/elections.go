@@ -1,0 +1,83 @@
+package rules
+
+import (
+	"slices"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+
+	"klamm/daemon/internal/meta"
+)
+
+// FirstOf returns the first replica that is among the candidates. Every leader election goes by
+// the order of the assignment, and never by that of the ISR, so that operators decide who leads.
+func FirstOf(replicas, candidates []meta.BrokerID) meta.BrokerID {
+	if i := slices.IndexFunc(replicas, func(id meta.BrokerID) bool { return slices.Contains(candidates, id) }); i >= 0 {
+		return replicas[i]
+	}
+	return meta.NoBroker
+}
+
+// ElectPreferred holds a preferred leader election (KIP-183): the first replica leads, if it is eligible and in sync.
+func (p Partition) ElectPreferred() (leader meta.BrokerID, err error) {
+	preferred := p.Replicas[0]
+	unavailable := func(state string) error {
+		return meta.Refuse(kerr.PreferredLeaderNotAvailable, "Broker %d, the preferred replica of %v, %s.", preferred, p.ID, state)
+	}
+	switch replica := p.Replica(preferred); {
+	case p.Leader == preferred:
+		err = meta.Refuse(kerr.ElectionNotNeeded, "Broker %d, the preferred replica, already leads %v.", preferred, p.ID)
+	case !p.anyAlive():
+		err = briefly(unavailable("is offline"), allDown, p.Replicas)
+	case !replica.Alive:
+		err = briefly(unavailable("is offline"), "preferred replica %d is down; start it, or reassign the partition", preferred)
+	case !replica.Online():
+		err = unavailable("is offline")
+	case replica.Fault == meta.DiskFull:
+		err = unavailable("has a full disk")
+	case !replica.Eligible():
+		err = unavailable("is shutting down")
+	case !slices.Contains(p.ISR, preferred) || p.Recovering:
+		err = briefly(unavailable("is not in sync; elect again when it has caught up"), "preferred replica %d is not in sync; wait until it has caught up", preferred)
+	default:
+		return preferred, nil
+	}
+	return p.Leader, err
+}
+
+// ElectUnclean holds an unclean leader election (KIP-460): a partition with no leader gets one that may lack committed records.
+// To lose as few as possible it prefers a replica that was in sync until the end, and of those the one with the best log.
+// If every live replica has lost its log, one of them leads an empty partition.
+func (p Partition) ElectUnclean() (leader meta.BrokerID, err error) {
+	candidates := p.EligibleReplicas()
+	if len(candidates) == 0 {
+		candidates = meta.Keep(p.Replicas, func(id meta.BrokerID) bool {
+			return p.Replica(id) == Replica{Alive: true, Fault: meta.LogMissing}
+		})
+	}
+	switch {
+	case p.Leader != meta.NoBroker:
+		return p.Leader, meta.Refuse(kerr.ElectionNotNeeded, "Broker %d already leads %v.", p.Leader, p.ID)
+	case p.AwaitsLogEnds:
+		return p.Leader, meta.Refuse(kerr.EligibleLeadersNotAvailable,
+			"The replicas of %v are comparing their logs, and the best will lead; ask again in a few seconds if none does.", p.ID)
+	case len(candidates) == 0:
+		err := meta.Refuse(kerr.EligibleLeadersNotAvailable, "No replica of %v is alive; start one of brokers %v.", p.ID, p.Replicas)
+		if !p.anyAlive() {
+			err = briefly(err, allDown, p.Replicas)
+		}
+		return p.Leader, err
+	}
+	if known := LastKnown(candidates, p.ISR, p.LastKnownELR); len(known) > 0 {
+		candidates = known
+	}
+	if best := BestLog(candidates, p.LogEnds); best != meta.NoBroker {
+		return best, nil
+	}
+	return candidates[0], nil
+}
+
+const allDown = "all of its replicas %v are down; start one"
+
+func (p Partition) anyAlive() bool {
+	return slices.ContainsFunc(p.Replicas, func(id meta.BrokerID) bool { return p.Replica(id).Alive })
+}

@@ -1,0 +1,100 @@
+package wire
+
+import (
+	"encoding/json"
+
+	"github.com/twmb/franz-go/pkg/kbin"
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"klamm/daemon/internal/meta"
+)
+
+// Klamm's own requests. Their keys are far above any that Kafka will reach.
+const (
+	DescribeJobs   kmsg.Key = 32000
+	AlterJobs      kmsg.Key = 32001
+	PreviewChanges kmsg.Key = 32002
+)
+
+// OwnRequests names Klamm's own requests. Each carries a JSON document, and so does its response.
+var OwnRequests = map[kmsg.Key]string{DescribeJobs: "DescribeJobs", AlterJobs: "AlterJobs", PreviewChanges: "PreviewChanges"}
+
+// newRequest returns an empty request of Kafka's or of Klamm's, or nil if the key is unknown.
+func newRequest(key kmsg.Key) kmsg.Request {
+	if OwnRequests[key] != "" {
+		return &DocumentRequest{envelope: envelope{key: key}}
+	}
+	return key.Request()
+}
+
+// envelope is what a DocumentRequest and its response have in common.
+type envelope struct {
+	key     kmsg.Key
+	version int16
+}
+
+func (e *envelope) Key() int16               { return int16(e.key) }
+func (*envelope) MaxVersion() int16          { return 0 }
+func (e *envelope) SetVersion(version int16) { e.version = version }
+func (e *envelope) GetVersion() int16        { return e.version }
+func (*envelope) IsFlexible() bool           { return false }
+
+// DocumentRequest is one of the OwnRequests.
+type DocumentRequest struct {
+	envelope
+	Document []byte // JSON
+}
+
+// NewDocumentRequest returns a request with one of the keys of OwnRequests.
+func NewDocumentRequest(key kmsg.Key, document []byte) *DocumentRequest {
+	return &DocumentRequest{envelope: envelope{key: key}, Document: document}
+}
+
+// AppendTo implements kmsg.Request.
+func (r *DocumentRequest) AppendTo(frame []byte) []byte { return kbin.AppendBytes(frame, r.Document) }
+
+// ReadFrom implements kmsg.Request.
+func (r *DocumentRequest) ReadFrom(frame []byte) error {
+	reader := kbin.Reader{Src: frame}
+	r.Document = reader.Bytes()
+	return reader.Complete()
+}
+
+// ResponseKind implements kmsg.Request.
+func (r *DocumentRequest) ResponseKind() kmsg.Response {
+	return &DocumentResponse{envelope: r.envelope}
+}
+
+// Answer returns the response that carries the document, or else the error.
+func (r *DocumentRequest) Answer(document any, err error) *DocumentResponse {
+	response := &DocumentResponse{envelope: r.envelope}
+	if err == nil {
+		response.Document, err = json.Marshal(document)
+	}
+	response.ErrorCode, response.ErrorMessage = meta.ErrorCode(err), meta.ErrorMessage(err)
+	return response
+}
+
+// DocumentResponse answers a DocumentRequest.
+type DocumentResponse struct {
+	envelope
+	ErrorCode    int16
+	ErrorMessage *string
+	Document     []byte // JSON; empty after an error
+}
+
+// AppendTo implements kmsg.Response.
+func (r *DocumentResponse) AppendTo(frame []byte) []byte {
+	frame = kbin.AppendNullableString(kbin.AppendInt16(frame, r.ErrorCode), r.ErrorMessage)
+	return kbin.AppendBytes(frame, r.Document)
+}
+
+// ReadFrom implements kmsg.Response.
+func (r *DocumentResponse) ReadFrom(frame []byte) error {
+	reader := kbin.Reader{Src: frame}
+	r.ErrorCode, r.ErrorMessage, r.Document = reader.Int16(), reader.NullableString(), reader.Bytes()
+	return reader.Complete()
+}
+
+// RequestKind implements kmsg.Response.
+func (r *DocumentResponse) RequestKind() kmsg.Request { return &DocumentRequest{envelope: r.envelope} }

@@ -1,0 +1,202 @@
+package reassign
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"klamm/reassign/internal/driver"
+
+	"github.com/hashicorp/go-multierror"
+
+	"klamm/daemon/client"
+)
+
+// outageMax is how long a wait, which may have lasted hours, puts up with a cluster that does not answer.
+const outageMax = time.Minute
+
+// tracker compares the cluster with a plan, once or until its moves have ended.
+type tracker struct {
+	cluster *client.Cluster
+	engine  driver.Engine
+	plan    Plan
+	options VerifyOptions
+
+	moves  driver.Plan  // the plan's
+	jobs   []client.Job // those that have some of them
+	meter  meter
+	adding map[client.Partition][]int32 // outlasts the moves, so that what they copied still counts
+}
+
+func (t *tracker) run(ctx context.Context) (Verification, error) {
+	t.moves = t.plan.moves()
+	result, err := t.poll(ctx)
+	if waiting, _ := t.engine.Backlog(); err != nil && len(waiting) > 0 {
+		return result, fmt.Errorf("%d of the moves have not started; run the same command again to carry on: %w", len(waiting), err)
+	}
+	if err != nil {
+		return result, fmt.Errorf("following the moves, which carry on: %w", err)
+	}
+	if result.Complete && t.options.Wait {
+		if err := t.moves.AwaitShown(ctx, t.cluster, slices.Equal); err != nil {
+			return result, err
+		}
+	}
+	if !result.inProgress() {
+		result.Cleared, err = t.finish(ctx)
+	}
+	faults := multierror.Append(nil, err)
+	for _, progress := range result.Partitions {
+		if progress.State == Missing {
+			faults = multierror.Append(faults, fmt.Errorf("%s does not exist; its topic was deleted, or the plan has a typo", progress.Partition))
+		}
+	}
+	return result, faults.ErrorOrNil()
+}
+
+func (t *tracker) poll(ctx context.Context) (result Verification, err error) {
+	list, err := t.cluster.Jobs(ctx)
+	if err != nil {
+		return result, err
+	}
+	if t.jobs, err = driver.ActiveJobs(ctx, t.cluster, list); err != nil {
+		return result, err
+	}
+	t.jobs = slices.DeleteFunc(t.jobs, func(job client.Job) bool {
+		return !slices.ContainsFunc(job.Moves, func(move client.JobMove) bool { return t.moves.Wants(move.Partition, move.To) })
+	})
+	t.adding = map[client.Partition][]int32{}
+	var answered time.Time
+	err = client.Poll(ctx, func() (bool, error) {
+		latest, err := t.round(ctx)
+		if errors.Is(err, client.ErrUnreachable) && time.Since(answered) < outageMax {
+			return false, nil
+		}
+		if err != nil {
+			return false, err
+		}
+		result, answered = latest, time.Now()
+		return !t.options.Wait || !result.inProgress(), nil
+	})
+	return result, err
+}
+
+// finish lets the jobs whose last move has just ended lift their throttles, and clears any others.
+func (t *tracker) finish(ctx context.Context) (*ClearedThrottles, error) {
+	for _, job := range t.jobs {
+		if slices.ContainsFunc(job.Moves, func(move client.JobMove) bool { return driver.IsOpen(move) && !t.moves.Wants(move.Partition, move.To) }) {
+			continue
+		}
+		if err := driver.AwaitJob(ctx, t.cluster, &job, func(job client.Job) bool { return job.Ended || job.Waits != "" }); err != nil {
+			return nil, err
+		}
+	}
+	if t.options.PreserveThrottles {
+		return nil, nil //nolint:nilnil // nothing was cleared
+	}
+	return releaseThrottles(ctx, t.cluster, t.plan, t.options.DryRun)
+}
+
+// round looks at the plan once, and does whatever is due. Jobs are read first, so that a move
+// that starts in between is seen twice, not never.
+func (t *tracker) round(ctx context.Context) (result Verification, err error) {
+	for i := range t.jobs {
+		if err := driver.ReadJob(ctx, t.cluster, &t.jobs[i]); err != nil {
+			return result, err
+		}
+	}
+	moves, layout, err := driver.Survey(ctx, t.cluster, t.moves.Topics())
+	if err != nil {
+		return result, err
+	}
+	result.Partitions = t.withQueued(compare(t.plan, layout, moves), layout)
+	if slices.ContainsFunc(result.Partitions, Progress.looksStale) {
+		if result.Partitions, err = compareWhenFresh(ctx, t.cluster, t.plan, result.Partitions); err != nil {
+			return result, err
+		}
+		result.Partitions = t.withQueued(result.Partitions, layout)
+	}
+	if result.LogDirMoves, err = logDirProgress(ctx, t.cluster, layout, t.plan); err != nil {
+		return result, err
+	}
+	result.Complete = !slices.ContainsFunc(result.Partitions, func(p Progress) bool { return p.State != Complete }) &&
+		!slices.ContainsFunc(result.LogDirMoves, func(p LogDirProgress) bool { return p.State != Complete })
+	overruled := slices.ContainsFunc(result.Partitions, func(p Progress) bool { return p.State == Differs })
+	if err := t.engine.Advance(ctx, moves, layout, overruled); err != nil {
+		return result, err
+	}
+	if t.options.Wait && t.options.Report != nil && result.inProgress() && t.meter.due() {
+		t.options.Report(t.overview(ctx, moves, layout, result.Partitions))
+	}
+	return result, nil
+}
+
+// withQueued counts as in progress the moves that wait their turn, or for their preferred leader.
+func (t *tracker) withQueued(all []Progress, layout *client.Layout) []Progress {
+	waiting, electsAll := t.engine.Backlog()
+	for i, progress := range all {
+		_, queued := waiting.Find(progress.Partition)
+		elect := electsAll
+		for _, job := range t.jobs {
+			if move, found := driver.Plan(job.Moves).Find(progress.Partition); found && driver.IsOpen(move) && slices.Equal(move.To, progress.Target) {
+				// Under Kafka's controller nobody marks a started move as ended.
+				queued, elect = queued || move.State == client.MoveWaiting || job.Waits == "", elect || job.Elect
+			}
+		}
+		placement, _ := layout.Placement(progress.Partition) // it exists unless the state is Missing
+		if progress.State == Differs && queued || progress.State == Complete && elect && placement.Leader != progress.Target[0] {
+			all[i].State = InProgress
+		}
+	}
+	return all
+}
+
+func (t *tracker) overview(ctx context.Context, moves map[client.Partition]client.Move, layout *client.Layout, all []Progress) Overview {
+	overview := Overview{Planned: len(all)}
+	var transfers []transfer
+	for _, progress := range all {
+		move, moving := moves[progress.Partition]
+		t.noteAdding(progress, move, moving)
+		if progress.State == Complete {
+			overview.Finished++
+		}
+		if progress.State == Complete || progress.State == InProgress {
+			transfers = append(transfers, transfer{progress.Partition, progress.Target, t.adding[progress.Partition], progress.State == Complete})
+		}
+	}
+	gauge := t.meter.read(ctx, t.cluster, layout, transfers)
+	overview.Headway = gauge.total(transfers)
+	for _, each := range transfers {
+		if move, moving := moves[each.Partition]; moving {
+			overview.Moves = append(overview.Moves, PartitionMove{Partition: each.Partition, Move: move, Headway: gauge.of(each)})
+		}
+	}
+	for _, job := range t.jobs {
+		if reason := jobObstacle(job); reason != "" {
+			overview.Stuck = fmt.Sprintf("job %s: %s", job.ID, reason)
+		}
+	}
+	return overview
+}
+
+func (t *tracker) noteAdding(progress Progress, move client.Move, moving bool) {
+	if _, noted := t.adding[progress.Partition]; noted {
+		return
+	}
+	from := progress.Replicas
+	if moving {
+		from = move.Origin()
+	}
+	for _, job := range t.jobs {
+		if planned, found := driver.Plan(job.Moves).Find(progress.Partition); found && slices.Equal(planned.To, progress.Target) {
+			from = planned.From
+		}
+	}
+	t.adding[progress.Partition] = except(progress.Target, from)
+}
+
+func except(ids, excluded []int32) []int32 {
+	return slices.DeleteFunc(slices.Clone(ids), func(id int32) bool { return slices.Contains(excluded, id) })
+}
