@@ -70,9 +70,8 @@ func (s *State) LogsIdentified(id meta.BrokerID, epoch meta.BrokerEpoch, name st
 // settleID ends the query once every live replica has answered, if the answers allow it.
 func (s *State) settleID(t *topic) {
 	query := t.idQuery
-	var memberIsAway, memberHasNoID, memberIsKlamm bool
+	memberIsAway := false
 	for _, p := range t.partitions {
-		memberIsKlamm = memberIsKlamm || slices.ContainsFunc(p.lastKnown(), s.isKlamm)
 		for _, id := range meta.Keep(p.Replicas, s.isKlamm) {
 			if b := s.brokers[id]; b.live && p.born() && query.answers[id].brokerEpoch != b.Epoch {
 				return
@@ -81,35 +80,52 @@ func (s *State) settleID(t *topic) {
 			}
 		}
 	}
-	// Only a replica that was in sync counts: any other may hold an earlier topic of the same name.
-	// But Kafka's brokers cannot be asked, and would refuse a new id. If only they were in sync, the others must do.
-	withRecords, without := map[meta.TopicID]bool{}, map[meta.TopicID]bool{}
+	var ofMembers, ofOthers []LogID
 	for id, answer := range query.answers {
 		for _, log := range answer.logs {
-			switch p := s.partition(log.Partition); {
-			case p == nil || !slices.Contains(p.lastKnown(), id) && (memberIsKlamm || !query.lost):
-			case log.TopicID.IsZero():
-				memberHasNoID = true
-			case log.Empty:
-				without[log.TopicID] = true
-			default:
-				withRecords[log.TopicID] = true
+			if p := s.partition(log.Partition); p != nil && slices.Contains(p.lastKnown(), id) {
+				ofMembers = append(ofMembers, log)
+			} else if p != nil {
+				ofOthers = append(ofOthers, log)
 			}
 		}
 	}
-	if len(withRecords) == 0 {
-		withRecords = without
+	// The replicas that were in sync decide, since any other may hold an earlier topic of the same name.
+	// But they may have lost their disks, or be Kafka's brokers, which cannot be asked. A new id would
+	// then displace every log that is left, so the other replicas decide.
+	logs := ofMembers
+	if query.lost && len(ofMembers) == 0 && !memberIsAway {
+		logs = ofOthers
 	}
-	switch ids := slices.Collect(maps.Keys(withRecords)); {
+	hasNoID := slices.ContainsFunc(logs, func(log LogID) bool { return log.TopicID.IsZero() })
+	switch ids := distinctIDs(logs); {
 	case len(ids) == 1 && s.topicsByID[ids[0]] == nil:
 		s.warn("topic %s keeps the id %v that its replicas have", t.name, ids[0])
 		s.endQuery(t, ids[0])
-	case !query.lost, len(ids) == 1 && ids[0] == t.id, len(ids) == 0 && (memberHasNoID || !memberIsAway):
+	case !query.lost, len(ids) == 1 && ids[0] == t.id, len(ids) == 0 && (hasNoID || !memberIsAway):
 		s.endQuery(t, t.id)
 	case len(ids) > 0 && !query.warned:
 		query.warned = true
 		s.warn("topic %s stays offline: its znode has no id, and its replicas do not agree on one of its own; klamm health says what to do", t.name)
 	}
+}
+
+// distinctIDs lists the ids that the logs have. Empty logs count only if there are no others, since no record depends on their ids.
+func distinctIDs(logs []LogID) []meta.TopicID {
+	withRecords, without := map[meta.TopicID]bool{}, map[meta.TopicID]bool{}
+	for _, log := range logs {
+		switch {
+		case log.TopicID.IsZero():
+		case log.Empty:
+			without[log.TopicID] = true
+		default:
+			withRecords[log.TopicID] = true
+		}
+	}
+	if len(withRecords) == 0 {
+		withRecords = without
+	}
+	return slices.Collect(maps.Keys(withRecords))
 }
 
 // endQuery puts the topic back in service under the given id.
