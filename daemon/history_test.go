@@ -16,9 +16,9 @@ import (
 
 	"klamm/admin"
 	"klamm/daemon/client"
+	"klamm/daemon/internal/logformat"
 	"klamm/daemon/internal/meta"
 	"klamm/daemon/internal/record"
-	"klamm/daemon/internal/storage"
 	"klamm/daemon/internal/vfs"
 	"klamm/daemon/internal/zkclient"
 	"klamm/daemon/internal/zkstore"
@@ -86,7 +86,7 @@ func (c *testCluster) awaitRecords(id meta.PartitionID, count meta.Offset, broke
 	})
 }
 
-func (b *testBroker) asideCauses() (causes []storage.AsideCause) {
+func (b *testBroker) asideCauses() (causes []logformat.AsideCause) {
 	for _, aside := range b.store.Asides() {
 		causes = append(causes, aside.Cause)
 	}
@@ -218,7 +218,7 @@ func TestAStartWithoutItsDiskLeavesThePartitionOffline(t *testing.T) {
 				return
 			}
 			c.awaitRecords(orders, 1, 0, 1)
-			if causes := c.brokers[1].asideCauses(); !slices.Equal(causes, []storage.AsideCause{storage.AsideTruncated}) {
+			if causes := c.brokers[1].asideCauses(); !slices.Equal(causes, []logformat.AsideCause{logformat.AsideTruncated}) {
 				t.Errorf("of the record that only the disk had, it keeps %v", causes)
 			}
 		})
@@ -260,7 +260,7 @@ func TestAFailedLogIsCopiedAfreshOnlyFromAHealthyPeer(t *testing.T) {
 	c.awaitISR(orders, 1, 2)
 	c.awaitRecords(orders, 1, 0, 1)
 	finding := b.awaitFinding("offline", "a segment has vanished")
-	if causes := b.asideCauses(); !slices.Equal(causes, []storage.AsideCause{storage.AsideDamaged}) || !strings.HasPrefix(finding.Remedy, "restart broker 0") {
+	if causes := b.asideCauses(); !slices.Equal(causes, []logformat.AsideCause{logformat.AsideDamaged}) || !strings.HasPrefix(finding.Remedy, "restart broker 0") {
 		t.Errorf("it set aside %v, and the remedy is %q", causes, finding.Remedy)
 	}
 	b.stop()

@@ -10,6 +10,7 @@ import (
 
 	"klamm/daemon/internal/auth"
 	"klamm/daemon/internal/config"
+	"klamm/daemon/internal/logformat"
 	"klamm/daemon/internal/meta"
 	"klamm/daemon/internal/metaops"
 	"klamm/daemon/internal/routine"
@@ -33,7 +34,7 @@ type membership struct {
 	security *auth.Broker
 	log      *slog.Logger
 
-	identity   storage.Identity
+	identity   logformat.Identity
 	contents   storage.Contents // read only if the disks lack part of the identity
 	session    atomic.Pointer[zkstore.Session]
 	registered atomic.Bool // as far as this broker knows

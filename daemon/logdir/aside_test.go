@@ -5,8 +5,8 @@ import (
 	"slices"
 	"testing"
 
+	"klamm/daemon/internal/logformat"
 	"klamm/daemon/internal/meta"
-	"klamm/daemon/internal/storage"
 	"klamm/daemon/internal/vfs"
 )
 
@@ -20,7 +20,7 @@ func TestSetAsideLogsAreListedAndReadable(t *testing.T) {
 	d := disk{vfs.NewMemory(), t}
 	store := d.fill()
 	must(t, store.Log(orders).TruncateKeeping(8, "the leader has less"))
-	must(t, store.SetAside(orders, storage.AsideDisplaced, "it is in the way"))
+	must(t, store.SetAside(orders, logformat.AsideDisplaced, "it is in the way"))
 	known := store.Asides()
 	must(t, store.Close())
 	d.isSound()
@@ -43,10 +43,10 @@ func TestSetAsideLogsAreListedAndReadable(t *testing.T) {
 func TestSetAsideLogCanBeRepairedWhereItLies(t *testing.T) {
 	d := disk{vfs.NewMemory(), t}
 	store := d.fill()
-	must(t, store.SetAside(orders, storage.AsideDamaged, "it failed"))
+	must(t, store.SetAside(orders, logformat.AsideDamaged, "it failed"))
 	must(t, store.Close())
 	path := d.asides()[0].Path
-	d.flip(filepath.Join(path, storage.FileName(0, storage.LogSuffix)), 70, 1)
+	d.flip(filepath.Join(path, logformat.FileName(0, logformat.LogSuffix)), 70, 1)
 	repairs, err := repair(t.Context(), d, path, true, nil)
 	must(t, err)
 	equal(t, "losses", repairs.Losses, []Loss{{"orders-0", 0, 0}})

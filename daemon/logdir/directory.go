@@ -7,15 +7,15 @@ import (
 	"path/filepath"
 	"slices"
 
+	"klamm/daemon/internal/logformat"
 	"klamm/daemon/internal/meta"
-	"klamm/daemon/internal/storage"
 	"klamm/daemon/internal/vfs"
 )
 
-var checkpointNames = []string{storage.RecoveryPointsName, storage.HighWatermarksName, storage.StartsName, storage.CleanedUpToName}
+var checkpointNames = []string{logformat.RecoveryPointsName, logformat.HighWatermarksName, logformat.StartsName, logformat.CleanedUpToName}
 
 // rootNames are the files of a log directory. Any one of them shows that a folder is one.
-var rootNames = append([]string{storage.IdentityName, storage.LockName, storage.CleanStopName}, checkpointNames...)
+var rootNames = append([]string{logformat.IdentityName, logformat.LockName, logformat.CleanStopName}, checkpointNames...)
 
 // remarks collects what is found about a directory, a partition or a segment.
 type remarks struct{ findings, notes []Finding }
@@ -40,7 +40,7 @@ type directory struct {
 	standalone  bool // the path is only the parent of a partition that was copied out
 	cleanStop   bool
 	kraft       bool
-	identity    storage.Identity
+	identity    logformat.Identity
 	checkpoints map[string]map[meta.PartitionID]meta.Offset // nil for one that is absent or unreadable
 	garbled     []string                                    // the unreadable checkpoints
 	partitions  []*partition
@@ -62,10 +62,10 @@ func locate(fsys vfs.FS, path string) (target, error) {
 	}
 	parent := filepath.Dir(path)
 	if !info.IsDir() {
-		base, suffix, ok := storage.ParseFileName(filepath.Base(path))
-		if !ok || suffix != storage.LogSuffix {
+		base, suffix, ok := logformat.ParseFileName(filepath.Base(path))
+		if !ok || suffix != logformat.LogSuffix {
 			return target{}, fmt.Errorf("%s is not a segment; give a log directory, a partition's folder or a file like %s",
-				path, storage.FileName(0, storage.LogSuffix))
+				path, logformat.FileName(0, logformat.LogSuffix))
 		}
 		return target{filepath.Dir(parent), filepath.Base(parent), base}, nil
 	}
@@ -79,12 +79,12 @@ func locate(fsys vfs.FS, path string) (target, error) {
 		return target{parent, filepath.Base(path), meta.NoOffset}, nil
 	}
 	return target{}, fmt.Errorf("%s is neither a log directory nor a partition's folder: it has no %s, checkpoints or segments; give one of log.dirs",
-		path, storage.IdentityName)
+		path, logformat.IdentityName)
 }
 
 func belongsToPartition(entry fs.DirEntry) bool {
-	_, _, numbered := storage.ParseFileName(entry.Name())
-	return numbered || entry.Name() == storage.EpochsName || entry.Name() == storage.TopicIDName
+	_, _, numbered := logformat.ParseFileName(entry.Name())
+	return numbered || entry.Name() == logformat.EpochsName || entry.Name() == logformat.TopicIDName
 }
 
 func partitionNamed(name string) (meta.PartitionID, bool) {
@@ -95,13 +95,13 @@ func partitionNamed(name string) (meta.PartitionID, bool) {
 // open lists the files and reads the small ones.
 func open(fsys vfs.FS, at target) (*directory, error) {
 	d := &directory{
-		fs: fsys, path: at.root, standalone: true, identity: storage.Identity{Broker: meta.NoBroker},
+		fs: fsys, path: at.root, standalone: true, identity: logformat.Identity{Broker: meta.NoBroker},
 		checkpoints: map[string]map[meta.PartitionID]meta.Offset{},
 	}
 	for _, name := range rootNames {
 		d.standalone = d.standalone && !d.has(name)
 	}
-	d.cleanStop = d.has(storage.CleanStopName)
+	d.cleanStop = d.has(logformat.CleanStopName)
 	if err := d.readRoot(); err != nil {
 		return nil, err
 	}
@@ -133,15 +133,15 @@ func (d *directory) read(path string) (data []byte, exists bool, err error) {
 }
 
 func (d *directory) readRoot() error {
-	identity, err := storage.ReadIdentity(d.fs, d.path)
+	identity, err := logformat.ReadIdentity(d.fs, d.path)
 	switch _, unreadable := errors.AsType[*fs.PathError](err); {
 	case unreadable:
 		return err
-	case errors.Is(err, storage.ErrKRaft):
+	case errors.Is(err, logformat.ErrKRaft):
 		d.kraft = true
-		d.note(codeKRaft, d.join(storage.IdentityName), 0, "this directory is KRaft's, so a Klamm broker refuses to start on it")
+		d.note(codeKRaft, d.join(logformat.IdentityName), 0, "this directory is KRaft's, so a Klamm broker refuses to start on it")
 	case err != nil:
-		d.find(codeMetadata, d.join(storage.IdentityName), 0, "%v", err)
+		d.find(codeMetadata, d.join(logformat.IdentityName), 0, "%v", err)
 	default:
 		d.identity = identity
 	}
@@ -153,7 +153,7 @@ func (d *directory) readRoot() error {
 		if !exists {
 			continue
 		}
-		if offsets, damage := storage.DecodeCheckpoint(data); damage == nil {
+		if offsets, damage := logformat.DecodeCheckpoint(data); damage == nil {
 			d.checkpoints[name] = offsets
 		} else {
 			d.garbled = append(d.garbled, name)
@@ -188,14 +188,14 @@ func (d *directory) listPartitions() error {
 }
 
 func (d *directory) noteOther(path string) {
-	if kind := storage.KindOf(filepath.Base(path)); kind != "" {
+	if kind := logformat.KindOf(filepath.Base(path)); kind != "" {
 		d.others = append(d.others, Other{Path: path, Kind: kind})
 	}
 }
 
 // listAsides never fails, since the live logs do not depend on what was set aside.
 func (d *directory) listAsides() {
-	asides, err := storage.ListAsides(d.fs, d.path)
+	asides, _, err := logformat.ReadAsides(d.fs, d.path)
 	if err != nil {
 		d.note(codeUnreadable, d.path, 0, "not all that was set aside can be listed: %v", err)
 	}

@@ -10,9 +10,9 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"klamm/daemon/internal/logformat"
 	"klamm/daemon/internal/meta"
 	"klamm/daemon/internal/record"
-	"klamm/daemon/internal/storage"
 	"klamm/daemon/internal/vfs"
 )
 
@@ -20,11 +20,11 @@ import (
 // is followed by its records. For any other kind of file the error matches errors.ErrUnsupported.
 func Dump(path string, records bool, visit func(Entry) error) (err error) {
 	suffix := filepath.Ext(path)
-	base, _, numbered := storage.ParseFileName(filepath.Base(path))
-	if suffix != storage.LogSuffix && suffix != storage.SnapshotSuffix && !slices.Contains(indexSuffixes, suffix) {
+	base, _, numbered := logformat.ParseFileName(filepath.Base(path))
+	if suffix != logformat.LogSuffix && suffix != logformat.SnapshotSuffix && !slices.Contains(indexSuffixes, suffix) {
 		return fmt.Errorf("%s is no segment, index or snapshot: %w", path, errors.ErrUnsupported)
 	}
-	if suffix == storage.SnapshotSuffix {
+	if suffix == logformat.SnapshotSuffix {
 		return dumpSnapshot(path, visit)
 	}
 	file, err := vfs.OS.Open(path)
@@ -36,28 +36,28 @@ func Dump(path string, records bool, visit func(Entry) error) (err error) {
 	switch {
 	case err != nil:
 		return err
-	case suffix == storage.LogSuffix:
-		walk := storage.Walk{File: file, SizeBytes: sizeBytes, Base: meta.NoOffset, NextBase: meta.NoOffset}
-		return walk.Run(func(piece storage.Piece) error { return dumpPiece(&walk, piece, records, visit) })
+	case suffix == logformat.LogSuffix:
+		walk := logformat.Walk{File: file, SizeBytes: sizeBytes, Base: meta.NoOffset, NextBase: meta.NoOffset}
+		return walk.Run(func(piece logformat.Piece) error { return dumpPiece(&walk, piece, records, visit) })
 	case !numbered:
 		return fmt.Errorf("%s is not named after its segment's first offset, which its entries are relative to; restore its name", path)
 	}
-	return dumpIndex(storage.NewIndexReader(io.NewSectionReader(file, 0, math.MaxInt64), base, suffix), suffix, sizeBytes, visit)
+	return dumpIndex(logformat.NewIndexReader(io.NewSectionReader(file, 0, math.MaxInt64), base, suffix), suffix, sizeBytes, visit)
 }
 
-func dumpPiece(walk *storage.Walk, piece storage.Piece, records bool, visit func(Entry) error) error {
+func dumpPiece(walk *logformat.Walk, piece logformat.Piece, records bool, visit func(Entry) error) error {
 	invalid := &InvalidBytes{Position: piece.Position, SizeBytes: piece.SizeBytes, AtEnd: piece.Position+piece.SizeBytes == walk.SizeBytes}
-	if piece.Kind > storage.OldFormat {
+	if piece.Kind > logformat.OldFormat {
 		return visit(Entry{Invalid: invalid})
 	}
 	var data []byte
-	if records || piece.Kind == storage.OldFormat {
+	if records || piece.Kind == logformat.OldFormat {
 		data = make([]byte, piece.SizeBytes)
 		if _, err := walk.File.ReadAt(data, piece.Position); err != nil {
 			return err
 		}
 	}
-	if piece.Kind == storage.OldFormat {
+	if piece.Kind == logformat.OldFormat {
 		return dumpOldMessage(data, invalid, records, visit)
 	}
 	if err := visit(Entry{Batch: describeBatch(piece)}); err != nil || !records {
@@ -93,7 +93,7 @@ func timestampType(logAppendTime bool) string {
 	return "CreateTime"
 }
 
-func describeBatch(piece storage.Piece) *Batch {
+func describeBatch(piece logformat.Piece) *Batch {
 	b := piece.Batch
 	horizon, decided := b.DeleteHorizon()
 	if !decided {
@@ -105,7 +105,7 @@ func describeBatch(piece storage.Piece) *Batch {
 		ProducerID: int64(b.ProducerID()), ProducerEpoch: int16(b.ProducerEpoch()), LeaderEpoch: int32(b.LeaderEpoch()),
 		Transactional: b.Transactional(), Control: b.Control(), DeleteHorizon: int64(horizon),
 		Position: piece.Position, TimestampType: timestampType(b.LogAppendTime()), MaxTimestamp: int64(b.MaxTimestamp()),
-		SizeBytes: piece.SizeBytes, Magic: b.Magic(), Codec: b.Codec().String(), CRC: b.CRC(), Valid: piece.Kind != storage.BadChecksum,
+		SizeBytes: piece.SizeBytes, Magic: b.Magic(), Codec: b.Codec().String(), CRC: b.CRC(), Valid: piece.Kind != logformat.BadChecksum,
 	}
 }
 
@@ -140,11 +140,11 @@ func dumpOldMessage(data []byte, whole *InvalidBytes, records bool, visit func(E
 	}})
 }
 
-func dumpIndex(reader *storage.IndexReader, suffix string, sizeBytes int64, visit func(Entry) error) error {
+func dumpIndex(reader *logformat.IndexReader, suffix string, sizeBytes int64, visit func(Entry) error) error {
 	for {
 		var shown Entry
 		switch entry, err := reader.Next(); {
-		case errors.Is(err, storage.ErrRagged):
+		case errors.Is(err, logformat.ErrRagged):
 			return visit(Entry{Invalid: &InvalidBytes{Position: entry.At, SizeBytes: sizeBytes - entry.At, AtEnd: true}})
 		case errors.Is(err, io.EOF) || entry.Blank && entry.At > 0: // The rest is preallocated.
 			return nil
@@ -152,9 +152,9 @@ func dumpIndex(reader *storage.IndexReader, suffix string, sizeBytes int64, visi
 			return err
 		case entry.Blank:
 			continue
-		case suffix == storage.OffsetIndexSuffix:
+		case suffix == logformat.OffsetIndexSuffix:
 			shown.Index = &IndexEntry{int64(entry.Offset), entry.Position}
-		case suffix == storage.TimeIndexSuffix:
+		case suffix == logformat.TimeIndexSuffix:
 			shown.Time = &TimeEntry{int64(entry.Timestamp), int64(entry.Offset)}
 		default:
 			shown.Aborted = &AbortedEntry{entry.Version, int64(entry.Producer), int64(entry.First), int64(entry.Offset), int64(entry.Stable)}
@@ -170,7 +170,7 @@ func dumpSnapshot(path string, visit func(Entry) error) error {
 	if err != nil {
 		return err
 	}
-	entries, damage := storage.DecodeSnapshot(data)
+	entries, damage := logformat.DecodeSnapshot(data)
 	if damage != nil {
 		return visit(Entry{Invalid: &InvalidBytes{SizeBytes: int64(len(data)), AtEnd: true, Reason: "the snapshot is unreadable: " + damage.Error()}})
 	}

@@ -5,8 +5,8 @@ import (
 	"slices"
 	"sort"
 
+	"klamm/daemon/internal/logformat"
 	"klamm/daemon/internal/meta"
-	"klamm/daemon/internal/storage"
 )
 
 // epochRun is a segment's consecutive batches with one leader epoch.
@@ -18,7 +18,7 @@ type epochRun struct {
 	batches     int
 }
 
-func epochAt(epochs []storage.Epoch, offset meta.Offset) meta.LeaderEpoch {
+func epochAt(epochs []logformat.EpochStart, offset meta.Offset) meta.LeaderEpoch {
 	if count := sort.Search(len(epochs), func(i int) bool { return epochs[i].Start > offset }); count > 0 {
 		return epochs[count-1].Epoch
 	}
@@ -27,19 +27,20 @@ func epochAt(epochs []storage.Epoch, offset meta.Offset) meta.LeaderEpoch {
 
 // checkEpochs holds leader-epoch-checkpoint against the batches, and leaves in p.epochs what it should say.
 func (p *partition) checkEpochs() error {
-	path := p.join(storage.EpochsName)
+	path := p.join(logformat.EpochsName)
 	data, exists, err := p.dir.read(path)
 	if err != nil {
 		return err
 	}
-	stored, damage := storage.DecodeEpochs(data)
+	cache, damage := logformat.DecodeEpochs(data)
+	stored := cache.Entries
 	p.correctStrayEpochs(stored)
 	fault := func(format string, args ...any) {
 		p.badEpochs = true
 		p.find(codeEpochs, path, 0, format, args...)
 	}
 	// An epoch can begin at the very end, and have no records yet.
-	p.epochs = slices.DeleteFunc(slices.Clone(stored), func(e storage.Epoch) bool { return e.Start > p.end })
+	p.epochs = slices.DeleteFunc(slices.Clone(stored), func(e logformat.EpochStart) bool { return e.Start > p.end })
 	switch run, offset := p.firstDisagreement(stored); {
 	case damage != nil:
 		fault("the file is unreadable: %v", damage)
@@ -58,10 +59,10 @@ func (p *partition) checkEpochs() error {
 }
 
 // epochChanges lists the epochs that the batches show.
-func (p *partition) epochChanges() (changes []storage.Epoch) {
+func (p *partition) epochChanges() (changes []logformat.EpochStart) {
 	for _, run := range p.runs {
 		if count := len(changes); run.epoch >= 0 && (count == 0 || changes[count-1].Epoch != run.epoch) {
-			changes = append(changes, storage.Epoch{Epoch: run.epoch, Start: run.first})
+			changes = append(changes, logformat.EpochStart{Epoch: run.epoch, Start: run.first})
 		}
 	}
 	return changes
@@ -69,7 +70,7 @@ func (p *partition) epochChanges() (changes []storage.Epoch) {
 
 // correctStrayEpochs finds single batches whose epoch, which no checksum covers, is out of order
 // and unknown to the file.
-func (p *partition) correctStrayEpochs(stored []storage.Epoch) {
+func (p *partition) correctStrayEpochs(stored []logformat.EpochStart) {
 	for i, run := range p.runs {
 		before, after := meta.NoLeaderEpoch, meta.LeaderEpoch(math.MaxInt32)
 		if i > 0 {
@@ -83,7 +84,7 @@ func (p *partition) correctStrayEpochs(stored []storage.Epoch) {
 			continue
 		}
 		corrected := min(max(listed, before), after)
-		p.find(codeBatchEpoch, run.segment.path(storage.LogSuffix), run.position,
+		p.find(codeBatchEpoch, run.segment.path(logformat.LogSuffix), run.position,
 			"the batch at offset %d has leader epoch %d, where its neighbours show that it should be %d", run.first, run.epoch, corrected)
 		run.epoch = corrected
 		run.segment.restamp = append(run.segment.restamp, run)
@@ -91,7 +92,7 @@ func (p *partition) correctStrayEpochs(stored []storage.Epoch) {
 }
 
 // firstDisagreement returns a run, and an offset in it, for which the file has another epoch.
-func (p *partition) firstDisagreement(stored []storage.Epoch) (found *epochRun, at meta.Offset) {
+func (p *partition) firstDisagreement(stored []logformat.EpochStart) (found *epochRun, at meta.Offset) {
 	from, below := p.start, p.end
 	if !p.atRest() {
 		below = p.recoveryPoint()

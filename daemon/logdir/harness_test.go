@@ -18,6 +18,7 @@ import (
 	"time"
 
 	"klamm/daemon/internal/config"
+	"klamm/daemon/internal/logformat"
 	"klamm/daemon/internal/meta"
 	"klamm/daemon/internal/record"
 	"klamm/daemon/internal/storage"
@@ -101,7 +102,7 @@ const (
 // fill writes several segments, in which every fifth batch aborts or commits the two before it.
 func (d disk) fill() *storage.Store {
 	store := d.startBroker()
-	must(d.t, store.Claim(storage.Identity{Broker: 4, Cluster: "cluster"}))
+	must(d.t, store.Claim(logformat.Identity{Broker: 4, Cluster: "cluster"}))
 	log, err := store.Create(orders, meta.TopicID{1})
 	must(d.t, err)
 	sequence, now := int32(0), meta.Timestamp(time.Now().UnixMilli())

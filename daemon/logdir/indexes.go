@@ -6,9 +6,9 @@ import (
 	"io/fs"
 	"math"
 
+	"klamm/daemon/internal/logformat"
 	"klamm/daemon/internal/meta"
 	"klamm/daemon/internal/record"
-	"klamm/daemon/internal/storage"
 	"klamm/daemon/internal/vfs"
 )
 
@@ -17,14 +17,14 @@ type index struct {
 	segment *segment
 	suffix  string
 	file    vfs.File
-	reader  *storage.IndexReader
+	reader  *logformat.IndexReader
 	err     error
 
 	checking       bool // it is to be held against the log, and has had no fault
 	faulty         bool
 	pending        bool // entry has not met its batch yet
 	entered        bool // an offset index's entry has met its position, but not yet its offset
-	entry, earlier storage.IndexEntry
+	entry, earlier logformat.IndexEntry
 }
 
 func (s *segment) indexes() [3]*index { return [3]*index{&s.offsets, &s.times, &s.aborted} }
@@ -35,7 +35,7 @@ func (s *segment) openIndexes() error {
 		file, err := s.partition.dir.fs.Open(s.path(x.suffix))
 		switch {
 		case err == nil:
-			x.file, x.reader = file, storage.NewIndexReader(io.NewSectionReader(file, 0, math.MaxInt64), s.base, x.suffix)
+			x.file, x.reader = file, logformat.NewIndexReader(io.NewSectionReader(file, 0, math.MaxInt64), s.base, x.suffix)
 			x.advance()
 		case !errors.Is(err, fs.ErrNotExist):
 			return err
@@ -77,9 +77,9 @@ func (x *index) advance() {
 	for blanks := false; x.checking; {
 		entry, err := x.reader.Next()
 		switch {
-		case errors.Is(err, io.EOF) || errors.Is(err, storage.ErrRagged) && !x.segment.settled():
+		case errors.Is(err, io.EOF) || errors.Is(err, logformat.ErrRagged) && !x.segment.settled():
 			return
-		case errors.Is(err, storage.ErrRagged):
+		case errors.Is(err, logformat.ErrRagged):
 			x.fault(entry.At, "%v", err)
 		case err != nil:
 			x.err = err

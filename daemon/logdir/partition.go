@@ -7,11 +7,11 @@ import (
 	"slices"
 	"strings"
 
+	"klamm/daemon/internal/logformat"
 	"klamm/daemon/internal/meta"
-	"klamm/daemon/internal/storage"
 )
 
-var indexSuffixes = []string{storage.OffsetIndexSuffix, storage.TimeIndexSuffix, storage.AbortedIndexSuffix}
+var indexSuffixes = []string{logformat.OffsetIndexSuffix, logformat.TimeIndexSuffix, logformat.AbortedIndexSuffix}
 
 // partition is one log's folder.
 type partition struct {
@@ -32,7 +32,7 @@ type partition struct {
 	start, end   meta.Offset
 	topicID      meta.TopicID
 	runs         []*epochRun
-	epochs       []storage.Epoch // as the file should have them
+	epochs       []logformat.EpochStart // as the file should have them
 	open         map[meta.ProducerID]meta.Offset
 	losses       []Loss
 	badSnapshots []meta.Offset
@@ -54,8 +54,8 @@ func (d *directory) openPartition(name string) (*partition, error) {
 	for _, entry := range entries {
 		file := entry.Name()
 		p.files[file] = true
-		switch offset, suffix, numbered := storage.ParseFileName(file); {
-		case numbered && suffix == storage.LogSuffix:
+		switch offset, suffix, numbered := logformat.ParseFileName(file); {
+		case numbered && suffix == logformat.LogSuffix:
 			info, err := d.fs.Stat(p.join(file))
 			if err != nil {
 				return nil, err
@@ -64,18 +64,18 @@ func (d *directory) openPartition(name string) (*partition, error) {
 				p.segments[count-1].nextBase = offset
 			}
 			p.segments = append(p.segments, &segment{partition: p, base: offset, nextBase: meta.NoOffset, sizeBytes: info.Size()})
-		case numbered && suffix == storage.SnapshotSuffix:
+		case numbered && suffix == logformat.SnapshotSuffix:
 			p.snapshots = append(p.snapshots, offset)
 		case numbered && slices.Contains(indexSuffixes, suffix):
 			indexed = append(indexed, offset)
 		case file == unfinishedName:
 			p.unfinished = true
-		case file != storage.EpochsName && file != storage.TopicIDName:
-			p.swapping = p.swapping || strings.HasSuffix(file, storage.SwapSuffix)
+		case file != logformat.EpochsName && file != logformat.TopicIDName:
+			p.swapping = p.swapping || strings.HasSuffix(file, logformat.SwapSuffix)
 			d.noteOther(p.join(file))
 		}
 	}
-	p.orphans = slices.DeleteFunc(slices.Compact(indexed), func(base meta.Offset) bool { return p.has(base, storage.LogSuffix) })
+	p.orphans = slices.DeleteFunc(slices.Compact(indexed), func(base meta.Offset) bool { return p.has(base, logformat.LogSuffix) })
 	return p, nil
 }
 
@@ -87,7 +87,7 @@ func (p *partition) narrowTo(base meta.Offset) {
 func (p *partition) join(name string) string { return filepath.Join(p.dir.path, p.name, name) }
 
 func (p *partition) has(offset meta.Offset, suffix string) bool {
-	return p.files[storage.FileName(offset, suffix)]
+	return p.files[logformat.FileName(offset, suffix)]
 }
 
 // atRest reports whether every file should be up to date. After a crash, those from the recovery point
@@ -97,12 +97,12 @@ func (p *partition) atRest() bool { return p.dir.cleanStop || p.dir.standalone |
 // checkpoint is 0 for a log that the file does not list.
 func (p *partition) checkpoint(name string) meta.Offset { return p.dir.checkpoints[name][p.id] }
 
-func (p *partition) recoveryPoint() meta.Offset { return p.checkpoint(storage.RecoveryPointsName) }
+func (p *partition) recoveryPoint() meta.Offset { return p.checkpoint(logformat.RecoveryPointsName) }
 
 // check joins up what was read from the segments, and holds the small files against it.
 func (p *partition) check() error {
 	p.open = map[meta.ProducerID]meta.Offset{}
-	p.start = p.checkpoint(storage.StartsName)
+	p.start = p.checkpoint(logformat.StartsName)
 	p.end = p.start
 	if count := len(p.segments); count > 0 {
 		p.end = p.segments[count-1].end
@@ -152,14 +152,14 @@ func (p *partition) checkJoin(s *segment) {
 	case s.nextBase == meta.NoOffset || s.end == s.nextBase || p.swapping:
 	case s.end > s.nextBase:
 		p.obstacle = "two of its segments overlap; move out the one that does not belong"
-		p.find(codeOverlap, s.path(storage.LogSuffix), 0, "the segment runs to offset %d, but the next begins at %d", s.end-1, s.nextBase)
+		p.find(codeOverlap, s.path(logformat.LogSuffix), 0, "the segment runs to offset %d, but the next begins at %d", s.end-1, s.nextBase)
 	case s.damagedTail:
 		p.lose(s.end, s.nextBase)
 	case s.indexedBeyondEnd,
 		p.dir.cleanStop && slices.ContainsFunc(p.orphans, lostIndexes),
 		// Klamm writes a segment's index only once the segment before it is durable.
-		!s.settled() && !p.has(s.nextBase, storage.OffsetIndexSuffix) && !p.has(s.nextBase, storage.SnapshotSuffix):
-		p.find(codeRecordsMissing, s.path(storage.LogSuffix), s.sizeBytes, "offsets %d to %d should follow, and are in no segment", s.end, s.nextBase-1)
+		!s.settled() && !p.has(s.nextBase, logformat.OffsetIndexSuffix) && !p.has(s.nextBase, logformat.SnapshotSuffix):
+		p.find(codeRecordsMissing, s.path(logformat.LogSuffix), s.sizeBytes, "offsets %d to %d should follow, and are in no segment", s.end, s.nextBase-1)
 		p.lose(s.end, s.nextBase)
 	}
 }
@@ -169,7 +169,7 @@ func (p *partition) checkEnd() {
 	known := p.end
 	for _, name := range checkpointNames {
 		// Only the recovery point is lowered at once by a truncation, and only it and the high watermark vouch for records.
-		vouches := name == storage.RecoveryPointsName || name == storage.HighWatermarksName && p.atRest()
+		vouches := name == logformat.RecoveryPointsName || name == logformat.HighWatermarksName && p.atRest()
 		if offset := p.checkpoint(name); offset > p.end && vouches {
 			known = max(known, offset)
 			p.find(codeCheckpoint, p.dir.join(name), 0, "it has offset %d for %s, whose log ends at %d", offset, p.name, p.end)
@@ -177,7 +177,7 @@ func (p *partition) checkEnd() {
 	}
 	if count := len(p.segments); count > 0 && p.segments[count-1].damagedTail {
 		last := p.segments[count-1]
-		if _, listed := p.dir.checkpoints[storage.RecoveryPointsName][p.id]; !listed || !p.dir.cleanStop {
+		if _, listed := p.dir.checkpoints[logformat.RecoveryPointsName][p.id]; !listed || !p.dir.cleanStop {
 			if last.claimedEnd == meta.NoOffset {
 				p.losses = append(p.losses, Loss{p.name, int64(p.end), -1})
 				return
@@ -208,12 +208,12 @@ func (p *partition) checkSnapshots() error {
 		if !p.atRest() && offset > p.recoveryPoint() {
 			continue
 		}
-		path := p.join(storage.FileName(offset, storage.SnapshotSuffix))
+		path := p.join(logformat.FileName(offset, logformat.SnapshotSuffix))
 		data, exists, err := p.dir.read(path)
 		if err != nil {
 			return err
 		}
-		producers, damage := storage.DecodeSnapshot(data)
+		producers, damage := logformat.DecodeSnapshot(data)
 		switch {
 		case !exists || len(data) == 0 && !p.atRest(): // Kafka writes it in place.
 			continue
@@ -221,7 +221,7 @@ func (p *partition) checkSnapshots() error {
 			p.find(codeSnapshot, path, 0, "the snapshot is unreadable: %v", damage)
 		case offset > p.end:
 			p.find(codeSnapshot, path, 0, "the snapshot is of offset %d, but the log ends at %d", offset, p.end)
-		case slices.ContainsFunc(producers, func(e storage.SnapshotEntry) bool { return max(e.LastOffset, e.TransactionStart) >= offset }):
+		case slices.ContainsFunc(producers, func(e logformat.SnapshotEntry) bool { return max(e.LastOffset, e.TransactionStart) >= offset }):
 			p.find(codeSnapshot, path, 0, "the snapshot includes records from after offset %d", offset)
 		default:
 			continue
@@ -232,14 +232,14 @@ func (p *partition) checkSnapshots() error {
 }
 
 func (p *partition) checkTopicID() error {
-	data, _, err := p.dir.read(p.join(storage.TopicIDName))
+	data, _, err := p.dir.read(p.join(logformat.TopicIDName))
 	if err != nil {
 		return err
 	}
 	var damage error
-	if p.topicID, damage = storage.DecodeTopicID(data); damage != nil {
+	if p.topicID, damage = logformat.DecodeTopicID(data); damage != nil {
 		p.badTopicID = true
-		p.find(codeMetadata, p.join(storage.TopicIDName), 0, "the topic id is unreadable: %v", damage)
+		p.find(codeMetadata, p.join(logformat.TopicIDName), 0, "the topic id is unreadable: %v", damage)
 	}
 	return nil
 }

@@ -4,8 +4,8 @@ import (
 	"maps"
 	"slices"
 
+	"klamm/daemon/internal/logformat"
 	"klamm/daemon/internal/meta"
-	"klamm/daemon/internal/storage"
 )
 
 const (
@@ -36,7 +36,7 @@ func (d *directory) plan() *plan {
 		all.checkpoints[name] = map[meta.PartitionID]meta.Offset{}
 	}
 	for _, finding := range d.findings {
-		if finding.File == d.join(storage.IdentityName) {
+		if finding.File == d.join(logformat.IdentityName) {
 			all.Unrepaired = append(all.Unrepaired, finding)
 		}
 	}
@@ -56,7 +56,7 @@ func (d *directory) plan() *plan {
 		all.Changes = append(all.Changes, Change{actionRebuild, d.join(name)})
 	}
 	if len(all.Losses) > 0 && d.cleanStop {
-		all.Changes = append(all.Changes, Change{actionRemove, d.join(storage.CleanStopName)})
+		all.Changes = append(all.Changes, Change{actionRemove, d.join(logformat.CleanStopName)})
 	}
 	all.Notes = d.notes
 	return all
@@ -66,7 +66,7 @@ func (all *plan) add(p *partitionPlan) {
 	d := p.dir
 	all.partitions, all.Losses = append(all.partitions, p), append(all.Losses, p.losses...)
 	for _, s := range p.rewrite {
-		all.Changes = append(all.Changes, Change{actionRewrite, s.path(storage.LogSuffix)})
+		all.Changes = append(all.Changes, Change{actionRewrite, s.path(logformat.LogSuffix)})
 	}
 	for _, path := range slices.Sorted(maps.Keys(p.rebuild)) {
 		all.Changes = append(all.Changes, Change{actionRebuild, path})
@@ -94,31 +94,31 @@ func (p *partition) plan() *partitionPlan {
 		}
 		// Recovery accepts a gap before a segment only if that has an index.
 		if s.damaged || s.offsets.faulty || s.times.faulty || p.unfinished || !s.settled() && len(p.losses) > 0 {
-			plan.rebuild[s.path(storage.OffsetIndexSuffix)], plan.rebuild[s.path(storage.TimeIndexSuffix)] = true, true
+			plan.rebuild[s.path(logformat.OffsetIndexSuffix)], plan.rebuild[s.path(logformat.TimeIndexSuffix)] = true, true
 		}
 		if s.aborted.faulty {
-			plan.rebuild[s.path(storage.AbortedIndexSuffix)], plan.producers = true, true
+			plan.rebuild[s.path(logformat.AbortedIndexSuffix)], plan.producers = true, true
 		}
 	}
 	for _, offset := range p.badSnapshots {
 		// After a clean stop, brokers take the newest snapshot's word for who the producers are.
-		plan.rebuild[p.join(storage.FileName(min(offset, p.end), storage.SnapshotSuffix))], plan.producers = true, true
+		plan.rebuild[p.join(logformat.FileName(min(offset, p.end), logformat.SnapshotSuffix))], plan.producers = true, true
 		if offset > p.end {
-			plan.remove = append(plan.remove, p.join(storage.FileName(offset, storage.SnapshotSuffix)))
+			plan.remove = append(plan.remove, p.join(logformat.FileName(offset, logformat.SnapshotSuffix)))
 		}
 	}
 	for _, base := range p.orphans {
 		for _, suffix := range indexSuffixes {
 			if p.has(base, suffix) {
-				plan.remove = append(plan.remove, p.join(storage.FileName(base, suffix)))
+				plan.remove = append(plan.remove, p.join(logformat.FileName(base, suffix)))
 			}
 		}
 	}
 	if p.badEpochs {
-		plan.rebuild[p.join(storage.EpochsName)] = true
+		plan.rebuild[p.join(logformat.EpochsName)] = true
 	}
 	if p.badTopicID { // The controller supplies it again.
-		plan.remove = append(plan.remove, p.join(storage.TopicIDName))
+		plan.remove = append(plan.remove, p.join(logformat.TopicIDName))
 	}
 	return plan
 }

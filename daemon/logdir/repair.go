@@ -13,8 +13,8 @@ import (
 	"strings"
 	"syscall"
 
+	"klamm/daemon/internal/logformat"
 	"klamm/daemon/internal/meta"
-	"klamm/daemon/internal/storage"
 	"klamm/daemon/internal/vfs"
 )
 
@@ -76,13 +76,13 @@ func repair(ctx context.Context, fsys vfs.FS, path string, execute bool, progres
 // lock keeps brokers out. A preview creates no lock file, and does without one that it may not open.
 func lock(fsys vfs.FS, root string, execute bool) (unlock func() error, err error) {
 	d, nothing := &directory{fs: fsys, path: root}, func() error { return nil }
-	if !d.has(storage.LockName) && (!execute || !d.has(storage.IdentityName)) {
+	if !d.has(logformat.LockName) && (!execute || !d.has(logformat.IdentityName)) {
 		return nothing, nil
 	}
-	held, err := fsys.Lock(d.join(storage.LockName))
+	held, err := fsys.Lock(d.join(logformat.LockName))
 	switch {
 	case errors.Is(err, vfs.ErrLocked):
-		return nil, fmt.Errorf("log directory %s is in use: a broker or another repair holds its %s; stop that first", root, storage.LockName)
+		return nil, fmt.Errorf("log directory %s is in use: a broker or another repair holds its %s; stop that first", root, logformat.LockName)
 	case !execute && (errors.Is(err, fs.ErrPermission) || errors.Is(err, syscall.EROFS)):
 		return nothing, nil
 	case err != nil:
@@ -113,7 +113,7 @@ func (d *directory) checkRoom(plan *plan) error {
 
 // execute makes each step durable before the next.
 func (d *directory) execute(plan *plan, meter *meter) error {
-	plan.Quarantine = storage.NewAsidePath(d.path)
+	plan.Quarantine = logformat.NewAsidePath(d.path)
 	if err := d.quarantine(plan, meter); err != nil {
 		return err
 	}
@@ -123,7 +123,7 @@ func (d *directory) execute(plan *plan, meter *meter) error {
 		}
 	}
 	if len(plan.Losses) > 0 { // The broker must not vouch for this replica.
-		if err := d.remove(d.join(storage.CleanStopName)); err != nil {
+		if err := d.remove(d.join(logformat.CleanStopName)); err != nil {
 			return err
 		}
 	}
@@ -133,7 +133,7 @@ func (d *directory) execute(plan *plan, meter *meter) error {
 		}
 	}
 	for _, name := range slices.Sorted(maps.Keys(plan.checkpoints)) {
-		if err := vfs.ReplaceFile(d.fs, d.join(name), storage.EncodeCheckpoint(plan.checkpoints[name])); err != nil {
+		if err := vfs.ReplaceFile(d.fs, d.join(name), logformat.EncodeCheckpoint(plan.checkpoints[name])); err != nil {
 			return err
 		}
 	}

@@ -7,9 +7,9 @@ import (
 	"strings"
 	"testing"
 
+	"klamm/daemon/internal/logformat"
 	"klamm/daemon/internal/meta"
 	"klamm/daemon/internal/record"
-	"klamm/daemon/internal/storage"
 	"klamm/daemon/internal/vfs"
 )
 
@@ -22,7 +22,7 @@ func (d disk) mends(first, last meta.Offset) Repairs {
 	}
 	before := d.on(d.Kill())
 	d.SetFault(func(operation vfs.Operation) error {
-		if operation.Writes && !strings.HasSuffix(operation.Path, storage.LockName) {
+		if operation.Writes && !strings.HasSuffix(operation.Path, logformat.LockName) {
 			d.t.Errorf("the preview wrote: %+v", operation)
 		}
 		return nil
@@ -40,8 +40,8 @@ func (d disk) mends(first, last meta.Offset) Repairs {
 			equal(d.t, "the original of "+change.File, d.read(done.Quarantine+strings.TrimPrefix(change.File, root)), original)
 		}
 	}
-	_, wasUnclean := before.Stat(root + "/" + storage.CleanStopName)
-	_, unclean := d.Stat(root + "/" + storage.CleanStopName)
+	_, wasUnclean := before.Stat(root + "/" + logformat.CleanStopName)
+	_, unclean := d.Stat(root + "/" + logformat.CleanStopName)
 	equal(d.t, "whether the next start is unclean", unclean != nil, wasUnclean != nil || first <= last)
 	equal(d.t, "offsets served", d.served(), allBut(first, last))
 	return done
@@ -121,7 +121,7 @@ func TestDerivedFilesAreRebuiltAsTheyWere(t *testing.T) {
 	random := rand.New(rand.NewPCG(1, 2))
 	for suffix, code := range map[string]string{
 		".index": codeIndex, ".timeindex": codeIndex, ".txnindex": codeIndex, ".snapshot": codeSnapshot,
-		storage.EpochsName: codeEpochs, storage.TopicIDName: codeMetadata,
+		logformat.EpochsName: codeEpochs, logformat.TopicIDName: codeMetadata,
 	} {
 		for _, path := range sound.files(suffix) {
 			original := sound.read(path)
@@ -134,13 +134,13 @@ func TestDerivedFilesAreRebuiltAsTheyWere(t *testing.T) {
 				d.write(path, contents)
 				findings := d.mends(0, -1).Findings
 				equal(t, "findings in "+path, []any{len(findings), findings[0].Code, findings[0].File}, []any{1, code, path})
-				if suffix == ".txnindex" || suffix == ".snapshot" || suffix == storage.EpochsName {
+				if suffix == ".txnindex" || suffix == ".snapshot" || suffix == logformat.EpochsName {
 					equal(t, path, d.read(path), original)
 				}
 			}
 		}
 	}
-	for _, path := range slices.Concat(sound.files("index"), sound.files(storage.EpochsName)) {
+	for _, path := range slices.Concat(sound.files("index"), sound.files(logformat.EpochsName)) {
 		d := sound.on(sound.Crash())
 		must(t, d.Remove(path))
 		equal(t, "the missing file", d.mends(0, -1).Findings[0].File, path)
@@ -178,7 +178,7 @@ func TestRepairCanBeInterruptedAnywhere(t *testing.T) {
 				}
 				left.isSound()
 				equal(t, "offsets", left.served(), want)
-				if _, err := left.Stat(root + "/" + storage.CleanStopName); err == nil {
+				if _, err := left.Stat(root + "/" + logformat.CleanStopName); err == nil {
 					t.Fatal("records were dropped, but the stop still counts as clean")
 				}
 				for path, original := range damaged {
@@ -232,10 +232,10 @@ func TestRepairRefuses(t *testing.T) {
 	refuses(d, "in use")
 	must(t, store.Close())
 
-	d.write(folder+storage.FileName(5, ".log"), nil)
+	d.write(folder+logformat.FileName(5, ".log"), nil)
 	report := d.repair(true)
 	equal(t, "overlapping segments", []any{report.Unrepaired[0].Code, report.Changes}, []any{codeOverlap, []Change{}})
 
-	d.write(root+"/"+storage.IdentityName, []byte("version=1\nnode.id=4\n"))
+	d.write(root+"/"+logformat.IdentityName, []byte("version=1\nnode.id=4\n"))
 	refuses(d, "KRaft")
 }

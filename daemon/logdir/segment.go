@@ -4,9 +4,9 @@ import (
 	"cmp"
 	"errors"
 
+	"klamm/daemon/internal/logformat"
 	"klamm/daemon/internal/meta"
 	"klamm/daemon/internal/record"
-	"klamm/daemon/internal/storage"
 	"klamm/daemon/internal/vfs"
 )
 
@@ -38,7 +38,7 @@ type segment struct {
 type hole struct{ first, end meta.Offset }
 
 func (s *segment) path(suffix string) string {
-	return s.partition.join(storage.FileName(s.base, suffix))
+	return s.partition.join(logformat.FileName(s.base, suffix))
 }
 
 // settled reports whether a broker would trust the segment and its indexes rather than recover them.
@@ -47,18 +47,18 @@ func (s *segment) settled() bool {
 }
 
 // walk visits the pieces of the file as it is now.
-func (s *segment) walk(meter *meter, headersOnly bool, visit func(vfs.File, storage.Piece) error) (err error) {
-	file, err := s.partition.dir.fs.Open(s.path(storage.LogSuffix))
+func (s *segment) walk(meter *meter, headersOnly bool, visit func(vfs.File, logformat.Piece) error) (err error) {
+	file, err := s.partition.dir.fs.Open(s.path(logformat.LogSuffix))
 	if err != nil {
 		return err
 	}
 	defer func() { err = errors.Join(err, file.Close()) }()
-	walk := storage.Walk{File: file, Base: s.base, NextBase: s.nextBase, HeadersOnly: headersOnly}
+	walk := logformat.Walk{File: file, Base: s.base, NextBase: s.nextBase, HeadersOnly: headersOnly}
 	if walk.SizeBytes, err = file.Size(); err != nil {
 		return err
 	}
 	var unreportedBytes int64
-	err = walk.Run(func(piece storage.Piece) error {
+	err = walk.Run(func(piece logformat.Piece) error {
 		if err := visit(file, piece); err != nil {
 			return err
 		}
@@ -80,11 +80,11 @@ func (s *segment) examine(meter *meter, headersOnly bool) (err error) {
 			return err
 		}
 	}
-	err = s.walk(meter, headersOnly, func(_ vfs.File, piece storage.Piece) error {
+	err = s.walk(meter, headersOnly, func(_ vfs.File, piece logformat.Piece) error {
 		switch piece.Kind {
-		case storage.Intact:
+		case logformat.Intact:
 			s.takeBatch(piece.Batch, piece.Position)
-		case storage.OldFormat:
+		case logformat.OldFormat:
 			s.takeOldMessage(piece.Position)
 		default:
 			s.takeDamage(piece)
@@ -130,7 +130,7 @@ func (s *segment) takeBatch(batch record.Batch, position int64) {
 // takeOldMessage gives up on the indexes, whose rules differed in those releases.
 func (s *segment) takeOldMessage(position int64) {
 	if !s.oldFormat {
-		s.note(codeOldFormat, s.path(storage.LogSuffix), position,
+		s.note(codeOldFormat, s.path(logformat.LogSuffix), position,
 			"the segment has records in the old format v0 or v1; they are sound, but only Kafka can serve them")
 	}
 	s.oldFormat, s.damagedTail = true, false
@@ -138,10 +138,10 @@ func (s *segment) takeOldMessage(position int64) {
 	s.times.abandon()
 }
 
-func (s *segment) takeDamage(piece storage.Piece) {
-	path, p := s.path(storage.LogSuffix), s.partition
+func (s *segment) takeDamage(piece logformat.Piece) {
+	path, p := s.path(logformat.LogSuffix), s.partition
 	// A broker that is killed leaves its last write unfinished, or the zeros of log.preallocate.
-	if !s.settled() && s.nextBase == meta.NoOffset && s.end >= p.recoveryPoint() && (piece.Kind == storage.Torn || piece.Kind == storage.Zeros) {
+	if !s.settled() && s.nextBase == meta.NoOffset && s.end >= p.recoveryPoint() && (piece.Kind == logformat.Torn || piece.Kind == logformat.Zeros) {
 		s.note(codeTornTail, path, piece.Position, "the last %d bytes hold no whole batch; the next start cuts them off", piece.SizeBytes)
 		return
 	}
@@ -151,21 +151,21 @@ func (s *segment) takeDamage(piece storage.Piece) {
 	s.damaged, s.damagedTail = true, true
 	if batch := piece.Batch; batch != nil && s.claimedEnd != meta.NoOffset && batch.LastOffset()-batch.BaseOffset()+1 == meta.Offset(batch.Count()) {
 		s.claimedEnd += meta.Offset(batch.Count())
-	} else if piece.Kind != storage.Zeros {
+	} else if piece.Kind != logformat.Zeros {
 		s.claimedEnd = meta.NoOffset
 	}
 	// The repair rebuilds these two in any case, and each would only repeat the finding.
 	s.offsets.abandon()
 	s.times.abandon()
 	switch piece.Kind {
-	case storage.BadChecksum:
+	case logformat.BadChecksum:
 		s.find(codeChecksum, path, piece.Position, "the batch of %d bytes at offset %d does not match its checksum", piece.SizeBytes, piece.Batch.BaseOffset())
-	case storage.Misplaced:
+	case logformat.Misplaced:
 		s.find(codeOffsetOrder, path, piece.Position, "the batch claims offsets %d to %d, which do not fit after offset %d and before what follows",
 			piece.Batch.BaseOffset(), piece.Batch.LastOffset(), s.end-1)
-	case storage.Torn:
+	case logformat.Torn:
 		s.find(codeTruncated, path, piece.Position, "the file ends %d bytes into the batch at offset %d", piece.SizeBytes, s.end)
-	case storage.Zeros:
+	case logformat.Zeros:
 		s.find(codeUnreadable, path, piece.Position, "the last %d bytes are zeros", piece.SizeBytes)
 	default:
 		s.find(codeUnreadable, path, piece.Position, "%d bytes where offset %d should begin hold no sound batch", piece.SizeBytes, s.end)

@@ -12,9 +12,9 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"klamm/daemon/internal/logformat"
 	"klamm/daemon/internal/meta"
 	"klamm/daemon/internal/record"
-	"klamm/daemon/internal/storage"
 	"klamm/daemon/internal/vfs"
 )
 
@@ -27,8 +27,8 @@ func TestKafkasDirectoryIsSound(t *testing.T) {
 	equal(t, "open files", d.OpenFiles(), 0)
 
 	// As a kill leaves it: no marker, preallocated indexes, and half a write.
-	must(t, d.Remove(root+"/"+storage.CleanStopName))
-	active := root + "/plain-0/" + storage.FileName(1600, "")
+	must(t, d.Remove(root+"/"+logformat.CleanStopName))
+	active := root + "/plain-0/" + logformat.FileName(1600, "")
 	for suffix, tail := range map[string][]byte{".index": make([]byte, 8000), ".timeindex": make([]byte, 12000), ".log": d.read(active + ".log")[:100]} {
 		d.write(active+suffix, append(d.read(active+suffix), tail...))
 	}
@@ -83,7 +83,7 @@ func TestDescription(t *testing.T) {
 		},
 	})
 
-	report, err = describe(t.Context(), killedDisk(t), folder+storage.FileName(0, ".log"), nil)
+	report, err = describe(t.Context(), killedDisk(t), folder+logformat.FileName(0, ".log"), nil)
 	must(t, err)
 	equal(t, "a killed broker's segment", []any{report.Stop, report.Partitions[0].Segments, report.Partitions[0].Epochs}, []any{"unclean", 1, []Epoch{{1, 0}}})
 
@@ -145,7 +145,7 @@ func BenchmarkVerify(b *testing.B) {
 			batch.SetBaseOffset((s*batchesEach + i) * recordsEach)
 			data = append(data, batch...)
 		}
-		must(b, os.WriteFile(filepath.Join(dir, storage.FileName(s*batchesEach*recordsEach, ".log")), data, 0o644))
+		must(b, os.WriteFile(filepath.Join(dir, logformat.FileName(s*batchesEach*recordsEach, ".log")), data, 0o644))
 	}
 	b.SetBytes(int64(segments * batchesEach * len(batch)))
 	b.ReportAllocs()

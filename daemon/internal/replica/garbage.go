@@ -1,8 +1,8 @@
 package replica
 
 import (
+	"klamm/daemon/internal/logformat"
 	"klamm/daemon/internal/meta"
-	"klamm/daemon/internal/storage"
 )
 
 // Progress is how far a recorded deletion has come.
@@ -44,7 +44,7 @@ func (m *Manager) DeleteGarbage(deletion meta.ReplicaDeletion, wanted func(index
 	}
 	for _, aside := range m.Store.Asides() {
 		// A finished move proves that the new replicas have all that the leader had. What was cut or damaged may be more than that.
-		garbage := wholeTopic || aside.Cause == storage.AsideDisplaced
+		garbage := wholeTopic || aside.Cause == logformat.AsideDisplaced
 		if garbage && covers(aside.Partition) && aside.TopicID == deletion.TopicID && !wanted(aside.Partition.Index, aside.TopicID) {
 			if err := m.Store.DeleteAside(aside); err != nil {
 				return OutOfReach, err

@@ -6,6 +6,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kerr"
 
+	"klamm/daemon/internal/logformat"
 	"klamm/daemon/internal/meta"
 	"klamm/daemon/internal/storage"
 )
@@ -59,7 +60,7 @@ func (m *Manager) makeWay(directive Directive) error {
 	id, log := directive.ID, m.Store.Log(directive.ID)
 	if log != nil && log.Failure() != nil && m.mayRecopy(directive) {
 		m.evict(id)
-		return m.Store.SetAside(id, storage.AsideDamaged, log.Failure().Error())
+		return m.Store.SetAside(id, logformat.AsideDamaged, log.Failure().Error())
 	}
 	if err := m.Store.CheckOnline(id, directive.New); err != nil || log == nil {
 		return err
@@ -70,7 +71,7 @@ func (m *Manager) makeWay(directive Directive) error {
 		return nil
 	case directive.New, directive.copiesFromLeader(m.Self), log.EndOffset() == 0, m.Store.CanRestore(id, directive.TopicID):
 		m.evict(id)
-		return m.Store.SetAside(id, storage.AsideDisplaced, reason)
+		return m.Store.SetAside(id, logformat.AsideDisplaced, reason)
 	case log.TopicID().IsZero():
 		return olderThanLog(directive.Leadership.LeaderEpoch, log.LatestEpoch())
 	}

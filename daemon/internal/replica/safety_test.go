@@ -11,6 +11,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"klamm/daemon/internal/logformat"
 	"klamm/daemon/internal/meta"
 	"klamm/daemon/internal/storage"
 	"klamm/daemon/internal/vfs"
@@ -466,7 +467,7 @@ func TestALogThatWasSetAsideReturnsOnlyWhereItWillBeCompared(t *testing.T) {
 	n := c.brokers[1]
 	n.write(AcksAll, "a", "b")
 	n.evict(orders)
-	must(0, n.Store.SetAside(orders, storage.AsideDisplaced, "an earlier release guessed"))
+	must(0, n.Store.SetAside(orders, logformat.AsideDisplaced, "an earlier release guessed"))
 
 	c.elect(0, ids(0), 0, 1)
 	if end := n.partition().log.EndOffset(); end != 0 || !n.Store.CanRestore(orders, ordersID) {

@@ -6,8 +6,8 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 
 	"klamm/daemon/internal/meta"
+	"klamm/daemon/internal/producerstate"
 	"klamm/daemon/internal/record"
-	"klamm/daemon/internal/storage"
 )
 
 // Guard is where a producer stood in a partition before its coordinator was asked about it.
@@ -76,7 +76,7 @@ func (p *Partition) AppendMarker(producer meta.ProducerID, epoch meta.ProducerEp
 }
 
 // ActiveProducers lists the producers that the leader remembers.
-func (p *Partition) ActiveProducers() ([]storage.ActiveProducer, error) {
+func (p *Partition) ActiveProducers() ([]producerstate.ActiveProducer, error) {
 	if _, err := p.horizon(meta.NoLeaderEpoch, Everything); err != nil {
 		return nil, err
 	}

@@ -39,15 +39,15 @@ func (l *Log) appendAsLeader(batch record.Batch, epoch meta.LeaderEpoch, setting
 		return Appended{}, meta.Refuse(kerr.RecordListTooLarge,
 			"A batch of %d bytes exceeds segment.bytes (%d) of %s; send smaller batches or raise it.", len(batch), settings.SegmentBytes, l.id.Topic)
 	}
-	original, err := l.producers.check(batch)
+	original, err := l.producers.Check(batch)
 	if err != nil {
 		return Appended{}, err
 	}
 	appended := Appended{AppendTime: batch.MaxTimestamp()}
 	if original != nil {
 		appended = Appended{
-			BaseOffset: original.lastOffset - meta.Offset(original.offsetDelta), EndOffset: original.lastOffset + 1,
-			AppendTime: original.timestamp, Duplicate: true,
+			BaseOffset: original.LastOffset - meta.Offset(original.OffsetDelta), EndOffset: original.LastOffset + 1,
+			AppendTime: original.Timestamp, Duplicate: true,
 		}
 	} else {
 		if err := l.takeRoom(batch); err != nil {
@@ -155,9 +155,9 @@ func (l *Log) write(data []byte, settings *config.Topic) error {
 		if err := active.spillIndexes(); err != nil {
 			return err
 		}
-		if err := active.data.writeAt(data[:length], position); err != nil {
+		if err := active.data.WriteAt(data[:length], position); err != nil {
 			if outOfRoom(err) {
-				if undoErr := active.data.undoWrite(position); undoErr != nil {
+				if undoErr := active.data.UndoWrite(position); undoErr != nil {
 					return l.fail(errors.Join(err, undoErr))
 				}
 			}
@@ -173,7 +173,7 @@ func (l *Log) write(data []byte, settings *config.Topic) error {
 // scheduleFlush follows every append.
 func (l *Log) scheduleFlush(settings *config.Topic) {
 	l.appended = true
-	if l.epochs.changed {
+	if l.epochs.Changed {
 		l.store.flushSoon(l)
 	}
 	if l.flushTimer == nil && settings.FlushInterval != config.Forever {
@@ -196,9 +196,9 @@ func (l *Log) publish(data []byte, settings *config.Topic) {
 	for len(data) > 0 {
 		batch := record.Batch(data[:record.Batch(data).Size()])
 		active.note(batch, next.position, settings)
-		l.epochs.note(batch.LeaderEpoch(), batch.BaseOffset())
+		l.epochs.Note(batch.LeaderEpoch(), batch.BaseOffset())
 		l.unstable.note(batch, l.HighWatermark())
-		if entry := l.producers.apply(batch); entry != nil {
+		if entry := l.producers.Apply(batch); entry != nil {
 			active.aborted.add(entry)
 		}
 		next = boundary{batch.LastOffset() + 1, next.position + int64(len(batch))}
@@ -219,12 +219,12 @@ func (l *Log) roll(batch record.Batch) error {
 // rollAt leaves the old segment to be synced in the background.
 func (l *Log) rollAt(base meta.Offset) error {
 	next := newSegment(l.folder, base)
-	if err := next.data.create(); err != nil {
+	if err := next.data.Create(); err != nil {
 		return err
 	}
 	l.active().indexMaxTimestamp()
-	l.rolledSnapshot = &snapshot{offset: next.base, data: l.producers.encode()}
-	l.setSegments(append(l.segments, next), next.base)
+	l.rolledSnapshot = &snapshot{offset: next.Base, data: l.producers.Encode()}
+	l.setSegments(append(l.segments, next), next.Base)
 	l.store.flushSoon(l)
 	return nil
 }

@@ -10,11 +10,13 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kerr"
 
+	"klamm/daemon/internal/logformat"
 	"klamm/daemon/internal/meta"
+	"klamm/daemon/internal/storage/filecache"
 	"klamm/daemon/internal/vfs"
 )
 
-const asideTop = "/data/" + asideFolderName
+const asideTop = "/data/" + logformat.AsideFolderName
 
 func offsetsOf(l *Log) [3]meta.Offset {
 	return [3]meta.Offset{l.StartOffset(), l.HighWatermark(), l.EndOffset()}
@@ -28,7 +30,7 @@ func (r *rig) fillWithHistory() *Log {
 	return l
 }
 
-func (r *rig) onlyAside() Aside {
+func (r *rig) onlyAside() logformat.Aside {
 	r.t.Helper()
 	equal(r.t, "asides", len(r.Asides()), 1)
 	return r.Asides()[0]
@@ -67,7 +69,7 @@ func TestDisplacedLogReturnsAsItWas(t *testing.T) {
 		r := newRig(t, smallSegments)
 		l := r.fillWithHistory()
 		produce(t, l, idempotent(t, 0, 0, 1), 4)
-		check(t, r.SetAside(orders, AsideDisplaced, "a \"reason\"\nof two lines"))
+		check(t, r.SetAside(orders, logformat.AsideDisplaced, "a \"reason\"\nof two lines"))
 		_, err := l.AppendAsLeader(plain(t, 1), 4)
 		refused(t, err, kerr.NotLeaderForPartition)
 		equal(t, "end of a new log", r.fill(0).EndOffset(), 0)
@@ -75,7 +77,10 @@ func TestDisplacedLogReturnsAsItWas(t *testing.T) {
 		if restart {
 			r.restart()
 		}
-		equal(t, "aside", r.onlyAside(), Aside{orders, ordersID, AsideDisplaced, "a \"reason\"\nof two lines", aside.Path, aside.SizeBytes})
+		equal(t, "aside", r.onlyAside(), logformat.Aside{
+			Partition: orders, TopicID: ordersID, Cause: logformat.AsideDisplaced, Reason: "a \"reason\"\nof two lines",
+			Path: aside.Path, SizeBytes: aside.SizeBytes, Offsets: aside.Offsets,
+		})
 		equal(t, "whether its size covers the records", aside.SizeBytes >= l.SizeBytes(), true)
 		equal(t, "whether another topic can have it", r.CanRestore(orders, meta.TopicID{9}) || r.CanRestore(orders, meta.TopicID{}), false)
 		equal(t, "whether it can return", r.CanRestore(orders, ordersID), true)
@@ -95,11 +100,11 @@ func TestDisplacedLogReturnsAsItWas(t *testing.T) {
 func TestOnlyALogThatNeverHadARecordIsEmpty(t *testing.T) {
 	r := newRig(t, nil)
 	r.fill(0)
-	check(t, r.SetAside(orders, AsideDisplaced, "empty"))
+	check(t, r.SetAside(orders, logformat.AsideDisplaced, "empty"))
 	equal(t, "logs and asides", len(r.Logs())+len(r.Asides()), 0)
 
 	check(t, r.fill(0).ResetTo(50))
-	check(t, r.SetAside(orders, AsideDisplaced, "emptied by retention"))
+	check(t, r.SetAside(orders, logformat.AsideDisplaced, "emptied by retention"))
 	check(t, r.fill(0).ResetTo(70))
 	_, err := r.Restore(orders, ordersID)
 	mentions(t, err, "orders-0", "in use")
@@ -112,10 +117,10 @@ func TestBestDisplacedLogReturnsFirst(t *testing.T) {
 	for _, log := range [][2]int{{1, 9}, {2, 4}, {2, 3}, {0, 20}} {
 		l := r.fill(0)
 		produce(t, l, plain(t, log[1]), meta.LeaderEpoch(log[0]))
-		check(t, r.SetAside(orders, AsideDisplaced, "in the way"))
+		check(t, r.SetAside(orders, logformat.AsideDisplaced, "in the way"))
 	}
 	produce(t, r.fill(0), plain(t, 30), 7)
-	check(t, r.SetAside(orders, AsideDamaged, "it failed"))
+	check(t, r.SetAside(orders, logformat.AsideDamaged, "it failed"))
 	for _, end := range []meta.Offset{4, 3, 9, 20} {
 		equal(t, "end", r.restore().EndOffset(), end)
 		check(t, r.Delete(orders))
@@ -130,7 +135,7 @@ func TestInterruptedSetAsideAndRestoreLoseNothing(t *testing.T) {
 	r.fillWithHistory()
 	r.restart()
 	disks := interruptions(r.disk, func() {
-		check(t, r.SetAside(orders, AsideDisplaced, "in the way"))
+		check(t, r.SetAside(orders, logformat.AsideDisplaced, "in the way"))
 		_, err := r.Create(meta.PartitionID{Topic: "filler"}, ordersID) // so that the empty log is in the other directory
 		check(t, err)
 		check(t, r.fill(0).flush(everything))
@@ -154,7 +159,7 @@ func TestRestoreThatFailsCanBeTriedAgain(t *testing.T) {
 	for allowed := 0; ; allowed++ {
 		r := newRig(t, smallSegments)
 		r.fillWithHistory()
-		check(t, r.SetAside(orders, AsideDisplaced, "in the way"))
+		check(t, r.SetAside(orders, logformat.AsideDisplaced, "in the way"))
 		left := allowed
 		r.disk.SetFault(func(operation vfs.Operation) error {
 			if operation.Name == "create" || operation.Name == "open" {
@@ -183,10 +188,10 @@ func TestLogThatReturnsShortEndsTheIncarnation(t *testing.T) {
 	r := newRig(t, nil)
 	r.fill(4)
 	before := r.incarnation()
-	check(t, r.SetAside(orders, AsideDisplaced, "in the way"))
+	check(t, r.SetAside(orders, logformat.AsideDisplaced, "in the way"))
 	r.restart()
 	equal(t, "incarnation while it is aside", r.incarnation(), before)
-	segment := r.onlyAside().Path + "/" + fileName(0, logSuffix)
+	segment := r.onlyAside().Path + "/" + logformat.FileName(0, logformat.LogSuffix)
 	r.write(segment, r.read(segment)[:len(plain(t, 1))+5])
 	equal(t, "end", r.restore().EndOffset(), 1)
 	r.restart()
@@ -196,8 +201,8 @@ func TestLogThatReturnsShortEndsTheIncarnation(t *testing.T) {
 func TestFailedLogIsSetAsideOrDeleted(t *testing.T) {
 	for name, harm := range map[string]func(*rig){
 		"half changed": func(*rig) {},
-		"segment gone": func(r *rig) { r.Log(orders).eachFile((*file).release); r.remove(firstLog) },
-		"folder gone":  func(r *rig) { r.Log(orders).eachFile((*file).release); r.remove("/data/orders-0") },
+		"segment gone": func(r *rig) { r.Log(orders).eachFile((*filecache.File).Release); r.remove(firstLog) },
+		"folder gone":  func(r *rig) { r.Log(orders).eachFile((*filecache.File).Release); r.remove("/data/orders-0") },
 	} {
 		for _, deleted := range []bool{false, true} {
 			r := newRig(t, smallSegments)
@@ -208,7 +213,7 @@ func TestFailedLogIsSetAsideOrDeleted(t *testing.T) {
 			if deleted {
 				check(t, r.Delete(orders))
 			} else {
-				check(t, r.SetAside(orders, AsideDamaged, name))
+				check(t, r.SetAside(orders, logformat.AsideDamaged, name))
 			}
 			equal(t, "end of a new log", r.fill(1).EndOffset(), 1)
 			r.restart()
@@ -226,7 +231,7 @@ func TestLogIsSetAsideOnAFullDisk(t *testing.T) {
 		check(t, r.fill(20).flush(everything))
 		r.fill(2)
 		r.disk.SetFault(func(operation vfs.Operation) error {
-			if operation.Name == "truncate" && strings.HasSuffix(operation.Path, offsetIndexSuffix) {
+			if operation.Name == "truncate" && strings.HasSuffix(operation.Path, logformat.OffsetIndexSuffix) {
 				noRoomForAFolder = false
 			}
 			if operation.Name == "write" && !strings.HasSuffix(operation.Path, "index") || operation.Name == "mkdir" && noRoomForAFolder {
@@ -234,9 +239,9 @@ func TestLogIsSetAsideOnAFullDisk(t *testing.T) {
 			}
 			return nil
 		})
-		check(t, r.SetAside(orders, AsideDisplaced, "in the way"))
+		check(t, r.SetAside(orders, logformat.AsideDisplaced, "in the way"))
 		r.start(r.disk.Crash())
-		equal(t, "cause", r.onlyAside().Cause, AsideDisplaced)
+		equal(t, "cause", r.onlyAside().Cause, logformat.AsideDisplaced)
 		equal(t, "batches", len(fetchAll(t, r.restore())), 22)
 	}
 }
@@ -255,7 +260,7 @@ func TestFoldersOfEarlierReleasesAreRead(t *testing.T) {
 	r.write(log+"/reason.txt", []byte("it belongs to an earlier topic\n"))
 	r.write(future+"/reason.txt", []byte("it is left from a move\n"))
 	r.write(repair+"/repair.json", []byte("{}"))
-	r.write(asideTop+"/"+fileName(0, logSuffix), nil) // Kafka has run here.
+	r.write(asideTop+"/"+logformat.FileName(0, logformat.LogSuffix), nil) // Kafka has run here.
 	r.remove("/data/orders-0")
 	r.start(r.disk.Crash())
 	var listed []string
@@ -273,8 +278,8 @@ func TestFoldersOfEarlierReleasesAreRead(t *testing.T) {
 func TestUnreadableRecordLosesNoLog(t *testing.T) {
 	r := newRig(t, nil)
 	r.fill(3)
-	check(t, errors.Join(r.AllLogsAccountedFor(), r.SetAside(orders, AsideDisplaced, "in the way")))
-	record := filepath.Join(filepath.Dir(r.onlyAside().Path), asideRecordName)
+	check(t, errors.Join(r.AllLogsAccountedFor(), r.SetAside(orders, logformat.AsideDisplaced, "in the way")))
+	record := filepath.Join(filepath.Dir(r.onlyAside().Path), logformat.AsideRecordName)
 	r.write(record, []byte("garbage"))
 	r.restart()
 	equal(t, "whether it can return", r.CanRestore(orders, ordersID), true)
@@ -288,7 +293,7 @@ func TestUnreadableRecordLosesNoLog(t *testing.T) {
 func TestDeletedAsideIsWholeOrGone(t *testing.T) {
 	r := newRig(t, smallSegments)
 	r.fill(20)
-	check(t, r.SetAside(orders, AsideDisplaced, "in the way"))
+	check(t, r.SetAside(orders, logformat.AsideDisplaced, "in the way"))
 	aside := r.onlyAside()
 	disks := crashesDuring(r.disk, newRandom(), func() { check(t, r.DeleteAside(aside)) })
 	equal(t, "asides and folders", len(r.Asides())+len(r.find(asideTop)), 0)
@@ -305,13 +310,13 @@ func TestDeletedAsideIsWholeOrGone(t *testing.T) {
 
 func TestOperatorMayRemoveAnAside(t *testing.T) {
 	for _, levels := range []string{"", "/..", "/../.."} {
-		for _, notice := range []func(*rig, Aside){
-			func(r *rig, aside Aside) { check(t, r.DeleteAside(aside)) },
-			func(r *rig, _ Aside) { r.sweep() },
+		for _, notice := range []func(*rig, logformat.Aside){
+			func(r *rig, aside logformat.Aside) { check(t, r.DeleteAside(aside)) },
+			func(r *rig, _ logformat.Aside) { r.sweep() },
 		} {
 			r := newRig(t, nil)
 			r.fill(1)
-			check(t, r.SetAside(orders, AsideDisplaced, "in the way"))
+			check(t, r.SetAside(orders, logformat.AsideDisplaced, "in the way"))
 			aside := r.onlyAside()
 			r.remove(filepath.Clean(aside.Path + levels))
 			equal(t, "whether it can return", r.CanRestore(orders, ordersID), false)
@@ -327,7 +332,7 @@ func TestDeletingAnAsideFreesADiskWithNoByteLeft(t *testing.T) {
 	total, usable, err := r.disk.Space("/data")
 	check(t, err)
 	r.disk.SetCapacity("/data", total-usable)
-	check(t, r.SetAside(orders, AsideDisplaced, "in the way"))
+	check(t, r.SetAside(orders, logformat.AsideDisplaced, "in the way"))
 	r.start(r.disk.Crash())
 	check(t, r.DeleteAside(r.onlyAside()))
 	_, usable, err = r.disk.Space("/data")
@@ -349,6 +354,6 @@ func TestLogThatFailedToLoadIsSetAsideWithItsOffsets(t *testing.T) {
 	r.start(disk)
 	disk.SetFault(nil)
 	refused(t, r.Log(orders).Failure(), syscall.EACCES)
-	check(t, r.SetAside(orders, AsideDisplaced, "in the way"))
+	check(t, r.SetAside(orders, logformat.AsideDisplaced, "in the way"))
 	equal(t, "offsets", offsetsOf(r.restore()), [3]meta.Offset{3, 15, 20})
 }

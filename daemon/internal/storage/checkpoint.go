@@ -2,36 +2,14 @@ package storage
 
 import (
 	"errors"
-	"fmt"
 	"io/fs"
 	"maps"
 	"slices"
-	"strconv"
-	"strings"
 
+	"klamm/daemon/internal/logformat"
 	"klamm/daemon/internal/meta"
 	"klamm/daemon/internal/vfs"
 )
-
-// tableHeader begins one of Kafka's checkpoint files: a version, a count, and then one row a line.
-func tableHeader(rows int) []byte { return fmt.Appendf(nil, "0\n%d\n", rows) }
-
-func decodeTable(data []byte, columns int) ([][]string, error) {
-	lines := strings.Split(strings.TrimSpace(string(data)), "\n")
-	if len(lines) < 2 || strings.TrimSpace(lines[0]) != "0" {
-		return nil, errors.New("it does not begin with version 0 and a count")
-	}
-	rows := make([][]string, len(lines)-2)
-	if strings.TrimSpace(lines[1]) != strconv.Itoa(len(rows)) {
-		return nil, fmt.Errorf("its count does not match its %d entries", len(rows))
-	}
-	for i := range rows {
-		if rows[i] = strings.Fields(lines[i+2]); len(rows[i]) != columns {
-			return nil, fmt.Errorf("line %d does not have %d fields", i+3, columns)
-		}
-	}
-	return rows, nil
-}
 
 // checkpoint is a file with an offset for each log of a directory.
 type checkpoint struct {
@@ -40,44 +18,23 @@ type checkpoint struct {
 	stored   map[meta.PartitionID]meta.Offset
 }
 
-// hiddenBelow is the log's start offset, unless its first segment's name says as much.
-func hiddenBelow(l *Log) meta.Offset {
+// checkpointedStartOffset is the log's start offset, unless its first segment's name says as much.
+func checkpointedStartOffset(l *Log) meta.Offset {
 	if start := l.StartOffset(); start > l.firstBase.load() {
 		return start
 	}
 	return meta.NoOffset
 }
 
-// appendOffsetRow does without fmt, since one busy log has every row written again every few seconds.
-func appendOffsetRow(rows []byte, id meta.PartitionID, offset meta.Offset) []byte {
-	rows = append(append(rows, id.Topic...), ' ')
-	rows = append(strconv.AppendInt(rows, int64(id.Index), 10), ' ')
-	return append(strconv.AppendInt(rows, int64(offset), 10), '\n')
-}
-
-func decodeOffsets(data []byte) (map[meta.PartitionID]meta.Offset, error) {
-	rows, err := decodeTable(data, 3)
-	offsets := make(map[meta.PartitionID]meta.Offset, len(rows))
-	for _, row := range rows {
-		id, ok := meta.ParsePartitionID(row[0] + "-" + row[1])
-		offset, err := strconv.ParseInt(row[2], 10, 64)
-		if !ok || err != nil {
-			return nil, fmt.Errorf("%q is not a topic, a partition and an offset", row)
-		}
-		offsets[id] = max(meta.Offset(offset), 0)
-	}
-	return offsets, err
-}
-
 func (d *logDir) readCheckpoint(c *checkpoint) error {
-	data, err := d.root.read(c.name)
+	data, err := d.root.Read(c.name)
 	if errors.Is(err, fs.ErrNotExist) || err == nil && len(data) == 0 { // Kafka creates it empty.
 		return nil
 	}
 	if err != nil {
 		return err
 	}
-	if c.stored, err = decodeOffsets(data); err != nil {
+	if c.stored, err = logformat.DecodeCheckpoint(data); err != nil {
 		c.stored = nil
 		return d.setAsideGarbage(d.root, c.name, err)
 	}
@@ -112,10 +69,10 @@ func (d *logDir) writeCheckpoint(c *checkpoint) error {
 	var rows []byte
 	for _, l := range logs {
 		if offset := c.offsetOf(l); offset != meta.NoOffset {
-			offsets[l.id], rows = offset, appendOffsetRow(rows, l.id, offset)
+			offsets[l.id], rows = offset, logformat.AppendOffsetRow(rows, l.id, offset)
 		}
 	}
-	if err := vfs.ReplaceFile(d.root.fs, d.root.join(c.name), append(tableHeader(len(offsets)), rows...)); err != nil {
+	if err := vfs.ReplaceFile(d.root.FS, d.root.Join(c.name), append(logformat.TableHeader(len(offsets)), rows...)); err != nil {
 		return err
 	}
 	c.stored = offsets

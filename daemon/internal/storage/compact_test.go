@@ -16,8 +16,11 @@ import (
 
 	"pgregory.net/rapid"
 
+	"klamm/daemon/internal/logformat"
 	"klamm/daemon/internal/meta"
+	"klamm/daemon/internal/producerstate"
 	"klamm/daemon/internal/record"
+	"klamm/daemon/internal/storage/filecache"
 	"klamm/daemon/internal/vfs"
 )
 
@@ -164,9 +167,9 @@ func (g *ledger) audit() {
 	history, _ := g.producers()
 	replayed, _ := model{batches: stored}.producers()
 	for id, p := range history {
-		for _, other := range []*producer{l.producers[id], replayed[id]} {
-			equal(g.t, "sequence", other.newest().lastSequence, p.newest().lastSequence)
-			equal(g.t, "open transaction", other.transactionStart, p.transactionStart)
+		for _, other := range []*producerstate.Producer{l.producers[id], replayed[id]} {
+			equal(g.t, "sequence", other.Newest().LastSequence, p.Newest().LastSequence)
+			equal(g.t, "open transaction", other.TransactionStart, p.TransactionStart)
 		}
 	}
 }
@@ -294,11 +297,11 @@ func TestCompactionLeavesALogWholeIfItCannotFinish(t *testing.T) {
 			data := g.read(firstLog)
 			data[len(data)-1]++
 			g.write(firstLog, data)
-			g.log().eachFile((*file).release)
+			g.log().eachFile((*filecache.File).Release)
 		},
 		"no space": func(g *ledger) {
 			g.disk.SetFault(func(operation vfs.Operation) error {
-				if operation.Name == "write" && strings.HasSuffix(operation.Path, cleanedSuffix) {
+				if operation.Name == "write" && strings.HasSuffix(operation.Path, logformat.CleanedSuffix) {
 					return syscall.ENOSPC
 				}
 				return nil
@@ -331,8 +334,8 @@ func TestResponsesOutliveTheSegmentsThatCompactionReplaced(t *testing.T) {
 		spans, wanted = append(spans, span), append(wanted, string(g.read(firstLog)))
 		g.compactAfter(0)
 	}
-	g.files.closeUnused()
-	g.files.closeUnused()
+	g.files.CloseUnused()
+	g.files.CloseUnused()
 	for i, span := range spans {
 		data := make([]byte, span.Length)
 		check(t, span.ReadInto(data))

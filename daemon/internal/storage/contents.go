@@ -5,6 +5,7 @@ import (
 	"io/fs"
 	"slices"
 
+	"klamm/daemon/internal/logformat"
 	"klamm/daemon/internal/meta"
 )
 
@@ -23,12 +24,12 @@ func (s *Store) Contents() (Contents, error) {
 	var contents Contents
 	for _, d := range s.dirs {
 		if d.err() != nil {
-			contents.Unreadable = append(contents.Unreadable, d.root.path)
+			contents.Unreadable = append(contents.Unreadable, d.root.Path())
 			continue
 		}
-		entries, err := d.root.fs.ReadDir(d.root.path)
+		entries, err := d.root.FS.ReadDir(d.root.Path())
 		if err != nil {
-			return Contents{}, fmt.Errorf("list log directory %s: %w", d.root.path, err)
+			return Contents{}, fmt.Errorf("list log directory %s: %w", d.root.Path(), err)
 		}
 		holdsLogs := false
 		for _, entry := range slices.DeleteFunc(entries, func(entry fs.DirEntry) bool { return entry.Type().IsRegular() }) {
@@ -36,10 +37,10 @@ func (s *Store) Contents() (Contents, error) {
 			if named && meta.CheckTopicName(id.Topic) == nil {
 				contents.Partitions = append(contents.Partitions, id)
 			}
-			holdsLogs = holdsLogs || named || isMarked(entry.Name(), futureSuffix) || isMarked(entry.Name(), straySuffix)
+			holdsLogs = holdsLogs || named || logformat.IsMarked(entry.Name(), logformat.FutureSuffix) || logformat.IsMarked(entry.Name(), logformat.StraySuffix)
 		}
 		if holdsLogs {
-			contents.WithLogs = append(contents.WithLogs, d.root.path)
+			contents.WithLogs = append(contents.WithLogs, d.root.Path())
 		}
 	}
 	slices.SortFunc(contents.Partitions, meta.PartitionID.Compare)

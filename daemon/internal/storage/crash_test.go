@@ -8,6 +8,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kerr"
 
+	"klamm/daemon/internal/logformat"
 	"klamm/daemon/internal/meta"
 	"klamm/daemon/internal/vfs"
 )
@@ -117,7 +118,7 @@ func TestFailedWriteStopsTheDirectory(t *testing.T) {
 		mentions(t, r.Run(context.Background()), "/data has failed")
 		refused(t, r.Dirs()[0].Err, kerr.KafkaStorageError)
 		refused(t, r.Close(), vfs.ErrInjected)
-		equal(t, "clean-stop markers", len(r.find("/data/"+cleanStopName)), 0)
+		equal(t, "clean-stop markers", len(r.find("/data/"+logformat.CleanStopName)), 0)
 		equal(t, "open files", r.disk.OpenFiles(), 0)
 		r.start(r.disk.Crash())
 		equal(t, "whether the flushed batches survived", len(fetchAll(t, r.Log(orders))) >= 4, true)

@@ -13,31 +13,19 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kerr"
 
+	"klamm/daemon/internal/logformat"
 	"klamm/daemon/internal/meta"
 	"klamm/daemon/internal/routine"
+	"klamm/daemon/internal/storage/filecache"
 	"klamm/daemon/internal/vfs"
-)
-
-// The entries of a log directory, besides partitions and checkpoints.
-const (
-	lockName      = ".lock"
-	cleanStopName = ".kafka_cleanshutdown"
-
-	deleteSuffix = "-delete"
-	futureSuffix = "-future"
-	straySuffix  = "-stray"
-
-	// asideFolderName holds the logs that were set aside. Kafka starts only if every folder is named like
-	// a partition, so this one is, though no topic can have that name. Kafka never looks into its subfolders.
-	asideFolderName = "klamm+aside-0"
 )
 
 // logDir is one of log.dirs.
 type logDir struct {
 	store     *Store
-	root      *folder
+	root      *filecache.Folder
 	lock      io.Closer // nil if it could not be taken
-	identity  Identity
+	identity  logformat.Identity
 	cleanStop bool
 	failure   atomic.Pointer[error]
 	full      atomic.Bool // it refuses appends
@@ -64,33 +52,33 @@ type logDir struct {
 
 func newDir(store *Store, fsys vfs.FS, path string) *logDir {
 	return &logDir{
-		store: store, root: &folder{fs: reclaimingFS{fsys, store.files}, cache: store.files, path: path}, identity: Identity{Broker: meta.NoBroker},
+		store: store, root: store.files.Folder(fsys, path), identity: logformat.Identity{Broker: meta.NoBroker},
 		held: map[meta.PartitionID]*Log{}, incoming: map[meta.PartitionID]*Log{}, departed: map[meta.PartitionID]bool{},
 		arrivals: make(chan struct{}, 1), newLogs: map[meta.PartitionID]time.Time{},
 		space: space{measureDue: make(chan struct{}, 1), postponed: map[string][]byte{}},
 
-		recoveryPoints: checkpoint{name: "recovery-point-offset-checkpoint", offsetOf: func(l *Log) meta.Offset { return l.recoveryPoint.load() }},
-		highWatermarks: checkpoint{name: "replication-offset-checkpoint", offsetOf: (*Log).HighWatermark},
-		starts:         checkpoint{name: "log-start-offset-checkpoint", offsetOf: hiddenBelow},
-		cleanedEnds:    checkpoint{name: "cleaner-offset-checkpoint", offsetOf: cleanedBelow},
+		recoveryPoints: checkpoint{name: logformat.RecoveryPointsName, offsetOf: func(l *Log) meta.Offset { return l.recoveryPoint.load() }},
+		highWatermarks: checkpoint{name: logformat.HighWatermarksName, offsetOf: (*Log).HighWatermark},
+		starts:         checkpoint{name: logformat.StartsName, offsetOf: checkpointedStartOffset},
+		cleanedEnds:    checkpoint{name: logformat.CleanedUpToName, offsetOf: cleanedBelow},
 	}
 }
 
 // open locks the directory and reads its identity.
 func (d *logDir) open() error {
-	fsys, path := d.root.fs, d.root.path
+	fsys, path := d.root.FS, d.root.Path()
 	if err := vfs.MkdirAllSynced(fsys, path); err != nil {
 		return fmt.Errorf("log directory %s cannot be used; check log.dirs and its permissions: %w", path, err)
 	}
-	lock, err := fsys.Lock(d.root.join(lockName))
+	lock, err := fsys.Lock(d.root.Join(logformat.LockName))
 	if errors.Is(err, vfs.ErrLocked) {
-		return fmt.Errorf("log directory %s is in use: another broker holds its %s; stop that broker or change log.dirs", path, lockName)
+		return fmt.Errorf("log directory %s is in use: another broker holds its %s; stop that broker or change log.dirs", path, logformat.LockName)
 	}
 	if err != nil {
 		return fmt.Errorf("log directory %s cannot be used; check log.dirs and its permissions: %w", path, err)
 	}
 	d.lock = lock
-	if d.identity, err = d.readIdentity(); err != nil {
+	if d.identity, err = logformat.ReadIdentity(d.root.FS, d.root.Path()); err != nil {
 		return err
 	}
 	return d.measure()
@@ -126,36 +114,36 @@ func (d *logDir) letGo(id meta.PartitionID) {
 
 // survey reads the checkpoints and lists the logs and futures, which are yet to be loaded.
 func (d *logDir) survey() ([]*Log, error) {
-	entries, err := d.root.fs.ReadDir(d.root.path)
+	entries, err := d.root.FS.ReadDir(d.root.Path())
 	if err != nil {
 		return nil, err
 	}
 	var partitions []*Log
 	lookers := routine.NewGroup(cleanLoadersPerDir)
 	for _, entry := range entries {
-		name, path := entry.Name(), d.root.join(entry.Name())
+		name, path := entry.Name(), d.root.Join(entry.Name())
 		id, ok := meta.ParsePartitionID(name)
 		switch {
-		case name == cleanStopName:
+		case name == logformat.CleanStopName:
 			d.cleanStop = true
-		case entry.Type().IsRegular() || name == "lost+found" || name == asideFolderName:
+		case entry.Type().IsRegular() || name == "lost+found" || name == logformat.AsideFolderName:
 		case ok && id.String() == name && meta.CheckTopicName(id.Topic) == nil:
 			l := newLog(d, id, name)
 			lookers.Go(func() (err error) {
-				if l.isFuture, err = l.folder.isArriving(); err == nil || d.brokenBy(err) {
+				if l.isFuture, err = isArriving(l.folder); err == nil || d.brokenBy(err) {
 					return err
 				}
 				l.Fail(err)
 				return nil
 			})
 			partitions = append(partitions, l)
-		case isMarked(name, futureSuffix):
+		case logformat.IsMarked(name, logformat.FutureSuffix):
 			id, _ = meta.ParsePartitionID(name[:strings.LastIndexByte(name, '.')])
 			f := newLog(d, id, name)
 			f.isFuture, partitions = true, append(partitions, f)
-		case isMarked(name, deleteSuffix):
+		case logformat.IsMarked(name, logformat.DeleteSuffix):
 			d.store.discard(discarded{dir: d, path: path})
-		case isMarked(name, straySuffix):
+		case logformat.IsMarked(name, logformat.StraySuffix):
 			d.store.logger.Warn("leaving alone a copy of a partition that Kafka made; delete it if it is not needed", "folder", path)
 		default:
 			d.store.logger.Warn("ignoring a folder that is not a partition; Kafka would refuse to start with it", "folder", path)
@@ -170,29 +158,22 @@ func (d *logDir) survey() ([]*Log, error) {
 		}
 	}
 	if !d.cleanStop && len(partitions) > 0 {
-		d.store.logger.Info("recovering a log directory that was not closed cleanly", "directory", d.root.path, "logs", len(partitions))
-		d.root.dirty.Store(true)
+		d.store.logger.Info("recovering a log directory that was not closed cleanly", "directory", d.root.Path(), "logs", len(partitions))
+		d.root.MarkDirty()
 	}
 	return partitions, nil
 }
 
-// isMarked reports whether the name has Kafka's form topic-N.UNIQUE-suffix.
-func isMarked(name, suffix string) bool {
-	dot := strings.LastIndexByte(name, '.')
-	_, ok := meta.ParsePartitionID(name[:max(dot, 0)])
-	return ok && strings.HasSuffix(name, suffix)
-}
-
-func (d *logDir) saved(id meta.PartitionID) saved {
-	return saved{
-		cleanStop: d.cleanStop, recoveryPoint: d.recoveryPoints.stored[id],
-		highWatermark: d.highWatermarks.stored[id], start: d.starts.stored[id], cleanedEnd: d.cleanedEnds.stored[id],
+func (d *logDir) saved(id meta.PartitionID) logformat.Checkpointed {
+	return logformat.Checkpointed{
+		CleanStop: d.cleanStop, RecoveryPoint: d.recoveryPoints.stored[id],
+		HighWatermark: d.highWatermarks.stored[id], Start: d.starts.stored[id], CleanedEnd: d.cleanedEnds.stored[id],
 	}
 }
 
 // beginWriting withdraws, before the first append, whatever the disk claims that may not stay true.
 func (d *logDir) beginWriting() error {
-	if err := d.root.remove(cleanStopName); err != nil {
+	if err := d.root.Remove(logformat.CleanStopName); err != nil {
 		return err
 	}
 	return d.checkpointOrPostpone()
@@ -204,10 +185,10 @@ func (d *logDir) markCleanStop() error {
 		return err
 	}
 	if d.hasPostponed() || slices.ContainsFunc(d.logs(), func(l *Log) bool { return l.Failure() != nil || l.needsRecovery }) {
-		d.store.logger.Warn("a log directory is full or has a log that failed, so the next start will recover it", "directory", d.root.path)
+		d.store.logger.Warn("a log directory is full or has a log that failed, so the next start will recover it", "directory", d.root.Path())
 		return nil
 	}
-	if err := d.root.write(cleanStopName, nil, true); err != nil {
+	if err := d.root.Write(logformat.CleanStopName, nil, true); err != nil {
 		return err
 	}
 	return d.syncEntries()
@@ -217,14 +198,14 @@ func (d *logDir) markCleanStop() error {
 func (d *logDir) syncEntries() error {
 	d.syncMutex.Lock()
 	defer d.syncMutex.Unlock()
-	return d.root.sync()
+	return d.root.Sync()
 }
 
 // setAsideGarbage keeps an unreadable file that can be done without.
-func (d *logDir) setAsideGarbage(folder *folder, name string, damage error) error {
-	kept, err := folder.setAside(name)
+func (d *logDir) setAsideGarbage(folder *filecache.Folder, name string, damage error) error {
+	kept, err := setAsideFile(folder, name)
 	if err == nil {
-		d.store.logger.Warn("set aside an unreadable file, which will be rebuilt", "file", folder.join(name), "reason", damage, "keptAs", kept)
+		d.store.logger.Warn("set aside an unreadable file, which will be rebuilt", "file", folder.Join(name), "reason", damage, "keptAs", kept)
 	}
 	return err
 }

@@ -11,15 +11,14 @@ import (
 	"slices"
 	"syscall"
 
+	"klamm/daemon/internal/logformat"
 	"klamm/daemon/internal/meta"
 	"klamm/daemon/internal/routine"
+	"klamm/daemon/internal/storage/filecache"
 )
 
 // An error costs as little as it can. A shortage of descriptors or of room passes, so it fails the operation.
 // One that speaks of the device fails the directory. Any other fails the one log that met it.
-
-// errUnsynced marks a failed sync. The kernel may have dropped the pages, so trying again proves nothing.
-var errUnsynced = errors.New("what was written may not have reached the disk")
 
 // deviceErrors are what a broken, detached or read-only volume answers.
 var deviceErrors = []syscall.Errno{
@@ -69,10 +68,10 @@ func (d *logDir) err() error {
 
 // fail takes the directory offline. After a failed write or sync, only recovery can say what is on disk.
 func (d *logDir) fail(cause error) error {
-	err := storageError(fmt.Errorf("log directory %s has failed; repair the disk and restart the broker: %w", d.root.path, cause))
+	err := storageError(fmt.Errorf("log directory %s has failed; repair the disk and restart the broker: %w", d.root.Path(), cause))
 	if d.failure.CompareAndSwap(nil, &err) {
 		d.store.logger.Error("a log directory has failed, and its partitions are offline here; repair the disk and restart the broker",
-			"directory", d.root.path, "error", cause)
+			"directory", d.root.Path(), "error", cause)
 		routine.Signal(d.store.failures)
 		d.store.wake()
 	}
@@ -93,7 +92,7 @@ func (d *logDir) writeFailed(cause error) error {
 	case outOfRoom(cause):
 		d.becomeFull(cause)
 		return storageError(fmt.Errorf("%w: %w", ErrDiskFull, cause))
-	case outOfDescriptors(cause):
+	case filecache.OutOfDescriptors(cause):
 		return storageError(fmt.Errorf("%w; raise the limit on open files", cause))
 	}
 	return storageError(cause)
@@ -113,17 +112,17 @@ func (d *logDir) brokenBy(cause error) bool {
 	}
 	// A folder that cannot be opened or has gone is its log's trouble. A file beside the folders is nobody else's.
 	var refused *fs.PathError
-	if !errors.As(cause, &refused) || filepath.Dir(refused.Path) != d.root.path && refused.Path != d.root.path {
+	if !errors.As(cause, &refused) || filepath.Dir(refused.Path) != d.root.Path() && refused.Path != d.root.Path() {
 		return false
 	}
 	name := filepath.Base(refused.Path)
 	_, isLog := meta.ParsePartitionID(name)
-	return !errors.Is(cause, fs.ErrNotExist) && !isLog && !isMarked(name, futureSuffix) && !isMarked(name, deleteSuffix)
+	return !errors.Is(cause, fs.ErrNotExist) && !isLog && !logformat.IsMarked(name, logformat.FutureSuffix) && !logformat.IsMarked(name, logformat.DeleteSuffix)
 }
 
 // probe notices a directory that was unmounted or removed, whose open files would go on taking writes.
 func (d *logDir) probe() error {
-	_, err := d.root.fs.Stat(d.root.join(lockName))
+	_, err := d.root.FS.Stat(d.root.Join(logformat.LockName))
 	return err
 }
 
@@ -207,11 +206,7 @@ func (l *Log) changing(change func() error) error {
 
 // passes reports whether the error is a shortage, after which the same operation may simply be tried again.
 func passes(err error) bool {
-	return (outOfDescriptors(err) || outOfRoom(err)) && !errors.Is(err, errUnsynced)
-}
-
-func outOfDescriptors(err error) bool {
-	return errors.Is(err, syscall.EMFILE) || errors.Is(err, syscall.ENFILE)
+	return (filecache.OutOfDescriptors(err) || outOfRoom(err)) && !errors.Is(err, filecache.ErrUnsynced)
 }
 
 func outOfRoom(err error) bool {
@@ -223,5 +218,5 @@ func blamesDisk(err error) bool {
 	var pathErr *fs.PathError
 	var linkErr *os.LinkError
 	var errno syscall.Errno
-	return (errors.As(err, &pathErr) || errors.As(err, &linkErr) || errors.As(err, &errno)) && !outOfDescriptors(err)
+	return (errors.As(err, &pathErr) || errors.As(err, &linkErr) || errors.As(err, &errno)) && !filecache.OutOfDescriptors(err)
 }

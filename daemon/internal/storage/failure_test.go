@@ -12,6 +12,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kerr"
 
+	"klamm/daemon/internal/logformat"
 	"klamm/daemon/internal/meta"
 	"klamm/daemon/internal/routine"
 	"klamm/daemon/internal/vfs"
@@ -91,7 +92,7 @@ var troubles = map[string]func(r *rig, l *Log) error{
 	},
 	"appends to an open segment that is gone": func(r *rig, l *Log) error {
 		produce(r.t, l, plain(r.t, 1), 0)
-		check(r.t, r.disk.Remove(l.active().data.path()))
+		check(r.t, r.disk.Remove(l.active().data.Path()))
 		return l.sweep()
 	},
 	"a sync that finds no room": func(r *rig, l *Log) error {
@@ -108,11 +109,11 @@ var troubles = map[string]func(r *rig, l *Log) error{
 		return err
 	},
 	"a panic in an append": func(r *rig, l *Log) error {
-		r.panicOn("write", logSuffix)
+		r.panicOn("write", logformat.LogSuffix)
 		return l.AppendAsFollower(replicated(r.t, 20, 0, 1), 0)
 	},
 	"a panic in a truncation": func(r *rig, l *Log) error {
-		r.panicOn("truncate", logSuffix)
+		r.panicOn("truncate", logformat.LogSuffix)
 		return l.TruncateTo(3)
 	},
 	"a panic in a flush": func(r *rig, l *Log) error {
@@ -123,7 +124,7 @@ var troubles = map[string]func(r *rig, l *Log) error{
 	},
 	"a panic in retention": func(r *rig, l *Log) error {
 		check(r.t, l.AdvanceStartOffset(13))
-		r.panicOn("rename", fileName(6, logSuffix))
+		r.panicOn("rename", logformat.FileName(6, logformat.LogSuffix))
 		r.enforceRetention(r.t.(*testing.T).Context(), time.Now())
 		return l.Failure()
 	},
@@ -137,7 +138,7 @@ func TestOneLogsTroubleCostsOnlyThatLog(t *testing.T) {
 			equal(r.t, "whether the incarnation goes on", r.incarnationNow() == before, false)
 		},
 		"it is deleted":   func(r *rig) { check(r.t, r.Delete(orders)) },
-		"it is set aside": func(r *rig) { check(r.t, r.SetAside(orders, AsideDamaged, "it has failed")) },
+		"it is set aside": func(r *rig) { check(r.t, r.SetAside(orders, logformat.AsideDamaged, "it has failed")) },
 	}
 	for name, trouble := range troubles {
 		for ending, end := range ends {
@@ -161,7 +162,7 @@ func TestOneLogsTroubleCostsOnlyThatLog(t *testing.T) {
 
 func TestRetentionPutsUpWithSegmentsThatAreGone(t *testing.T) {
 	r := besideANeighbour(t, settings{"log.retention.bytes": "700"})
-	r.removeFiles(ordersFolder + fileName(0, ".*"))
+	r.removeFiles(ordersFolder + logformat.FileName(0, ".*"))
 	r.enforceRetention(t.Context(), time.Now())
 	check(t, r.CheckOnline(orders, false))
 	equal(t, "batches", len(fetchAll(t, r.Log(orders))), 8)
@@ -169,7 +170,7 @@ func TestRetentionPutsUpWithSegmentsThatAreGone(t *testing.T) {
 }
 
 func TestARestartDoesNotHideAHole(t *testing.T) {
-	middle := ordersFolder + fileName(6, logSuffix)
+	middle := ordersFolder + logformat.FileName(6, logformat.LogSuffix)
 	for remedy, batches := range map[string]int{"put it back": 20, "delete": 14} {
 		r := besideANeighbour(t, nil)
 		data := r.read(middle)
@@ -195,7 +196,7 @@ func TestALogThatCannotBeLoadedKeepsItsCheckpoints(t *testing.T) {
 	for name, spoil := range map[string]func(*rig){
 		"an unreadable folder":  func(r *rig) { r.disk.SetFault(failUnder(ordersFolder[:len(ordersFolder)-1], syscall.EACCES)) },
 		"an unreadable segment": func(r *rig) { r.disk.SetFault(failUnder(firstLog, syscall.EACCES)) },
-		"a panic":               func(r *rig) { r.panicOn("read", epochsName) },
+		"a panic":               func(r *rig) { r.panicOn("read", logformat.EpochsName) },
 	} {
 		t.Run(name, func(t *testing.T) {
 			r := besideANeighbour(t, nil)
@@ -231,7 +232,7 @@ func TestTheDirectorysOwnTroubleFailsIt(t *testing.T) {
 			refused(t, r.Run(t.Context()), cause)
 			r.disk.SetFault(nil)
 			refused(t, r.Close(), cause)
-			equal(t, "clean-stop markers", len(r.find("/data/"+cleanStopName)), 0)
+			equal(t, "clean-stop markers", len(r.find("/data/"+logformat.CleanStopName)), 0)
 		}
 	})
 }
@@ -267,7 +268,7 @@ func TestNoShortageFailsADirectory(t *testing.T) {
 			_, createErr := r.Create(neighbour, meta.TopicID{7})
 			return errors.Join(err, createErr)
 		}},
-		"setting aside": {run: func(r *rig, _ *Log) error { return r.SetAside(neighbour, AsideDamaged, "a test") }},
+		"setting aside": {run: func(r *rig, _ *Log) error { return r.SetAside(neighbour, logformat.AsideDamaged, "a test") }},
 		"truncation":    {mayFail: true, run: func(_ *rig, l *Log) error { return l.TruncateTo(15) }},
 		"a move": {mayFail: true, run: func(r *rig, l *Log) error {
 			err := r.Move(orders, "/more")
@@ -329,7 +330,7 @@ func TestIdleFilesGiveWayWhenDescriptorsRunOut(t *testing.T) {
 func TestARestartDoesNotHideALostIndexOfAborts(t *testing.T) {
 	w := busy(t)
 	w.restartCleanly()
-	path := w.find(ordersFolder + "*" + abortedIndexSuffix)[0]
+	path := w.find(ordersFolder + "*" + logformat.AbortedIndexSuffix)[0]
 	data := w.read(path)
 	check(t, w.disk.Remove(path))
 	_, _, err := w.log().ReadCommitted(0, w.log().EndOffset(), 1000, true)

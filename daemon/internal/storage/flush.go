@@ -5,7 +5,9 @@ import (
 	"slices"
 
 	"klamm/daemon/internal/config"
+	"klamm/daemon/internal/logformat"
 	"klamm/daemon/internal/meta"
+	"klamm/daemon/internal/storage/filecache"
 )
 
 // scope is how much of a log a flush makes durable.
@@ -57,7 +59,7 @@ type flushPlan struct {
 	active        *segment
 	syncActive    bool
 	topicID       meta.TopicID // zero if already durable
-	epochs        []epochStart
+	epochs        []logformat.EpochStart
 	writeEpochs   bool
 	snapshot      *snapshot
 	recoveryPoint meta.Offset
@@ -68,10 +70,10 @@ func (l *Log) planFlush(scope scope) flushPlan {
 	defer l.writeMutex.Unlock()
 	last := len(l.segments) - 1
 	first := last
-	for first > 0 && !l.segments[first-1].settled {
+	for first > 0 && !l.segments[first-1].durable {
 		first--
 	}
-	plan := flushPlan{rolled: l.segments[first:last], active: l.active(), snapshot: l.rolledSnapshot, recoveryPoint: l.active().base}
+	plan := flushPlan{rolled: l.segments[first:last], active: l.active(), snapshot: l.rolledSnapshot, recoveryPoint: l.active().Base}
 	if scope == everything {
 		plan.syncActive, plan.recoveryPoint = true, l.EndOffset()
 		l.stopFlushTimer()
@@ -80,15 +82,15 @@ func (l *Log) planFlush(scope scope) flushPlan {
 		plan.topicID = l.topicID
 	}
 	// An epoch that has no records yet is forgotten at a restart, so it alone is not worth a write.
-	if l.epochs.changed && l.EndOffset() > l.recoveryPoint.load() {
-		plan.writeEpochs, plan.epochs = true, slices.Clone(l.epochs.entries)
+	if l.epochs.Changed && l.EndOffset() > l.recoveryPoint.load() {
+		plan.writeEpochs, plan.epochs = true, slices.Clone(l.epochs.Entries)
 	}
 	return plan
 }
 
 func (l *Log) carryOut(plan flushPlan) error {
 	if !plan.topicID.IsZero() {
-		if err := l.folder.write(topicIDName, encodeTopicID(plan.topicID), true); err != nil {
+		if err := l.folder.Write(logformat.TopicIDName, logformat.EncodeTopicID(plan.topicID), true); err != nil {
 			return err
 		}
 	}
@@ -101,7 +103,7 @@ func (l *Log) carryOut(plan flushPlan) error {
 		return err
 	}
 	if plan.writeEpochs {
-		if err := l.folder.replace(epochsName, (&epochs{entries: plan.epochs}).encode()); err != nil {
+		if err := l.folder.Replace(logformat.EpochsName, (&logformat.LeaderEpochCache{Entries: plan.epochs}).Encode()); err != nil {
 			return err
 		}
 	}
@@ -110,7 +112,7 @@ func (l *Log) carryOut(plan flushPlan) error {
 			return err
 		}
 	}
-	if err := l.folder.sync(); err != nil {
+	if err := l.folder.Sync(); err != nil {
 		return err
 	}
 	if err := l.dir.syncEntries(); err != nil {
@@ -132,7 +134,7 @@ func (l *Log) completeFlush(plan flushPlan) {
 	l.writeMutex.Lock()
 	defer l.writeMutex.Unlock()
 	for _, s := range plan.rolled {
-		s.settled = true
+		s.durable = true
 		for _, x := range s.indexes() {
 			x.shrink()
 		}
@@ -141,7 +143,7 @@ func (l *Log) completeFlush(plan flushPlan) {
 		l.topicIDDirty = false
 	}
 	if plan.writeEpochs {
-		l.epochs.changed = !slices.Equal(plan.epochs, l.epochs.entries)
+		l.epochs.Changed = !slices.Equal(plan.epochs, l.epochs.Entries)
 	}
 	if l.rolledSnapshot == plan.snapshot {
 		l.rolledSnapshot = nil
@@ -154,12 +156,12 @@ func (l *Log) sweep() error { return l.unlessClosed(l.changing(l.sweepAsWriter))
 
 func (l *Log) sweepAsWriter() error {
 	if len(l.producers) > 0 {
-		l.producers.expire(l.store.settings.Broker().ProducerIDExpiration)
+		l.producers.Expire(l.store.settings.Broker().ProducerIDExpiration)
 	}
 	idle := !l.appended
 	l.appended = false
 	if !idle { // An open file goes on taking writes after something has removed it.
-		_, err := l.folder.fs.Stat(l.active().data.path())
+		_, err := l.folder.FS.Stat(l.active().data.Path())
 		return l.readFailed(err)
 	}
 	if l.tail == nil {
@@ -185,7 +187,7 @@ func (l *Log) sweepAsWriter() error {
 func (l *Log) close() error {
 	l.flushMutex.Lock()
 	defer l.flushMutex.Unlock()
-	defer l.eachFile((*file).retire)
+	defer l.eachFile((*filecache.File).Retire)
 	if err := l.writable(); err != nil {
 		l.writeMutex.Lock()
 		defer l.writeMutex.Unlock()
@@ -214,11 +216,11 @@ func (l *Log) close() error {
 // syncRecords makes the segments durable without their indexes, which needs no room.
 func (l *Log) syncRecords() error {
 	for _, s := range l.segments {
-		if err := s.data.sync(); err != nil {
+		if err := s.data.Sync(); err != nil {
 			return err
 		}
 	}
-	return errors.Join(l.folder.sync(), l.dir.syncEntries())
+	return errors.Join(l.folder.Sync(), l.dir.syncEntries())
 }
 
 // seal shuts the log, and gives the last flush what the next start will look for.
@@ -229,6 +231,6 @@ func (l *Log) seal() {
 	l.active().indexMaxTimestamp()
 	// After a clean stop, no snapshot at all means no producers.
 	if end := l.EndOffset(); len(l.producers) > 0 || len(l.snapshots) > 0 && !slices.Contains(l.snapshots, end) {
-		l.rolledSnapshot = &snapshot{offset: end, data: l.producers.encode()}
+		l.rolledSnapshot = &snapshot{offset: end, data: l.producers.Encode()}
 	}
 }

@@ -12,6 +12,7 @@ import (
 
 	"pgregory.net/rapid"
 
+	"klamm/daemon/internal/logformat"
 	"klamm/daemon/internal/meta"
 	"klamm/daemon/internal/record"
 	"klamm/daemon/internal/vfs"
@@ -382,7 +383,7 @@ func TestReplicasAgreeWhateverIsCompactedMeanwhile(t *testing.T) {
 				s.fetch(id, func() { s.compact(s.leader, 2*liveFollowerHoldMax); s.expireAll(s.leader) })
 			}),
 			"fetch amid a pass": onFollower(func(id meta.BrokerID, _ *ledger) {
-				at, disk := rapid.SampledFrom([]string{".log" + cleanedSuffix, removalsName + ".tmp"}).Draw(t, "file"), s.led().disk
+				at, disk := rapid.SampledFrom([]string{".log" + logformat.CleanedSuffix, removalsName + ".tmp"}).Draw(t, "file"), s.led().disk
 				disk.SetFault(func(operation vfs.Operation) error {
 					if operation.Name == "write" && strings.HasSuffix(operation.Path, at) {
 						s.fetch(id)

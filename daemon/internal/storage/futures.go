@@ -3,7 +3,9 @@ package storage
 import (
 	"slices"
 
+	"klamm/daemon/internal/logformat"
 	"klamm/daemon/internal/meta"
+	"klamm/daemon/internal/storage/filecache"
 )
 
 // sortOut decides, before they are loaded, which of the folders found is each partition's log and which
@@ -19,7 +21,7 @@ func (s *Store) sortOut(found []*Log) (logs []*Log, err error) {
 		currents[l.id], logs = l, append(logs, l)
 	}
 	// One that already has the partition's name was complete, so it comes first.
-	renamed := func(f *Log) bool { return f.folder.path == f.dir.root.join(f.id.String()) }
+	renamed := func(f *Log) bool { return f.folder.Path() == f.dir.root.Join(f.id.String()) }
 	unfinished := slices.DeleteFunc(slices.Clone(copies), renamed)
 	copies = append(slices.DeleteFunc(copies, func(f *Log) bool { return !renamed(f) }), unfinished...)
 
@@ -29,19 +31,19 @@ func (s *Store) sortOut(found []*Log) (logs []*Log, err error) {
 		var err error
 		switch {
 		case current == nil && allRead && renamed(f):
-			s.logger.Info("completing an interrupted move between directories", "partition", f.id, "to", d.root.path)
-			f.isFuture, currents[f.id], err = false, f, f.folder.unmarkArriving()
+			s.logger.Info("completing an interrupted move between directories", "partition", f.id, "to", d.root.Path())
+			f.isFuture, currents[f.id], err = false, f, unmarkArriving(f.folder)
 		case current == nil && allRead, futures[f.id], current != nil && current.dir == d:
-			if err := f.moveAside("it is left from a move between log directories that cannot go on"); outOfDescriptors(err) {
+			if err := f.moveAside("it is left from a move between log directories that cannot go on"); filecache.OutOfDescriptors(err) {
 				return nil, d.writeFailed(err)
 			} else if err != nil {
 				d.failUnread(err)
 			}
 			continue
 		case current != nil && renamed(f):
-			err = d.renameFolder(f.folder, markedName(f.id, futureSuffix))
+			err = d.renameFolder(f.folder, logformat.MarkedName(f.id, logformat.FutureSuffix))
 		}
-		if outOfDescriptors(err) {
+		if filecache.OutOfDescriptors(err) {
 			return nil, d.writeFailed(err)
 		} else if err != nil {
 			d.failUnread(err)

@@ -1,11 +1,7 @@
 package storage
 
 import (
-	"bytes"
 	"context"
-	"encoding/binary"
-	"hash/crc32"
-	"maps"
 	"math"
 	"slices"
 	"testing"
@@ -14,45 +10,6 @@ import (
 	"klamm/daemon/internal/record"
 	"klamm/daemon/internal/vfs"
 )
-
-// Whatever is read from a checkpoint or from partition.metadata reads the same once it is written again.
-func FuzzTextFiles(f *testing.F) {
-	f.Add([]byte("0\n2\norders 0 17\naudit 3 0\n"))
-	f.Add([]byte("0\n2\n0 0\n3 12\n"))
-	f.Add([]byte("0\n2\n0 1\n1 1")) // an epoch that wrote nothing
-	f.Add(encodeTopicID(ordersID))
-	f.Fuzz(func(t *testing.T, data []byte) {
-		if offsets, err := decodeOffsets(data); err == nil {
-			again, err := decodeOffsets(EncodeCheckpoint(offsets))
-			check(t, err)
-			equal(t, "whether the offsets are the same", maps.Equal(again, offsets), true)
-		}
-		if history, err := decodeEpochs(data); err == nil {
-			again, err := decodeEpochs(history.encode())
-			check(t, err)
-			equal(t, "whether the epochs are the same", slices.Equal(again.entries, history.entries), true)
-		}
-		if id, err := decodeTopicID(data); err == nil {
-			again, err := decodeTopicID(encodeTopicID(id))
-			check(t, err)
-			equal(t, "topic id", again, id)
-		}
-	})
-}
-
-func FuzzProducerSnapshot(f *testing.F) {
-	f.Add(producers{7: {epoch: 1, transactionStart: meta.NoOffset, recentCount: 1}}.encode())
-	f.Fuzz(func(t *testing.T, data []byte) {
-		if data = slices.Clone(data); len(data) >= snapshotHeaderBytes {
-			binary.BigEndian.PutUint32(data[2:], crc32.Checksum(data[snapshotCountAt:], castagnoli))
-		}
-		if decoded, err := decodeProducers(data); err == nil {
-			again, err := decodeProducers(decoded.encode())
-			check(t, err)
-			equal(t, "whether the producers are the same", bytes.Equal(again.encode(), decoded.encode()), true)
-		}
-	})
-}
 
 const damagedBatches = 15
 

@@ -231,7 +231,7 @@ func idempotent(t tester, epoch meta.ProducerEpoch, sequence int32, records int)
 }
 
 func markerBatch(t tester, producer record.Producer, marker record.Marker) record.Batch {
-	producer.BaseSequence = noSequence
+	producer.BaseSequence = -1
 	builder, control := record.Builder{Producer: &producer, Transactional: true, Control: true}, marker.Record()
 	control.Timestamp = recently
 	builder.Add(control)
@@ -271,3 +271,6 @@ func fetchAll(t tester, l *Log) (batches []record.Batch) {
 		batches = append(batches, more...)
 	}
 }
+
+// magicAt is where a batch has its format version.
+const magicAt = 16

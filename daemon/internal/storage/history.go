@@ -14,13 +14,13 @@ import (
 	"strings"
 	"sync/atomic"
 
+	"klamm/daemon/internal/logformat"
 	"klamm/daemon/internal/meta"
 )
 
 // An empty mount point looks like a new disk, and a disk that missed a run looks like one that did not.
 // So each start, called a run, gets a random id, and each directory records the runs that it took part in.
 const (
-	historyName = "klamm-history.json"
 	// missingLogsName counts by being there, so that a full disk can have it too.
 	missingLogsName = "klamm-missing-logs.properties"
 
@@ -34,7 +34,7 @@ type (
 	directoryID string
 )
 
-// dirHistory is the contents of historyName. A directory without one has the zero value.
+// dirHistory is the contents of HistoryName. A directory without one has the zero value.
 type dirHistory struct {
 	Version   int         `json:"version"`
 	Directory directoryID `json:"directory"`
@@ -83,7 +83,7 @@ func (s *Store) AllLogsAccountedFor() error {
 		return err
 	}
 	err := s.writeToEach(func(d *logDir) error {
-		if err := d.root.remove(missingLogsName); err != nil {
+		if err := d.root.Remove(missingLogsName); err != nil {
 			return err
 		}
 		return d.syncEntries()
@@ -124,7 +124,7 @@ func (s *Store) admitMissingLogs() error {
 func (s *Store) markMissingLogs() error {
 	s.runs.mayLackLogs.Store(true)
 	return s.writeToEach(func(d *logDir) error {
-		if err := d.root.write(missingLogsName, []byte("version=1\n"), true); err != nil && !outOfRoom(err) {
+		if err := d.root.Write(missingLogsName, []byte("version=1\n"), true); err != nil && !outOfRoom(err) {
 			return err
 		}
 		return d.syncEntries()
@@ -142,7 +142,7 @@ func (s *Store) readHistory(found []*Log) ([]*Log, error) {
 			d.failUnread(err)
 			continue
 		} else if err != nil {
-			return nil, storageError(fmt.Errorf("load log directory %s: %w", d.root.path, err))
+			return nil, storageError(fmt.Errorf("load log directory %s: %w", d.root.Path(), err))
 		}
 		doubts = append(doubts, doubt)
 		if err := d.loadAsides(); err != nil {
@@ -166,12 +166,12 @@ func (s *Store) readHistory(found []*Log) ([]*Log, error) {
 		return nil, err
 	}
 	for l, current := range outdated {
-		reason := fmt.Sprintf("it was copied afresh to %s while this directory was missing", current.dir.root.path)
+		reason := fmt.Sprintf("it was copied afresh to %s while this directory was missing", current.dir.root.Path())
 		err := l.dir.writeNow(func() error {
 			if err := l.dir.endIncarnation(); err != nil {
 				return err
 			}
-			if err := l.moveAsideAs(AsideDisplaced, reason, l.dir.saved(l.id)); err != nil {
+			if err := l.moveAsideAs(logformat.AsideDisplaced, reason, l.dir.saved(l.id)); err != nil {
 				return err
 			}
 			return l.dir.syncEntries()
@@ -189,7 +189,7 @@ func holdsLogs(d *logDir, found []*Log) bool {
 
 // readHistory returns the reason, if the directory by itself gives one, why logs may be missing.
 func (d *logDir) readHistory(found []*Log) (doubt, err error) {
-	entries, err := d.root.fs.ReadDir(d.root.path)
+	entries, err := d.root.FS.ReadDir(d.root.Path())
 	if err != nil {
 		return nil, err
 	}
@@ -198,13 +198,13 @@ func (d *logDir) readHistory(found []*Log) (doubt, err error) {
 	}
 	var history dirHistory
 	switch {
-	case has(historyName):
-		data, err := d.root.read(historyName)
+	case has(logformat.HistoryName):
+		data, err := d.root.Read(logformat.HistoryName)
 		if err != nil {
 			return nil, err
 		}
 		if json.Unmarshal(data, &history) != nil || history.Version != historyFormat || history.Directory == "" || len(history.Runs) == 0 {
-			history, doubt = dirHistory{}, fmt.Errorf("%s is unreadable", d.root.join(historyName))
+			history, doubt = dirHistory{}, fmt.Errorf("%s is unreadable", d.root.Join(logformat.HistoryName))
 		}
 	case has(incarnationName): // Earlier releases recorded only how many directories there were.
 		properties, unreadable := d.readProperties(incarnationName)
@@ -217,7 +217,7 @@ func (d *logDir) readHistory(found []*Log) (doubt, err error) {
 		d.store.runs.mayLackLogs.Store(true)
 	}
 	if !holdsLogs(d, found) && !has(d.recoveryPoints.name) {
-		doubt = fmt.Errorf("%s is blank: new, wiped or not mounted", d.root.path)
+		doubt = fmt.Errorf("%s is blank: new, wiped or not mounted", d.root.Path())
 	}
 	return doubt, nil
 }
@@ -246,7 +246,7 @@ func (s *Store) checkMembers() error {
 		for _, other := range s.dirs {
 			a, b := s.runs.earlier[d], s.runs.earlier[other]
 			if len(a.Runs) > 0 && len(b.Runs) > 0 && a.lastRun() != b.lastRun() && !a.supersedes(b) && !b.supersedes(a) {
-				return fmt.Errorf("%s and %s were not last used together", d.root.path, other.root.path)
+				return fmt.Errorf("%s and %s were not last used together", d.root.Path(), other.root.Path())
 			}
 		}
 	}
@@ -258,7 +258,7 @@ func (s *Store) checkListedLogs(found []*Log) error {
 	present := make(map[meta.PartitionID]bool, len(found))
 	for _, l := range found {
 		// A future under the partition's own name is complete, and is about to become its log.
-		present[l.id] = present[l.id] || !l.isFuture || filepath.Base(l.folder.path) == l.id.String()
+		present[l.id] = present[l.id] || !l.isFuture || filepath.Base(l.folder.Path()) == l.id.String()
 	}
 	deleted := s.deletedPartitions()
 	missing := map[meta.PartitionID]bool{}
@@ -266,7 +266,7 @@ func (s *Store) checkListedLogs(found []*Log) error {
 		note := func(c *checkpoint) {
 			for id := range c.stored {
 				// A crash may have come between a deletion and the next checkpoint. Kafka lists the top folder of set-aside logs.
-				if !present[id] && (d.cleanStop || !deleted[id]) && id.String() != asideFolderName {
+				if !present[id] && (d.cleanStop || !deleted[id]) && id.String() != logformat.AsideFolderName {
 					missing[id] = true
 				}
 			}
@@ -316,7 +316,7 @@ func (s *Store) findOutdated(found []*Log) (map[*Log]*Log, error) {
 			return !slices.ContainsFunc(all, func(b *Log) bool { return a != b && (!supersedes(a, b) || supersedes(b, a)) })
 		})
 		if current < 0 {
-			return nil, fmt.Errorf("partition %s is in both %s and %s; move the outdated folder out of log.dirs", l.id, l.dir.root.path, all[1].dir.root.path)
+			return nil, fmt.Errorf("partition %s is in both %s and %s; move the outdated folder out of log.dirs", l.id, l.dir.root.Path(), all[1].dir.root.Path())
 		}
 		for i, other := range all {
 			if i != current {
@@ -365,7 +365,7 @@ func (s *Store) recordRun(found []*Log) error {
 		if err != nil {
 			return err
 		}
-		return d.replaceOrRemove(historyName, append(data, '\n'))
+		return d.replaceOrRemove(logformat.HistoryName, append(data, '\n'))
 	})
 }
 

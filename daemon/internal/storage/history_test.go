@@ -8,6 +8,7 @@ import (
 	"syscall"
 	"testing"
 
+	"klamm/daemon/internal/logformat"
 	"klamm/daemon/internal/meta"
 	"klamm/daemon/internal/vfs"
 )
@@ -69,7 +70,7 @@ func (h *host) copyTree(from, to string) {
 func (h *host) copyAfresh(dir string) {
 	h.t.Helper()
 	mentions(h.t, h.Move(orders, dir), "no replica")
-	equal(h.t, "directory", h.fill(7).dir.root.path, dir)
+	equal(h.t, "directory", h.fill(7).dir.root.Path(), dir)
 }
 
 func TestOrdinaryRestartsRaiseNoDoubt(t *testing.T) {
@@ -127,11 +128,11 @@ func TestDoubtOutlastsEveryInterruptionUntilLogsAreAccountedFor(t *testing.T) {
 		"folder removed": func(h *host) { h.remove("/data/orders-0") },
 		"folder removed after a crash": func(h *host) {
 			h.remove("/data/orders-0")
-			h.remove("/data/" + cleanStopName)
+			h.remove("/data/" + logformat.CleanStopName)
 		},
-		"garbled history": func(h *host) { h.write("/data/"+historyName, []byte("{")) },
+		"garbled history": func(h *host) { h.write("/data/"+logformat.HistoryName, []byte("{")) },
 		"dropped at an upgrade": func(h *host) {
-			h.remove("/data/" + historyName)
+			h.remove("/data/" + logformat.HistoryName)
 			h.settings = nil
 		},
 	} {
@@ -153,8 +154,8 @@ func TestDoubtOutlastsEveryInterruptionUntilLogsAreAccountedFor(t *testing.T) {
 
 func TestDirectoriesOfKafkaOrAnEarlierReleaseRaiseNoDoubt(t *testing.T) {
 	h := newHost(t, "/data,/more")
-	h.remove("/data/" + historyName)
-	h.remove("/more/" + historyName)
+	h.remove("/data/" + logformat.HistoryName)
+	h.remove("/more/" + logformat.HistoryName)
 	h.lastRun = ""
 	h.boot(false, false)
 }

@@ -3,62 +3,23 @@ package storage
 import (
 	"errors"
 	"fmt"
-	"io/fs"
 	"maps"
 	"slices"
 	"strconv"
 
+	"klamm/daemon/internal/logformat"
 	"klamm/daemon/internal/meta"
-	"klamm/daemon/textfile"
 )
 
-const (
-	identityName = "meta.properties"
-	sessionName  = "klamm-session.properties"
-)
+const sessionName = "klamm-session.properties"
 
-// Identity says whose data a disk holds. Where that is unknown it has NoBroker and "".
-type Identity struct {
-	Broker  meta.BrokerID
-	Cluster string
-}
-
-// readProperties returns no properties for a file that is absent.
 func (d *logDir) readProperties(name string) (map[string]string, error) {
-	data, err := d.root.read(name)
-	if errors.Is(err, fs.ErrNotExist) {
-		return map[string]string{}, nil
-	}
-	if err != nil {
-		return nil, err
-	}
-	return textfile.Properties(data)
-}
-
-func (d *logDir) readIdentity() (Identity, error) {
-	identity, path := Identity{Broker: meta.NoBroker}, d.root.join(identityName)
-	properties, err := d.readProperties(identityName)
-	if err != nil {
-		return identity, fmt.Errorf("read %s: %w", path, err)
-	}
-	if d.belongsToKRaft(properties) {
-		return identity, fmt.Errorf("log directory %s belongs to a KRaft cluster, or one migrating to KRaft, and Klamm runs only on ZooKeeper; "+
-			"point log.dirs at an empty directory or at one from Kafka in ZooKeeper mode", d.root.path)
-	}
-	if len(properties) == 0 {
-		return identity, nil
-	}
-	broker, err := strconv.ParseInt(properties["broker.id"], 10, 32)
-	if err != nil || properties["version"] != "0" {
-		return identity, fmt.Errorf("%s is damaged: it needs the lines version=0 and broker.id=NUMBER; "+
-			"restore it, or delete it if the directory is certain to be this broker's", path)
-	}
-	return Identity{Broker: meta.BrokerID(broker), Cluster: properties["cluster.id"]}, nil
+	return logformat.ReadProperties(d.root.FS, d.root.Join(name))
 }
 
 // checkIdentity refuses an identity that contradicts the directory's. Unknown parts contradict nothing.
-func (d *logDir) checkIdentity(claimed Identity) error {
-	path, own := d.root.join(identityName), d.identity
+func (d *logDir) checkIdentity(claimed logformat.Identity) error {
+	path, own := d.root.Join(logformat.IdentityName), d.identity
 	if own.Broker != meta.NoBroker && claimed.Broker != meta.NoBroker && own.Broker != claimed.Broker {
 		return fmt.Errorf("%s has broker.id=%d, but this broker is %d. Either broker.id was changed or log.dirs names another broker's data; "+
 			"correct the setting, or delete that file if it was written by a start under the wrong id", path, own.Broker, claimed.Broker)
@@ -71,17 +32,18 @@ func (d *logDir) checkIdentity(claimed Identity) error {
 }
 
 // Identity is what the directories' meta.properties say.
-func (s *Store) Identity() Identity {
+func (s *Store) Identity() logformat.Identity {
 	s.identityMutex.Lock()
 	defer s.identityMutex.Unlock()
-	identity := Identity{Broker: meta.NoBroker}
+	identity := logformat.Identity{Broker: meta.NoBroker}
 	for _, d := range s.dirs {
-		identity = identity.completedBy(d.identity)
+		identity = completed(identity, d.identity)
 	}
 	return identity
 }
 
-func (i Identity) completedBy(other Identity) Identity {
+// completed takes from other what is unknown in i.
+func completed(i, other logformat.Identity) logformat.Identity {
 	if i.Broker == meta.NoBroker {
 		i.Broker = other.Broker
 	}
@@ -92,7 +54,7 @@ func (i Identity) completedBy(other Identity) Identity {
 }
 
 // Claim writes the identity to every directory, unless one of them belongs to another broker or cluster.
-func (s *Store) Claim(identity Identity) error {
+func (s *Store) Claim(identity logformat.Identity) error {
 	s.identityMutex.Lock()
 	defer s.identityMutex.Unlock()
 	for _, d := range s.dirs {
@@ -100,15 +62,15 @@ func (s *Store) Claim(identity Identity) error {
 			return err
 		}
 	}
-	return s.writeToEach(func(d *logDir) error { return d.writeIdentity(identity.completedBy(d.identity)) })
+	return s.writeToEach(func(d *logDir) error { return d.writeIdentity(completed(identity, d.identity)) })
 }
 
 // writeIdentity keeps whatever else Kafka put in the file, such as directory.id.
-func (d *logDir) writeIdentity(identity Identity) error {
+func (d *logDir) writeIdentity(identity logformat.Identity) error {
 	if identity == d.identity {
 		return nil
 	}
-	properties, err := d.readProperties(identityName)
+	properties, err := d.readProperties(logformat.IdentityName)
 	if err != nil {
 		return err
 	}
@@ -120,7 +82,7 @@ func (d *logDir) writeIdentity(identity Identity) error {
 	for _, key := range slices.Sorted(maps.Keys(properties)) {
 		data = fmt.Appendf(data, "%s=%s\n", key, properties[key])
 	}
-	if err := d.replaceOrPostpone(identityName, data); err != nil {
+	if err := d.replaceOrPostpone(logformat.IdentityName, data); err != nil {
 		return err
 	}
 	d.identity = identity
@@ -139,7 +101,7 @@ func (s *Store) readSession() int64 {
 			return session
 		}
 		s.logger.Warn("ignoring an unreadable file; registering may have to wait for the last ZooKeeper session to expire",
-			"file", d.root.join(sessionName), "error", err)
+			"file", d.root.Join(sessionName), "error", err)
 	}
 	return 0
 }

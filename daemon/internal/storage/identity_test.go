@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"testing"
 
+	"klamm/daemon/internal/logformat"
 	"klamm/daemon/internal/meta"
 	"klamm/daemon/internal/vfs"
 )
@@ -12,13 +13,13 @@ func TestKRaftIsKnownByItsFilesAndNotByAFoldersName(t *testing.T) {
 	for name, text := range map[string]string{
 		"quorum-state": "{}",
 		"00000000000000000000-0000000000.checkpoint": "",
-		topicIDName: "version: 0\ntopic_id: AAAAAAAAAAAAAAAAAAAAAQ",
+		logformat.TopicIDName:                        "version: 0\ntopic_id: AAAAAAAAAAAAAAAAAAAAAQ",
 	} {
 		r := &rig{t: t, disk: vfs.NewMemory()}
 		r.write("/data/__cluster_metadata-0/"+name, []byte(text))
 		mentions(t, r.open(r.disk), "KRaft")
-		_, err := ReadIdentity(r.disk, "/data")
-		refused(t, err, ErrKRaft)
+		_, err := logformat.ReadIdentity(r.disk, "/data")
+		refused(t, err, logformat.ErrKRaft)
 	}
 
 	r, id := newRig(t, nil), meta.PartitionID{Topic: meta.KRaftMetadataTopic}
@@ -31,13 +32,13 @@ func TestKRaftIsKnownByItsFilesAndNotByAFoldersName(t *testing.T) {
 
 func TestContentsCountEveryFolderThatMayHoldRecords(t *testing.T) {
 	for path, want := range map[string]string{
-		"lost+found/x":                "{[] [] []}",
-		"a-file-0":                    "{[] [] []}",
-		"orders-0.5e1f-delete/x":      "{[] [] []}",
-		"orders-0/x":                  "{[orders-0] [/data] []}",
-		"orders-0.5e1f-future/x":      "{[] [/data] []}",
-		"orders-0.5e1f-stray/x":       "{[] [/data] []}",
-		asideFolderName + "/orders/x": "{[] [/data] []}",
+		"lost+found/x":                          "{[] [] []}",
+		"a-file-0":                              "{[] [] []}",
+		"orders-0.5e1f-delete/x":                "{[] [] []}",
+		"orders-0/x":                            "{[orders-0] [/data] []}",
+		"orders-0.5e1f-future/x":                "{[] [/data] []}",
+		"orders-0.5e1f-stray/x":                 "{[] [/data] []}",
+		logformat.AsideFolderName + "/orders/x": "{[] [/data] []}",
 	} {
 		r := &rig{t: t, disk: vfs.NewMemory()}
 		r.write("/data/"+path, nil)

@@ -25,7 +25,7 @@ func (s *Store) Incarnation() (string, error) {
 	var found []string
 	for _, d := range s.dirs {
 		// A file that cannot be read vouches for nothing, which is the safe reading.
-		text, err := vfs.ReadFile(d.root.fs, d.root.join(incarnationName))
+		text, err := vfs.ReadFile(d.root.FS, d.root.Join(incarnationName))
 		if name, ours := strings.CutPrefix(string(text), heading); err == nil && ours && d.cleanStop && d.failure.Load() == nil {
 			found = append(found, strings.TrimSpace(name))
 		}
@@ -49,10 +49,10 @@ func (d *logDir) endIncarnation() error {
 	defer d.store.identityMutex.Unlock()
 	d.store.runs.incarnation = ""
 	d.cancelPostponed(incarnationName)
-	if err := d.root.remove(incarnationName); err != nil {
+	if err := d.root.Remove(incarnationName); err != nil {
 		return err
 	}
-	d.root.dirty.Store(true) // A killed start may have removed the file and not synced.
+	d.root.MarkDirty() // A killed start may have removed the file and not synced.
 	return d.syncEntries()
 }
 
@@ -77,11 +77,11 @@ func (s *Store) admitCrashes() error {
 // replaceOrRemove durably replaces a file whose absence is the safe reading, so that a broker starts on a full disk.
 func (d *logDir) replaceOrRemove(name string, data []byte) error {
 	d.cancelPostponed(name)
-	if err := vfs.ReplaceFile(d.root.fs, d.root.join(name), data); !outOfRoom(err) {
+	if err := vfs.ReplaceFile(d.root.FS, d.root.Join(name), data); !outOfRoom(err) {
 		return err
 	}
 	// The old file's room may be enough for the new.
-	if err := d.root.remove(name); err != nil {
+	if err := d.root.Remove(name); err != nil {
 		return err
 	}
 	return errors.Join(d.replaceOrPostpone(name, data), d.syncEntries())

@@ -1,30 +1,22 @@
 package storage
 
 import (
-	"encoding/binary"
 	"errors"
 	"io/fs"
 	"slices"
 	"sort"
 	"sync"
+
+	"klamm/daemon/internal/logformat"
+	"klamm/daemon/internal/storage/filecache"
 )
 
-// The entries of Kafka's three indexes. Offsets of four bytes are relative to the segment's base.
-const (
-	offsetEntryBytes  = 8  // last offset of a batch (4), its position (4)
-	timeEntryBytes    = 12 // largest timestamp so far (8), last offset of the batch that has it (4)
-	abortedEntryBytes = 34 // version (2), producer (8), first, last and last stable offset (8 each)
-
-	indexBufferBytes = 4 << 10
-)
-
-func uint32At(entry []byte, at int) int64 { return int64(binary.BigEndian.Uint32(entry[at:])) }
-func int64At(entry []byte, at int) int64  { return int64(binary.BigEndian.Uint64(entry[at:])) }
+const indexBufferBytes = 4 << 10
 
 // index is a sorted file of fixed-size entries. The newest wait in memory, since recovery can derive them.
 // Only the log's writer changes it, and it holds mutex to do so, but never during I/O.
 type index struct {
-	file
+	*filecache.File
 	entryBytes int
 	exists     bool
 	overlong   bool // the file may go on past the stored entries
@@ -51,7 +43,7 @@ func (x *index) add(entry []byte) {
 // open counts the entries in the file and returns the last, or nil. An index is sound if it exists
 // and ends in a whole entry, not in the zeros that Kafka preallocates.
 func (x *index) open() (last []byte, sound bool, err error) {
-	info, err := x.folder.fs.Stat(x.path())
+	info, err := x.Stat()
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil, false, nil
 	}
@@ -63,11 +55,7 @@ func (x *index) open() (last []byte, sound bool, err error) {
 	if last, err = x.last(); err != nil {
 		return nil, false, err
 	}
-	return last, !x.overlong && (last == nil || !allZero(last)), nil
-}
-
-func allZero(data []byte) bool {
-	return !slices.ContainsFunc(data, func(b byte) bool { return b != 0 })
+	return last, !x.overlong && (last == nil || !logformat.AllZero(last)), nil
 }
 
 // last returns the newest entry, or nil.
@@ -79,7 +67,7 @@ func (x *index) last() ([]byte, error) {
 		return nil, nil
 	}
 	entry := make([]byte, x.entryBytes)
-	return entry, x.readAt(entry, int64((x.stored-1)*x.entryBytes))
+	return entry, x.ReadAt(entry, int64((x.stored-1)*x.entryBytes))
 }
 
 // search counts the leading entries that qualify and returns the last of them, or nil.
@@ -96,7 +84,7 @@ func (x *index) search(qualifies func(entry []byte) bool) (count int, last []byt
 	low, high := 0, stored
 	for (high-low)*x.entryBytes > len(page) {
 		middle, entry := (low+high)/2, page[:x.entryBytes]
-		if err := x.readAt(entry, int64(middle*x.entryBytes)); err != nil {
+		if err := x.ReadAt(entry, int64(middle*x.entryBytes)); err != nil {
 			return 0, nil, err
 		}
 		if qualifies(entry) {
@@ -106,7 +94,7 @@ func (x *index) search(qualifies func(entry []byte) bool) (count int, last []byt
 		}
 	}
 	rest := page[:(high-low)*x.entryBytes]
-	if err := x.readAt(rest, int64(low*x.entryBytes)); err != nil {
+	if err := x.ReadAt(rest, int64(low*x.entryBytes)); err != nil {
 		return 0, nil, err
 	}
 	count, last = x.searchPage(rest, qualifies)
@@ -143,14 +131,14 @@ func (x *index) keepWhile(qualifies func(entry []byte) bool) error {
 // store brings the file up to date, without a sync.
 func (x *index) store() error {
 	if !x.exists {
-		if err := x.create(); err != nil {
+		if err := x.Create(); err != nil {
 			return err
 		}
 		x.exists = true
 	}
 	storedBytes := int64(x.stored * x.entryBytes)
 	if x.overlong {
-		if err := x.truncate(storedBytes); err != nil {
+		if err := x.Truncate(storedBytes); err != nil {
 			return err
 		}
 		x.overlong = false
@@ -158,7 +146,7 @@ func (x *index) store() error {
 	if len(x.buffered) == 0 {
 		return nil
 	}
-	if err := x.writeAt(x.buffered, storedBytes); err != nil {
+	if err := x.WriteAt(x.buffered, storedBytes); err != nil {
 		x.overlong = true // A full disk takes a part.
 		return err
 	}
@@ -170,8 +158,7 @@ func (x *index) store() error {
 
 // replace atomically swaps the file for the buffered entries, which must be all there are.
 func (x *index) replace() error {
-	x.release()
-	if err := x.folder.replace(x.name, x.buffered); err != nil {
+	if err := x.Replace(x.buffered); err != nil {
 		return err
 	}
 	x.exists, x.overlong, x.stored, x.buffered = true, false, x.count(), nil
@@ -185,4 +172,34 @@ func (x *index) shrink() {
 	if len(x.buffered) == 0 {
 		x.buffered = nil
 	}
+}
+
+func (x *index) empty() bool {
+	x.mutex.Lock()
+	defer x.mutex.Unlock()
+	return x.count() == 0
+}
+
+// visitFrom visits the entries after the skipped ones, until visit returns false.
+func (x *index) visitFrom(skipped int, visit func(entry []byte) bool) error {
+	x.mutex.Lock()
+	stored := x.stored
+	buffered := slices.Clone(x.buffered[max(skipped-stored, 0)*x.entryBytes:])
+	x.mutex.Unlock()
+	visitAll := func(page []byte) bool {
+		for entry := range slices.Chunk(page, x.entryBytes) {
+			if !visit(entry) {
+				return false
+			}
+		}
+		return true
+	}
+	for next, perPage := skipped, indexBufferBytes/x.entryBytes; next < stored; next += perPage {
+		page := make([]byte, min(perPage, stored-next)*x.entryBytes)
+		if err := x.ReadAt(page, int64(next*x.entryBytes)); err != nil || !visitAll(page) {
+			return err
+		}
+	}
+	visitAll(buffered)
+	return nil
 }

@@ -13,7 +13,9 @@ import (
 	"strings"
 	"testing"
 
+	"klamm/daemon/internal/logformat"
 	"klamm/daemon/internal/meta"
+	"klamm/daemon/internal/producerstate"
 	"klamm/daemon/internal/vfs"
 )
 
@@ -78,11 +80,11 @@ func (r *rig) contents(patterns ...string) map[string]string {
 
 func TestStartOnKafkasDirectory(t *testing.T) {
 	r := kafkaRig(t)
-	r.write("/data-0/"+cleanStopName, []byte(`{"version":0,"brokerEpoch":25}`)) // As Kafka 3.9 has it.
-	patterns := []string{"*.log", "*index", "*.snapshot", epochsName}
+	r.write("/data-0/"+logformat.CleanStopName, []byte(`{"version":0,"brokerEpoch":25}`)) // As Kafka 3.9 has it.
+	patterns := []string{"*.log", "*index", "*.snapshot", logformat.EpochsName}
 	before := r.contents(patterns...)
 	r.start(r.disk)
-	equal(t, "identity", r.Identity(), Identity{0, "nPx_CbWsQLmYt2IM1vbkAA"})
+	equal(t, "identity", r.Identity(), logformat.Identity{Broker: 0, Cluster: "nPx_CbWsQLmYt2IM1vbkAA"})
 	equal(t, "log", r.logged.String(), "")
 	equal(t, "high watermark", r.Log(meta.PartitionID{Topic: "plain"}).HighWatermark(), 2000)
 	checkConsumed(r)
@@ -95,50 +97,52 @@ func TestStartOnKafkasDirectory(t *testing.T) {
 func TestRecoveryDerivesWhatKafkaWrote(t *testing.T) {
 	r := kafkaRig(t)
 	// Kafka was restarted at offset 1000, which shifted the index entries of the segments open then.
-	want := r.contents(fileName(400, ".index"), fileName(1200, ".index"), fileName(2625, ".index"), "*.txnindex", epochsName)
-	for path := range r.contents("*index", epochsName) {
+	want := r.contents(logformat.FileName(400, ".index"), logformat.FileName(1200, ".index"), logformat.FileName(2625, ".index"), "*.txnindex", logformat.EpochsName)
+	for path := range r.contents("*index", logformat.EpochsName) {
 		check(t, r.disk.Remove(path))
 	}
-	check(t, r.disk.Remove("/data-0/"+cleanStopName))
+	check(t, r.disk.Remove("/data-0/"+logformat.CleanStopName))
 	check(t, r.disk.Remove("/data-0/recovery-point-offset-checkpoint"))
 	r.start(r.disk)
 	checkConsumed(r)
 	for _, l := range r.Logs() {
 		if l.EndOffset() == 0 || l.id.Topic == "compacted" { // No batch shows where their epoch began.
-			delete(want, l.folder.join(epochsName))
+			delete(want, l.folder.Join(logformat.EpochsName))
 		}
 		if len(l.snapshots) == 0 {
 			continue
 		}
 		kafkas, _, err := l.readSnapshot(l.EndOffset())
 		check(t, err)
-		ours := producers{}
+		ours := producerstate.Producers{}
 		for _, batch := range fetchAll(t, l) {
-			ours.apply(batch)
+			ours.Apply(batch)
 		}
-		for _, p := range ours {
-			p.recentCount = min(p.recentCount, 1) // Kafka keeps only the newest batch.
+		equal(t, "number of producers of "+l.id.String(), len(ours), len(kafkas))
+		for id := range ours { // Kafka keeps only the newest batch, and no marker's offset.
+			ours[id].LastMarker = meta.NoOffset
+			equal(t, "producer of "+l.id.String(), ours.Describe(id), kafkas.Describe(id))
+			equal(t, "records in its newest batch", ours[id].Newest().OffsetDelta, kafkas[id].Newest().OffsetDelta)
 		}
-		equal(t, "agreement of the producers of "+l.id.String(), bytes.Equal(ours.encode(), kafkas.encode()), true)
 	}
 	check(t, r.Close())
-	got := r.contents("*index", epochsName)
+	got := r.contents("*index", logformat.EpochsName)
 	for path := range want {
 		equal(t, "agreement of "+path, got[path] == want[path], true)
 	}
-	snapshot := r.read("/data-0/transactional-0/" + fileName(54, snapshotSuffix))
-	decoded, err := decodeProducers(snapshot)
+	snapshot := r.read("/data-0/transactional-0/" + logformat.FileName(54, logformat.SnapshotSuffix))
+	decoded, err := producerstate.Decode(snapshot)
 	check(t, err)
-	equal(t, "agreement of a snapshot", bytes.Equal(decoded.encode(), snapshot), true)
+	equal(t, "agreement of a snapshot", bytes.Equal(decoded.Encode(), snapshot), true)
 }
 
 func TestTruncationTrimsKafkasAbortedTransactions(t *testing.T) {
-	r, path := kafkaRig(t), "/data-0/transactional-0/"+fileName(0, abortedIndexSuffix)
+	r, path := kafkaRig(t), "/data-0/transactional-0/"+logformat.FileName(0, logformat.AbortedIndexSuffix)
 	entries := r.read(path)
 	r.start(r.disk)
-	check(t, r.Log(meta.PartitionID{Topic: "transactional"}).TruncateTo(abortedAt(entries[abortedEntryBytes:])))
+	check(t, r.Log(meta.PartitionID{Topic: "transactional"}).TruncateTo(abortedAt(entries[logformat.AbortedEntryBytes:])))
 	r.disk = r.disk.Crash()
-	equal(t, "agreement of the index", bytes.Equal(r.read(path), entries[:abortedEntryBytes]), true)
+	equal(t, "agreement of the index", bytes.Equal(r.read(path), entries[:logformat.AbortedEntryBytes]), true)
 }
 
 func TestInterruptedCompaction(t *testing.T) {
@@ -156,13 +160,13 @@ func TestInterruptedCompaction(t *testing.T) {
 			r.fill(14)
 			check(t, r.Close())
 			for suffix, data := range test.files {
-				r.write(ordersFolder+fileName(0, suffix), []byte(data))
+				r.write(ordersFolder+logformat.FileName(0, suffix), []byte(data))
 			}
 			for _, disk := range crashesDuring(r.disk, newRandom(), func() { r.start(r.disk) }) {
 				r.start(disk)
 				equal(t, "batches", len(fetchAll(t, r.Log(orders))), test.batches)
 				names := strings.Join(r.find(ordersFolder+"*"), " ")
-				equal(t, "leftovers", strings.Contains(names, swapSuffix) || strings.Contains(names, cleanedSuffix), false)
+				equal(t, "leftovers", strings.Contains(names, logformat.SwapSuffix) || strings.Contains(names, logformat.CleanedSuffix), false)
 			}
 		})
 	}

@@ -6,16 +6,9 @@ import (
 	"slices"
 	"strings"
 
+	"klamm/daemon/internal/logformat"
 	"klamm/daemon/internal/meta"
 	"klamm/daemon/internal/record"
-)
-
-// Compaction, Kafka's or Klamm's, writes a segment as .cleaned, renames it to .swap once it is complete, renames
-// the segments that it replaces to .deleted, and then drops the .swap.
-const (
-	cleanedSuffix = ".cleaned"
-	swapSuffix    = ".swap"
-	deletedSuffix = ".deleted"
 )
 
 // listSegments finds the segments and snapshots in the folder, after settling what was left half done.
@@ -35,7 +28,7 @@ func (l *Log) listSegments() ([]*segment, error) {
 	var segments []*segment
 	byBase := map[meta.Offset]*segment{}
 	for _, e := range entries {
-		if e.suffix != logSuffix {
+		if e.suffix != logformat.LogSuffix {
 			continue
 		}
 		info, err := e.Info()
@@ -48,11 +41,11 @@ func (l *Log) listSegments() ([]*segment, error) {
 	}
 	for _, e := range entries {
 		switch s := byBase[e.offset]; {
-		case e.suffix == snapshotSuffix:
+		case e.suffix == logformat.SnapshotSuffix:
 			l.snapshots = append(l.snapshots, e.offset)
 		case e.isIndex() && s == nil:
-			err = l.folder.remove(e.Name())
-		case e.suffix == abortedIndexSuffix:
+			err = l.folder.Remove(e.Name())
+		case e.suffix == logformat.AbortedIndexSuffix:
 			_, _, err = s.aborted.open()
 		}
 		if err != nil {
@@ -72,19 +65,17 @@ type entry struct {
 func (e entry) is(suffix string) bool { return strings.HasSuffix(e.suffix, suffix) }
 
 func (e entry) isIndex() bool {
-	return e.suffix == offsetIndexSuffix || e.suffix == timeIndexSuffix || e.suffix == abortedIndexSuffix
+	return e.suffix == logformat.OffsetIndexSuffix || e.suffix == logformat.TimeIndexSuffix || e.suffix == logformat.AbortedIndexSuffix
 }
 
-func (e entry) leftover() bool {
-	return e.is(cleanedSuffix) || e.is(swapSuffix) || e.is(deletedSuffix) || e.is(".tmp")
-}
+func (e entry) leftover() bool { return logformat.IsLeftover(e.suffix) }
 
 // listFiles is in order of offset.
 func (l *Log) listFiles() ([]entry, error) {
-	all, err := l.folder.fs.ReadDir(l.folder.join(""))
+	all, err := l.folder.FS.ReadDir(l.folder.Path())
 	var entries []entry
 	for _, file := range all {
-		if offset, suffix, ok := parseFileName(file.Name()); ok && !file.IsDir() {
+		if offset, suffix, ok := logformat.ParseFileName(file.Name()); ok && !file.IsDir() {
 			entries = append(entries, entry{file, offset, suffix})
 		}
 	}
@@ -97,18 +88,18 @@ func (l *Log) settleLeftovers(entries []entry) error {
 	// While any .cleaned file is left, the .swap files from its offset on are not a complete set.
 	uncommittedFrom := meta.Offset(math.MaxInt64)
 	for _, e := range entries {
-		if e.is(cleanedSuffix) {
+		if e.is(logformat.CleanedSuffix) {
 			uncommittedFrom = min(uncommittedFrom, e.offset)
 		}
 	}
-	if err := l.removeEach(entries, func(e entry) bool { return e.is(swapSuffix) && e.offset >= uncommittedFrom }); err != nil {
+	if err := l.removeEach(entries, func(e entry) bool { return e.is(logformat.SwapSuffix) && e.offset >= uncommittedFrom }); err != nil {
 		return err
 	}
-	if err := l.removeEach(entries, func(e entry) bool { return e.leftover() && !e.is(swapSuffix) }); err != nil {
+	if err := l.removeEach(entries, func(e entry) bool { return e.leftover() && !e.is(logformat.SwapSuffix) }); err != nil {
 		return err
 	}
 	for _, e := range entries {
-		if e.suffix == logSuffix+swapSuffix && e.offset < uncommittedFrom {
+		if e.suffix == logformat.LogSuffix+logformat.SwapSuffix && e.offset < uncommittedFrom {
 			if err := l.completeSwap(e, entries); err != nil {
 				return err
 			}
@@ -116,13 +107,13 @@ func (l *Log) settleLeftovers(entries []entry) error {
 	}
 	// Kafka renames the data first, so the indexes of a finished swap can be left behind.
 	for _, e := range entries {
-		if e.is(swapSuffix) && e.suffix != logSuffix+swapSuffix && e.offset < uncommittedFrom {
-			if err := l.folder.rename(e.Name(), strings.TrimSuffix(e.Name(), swapSuffix)); err != nil {
+		if e.is(logformat.SwapSuffix) && e.suffix != logformat.LogSuffix+logformat.SwapSuffix && e.offset < uncommittedFrom {
+			if err := l.folder.Rename(e.Name(), strings.TrimSuffix(e.Name(), logformat.SwapSuffix)); err != nil {
 				return err
 			}
 		}
 	}
-	return l.folder.sync()
+	return l.folder.Sync()
 }
 
 // completeSwap puts a compacted segment in the place of those that it covers.
@@ -131,32 +122,32 @@ func (l *Log) completeSwap(swap entry, entries []entry) error {
 	if err != nil {
 		return err
 	}
-	data, end := l.folder.file(swap.Name()), swap.offset+1
-	_, err = data.scan(0, info.Size(), verified, func(batch record.Batch, _ int64) bool {
+	data, end := l.folder.File(swap.Name()), swap.offset+1
+	_, err = logformat.Scan(data, 0, info.Size(), logformat.Verified, func(batch record.Batch, _ int64) bool {
 		end = batch.LastOffset() + 1
 		return true
 	})
-	data.retire()
+	data.Retire()
 	if err != nil {
 		return err
 	}
 	err = l.removeEach(entries, func(e entry) bool {
-		return (e.suffix == logSuffix || e.isIndex()) && swap.offset <= e.offset && e.offset < end
+		return (e.suffix == logformat.LogSuffix || e.isIndex()) && swap.offset <= e.offset && e.offset < end
 	})
 	if err != nil {
 		return err
 	}
-	l.store.logger.Info("completing an interrupted compaction", "file", data.path())
-	return l.folder.rename(swap.Name(), fileName(swap.offset, logSuffix))
+	l.store.logger.Info("completing an interrupted compaction", "file", data.Path())
+	return l.folder.Rename(swap.Name(), logformat.FileName(swap.offset, logformat.LogSuffix))
 }
 
 func (l *Log) removeEach(entries []entry, doomed func(entry) bool) error {
 	for _, e := range entries {
 		if doomed(e) {
-			if err := l.folder.remove(e.Name()); err != nil {
+			if err := l.folder.Remove(e.Name()); err != nil {
 				return err
 			}
 		}
 	}
-	return l.folder.sync()
+	return l.folder.Sync()
 }

@@ -1,7 +1,6 @@
 package storage
 
 import (
-	"crypto/rand"
 	"errors"
 	"fmt"
 	"hash/maphash"
@@ -11,7 +10,9 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kerr"
 
+	"klamm/daemon/internal/logformat"
 	"klamm/daemon/internal/meta"
+	"klamm/daemon/internal/storage/filecache"
 )
 
 const fileNameBytesMax = 255
@@ -70,7 +71,7 @@ func (s *Store) Create(id meta.PartitionID, topicID meta.TopicID) (*Log, error) 
 // establish gives a new log its folder, and its place in the store.
 func (s *Store) establish(l *Log, topicID meta.TopicID) error {
 	if err := l.create(topicID, s.formerDirs(l.id)); err != nil {
-		if outOfDescriptors(err) {
+		if filecache.OutOfDescriptors(err) {
 			l.dir.creationRefused.Store(true)
 		}
 		return err
@@ -107,23 +108,23 @@ func (l *Log) create(topicID meta.TopicID, former []*logDir) error {
 			return d.writeFailed(err)
 		}
 	}
-	if _, err := l.folder.fs.Stat(l.folder.path); err == nil {
-		return storageError(fmt.Errorf("%s appeared while the broker was running; move it away, or restart the broker to load it", l.folder.path))
+	if _, err := l.folder.FS.Stat(l.folder.Path()); err == nil {
+		return storageError(fmt.Errorf("%s appeared while the broker was running; move it away, or restart the broker to load it", l.folder.Path()))
 	}
-	if err := l.folder.fs.MkdirAll(l.folder.path); err != nil {
+	if err := l.folder.FS.MkdirAll(l.folder.Path()); err != nil {
 		return l.dir.writeFailed(err)
 	}
-	l.dir.root.dirty.Store(true)
+	l.dir.root.MarkDirty()
 	l.setSegments([]*segment{newSegment(l.folder, 0)}, 0)
 	var err error
 	if !topicID.IsZero() {
 		err = l.writeTopicID(topicID)
 	}
 	if err == nil {
-		err = l.active().data.create()
+		err = l.active().data.Create()
 	}
 	if err != nil {
-		return l.dir.writeFailed(errors.Join(err, l.folder.fs.RemoveAll(l.folder.path)))
+		return l.dir.writeFailed(errors.Join(err, l.folder.FS.RemoveAll(l.folder.Path())))
 	}
 	return nil
 }
@@ -142,25 +143,18 @@ func (s *Store) Delete(id meta.PartitionID) error {
 	return l.delete()
 }
 
-// markedName has Kafka's form topic-N.UNIQUE-suffix.
-func markedName(id meta.PartitionID, suffix string) string {
-	var unique [16]byte
-	rand.Read(unique[:])
-	return fmt.Sprintf("%s.%x%s", id, unique, suffix)
-}
-
 // deletedName shortens the topic's name if it must, since nothing reads it again.
 func deletedName(id meta.PartitionID) string {
-	rest := markedName(id, deleteSuffix)[len(id.Topic):]
+	rest := logformat.MarkedName(id, logformat.DeleteSuffix)[len(id.Topic):]
 	return id.Topic[:min(len(id.Topic), fileNameBytesMax-len(rest))] + rest
 }
 
 func (l *Log) delete() error {
-	path := l.dir.root.join(deletedName(l.id))
-	if err := l.leave(func() error { return l.folder.moveTo(path) }); err != nil {
+	path := l.dir.root.Join(deletedName(l.id))
+	if err := l.leave(func() error { return l.folder.MoveTo(path) }); err != nil {
 		return err
 	}
-	l.eachFile((*file).release)
+	l.eachFile((*filecache.File).Release)
 	l.store.discard(discarded{dir: l.dir, path: path, log: l, due: time.Now().Add(l.settings().FileDeleteDelay)})
 	return nil
 }
@@ -175,12 +169,12 @@ func (l *Log) leave(move func() error) error {
 		if err := l.dir.err(); err != nil {
 			return err
 		}
-		if err := move(); err != nil && !l.dir.lacks(l.folder.path) {
+		if err := move(); err != nil && !l.dir.lacks(l.folder.Path()) {
 			return l.dir.writeFailed(err)
 		}
 		l.shut()
 		d := l.dir
-		d.root.dirty.Store(true)
+		d.root.MarkDirty()
 		d.store.mutex.Lock()
 		defer d.store.mutex.Unlock()
 		d.letGo(l.id)
@@ -191,6 +185,6 @@ func (l *Log) leave(move func() error) error {
 
 // lacks reports whether the path was removed from a directory that is itself still there.
 func (d *logDir) lacks(path string) bool {
-	_, err := d.root.fs.Stat(path)
+	_, err := d.root.FS.Stat(path)
 	return errors.Is(err, fs.ErrNotExist) && d.probe() == nil
 }

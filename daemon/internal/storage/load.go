@@ -7,16 +7,12 @@ import (
 	"io/fs"
 	"slices"
 
+	"klamm/daemon/internal/logformat"
 	"klamm/daemon/internal/meta"
 	"klamm/daemon/internal/record"
 	"klamm/daemon/internal/routine"
+	"klamm/daemon/internal/storage/filecache"
 )
-
-// saved is what a log directory remembers about one log.
-type saved struct {
-	cleanStop                                       bool
-	recoveryPoint, highWatermark, start, cleanedEnd meta.Offset
-}
 
 // loadOrFail fails the log that cannot be loaded, or its directory if that is broken.
 // It returns only what stops the start, where failing one log after another would help nobody.
@@ -29,7 +25,7 @@ func (l *Log) loadOrFail(ctx context.Context) error {
 		return nil
 	}
 	err = fmt.Errorf("load %s: %w", l.id, err)
-	if ctx.Err() != nil || outOfDescriptors(err) || errors.Is(err, errOldFormat) {
+	if ctx.Err() != nil || filecache.OutOfDescriptors(err) || errors.Is(err, logformat.ErrOldFormat) {
 		return l.dir.writeFailed(err)
 	}
 	if _ = l.dir.writeFailed(err); l.dir.err() != nil { // The directory keeps what concerns it.
@@ -37,15 +33,15 @@ func (l *Log) loadOrFail(ctx context.Context) error {
 	}
 	l.Fail(err)
 	// The checkpoints must go on saying what they said, for the start that can load it.
-	end := max(saved.recoveryPoint, saved.highWatermark, saved.start, saved.cleanedEnd)
+	end := max(saved.RecoveryPoint, saved.HighWatermark, saved.Start, saved.CleanedEnd)
 	if len(l.segments) == 0 {
 		l.segments = []*segment{newSegment(l.folder, 0)}
 	}
 	l.setSegments(l.segments, end)
-	l.recoveryPoint.store(saved.recoveryPoint)
-	l.start.store(saved.start)
-	l.highWatermark.store(saved.highWatermark)
-	l.cleaning.end.store(saved.cleanedEnd)
+	l.recoveryPoint.store(saved.RecoveryPoint)
+	l.start.store(saved.Start)
+	l.highWatermark.store(saved.HighWatermark)
+	l.cleaning.end.store(saved.CleanedEnd)
 	if err := l.dir.writeNow(l.admitLoss); l.dir.err() == nil {
 		return err
 	}
@@ -53,7 +49,7 @@ func (l *Log) loadOrFail(ctx context.Context) error {
 }
 
 // load opens the log in its folder. After a clean stop it reads only the ends of each segment.
-func (l *Log) load(ctx context.Context, saved saved) error {
+func (l *Log) load(ctx context.Context, saved logformat.Checkpointed) error {
 	if err := l.loadTopicID(); err != nil {
 		return err
 	}
@@ -67,8 +63,8 @@ func (l *Log) load(ctx context.Context, saved saved) error {
 		return err
 	}
 	if len(segments) == 0 {
-		segments = []*segment{newSegment(l.folder, saved.start)}
-		if err := segments[0].data.create(); err != nil {
+		segments = []*segment{newSegment(l.folder, saved.Start)}
+		if err := segments[0].data.Create(); err != nil {
 			return err
 		}
 	}
@@ -81,31 +77,31 @@ func (l *Log) load(ctx context.Context, saved saved) error {
 		return err
 	}
 	end := l.EndOffset()
-	if end < saved.recoveryPoint {
+	if end < saved.RecoveryPoint {
 		l.store.logger.Error("a log ends before its recovery point, so records that were on disk are gone",
-			"partition", l.id, "end", end, "recoveryPoint", saved.recoveryPoint)
+			"partition", l.id, "end", end, "recoveryPoint", saved.RecoveryPoint)
 		if err := l.admitLoss(); err != nil {
 			return err
 		}
 	}
 	l.recoveryPoint.store(trusted)
-	l.start.store(min(max(saved.start, l.segments[0].base), end))
-	l.SetHighWatermark(saved.highWatermark)
-	if err := l.loadCleaning(saved.cleanedEnd); err != nil {
+	l.start.store(min(max(saved.Start, l.segments[0].Base), end))
+	l.SetHighWatermark(saved.HighWatermark)
+	if err := l.loadCleaning(saved.CleanedEnd); err != nil {
 		return err
 	}
 	if err := l.loadEpochs(trusted); err != nil {
 		return err
 	}
-	if err := l.loadProducers(saved.cleanStop && trusted == end, trusted); err != nil {
+	if err := l.loadProducers(saved.CleanStop && trusted == end, trusted); err != nil {
 		return err
 	}
-	if err := l.folder.sync(); err != nil {
+	if err := l.folder.Sync(); err != nil {
 		return err
 	}
-	if !saved.cleanStop {
+	if !saved.CleanStop {
 		// What a killed process wrote can be read, yet still be lost in a power cut.
-		l.folder.dirty.Store(true)
+		l.folder.MarkDirty()
 		l.topicIDDirty = !l.topicID.IsZero() && trusted == 0
 		l.store.flushSoon(l)
 	}
@@ -114,51 +110,51 @@ func (l *Log) load(ctx context.Context, saved saved) error {
 
 func (s *segment) release() {
 	for _, f := range s.files() {
-		f.release()
+		f.Release()
 	}
 }
 
 // loadSegments finds the end of the log, and returns the offset below which its files are to be trusted.
-func (l *Log) loadSegments(ctx context.Context, saved saved) (trusted meta.Offset, err error) {
+func (l *Log) loadSegments(ctx context.Context, saved logformat.Checkpointed) (trusted meta.Offset, err error) {
 	last := len(l.segments) - 1
 	suspect := last
-	if !saved.cleanStop {
-		suspect = len(l.segments) - len(l.segmentsFrom(saved.recoveryPoint))
+	if !saved.CleanStop {
+		suspect = len(l.segments) - len(l.segmentsFrom(saved.RecoveryPoint))
 	}
 	for i, s := range l.segments[:suspect] {
 		// After a crash, the newest of these may have been rolled with its last time entry unwritten.
-		if err := l.loadRolled(s, !saved.cleanStop && i == suspect-1); err != nil {
+		if err := l.loadRolled(s, !saved.CleanStop && i == suspect-1); err != nil {
 			return 0, err
 		}
 		s.release()
 	}
-	if saved.cleanStop {
+	if saved.CleanStop {
 		end, sound, err := l.active().loadActive()
 		if err != nil || sound {
 			l.setSegments(l.segments, end)
 			return end, err
 		}
 	}
-	if err := l.recoverFrom(ctx, suspect, saved.recoveryPoint); err != nil {
+	if err := l.recoverFrom(ctx, suspect, saved.RecoveryPoint); err != nil {
 		return 0, err
 	}
-	if saved.cleanStop {
+	if saved.CleanStop {
 		// The clean-stop marker is still there, so a crash now must find whole indexes.
 		return l.EndOffset(), l.dir.unlessOutOfRoom(l.active().replaceIndexes())
 	}
-	return min(saved.recoveryPoint, l.EndOffset()), l.storeRecovered(l.active())
+	return min(saved.RecoveryPoint, l.EndOffset()), l.storeRecovered(l.active())
 }
 
 // openIndexes reports whether the offset and time indexes look right, going by their last entries.
 func (s *segment) openIndexes() (sound bool, err error) {
-	s.firstTimestamp = meta.NoTimestamp
+	s.FirstTimestamp = meta.NoTimestamp
 	sizeBytes := s.sizeBytes.Load()
 	// Old formats come before new ones, so the first batch tells whether the segment has any.
-	_, err = s.data.scan(0, sizeBytes, headers, func(batch record.Batch, _ int64) bool {
-		s.firstTimestamp = batch.MaxTimestamp()
+	_, err = logformat.Scan(s.data, 0, sizeBytes, logformat.Headers, func(batch record.Batch, _ int64) bool {
+		s.FirstTimestamp = batch.MaxTimestamp()
 		return false
 	})
-	if err != nil && !errors.Is(err, errDamaged) {
+	if err != nil && !errors.Is(err, logformat.ErrDamaged) {
 		return false, err
 	}
 	offsetEntry, offsetsSound, err := s.offsets.open()
@@ -169,8 +165,8 @@ func (s *segment) openIndexes() (sound bool, err error) {
 	if err != nil {
 		return false, err
 	}
-	s.noteLastEntries(offsetEntry, timeEntry)
-	return offsetsSound && timesSound && s.indexedPosition < max(sizeBytes, 1) && s.indexedTimestamp >= s.firstTimestamp, nil
+	s.Resume(offsetEntry, timeEntry)
+	return offsetsSound && timesSound && s.IndexedPosition < max(sizeBytes, 1) && s.IndexedTimestamp >= s.FirstTimestamp, nil
 }
 
 // loadActive opens the last segment after a clean stop. It is sound if its tail and its indexes are.
@@ -178,11 +174,11 @@ func (s *segment) loadActive() (end meta.Offset, sound bool, err error) {
 	if sound, err = s.openIndexes(); err != nil || !sound {
 		return 0, false, err
 	}
-	if end, err = s.resume(verified); errors.Is(err, errDamaged) {
+	if end, err = s.resume(logformat.Verified); errors.Is(err, logformat.ErrDamaged) {
 		return 0, false, nil
 	}
 	lastAborted, abortedErr := s.aborted.last()
-	sound = s.offsetOfMax <= max(end-1, s.base) && (lastAborted == nil || abortedAt(lastAborted) < end)
+	sound = s.OffsetOfMax <= max(end-1, s.Base) && (lastAborted == nil || abortedAt(lastAborted) < end)
 	return end, sound, errors.Join(err, abortedErr)
 }
 
@@ -192,9 +188,9 @@ func (l *Log) loadRolled(s *segment, checkTail bool) error {
 	if err != nil {
 		return err
 	}
-	s.settled = !checkTail
+	s.durable = !checkTail
 	if sound && checkTail {
-		if _, err = s.resume(headers); err != nil && !errors.Is(err, errDamaged) {
+		if _, err = s.resume(logformat.Headers); err != nil && !errors.Is(err, logformat.ErrDamaged) {
 			return err
 		}
 		s.indexMaxTimestamp()
@@ -203,8 +199,8 @@ func (l *Log) loadRolled(s *segment, checkTail bool) error {
 	if sound {
 		return nil
 	}
-	l.store.logger.Info("rebuilding a segment's indexes", "file", s.data.path())
-	if _, _, err = s.reindex(l.settings()); errors.Is(err, errDamaged) {
+	l.store.logger.Info("rebuilding a segment's indexes", "file", s.data.Path())
+	if _, _, err = s.reindex(l.settings()); errors.Is(err, logformat.ErrDamaged) {
 		l.reportDamage(err)
 		err = l.admitLoss()
 	}
@@ -226,57 +222,53 @@ func (s *segment) replaceIndexes() error {
 }
 
 func (l *Log) loadTopicID() error {
-	data, err := l.folder.read(topicIDName)
+	data, err := l.folder.Read(logformat.TopicIDName)
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil
 	}
 	if err != nil {
 		return err
 	}
-	if allZero(data) { // A crash came before its first sync.
-		return l.folder.remove(topicIDName)
+	if logformat.AllZero(data) { // A crash came before its first sync.
+		return l.folder.Remove(logformat.TopicIDName)
 	}
-	if l.topicID, err = decodeTopicID(data); err != nil {
-		return l.dir.setAsideGarbage(l.folder, topicIDName, err)
+	if l.topicID, err = logformat.DecodeTopicID(data); err != nil {
+		return l.dir.setAsideGarbage(l.folder, logformat.TopicIDName, err)
 	}
 	return nil
 }
 
 // loadEpochs takes the epochs below trusted from their file, if it is sound, and the rest from the batches.
 func (l *Log) loadEpochs(trusted meta.Offset) error {
-	data, err := l.folder.read(epochsName)
-	lost := errors.Is(err, fs.ErrNotExist)
-	if err != nil && !lost {
+	data, err := l.folder.Read(logformat.EpochsName)
+	if err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return err
 	}
-	if !lost {
-		if l.epochs, err = decodeEpochs(data); err != nil {
-			// Kafka 2.8 leaves the file empty until the first epoch.
-			if lost = true; len(data) > 0 {
-				if err := l.dir.setAsideGarbage(l.folder, epochsName, err); err != nil {
-					return err
-				}
-			}
+	lost := len(data) == 0 // Kafka 2.8 leaves the file empty until the first epoch.
+	if l.epochs, err = logformat.DecodeEpochs(data); err != nil {
+		if err := l.dir.setAsideGarbage(l.folder, logformat.EpochsName, err); err != nil {
+			return err
 		}
+		lost = true
 	}
 	from := trusted
 	if lost {
 		from = 0
 	}
-	stored := slices.Clone(l.epochs.entries)
-	l.epochs.dropFrom(from)
+	stored := slices.Clone(l.epochs.Entries)
+	l.epochs.DropFrom(from)
 	err = l.replay(from, func(_ *segment, batch record.Batch) error {
-		l.epochs.note(batch.LeaderEpoch(), batch.BaseOffset())
+		l.epochs.Note(batch.LeaderEpoch(), batch.BaseOffset())
 		return nil
 	})
 	if err != nil {
 		return err
 	}
-	l.epochs.dropBefore(l.StartOffset())
-	l.epochs.changed = !slices.Equal(stored, l.epochs.entries)
-	if lost && l.epochs.changed && trusted > 0 {
-		err := l.folder.replace(epochsName, l.epochs.encode())
-		l.epochs.changed = err != nil
+	l.epochs.DropBefore(l.StartOffset())
+	l.epochs.Changed = !slices.Equal(stored, l.epochs.Entries)
+	if lost && l.epochs.Changed && trusted > 0 {
+		err := l.folder.Replace(logformat.EpochsName, l.epochs.Encode())
+		l.epochs.Changed = err != nil
 		return l.dir.unlessOutOfRoom(err)
 	}
 	return nil

@@ -1,9 +1,7 @@
 package storage
 
 import (
-	"fmt"
 	"sort"
-	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -11,7 +9,10 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 
 	"klamm/daemon/internal/config"
+	"klamm/daemon/internal/logformat"
 	"klamm/daemon/internal/meta"
+	"klamm/daemon/internal/producerstate"
+	"klamm/daemon/internal/storage/filecache"
 )
 
 // Log is one partition's records. It is safe for concurrent use, and readers never wait for an append's I/O.
@@ -25,7 +26,7 @@ type Log struct {
 
 	// A move changes these under all of the locks and the name's, so any one is enough to read them.
 	dir    *logDir
-	folder *folder
+	folder *filecache.Folder
 
 	start, end, highWatermark atomicOffset
 	recoveryPoint             atomicOffset // everything below is durable, with its indexes and epochs
@@ -52,7 +53,7 @@ type Log struct {
 
 	// writeMutex makes its holder the log's one writer.
 	writeMutex     sync.Mutex
-	producers      producers
+	producers      producerstate.Producers
 	rolledSnapshot *snapshot // taken at the last roll and not yet written
 	topicIDDirty   bool      // partition.metadata is not yet durable
 	flushTimer     *time.Timer
@@ -64,7 +65,7 @@ type Log struct {
 	// mutex never spans I/O. The writer holds it to change what follows, and needs no lock to read it.
 	mutex    sync.Mutex
 	segments []*segment // never empty; a reader may keep the slice
-	epochs   epochs
+	epochs   logformat.LeaderEpochCache
 	tail     *tail // nil while idle
 	topicID  meta.TopicID
 }
@@ -86,8 +87,8 @@ func (a *atomicOffset) lower(limit meta.Offset) {
 
 func newLog(dir *logDir, id meta.PartitionID, folderName string) *Log {
 	l := &Log{
-		id: id, store: dir.store, dir: dir, settings: dir.store.settings.TopicHandle(id.Topic), producers: producers{},
-		folder: &folder{fs: dir.root.fs, cache: dir.store.files, path: dir.root.join(folderName)},
+		id: id, store: dir.store, dir: dir, settings: dir.store.settings.TopicHandle(id.Topic), producers: producerstate.Producers{},
+		folder: dir.root.At(dir.root.Join(folderName)),
 	}
 	l.upkeep.log = l
 	return l
@@ -144,23 +145,13 @@ func (l *Log) AssignTopicID(id meta.TopicID) error {
 
 // writeTopicID leaves the sync to the next flush. Loading puts up with what a crash before it leaves.
 func (l *Log) writeTopicID(id meta.TopicID) error {
-	if err := l.folder.write(topicIDName, encodeTopicID(id), false); err != nil {
+	if err := l.folder.Write(logformat.TopicIDName, logformat.EncodeTopicID(id), false); err != nil {
 		return err
 	}
 	l.mutex.Lock()
 	defer l.mutex.Unlock()
 	l.topicID, l.topicIDDirty = id, true
 	return nil
-}
-
-func encodeTopicID(id meta.TopicID) []byte { return fmt.Appendf(nil, "version: 0\ntopic_id: %s", id) }
-
-func decodeTopicID(data []byte) (meta.TopicID, error) {
-	words := strings.Fields(string(data))
-	if len(words) != 4 || words[0] != "version:" || words[1] != "0" || words[2] != "topic_id:" {
-		return meta.TopicID{}, fmt.Errorf("expected the lines %q and %q", "version: 0", "topic_id: ID")
-	}
-	return meta.ParseTopicID(words[3])
 }
 
 // home is dir, for those who hold no lock.
@@ -176,7 +167,7 @@ func (l *Log) active() *segment { return l.segments[len(l.segments)-1] }
 func (l *Log) segmentsFrom(offset meta.Offset) []*segment {
 	l.mutex.Lock()
 	defer l.mutex.Unlock()
-	after := sort.Search(len(l.segments), func(i int) bool { return l.segments[i].base > offset })
+	after := sort.Search(len(l.segments), func(i int) bool { return l.segments[i].Base > offset })
 	return l.segments[max(after-1, 0):]
 }
 
@@ -189,7 +180,7 @@ func (l *Log) setSegments(segments []*segment, end meta.Offset) {
 	l.mutex.Lock()
 	defer l.mutex.Unlock()
 	l.segments, l.tail = segments, nil
-	l.firstBase.store(segments[0].base)
+	l.firstBase.store(segments[0].Base)
 	l.sizeBytes.Store(sizeBytes)
 	l.end.store(end)
 }
@@ -233,7 +224,7 @@ func (l *Log) shut() {
 	l.stopFlushTimer()
 }
 
-func (l *Log) eachFile(action func(*file)) {
+func (l *Log) eachFile(action func(*filecache.File)) {
 	for _, s := range l.segmentsFrom(0) {
 		for _, f := range s.files() {
 			action(f)

@@ -10,8 +10,10 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kerr"
 
+	"klamm/daemon/internal/logformat"
 	"klamm/daemon/internal/meta"
 	"klamm/daemon/internal/record"
+	"klamm/daemon/internal/storage/filecache"
 	"klamm/daemon/internal/vfs"
 )
 
@@ -42,7 +44,7 @@ func TestSegmentsRoll(t *testing.T) {
 			}
 			var want []string
 			for _, base := range test.bases {
-				want = append(want, ordersFolder+fileName(base, logSuffix))
+				want = append(want, ordersFolder+logformat.FileName(base, logformat.LogSuffix))
 			}
 			equal(t, "segments", strings.Join(r.find(ordersFolder+"*.log"), " "), strings.Join(want, " "))
 			equal(t, "agreement of the batches", sameBatches(fetchAll(t, r.Log(orders)), test.batches), true)
@@ -116,14 +118,14 @@ func TestEndOfEpoch(t *testing.T) {
 	equal(t, "start of an epoch begun twice", start, 3)
 	_, err = l.BeginEpoch(8)
 	check(t, err)
-	for asked, want := range map[meta.LeaderEpoch]epochStart{-1: {-1, -1}, 1: {1, 0}, 2: {2, 3}, 3: {2, 3}, 7: {5, 7}, 8: {8, 7}, 9: {-1, -1}} {
+	for asked, want := range map[meta.LeaderEpoch][2]int64{-1: {-1, -1}, 1: {1, 0}, 2: {2, 3}, 3: {2, 3}, 7: {5, 7}, 8: {8, 7}, 9: {-1, -1}} {
 		epoch, end := l.EndOfEpoch(asked)
-		equal(t, "answer", epochStart{epoch, end}, want)
+		equal(t, "answer", [2]int64{int64(epoch), int64(end)}, want)
 	}
 	check(t, l.TruncateTo(7))
 	equal(t, "latest epoch", l.LatestEpoch(), 5)
 	r.settle()
-	equal(t, "file", string(r.read(ordersFolder+epochsName)), "0\n2\n2 0\n5 3\n")
+	equal(t, "file", string(r.read(ordersFolder+logformat.EpochsName)), "0\n2\n2 0\n5 3\n")
 }
 
 func TestRangeNeverYieldsOtherRecords(t *testing.T) {
@@ -133,7 +135,7 @@ func TestRangeNeverYieldsOtherRecords(t *testing.T) {
 	check(t, err)
 	check(t, l.TruncateTo(1))
 	r.fill(3)
-	refused(t, truncated.ReadInto(make([]byte, truncated.Length)), errRetired)
+	refused(t, truncated.ReadInto(make([]byte, truncated.Length)), filecache.ErrRetired)
 
 	want := fetch(t, l, 0, 1, 1000, true)[0]
 	deleted, err := l.Read(0, 1, 1000, true)
@@ -192,7 +194,7 @@ func TestReadersDoNotWaitForAnAppend(t *testing.T) {
 
 func TestConcurrentUse(t *testing.T) {
 	r := newRig(t, settings{"log.segment.bytes": "2000", "log.index.interval.bytes": "100", "log.flush.interval.ms": "1"})
-	r.files.capacity = 2
+	r.files.Capacity = 2
 	l, stop, done := r.fill(1), r.run(), make(chan struct{})
 	var readers sync.WaitGroup
 	for _, lag := range []meta.Offset{1, 10, 100} {

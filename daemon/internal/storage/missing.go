@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 
+	"klamm/daemon/internal/logformat"
 	"klamm/daemon/internal/vfs"
 )
 
@@ -19,49 +20,49 @@ const (
 
 // recordMissingFiles writes the list, if any such file is gone while its folder is not.
 func (l *Log) recordMissingFiles() error {
-	if l.dir.lacks(l.folder.join("")) {
+	if l.dir.lacks(l.folder.Path()) {
 		return nil
 	}
 	var names []string
 	for _, s := range l.segmentsFrom(0) {
-		if s.sizeBytes.Load() > 0 && l.dir.lacks(s.data.path()) {
-			names = append(names, fileName(s.base, logSuffix))
-		} else if s.aborted.hasStored() && l.dir.lacks(s.aborted.path()) {
-			names = append(names, fileName(s.base, abortedIndexSuffix))
+		if s.sizeBytes.Load() > 0 && l.dir.lacks(s.data.Path()) {
+			names = append(names, logformat.FileName(s.Base, logformat.LogSuffix))
+		} else if s.aborted.hasStored() && l.dir.lacks(s.aborted.Path()) {
+			names = append(names, logformat.FileName(s.Base, logformat.AbortedIndexSuffix))
 		}
 	}
 	if len(names) == 0 {
 		return nil
 	}
-	return vfs.ReplaceFile(l.folder.fs, l.folder.join(missingName), []byte(missingHeading+strings.Join(names, ",")+"\n"))
+	return vfs.ReplaceFile(l.folder.FS, l.folder.Join(missingName), []byte(missingHeading+strings.Join(names, ",")+"\n"))
 }
 
 // checkMissingFiles refuses to load a log that has a hole. One that lost only its oldest or its newest
 // segments is merely shorter, as after retention or a crash.
 func (l *Log) checkMissingFiles(segments []*segment) error {
-	data, err := l.folder.read(missingName)
+	data, err := l.folder.Read(missingName)
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil
 	}
 	if err != nil {
 		return err
 	}
-	path := l.folder.join(missingName)
+	path := l.folder.Join(missingName)
 	list, known := strings.CutPrefix(string(data), missingHeading)
 	if !known {
 		return fmt.Errorf("%s says that files are missing, in a form that this version cannot read; delete it to serve the log as it is", path)
 	}
 	for name := range strings.SplitSeq(strings.TrimSpace(list), ",") {
-		base, suffix, _ := parseFileName(name)
-		at := slices.IndexFunc(segments, func(s *segment) bool { return s.base >= base })
-		switch present := at >= 0 && segments[at].base == base; {
-		case suffix == abortedIndexSuffix && present && !segments[at].aborted.exists:
+		base, suffix, _ := logformat.ParseFileName(name)
+		at := slices.IndexFunc(segments, func(s *segment) bool { return s.Base >= base })
+		switch present := at >= 0 && segments[at].Base == base; {
+		case suffix == logformat.AbortedIndexSuffix && present && !segments[at].aborted.exists:
 			return fmt.Errorf("%s is missing, so aborted records would read as committed; put it back, or delete %s to accept that",
-				l.folder.join(name), path)
-		case suffix == logSuffix && !present && at > 0:
+				l.folder.Join(name), path)
+		case suffix == logformat.LogSuffix && !present && at > 0:
 			return fmt.Errorf("%s is missing from the middle of the log; put it back, or delete %s to serve the log without its records",
-				l.folder.join(name), path)
+				l.folder.Join(name), path)
 		}
 	}
-	return l.folder.remove(missingName)
+	return l.folder.Remove(missingName)
 }

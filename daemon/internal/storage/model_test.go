@@ -8,7 +8,9 @@ import (
 
 	"pgregory.net/rapid"
 
+	"klamm/daemon/internal/logformat"
 	"klamm/daemon/internal/meta"
+	"klamm/daemon/internal/producerstate"
 	"klamm/daemon/internal/record"
 	"klamm/daemon/internal/vfs"
 )
@@ -19,10 +21,10 @@ type model struct {
 	durable int            // how many of them no crash may lose
 }
 
-func (m model) producers() (state producers, aborted []byte) {
-	state = producers{}
+func (m model) producers() (state producerstate.Producers, aborted []byte) {
+	state = producerstate.Producers{}
 	for _, batch := range m.batches {
-		aborted = append(aborted, state.apply(batch)...)
+		aborted = append(aborted, state.Apply(batch)...)
 	}
 	return state, aborted
 }
@@ -65,7 +67,7 @@ func (w *world) produce(batch record.Batch) {
 func (w *world) produceAs(id meta.ProducerID, timestamps ...meta.Timestamp) {
 	next := record.Producer{ID: id}
 	if state, _ := w.producers(); state[id] != nil {
-		next.BaseSequence = state[id].newest().lastSequence + 1
+		next.BaseSequence = state[id].Newest().LastSequence + 1
 	}
 	w.produce(build(w.t, record.Builder{Producer: &next, Transactional: id%2 == 1}, timestamps...))
 }
@@ -143,7 +145,7 @@ func (w *world) verify() {
 		equal(w.t, "epoch", l.EpochAt(batch.LastOffset()), batch.LeaderEpoch())
 	}
 	state, aborted := w.producers()
-	equal(w.t, "agreement of the producers", bytes.Equal(l.producers.encode(), state.encode()), true)
+	equal(w.t, "agreement of the producers", bytes.Equal(l.producers.Encode(), state.Encode()), true)
 	equal(w.t, "agreement of the aborted transactions", bytes.Equal(w.abortedEntries(), aborted), true)
 	w.verifyTimes(visible)
 }
@@ -151,7 +153,7 @@ func (w *world) verify() {
 func (w *world) abortedEntries() (entries []byte) {
 	for _, s := range w.log().segments {
 		if s.aborted.stored > 0 {
-			entries = append(entries, w.read(s.aborted.path())[:s.aborted.stored*abortedEntryBytes]...)
+			entries = append(entries, w.read(s.aborted.Path())[:s.aborted.stored*logformat.AbortedEntryBytes]...)
 		}
 		entries = append(entries, s.aborted.buffered...)
 	}
@@ -183,7 +185,7 @@ func (w *world) verifyRead(from, before meta.Offset, bytesMax int, atLeastOne bo
 	sizeBytes := 0
 	for _, batch := range w.below(before).from(from) {
 		sizeBytes += len(batch)
-		if len(want) > 0 && w.log().segmentsFrom(batch.BaseOffset())[0].base > want[0].BaseOffset() ||
+		if len(want) > 0 && w.log().segmentsFrom(batch.BaseOffset())[0].Base > want[0].BaseOffset() ||
 			sizeBytes > bytesMax && (len(want) > 0 || !atLeastOne) {
 			break
 		}

@@ -11,8 +11,10 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kerr"
 
+	"klamm/daemon/internal/logformat"
 	"klamm/daemon/internal/meta"
 	"klamm/daemon/internal/routine"
+	"klamm/daemon/internal/storage/filecache"
 )
 
 // A log moves between directories by way of a future: a second log, in a folder named *-future, that
@@ -31,11 +33,11 @@ func (l *Log) IsFuture() bool { return l.isFuture }
 // Move begins to move a log to the directory, and gives up any move of it to another. If there is no
 // such log it fails with ReplicaNotAvailable, but remembers where to create it.
 func (s *Store) Move(id meta.PartitionID, path string) error {
-	at := slices.IndexFunc(s.dirs, func(d *logDir) bool { return d.root.path == filepath.Clean(path) })
+	at := slices.IndexFunc(s.dirs, func(d *logDir) bool { return d.root.Path() == filepath.Clean(path) })
 	if at < 0 {
 		return meta.Refuse(kerr.LogDirNotFound, "%s is not in this broker's log.dirs.", path)
 	}
-	to, name := s.dirs[at], markedName(id, futureSuffix)
+	to, name := s.dirs[at], logformat.MarkedName(id, logformat.FutureSuffix)
 	if err := errors.Join(to.err(), checkName(id), s.CheckOnline(id, true)); err != nil {
 		return err
 	}
@@ -50,7 +52,7 @@ func (s *Store) Move(id meta.PartitionID, path string) error {
 	case l.future.Load() != nil && l.future.Load().dir == to:
 		return nil
 	case len(name) > fileNameBytesMax:
-		return meta.Refuse(kerr.InvalidTopicException, "The name of %s is too long for a %s folder; move it by way of another broker.", id, futureSuffix)
+		return meta.Refuse(kerr.InvalidTopicException, "The name of %s is too long for a %s folder; move it by way of another broker.", id, logformat.FutureSuffix)
 	}
 	if err := to.checkRoom(l.SizeBytes() + to.incomingBytes()); err != nil {
 		return err
@@ -97,7 +99,7 @@ func (l *Log) beginMove(f *Log) {
 	defer l.store.mutex.Unlock()
 	f.dir.incoming[l.id] = l
 	routine.Signal(f.dir.arrivals)
-	l.store.logger.Info("moving a log to another directory", "partition", l.id, "from", l.dir.root.path, "to", f.dir.root.path)
+	l.store.logger.Info("moving a log to another directory", "partition", l.id, "from", l.dir.root.Path(), "to", f.dir.root.Path())
 }
 
 func (l *Log) endMove(f *Log) {
@@ -174,7 +176,7 @@ func (l *Log) advanceMove(bytesMax int64) (copiedBytes int, steady bool) {
 		if from.full.Load() {
 			routine.Signal(l.store.failures) // The log takes appends again.
 		}
-		l.store.logger.Info("moved a log to another directory", "partition", l.id, "from", from.root.path, "to", l.dir.root.path,
+		l.store.logger.Info("moved a log to another directory", "partition", l.id, "from", from.root.Path(), "to", l.dir.root.Path(),
 			"lastStepTook", time.Since(began).Round(time.Millisecond))
 	case err == nil:
 	case from.err() != nil: // The future is all that is left online, so it stays.
@@ -182,13 +184,13 @@ func (l *Log) advanceMove(bytesMax int64) (copiedBytes int, steady bool) {
 	case l.Failure() != nil: // The same, but it goes with the log if that is deleted or set aside.
 		l.endMove(f)
 		l.future.Store(f)
-	case outOfDescriptors(err) && f.offline() == nil:
+	case filecache.OutOfDescriptors(err) && f.offline() == nil:
 		f.dir.reportDelay(err)
 		return 0, false
 	default:
 		err = errors.Join(err, l.dropFuture())
 		l.endMove(f)
-		l.store.logger.Error("gave up moving a log to another directory", "partition", l.id, "to", f.dir.root.path, "error", err)
+		l.store.logger.Error("gave up moving a log to another directory", "partition", l.id, "to", f.dir.root.Path(), "error", err)
 	}
 	return copiedBytes, true
 }

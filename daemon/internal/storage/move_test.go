@@ -13,6 +13,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"pgregory.net/rapid"
 
+	"klamm/daemon/internal/logformat"
 	"klamm/daemon/internal/meta"
 	"klamm/daemon/internal/vfs"
 )
@@ -43,7 +44,7 @@ func (w *world) finishMove() {
 
 func (w *world) isIn(dir string) {
 	w.t.Helper()
-	equal(w.t, "directory", w.log().home().root.path, dir)
+	equal(w.t, "directory", w.log().home().root.Path(), dir)
 }
 
 func failUnder(dir string, cause error) func(vfs.Operation) error {
@@ -115,7 +116,7 @@ func TestMoveIsRefusedCancelledOrRemembered(t *testing.T) {
 	refused(t, w.Move(other, "/data"), kerr.ReplicaNotAvailable)
 	l, err := w.Create(other, meta.TopicID{})
 	check(t, err)
-	equal(t, "directory of the late replica", l.dir.root.path, "/data")
+	equal(t, "directory of the late replica", l.dir.root.Path(), "/data")
 
 	for _, cancel := range []func() error{func() error { return w.Move(orders, "/data") }, func() error { return w.Delete(orders) }} {
 		check(t, w.Move(orders, "/more"))
@@ -159,7 +160,7 @@ func TestCrashAtEveryWriteOfAMove(t *testing.T) {
 		after.restartCleanly()
 		after.isIn("/more")
 		after.verify()
-		equal(t, "folders set aside", len(after.find("/more/"+asideFolderName)), 0)
+		equal(t, "folders set aside", len(after.find("/more/"+logformat.AsideFolderName)), 0)
 	}
 }
 
@@ -206,7 +207,7 @@ func TestFutureWaitsForItsLogOrIsSetAside(t *testing.T) {
 	check(t, w.disk.RemoveAll("/data"))
 	w.start(w.disk)
 	equal(t, "futures once it is replaced", len(w.find("/more/*-future")), 0)
-	mentions(t, errors.New(w.logged.String()), "set aside a log", asideFolderName)
+	mentions(t, errors.New(w.logged.String()), "set aside a log", logformat.AsideFolderName)
 }
 
 func TestMovingLogFollowsItsModel(t *testing.T) {
@@ -228,7 +229,7 @@ func TestMovingLogFollowsItsModel(t *testing.T) {
 				w.beginEpoch()
 			}),
 			"move": step(func() {
-				check(t, w.Move(orders, map[string]string{"/data": "/more", "/more": "/data"}[w.log().dir.root.path]))
+				check(t, w.Move(orders, map[string]string{"/data": "/more", "/more": "/data"}[w.log().dir.root.Path()]))
 			}),
 			"copy":    step(func() { w.log().advanceMove(rapid.Int64Range(1, 900).Draw(t, "bytes")) }),
 			"finish":  step(w.finishMove),
@@ -295,7 +296,7 @@ func (cramped) Space(string) (totalBytes, usableBytes int64, err error) { return
 func TestMoveDoesNotFillADisk(t *testing.T) {
 	w := busy(t)
 	check(t, w.Move(orders, "/more"))
-	w.dirs[1].root.fs = cramped{w.disk}
+	w.dirs[1].root.FS = cramped{w.disk}
 	w.finishMove()
 	w.isIn("/data")
 	mentions(t, errors.New(w.logged.String()), "gave up", "0 bytes free")

@@ -95,8 +95,8 @@ func (d *logDir) reviewNewLogs(now time.Time) {
 			continue
 		}
 		to := slices.MaxFunc(fitting, func(a, b *logDir) int { return cmp.Compare(a.unclaimedBytes(), b.unclaimedBytes()) })
-		s.logger.Info("a new replica will not fit into its log directory", "partition", l.id, "directory", d.root.path, "estimatedBytes", neededBytes)
-		if err := s.Move(l.id, to.root.path); err != nil {
+		s.logger.Info("a new replica will not fit into its log directory", "partition", l.id, "directory", d.root.Path(), "estimatedBytes", neededBytes)
+		if err := s.Move(l.id, to.root.Path()); err != nil {
 			s.logger.Warn("could not move a new replica to a directory with more room", "partition", l.id, "error", err)
 		}
 		to.awaitedBytes.Add(neededBytes)

@@ -8,6 +8,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kerr"
 
+	"klamm/daemon/internal/logformat"
 	"klamm/daemon/internal/meta"
 	"klamm/daemon/internal/record"
 )
@@ -64,11 +65,11 @@ func TestTruncatedBatchIsNoDuplicate(t *testing.T) {
 
 func TestEveryBatchInFlightIsKnownAfterARestart(t *testing.T) {
 	r := newRig(t, nil)
-	for i := range int32(batchesRemembered) {
+	for i := range int32(5) {
 		produce(t, r.fill(0), idempotent(t, 0, i, 1), 0)
 	}
 	r.restart()
-	for i := range int32(batchesRemembered) {
+	for i := range int32(5) {
 		retry := produce(t, r.Log(orders), idempotent(t, 0, i, 1), 0)
 		equal(t, "duplicate", retry.Duplicate, true)
 		equal(t, "offset", int32(retry.BaseOffset), i)
@@ -87,8 +88,9 @@ func TestTransactionsSurviveInSnapshots(t *testing.T) {
 	refused(t, err, kerr.TransactionCoordinatorFenced)
 	produce(t, l, markerBatch(t, id, record.Marker{CoordinatorEpoch: 4}), 0)
 	r.restart()
-	entry := r.read(ordersFolder + fileName(0, abortedIndexSuffix))
-	equal(t, "aborted transaction", [4]int64{int64At(entry, 2), int64At(entry, 10), int64At(entry, 18), int64At(entry, 26)}, [4]int64{7, 2, 3, 4})
+	entry := r.read(ordersFolder + logformat.FileName(0, logformat.AbortedIndexSuffix))
+	equal(t, "aborted transaction", logformat.AbortedEntry(entry).Transaction(), meta.AbortedTransaction{Producer: 7, First: 2, Marker: 3})
+	equal(t, "last stable offset", logformat.AbortedEntry(entry).LastStableOffset(), 4)
 	equal(t, "snapshots", len(r.find(ordersFolder+"*.snapshot")), 1)
 }
 

@@ -7,6 +7,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kerr"
 
+	"klamm/daemon/internal/logformat"
 	"klamm/daemon/internal/meta"
 	"klamm/daemon/internal/record"
 	"klamm/daemon/internal/vfs"
@@ -42,7 +43,7 @@ func (l *Log) search(from, before meta.Offset, limitBytes int64, atLeastOneBatch
 		}
 		last, err := s.seek(before, first.position+max(limitBytes, first.sizeBytes))
 		// The batches before the damage are served. The read that starts at it gets the error.
-		if err != nil && (!errors.Is(err, errDamaged) || last.position <= first.position) {
+		if err != nil && (!errors.Is(err, logformat.ErrDamaged) || last.position <= first.position) {
 			return vfs.Range{}, l.readFailed(err)
 		}
 		return vfs.Range{Source: s.data, Position: first.position, Length: int(last.position - first.position)}, nil
@@ -81,12 +82,12 @@ func (l *Log) replay(from meta.Offset, visit func(*segment, record.Batch) error)
 		first, err := s.seek(from, math.MaxInt64)
 		var visitErr error
 		if err == nil {
-			_, err = s.data.scan(first.position, s.sizeBytes.Load(), headers, func(batch record.Batch, _ int64) bool {
+			_, err = logformat.Scan(s.data, first.position, s.sizeBytes.Load(), logformat.Headers, func(batch record.Batch, _ int64) bool {
 				visitErr = visit(s, batch)
 				return visitErr == nil
 			})
 		}
-		if errors.Is(err, errDamaged) {
+		if errors.Is(err, logformat.ErrDamaged) {
 			l.reportDamage(err)
 			err = nil
 		}
@@ -121,8 +122,8 @@ func (l *Log) OffsetOfMaxTime() (Found, bool, error) {
 	defer l.cutMutex.RUnlock()
 	start, largest := l.StartOffset(), meta.Timestamp(0)
 	for _, s := range l.segmentsFrom(start) {
-		if s.base >= start {
-			largest = max(largest, meta.Timestamp(s.maxTimestamp.Load()))
+		if s.Base >= start {
+			largest = max(largest, meta.Timestamp(s.MaxTimestamp.Load()))
 			continue
 		}
 		// This segment's own maximum may be that of a record below the start of the log.
@@ -143,16 +144,16 @@ func (l *Log) findTime(t meta.Timestamp) (found Found, ok bool, err error) {
 	}
 	start := l.StartOffset()
 	for _, s := range l.segmentsFrom(start) {
-		if s.maxTimestamp.Load() < int64(t) {
+		if s.MaxTimestamp.Load() < int64(t) {
 			continue
 		}
-		_, entry, err := s.times.search(func(entry []byte) bool { return int64At(entry, 0) < int64(t) })
+		_, entry, err := s.times.search(func(entry []byte) bool { return logformat.TimeEntry(entry).Timestamp() < t })
 		if err != nil {
 			return Found{}, false, l.readFailed(err)
 		}
 		from := start
 		if entry != nil {
-			from = max(from, s.offsetAt(entry, 8))
+			from = max(from, logformat.TimeEntry(entry).Offset(s.Base))
 		}
 		err = s.eachRecordFrom(from, func() meta.Timestamp { return t }, func(first Found) bool {
 			found, ok = first, true
@@ -173,17 +174,17 @@ func (s *segment) eachRecordFrom(from meta.Offset, timeMin func() meta.Timestamp
 		return err
 	}
 	var batchErr error
-	_, err = s.data.scan(first.position, s.sizeBytes.Load(), headers, func(header record.Batch, position int64) bool {
+	_, err = logformat.Scan(s.data, first.position, s.sizeBytes.Load(), logformat.Headers, func(header record.Batch, position int64) bool {
 		if header.MaxTimestamp() < timeMin() {
 			return true
 		}
 		batch := make(record.Batch, header.Size())
-		if batchErr = s.data.readAt(batch, position); batchErr != nil {
+		if batchErr = s.data.ReadAt(batch, position); batchErr != nil {
 			return false
 		}
 		for r, err := range batch.Records() {
 			if err != nil {
-				batchErr = fmt.Errorf("%s at byte %d: %w: %s", s.data.path(), position, errDamaged, err.Error())
+				batchErr = fmt.Errorf("%s at byte %d: %w: %s", s.data.Path(), position, logformat.ErrDamaged, err.Error())
 				return false
 			}
 			if r.Offset >= from && r.Timestamp >= timeMin() && !visit(Found{r.Offset, r.Timestamp, batch.LeaderEpoch()}) {

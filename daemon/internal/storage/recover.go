@@ -7,12 +7,17 @@ import (
 	"slices"
 
 	"klamm/daemon/internal/config"
+	"klamm/daemon/internal/logformat"
 	"klamm/daemon/internal/meta"
 	"klamm/daemon/internal/record"
+	"klamm/daemon/internal/storage/filecache"
 )
 
-// tornBytesMax is the longest tail that is examined to see whether it is a single unfinished write.
-const tornBytesMax = 16 << 20
+const (
+	// tornBytesMax is the longest tail that may be taken for a single unfinished write.
+	tornBytesMax   = 16 << 20
+	copyChunkBytes = 1 << 20
+)
 
 // recoverFrom checks every batch from the given segment on, and ends the log at the first flaw.
 // It leaves the last segment's indexes in memory.
@@ -26,7 +31,7 @@ func (l *Log) recoverFrom(ctx context.Context, first int, recoveryPoint meta.Off
 			return err
 		}
 		validBytes, end, flaw := s.reindex(l.settings())
-		if flaw != nil && !errors.Is(flaw, errDamaged) {
+		if flaw != nil && !errors.Is(flaw, logformat.ErrDamaged) {
 			return flaw
 		}
 		if flaw == nil && len(later) > 0 {
@@ -43,8 +48,12 @@ func (l *Log) recoverFrom(ctx context.Context, first int, recoveryPoint meta.Off
 		if err := s.keepAbortedBelow(end); err != nil {
 			return err
 		}
-		s.data.dirty.Store(validBytes > 0)
-		s.aborted.dirty.Store(s.aborted.exists)
+		if validBytes > 0 {
+			s.data.MarkDirty()
+		}
+		if s.aborted.exists {
+			s.aborted.MarkDirty()
+		}
 		if flaw != nil || len(later) == 0 {
 			l.setSegments(slices.Clone(l.segments[:i+1]), end)
 			return nil
@@ -61,7 +70,7 @@ func (l *Log) recoverFrom(ctx context.Context, first int, recoveryPoint meta.Off
 func (l *Log) storeRecovered(s *segment) error {
 	defer s.release()
 	if s.aborted.overlong {
-		if err := errors.Join(s.aborted.store(), s.aborted.sync()); err != nil {
+		if err := errors.Join(s.aborted.store(), s.aborted.Sync()); err != nil {
 			return err
 		}
 	}
@@ -76,16 +85,16 @@ func (l *Log) storeRecovered(s *segment) error {
 }
 
 // reindex verifies the segment and builds its offset and time indexes in memory.
-// It returns how far the segment is valid, with errDamaged if that is not to its end.
+// It returns how far the segment is valid, with ErrDamaged if that is not to its end.
 func (s *segment) reindex(settings *config.Topic) (validBytes int64, end meta.Offset, err error) {
 	s.offsets.keep(0)
 	s.times.keep(0)
-	s.noteLastEntries(nil, nil)
-	end = s.base
+	s.Resume(nil, nil)
+	end = s.Base
 	var disorder error
-	validBytes, err = s.data.scan(0, s.sizeBytes.Load(), verified, func(batch record.Batch, position int64) bool {
+	validBytes, err = logformat.Scan(s.data, 0, s.sizeBytes.Load(), logformat.Verified, func(batch record.Batch, position int64) bool {
 		if batch.BaseOffset() < end || batch.LastOffset() < batch.BaseOffset() {
-			disorder = fmt.Errorf("%s at byte %d: %w: offset %d follows %d", s.data.path(), position, errDamaged, batch.BaseOffset(), end-1)
+			disorder = fmt.Errorf("%s at byte %d: %w: offset %d follows %d", s.data.Path(), position, logformat.ErrDamaged, batch.BaseOffset(), end-1)
 			return false
 		}
 		s.note(batch, position, settings)
@@ -97,22 +106,22 @@ func (s *segment) reindex(settings *config.Topic) (validBytes int64, end meta.Of
 
 // keepAbortedBelow also drops the zeros that a crash can leave at the end of the file.
 func (s *segment) keepAbortedBelow(end meta.Offset) error {
-	return s.aborted.keepWhile(func(entry []byte) bool { return !allZero(entry) && abortedAt(entry) < end })
+	return s.aborted.keepWhile(func(entry []byte) bool { return !logformat.AllZero(entry) && abortedAt(entry) < end })
 }
 
 // checkJoin returns the flaw, if there is one, in next's following a segment that ends at end.
 // A gap is compaction's work if anything shows that the earlier segment was ever complete.
 func (l *Log) checkJoin(end meta.Offset, next *segment, recoveryPoint meta.Offset) (flaw, err error) {
-	if end > next.base {
-		return fmt.Errorf("%s begins before offset %d, where the segment before it ends", next.data.path(), end), nil
+	if end > next.Base {
+		return fmt.Errorf("%s begins before offset %d, where the segment before it ends", next.data.Path(), end), nil
 	}
-	if end == next.base || next.base <= recoveryPoint || slices.Contains(l.snapshots, next.base) {
+	if end == next.Base || next.Base <= recoveryPoint || slices.Contains(l.snapshots, next.Base) {
 		return nil, nil //nolint:nilnil // No flaw.
 	}
 	if _, _, err := next.offsets.open(); err != nil || next.offsets.exists {
 		return nil, err
 	}
-	return fmt.Errorf("offsets %d to %d did not reach the disk before the crash", end, next.base-1), nil
+	return fmt.Errorf("offsets %d to %d did not reach the disk before the crash", end, next.Base-1), nil
 }
 
 // endAt makes validBytes of s the end of the log. Only a torn tail is dropped; the rest is kept under other names.
@@ -130,38 +139,38 @@ func (l *Log) endAt(s *segment, validBytes int64, later []*segment, flaw error, 
 		}
 	}
 	tailBytes := s.sizeBytes.Load() - validBytes
-	worthless, err := s.tailIsWorthless(validBytes, unsynced && errors.Is(flaw, errTorn))
+	worthless, err := s.tailIsWorthless(validBytes, unsynced && errors.Is(flaw, logformat.ErrTorn))
 	switch {
 	case err != nil:
 		return err
 	case !worthless:
-		kept := l.folder.file(asideName(s.data.name))
+		kept := l.folder.File(logformat.AsideName(s.data.Name()))
 		if err := copyRange(kept, s.data, validBytes, tailBytes); err != nil {
 			return err
 		}
-		logger.Error("set aside the damaged end of a segment", "bytes", tailBytes, "keptAs", kept.path())
+		logger.Error("set aside the damaged end of a segment", "bytes", tailBytes, "keptAs", kept.Path())
 	case tailBytes > 0:
 		logger.Warn("cut off an unfinished write", "bytes", tailBytes)
 	}
-	if err := l.folder.sync(); err != nil {
+	if err := l.folder.Sync(); err != nil {
 		return err
 	}
-	if err := s.data.truncate(validBytes); err != nil {
+	if err := s.data.Truncate(validBytes); err != nil {
 		return err
 	}
 	s.sizeBytes.Store(validBytes)
-	return s.data.sync()
+	return s.data.Sync()
 }
 
 func (l *Log) setAsideSegment(s *segment, flaw error) error {
 	s.release()
 	if s.aborted.exists {
-		if _, err := l.folder.setAside(s.aborted.name); err != nil {
+		if _, err := setAsideFile(l.folder, s.aborted.Name()); err != nil {
 			return err
 		}
 	}
 	if s.sizeBytes.Load() > 0 {
-		kept, err := l.folder.setAside(s.data.name)
+		kept, err := setAsideFile(l.folder, s.data.Name())
 		if err != nil {
 			return err
 		}
@@ -170,52 +179,41 @@ func (l *Log) setAsideSegment(s *segment, flaw error) error {
 	return s.remove()
 }
 
+// setAsideFile renames a file out of the way and returns its new path.
+func setAsideFile(folder *filecache.Folder, name string) (string, error) {
+	kept := logformat.AsideName(name)
+	return folder.Join(kept), folder.Rename(name, kept)
+}
+
 // tailIsWorthless reports whether the bytes from the position on are zeros, or a torn batch and no more.
 func (s *segment) tailIsWorthless(position int64, torn bool) (bool, error) {
-	tailBytes := s.sizeBytes.Load() - position
-	if torn && tailBytes <= tornBytesMax {
-		tail := make([]byte, tailBytes)
-		err := s.data.readAt(tail, position)
-		return !hidesBatch(tail), err
+	file, err := s.data.Borrow()
+	if err != nil {
+		return false, err
 	}
-	zeros := true
-	err := eachChunk(s.data, position, tailBytes, func(chunk []byte, _ int64) error {
-		zeros = zeros && allZero(chunk)
-		return nil
-	})
-	return zeros, err
+	defer s.data.Return()
+	walk := logformat.Walk{File: file, SizeBytes: s.sizeBytes.Load(), Base: s.Base}
+	kind, err := walk.DamageAt(position, torn && walk.SizeBytes-position <= tornBytesMax)
+	return kind != logformat.Garbage, err
 }
 
-// hidesBatch reports whether a tail only looks torn, because of damage to a length, which no checksum covers.
-func hidesBatch(tail []byte) bool {
-	for at := 1; at+record.HeaderSize <= len(tail); at++ {
-		if tail[at+magicAt] != 2 {
-			continue
-		}
-		if batch, _, err := record.Next(tail[at:]); err == nil && batch.VerifyChecksum() == nil {
-			return true
-		}
-	}
-	return false
-}
-
-func copyRange(to, from *file, position, length int64) error {
-	defer to.retire()
-	if err := to.create(); err != nil {
+func copyRange(to, from *filecache.File, position, length int64) error {
+	defer to.Retire()
+	if err := to.Create(); err != nil {
 		return err
 	}
-	if err := eachChunk(from, position, length, to.writeAt); err != nil {
+	if err := eachChunk(from, position, length, to.WriteAt); err != nil {
 		return err
 	}
-	return to.sync()
+	return to.Sync()
 }
 
 // eachChunk reads a range in pieces, and tells visit how far into the range each lies.
-func eachChunk(f *file, position, length int64, visit func(chunk []byte, at int64) error) error {
-	buffer := make([]byte, min(length, verifyWindowBytes))
+func eachChunk(f *filecache.File, position, length int64, visit func(chunk []byte, at int64) error) error {
+	buffer := make([]byte, min(length, copyChunkBytes))
 	for at := int64(0); at < length; at += int64(len(buffer)) {
 		chunk := buffer[:min(length-at, int64(len(buffer)))]
-		if err := f.readAt(chunk, position+at); err != nil {
+		if err := f.ReadAt(chunk, position+at); err != nil {
 			return err
 		}
 		if err := visit(chunk, at); err != nil {

@@ -8,6 +8,7 @@ import (
 	"strings"
 	"testing"
 
+	"klamm/daemon/internal/logformat"
 	"klamm/daemon/internal/meta"
 )
 
@@ -38,7 +39,7 @@ func TestOnlyATornTailIsDropped(t *testing.T) {
 		"zeros":            {func(data []byte) []byte { return append(data, make([]byte, 5000)...) }, 4, false},
 		"garbage":          {func(data []byte) []byte { return append(data, strings.Repeat("garbage", 20)...) }, 4, true},
 		"damaged record":   {change(2*size-3, '!'), 1, true},
-		"damaged length":   {change(size+lengthAt+1, 1), 1, true},
+		"damaged length":   {change(size+8+1, 1), 1, true},
 		"damaged format":   {change(size+magicAt, 1), 1, true},
 		"offset goes back": {change(2*size+7, 0), 2, true},
 	} {
@@ -75,7 +76,7 @@ func TestDamageBelowTheRecoveryPointDropsNothing(t *testing.T) {
 	data := r.read(firstLog)
 	data[2*len(plain(t, 1))+magicAt] = 9
 	r.write(firstLog, data)
-	check(t, r.disk.Remove(ordersFolder+fileName(0, offsetIndexSuffix)))
+	check(t, r.disk.Remove(ordersFolder+logformat.FileName(0, logformat.OffsetIndexSuffix)))
 	r.start(r.disk)
 	l := r.Log(orders)
 	equal(t, "end", l.EndOffset(), 14)
@@ -98,7 +99,7 @@ func TestOldFormatsAreRefused(t *testing.T) {
 		mentions(t, r.Load(t.Context()), firstLog, "v0 or v1")
 		check(t, r.Close())
 		equal(t, "whether the file is unchanged", bytes.Equal(r.read(firstLog), old), true)
-		equal(t, "whether the stop counts as clean", len(r.find("/data/"+cleanStopName)) == 1, cleanStop)
+		equal(t, "whether the stop counts as clean", len(r.find("/data/"+logformat.CleanStopName)) == 1, cleanStop)
 		equal(t, "open files", r.disk.OpenFiles(), 0)
 	}
 }
@@ -106,7 +107,7 @@ func TestOldFormatsAreRefused(t *testing.T) {
 func TestGarbageIsSetAsideAndRebuilt(t *testing.T) {
 	for _, pattern := range []string{
 		"/data/recovery-point-offset-checkpoint", "/data/replication-offset-checkpoint", "/data/log-start-offset-checkpoint",
-		ordersFolder + epochsName, ordersFolder + topicIDName, ordersFolder + "*.snapshot",
+		ordersFolder + logformat.EpochsName, ordersFolder + logformat.TopicIDName, ordersFolder + "*.snapshot",
 	} {
 		t.Run(pattern, func(t *testing.T) {
 			w := newWorld(t)
@@ -136,7 +137,7 @@ func TestBadIndexesDoNotMislead(t *testing.T) {
 		"ragged":       func(data []byte) []byte { return append(data, 1) },
 		"missing":      nil,
 		"misaligned position": func(data []byte) []byte {
-			if len(data) == 2*offsetEntryBytes {
+			if len(data) == 2*logformat.OffsetEntryBytes {
 				data[7]++
 			}
 			return data
@@ -170,10 +171,10 @@ func TestBadIndexesDoNotMislead(t *testing.T) {
 func TestEmptyTopicIDFileIsForgotten(t *testing.T) {
 	r := newRig(t, nil)
 	r.fill(1)
-	r.write(ordersFolder+topicIDName, nil)
+	r.write(ordersFolder+logformat.TopicIDName, nil)
 	r.start(r.disk.Kill())
 	equal(t, "topic id", r.Log(orders).TopicID(), meta.TopicID{})
 	check(t, r.Log(orders).AssignTopicID(ordersID))
 	r.restart()
-	equal(t, "file", string(r.read(ordersFolder+topicIDName)), "version: 0\ntopic_id: "+ordersID.String())
+	equal(t, "file", string(r.read(ordersFolder+logformat.TopicIDName)), "version: 0\ntopic_id: "+ordersID.String())
 }

@@ -11,6 +11,7 @@ import (
 
 	"klamm/daemon/internal/meta"
 	"klamm/daemon/internal/record"
+	"klamm/daemon/internal/storage/filecache"
 	"klamm/daemon/internal/vfs"
 	"klamm/daemon/textfile"
 )
@@ -74,11 +75,11 @@ func decodeRemovals(data []byte) (removalState, error) {
 // loadRemovals assumes the worst of whatever the file does not account for. That costs a follower a needless copy at most.
 func (l *Log) loadRemovals(cleanedEnd meta.Offset) error {
 	var state removalState
-	data, err := l.folder.read(removalsName)
+	data, err := l.folder.Read(removalsName)
 	if err == nil {
 		if state, err = decodeRemovals(data); err != nil {
 			l.store.logger.Warn("ignoring an unreadable file; followers that are behind this replica will copy it afresh",
-				"file", l.folder.join(removalsName), "reason", err)
+				"file", l.folder.Join(removalsName), "reason", err)
 			state.removedBelow = l.HighWatermark()
 		}
 	} else if !errors.Is(err, fs.ErrNotExist) {
@@ -119,8 +120,8 @@ func (l *Log) changeRemovals(change func(*removalState)) error {
 	return nil
 }
 
-func (s removalState) storeIn(folder *folder) error {
-	return vfs.ReplaceFile(folder.fs, folder.join(removalsName), s.encode())
+func (s removalState) storeIn(folder *filecache.Folder) error {
+	return vfs.ReplaceFile(folder.FS, folder.Join(removalsName), s.encode())
 }
 
 // changeRemovalsAsWriter is changeRemovals for a caller that holds no lock.

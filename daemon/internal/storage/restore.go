@@ -9,8 +9,10 @@ import (
 	"path/filepath"
 	"slices"
 
+	"klamm/daemon/internal/logformat"
 	"klamm/daemon/internal/meta"
 	"klamm/daemon/internal/record"
+	"klamm/daemon/internal/storage/filecache"
 )
 
 // CanRestore reports whether a displaced log of the partition has the topic id.
@@ -21,7 +23,7 @@ func (s *Store) CanRestore(id meta.PartitionID, topicID meta.TopicID) bool {
 
 func (s *Store) restorable(id meta.PartitionID, topicID meta.TopicID) []keptLog {
 	return slices.DeleteFunc(s.asides.of(id), func(k keptLog) bool {
-		return k.Cause != AsideDisplaced || topicID.IsZero() || k.TopicID != topicID || k.dir.err() == nil && k.dir.lacks(k.Path)
+		return k.Cause != logformat.AsideDisplaced || topicID.IsZero() || k.TopicID != topicID || k.dir.err() == nil && k.dir.lacks(k.Path)
 	})
 }
 
@@ -61,7 +63,7 @@ func (s *Store) restore(id meta.PartitionID, topicID meta.TopicID) (*Log, error)
 	if err != nil {
 		return nil, errors.Join(err, l.exclusively(func() error {
 			l.shut()
-			l.eachFile((*file).retire)
+			l.eachFile((*filecache.File).Retire)
 			return nil
 		}))
 	}
@@ -74,28 +76,28 @@ func (s *Store) restore(id meta.PartitionID, topicID meta.TopicID) (*Log, error)
 
 func (k keptLog) unloaded() *Log {
 	l := newLog(k.dir, k.Partition, k.Partition.String())
-	l.folder.path = k.Path
+	l.folder = l.folder.At(k.Path)
 	return l
 }
 
 // loadAside recovers the log in the folder to which it was set aside.
 func (l *Log) loadAside(kept keptLog) error {
-	if err := l.load(context.Background(), kept.offsets); err != nil {
+	if err := l.load(context.Background(), kept.Offsets); err != nil {
 		return err
 	}
 	if err := cmp.Or(l.Failure(), l.AssignTopicID(kept.TopicID)); err != nil {
 		return err
 	}
-	if l.EndOffset() < max(kept.offsets.recoveryPoint, kept.offsets.highWatermark) {
+	if l.EndOffset() < max(kept.Offsets.RecoveryPoint, kept.Offsets.HighWatermark) {
 		if err := l.dir.writeNow(l.dir.endIncarnation); err != nil {
 			return err
 		}
 	}
-	if !compacts(l.settings()) || max(kept.offsets.cleanedEnd, l.removals.current().cleanedBelow) > 0 {
+	if !compacts(l.settings()) || max(kept.Offsets.CleanedEnd, l.removals.current().cleanedBelow) > 0 {
 		return nil
 	}
 	// Earlier releases did not record how far it was compacted, so any rolled segment may lack tombstones.
-	return l.changeRemovalsAsWriter(func(state *removalState) { state.removedBelow = max(state.removedBelow, l.active().base) })
+	return l.changeRemovalsAsWriter(func(state *removalState) { state.removedBelow = max(state.removedBelow, l.active().Base) })
 }
 
 // vacate durably frees the partition's name in every directory.
@@ -129,7 +131,7 @@ func (l *Log) reenter(kept keptLog) error {
 	s.mutex.Unlock()
 	err := d.writeNow(d.checkpointAll)
 	if err == nil {
-		err = l.folder.moveTo(d.root.join(l.id.String()))
+		err = l.folder.MoveTo(d.root.Join(l.id.String()))
 	}
 	if err != nil {
 		s.mutex.Lock()
@@ -138,7 +140,7 @@ func (l *Log) reenter(kept keptLog) error {
 		return err
 	}
 	s.asides.remove(kept)
-	d.root.dirty.Store(true)
+	d.root.MarkDirty()
 	if err := d.syncEntries(); err != nil {
 		l.Fail(err)
 	}
@@ -177,21 +179,21 @@ func (l *Log) peekEnd() (epoch meta.LeaderEpoch, end meta.Offset, err error) {
 	}
 	epoch = meta.NoLeaderEpoch
 	for _, e := range slices.Backward(entries) {
-		if e.suffix != logSuffix {
+		if e.suffix != logformat.LogSuffix {
 			continue
 		}
 		info, err := e.Info()
 		if err != nil {
 			return 0, 0, err
 		}
-		data, found := l.folder.file(e.Name()), false
+		data, found := l.folder.File(e.Name()), false
 		end = max(end, e.offset)
-		_, err = data.scan(0, info.Size(), headers, func(batch record.Batch, _ int64) bool {
+		_, err = logformat.Scan(data, 0, info.Size(), logformat.Headers, func(batch record.Batch, _ int64) bool {
 			epoch, end, found = batch.LeaderEpoch(), max(end, batch.LastOffset()+1), true
 			return true
 		})
-		data.retire()
-		if err != nil && !errors.Is(err, errDamaged) {
+		data.Retire()
+		if err != nil && !errors.Is(err, logformat.ErrDamaged) {
 			return 0, 0, err
 		}
 		if found {
@@ -199,9 +201,9 @@ func (l *Log) peekEnd() (epoch meta.LeaderEpoch, end meta.Offset, err error) {
 		}
 	}
 	// Retention has left no batch to tell the epoch.
-	data, err := l.folder.read(epochsName)
-	if history, damage := decodeEpochs(data); err == nil && damage == nil {
-		epoch = history.latest().epoch
+	data, err := l.folder.Read(logformat.EpochsName)
+	if history, damage := logformat.DecodeEpochs(data); err == nil && damage == nil {
+		epoch = history.Latest().Epoch
 	} else if errors.Is(err, fs.ErrNotExist) {
 		err = nil
 	}

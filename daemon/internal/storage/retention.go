@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"klamm/daemon/internal/config"
+	"klamm/daemon/internal/logformat"
 	"klamm/daemon/internal/meta"
 	"klamm/daemon/internal/routine"
 )
@@ -79,9 +80,9 @@ func (l *Log) countExpired(segments []*segment, end meta.Offset, now time.Time) 
 	for i, s := range segments {
 		next, sizeBytes := end, s.sizeBytes.Load()
 		if i+1 < len(segments) {
-			next = segments[i+1].base
+			next = segments[i+1].Base
 		}
-		if next > committed || next == s.base {
+		if next > committed || next == s.Base {
 			return i, nil
 		}
 		remainingBytes -= sizeBytes
@@ -129,7 +130,7 @@ func (l *Log) deleteExpired(now time.Time) error {
 	if err != nil || count == 0 {
 		return err
 	}
-	doomed, start, sizeBytes := segments[:count], segments[count].base, l.SizeBytes()
+	doomed, start, sizeBytes := segments[:count], segments[count].Base, l.SizeBytes()
 	if err := l.AdvanceStartOffset(start); err != nil {
 		return err
 	}
@@ -143,7 +144,7 @@ func (l *Log) deleteExpired(now time.Time) error {
 // countExpiredRolled is countExpired for segments of which the last only says where the others end.
 func (l *Log) countExpiredRolled(segments []*segment, now time.Time) (int, error) {
 	last := len(segments) - 1
-	return l.countExpired(segments[:last], segments[last].base, now)
+	return l.countExpired(segments[:last], segments[last].Base, now)
 }
 
 // deleteOldest leaves the segments as they were if it meets a shortage. The next round takes them up again.
@@ -156,11 +157,11 @@ func (l *Log) deleteOldest(doomed []*segment, end meta.Offset) error {
 			return err
 		}
 		for _, s := range slices.Backward(doomed) {
-			name := fileName(s.base, logSuffix)
-			if s.data.name == name {
+			name := logformat.FileName(s.Base, logformat.LogSuffix)
+			if s.data.Name() == name {
 				continue
 			}
-			if undoErr := s.data.renameIfPresent(name); undoErr != nil {
+			if undoErr := s.data.RenameIfPresent(name); undoErr != nil {
 				return l.fail(errors.Join(err, undoErr))
 			}
 		}
@@ -177,7 +178,7 @@ func (l *Log) markAllDeleted(segments []*segment) error {
 			return err
 		}
 	}
-	return l.folder.sync()
+	return l.folder.Sync()
 }
 
 // SyncStartOffsets makes the logs' start offsets durable, with one checkpoint for each directory.

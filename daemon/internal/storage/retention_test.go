@@ -58,7 +58,7 @@ func TestRetention(t *testing.T) {
 		w.expireAt(test.seconds)
 		for range 2 {
 			l := w.log()
-			equal(t, name+": start and first segment", [2]meta.Offset{l.StartOffset(), l.segments[0].base}, [2]meta.Offset{test.start, test.firstBase})
+			equal(t, name+": start and first segment", [2]meta.Offset{l.StartOffset(), l.segments[0].Base}, [2]meta.Offset{test.start, test.firstBase})
 			equal(t, name+": agreement of the batches", sameBatches(fetchAll(t, l), w.from(test.start)), true)
 			equal(t, name+": size", l.SizeBytes(), int64(20-test.firstBase)*93)
 			equal(t, name+": producers", len(l.ActiveProducers()), 2)

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"klamm/daemon/internal/routine"
+	"klamm/daemon/internal/storage/filecache"
 )
 
 const (
@@ -91,7 +92,7 @@ func (d *logDir) writeNow(write func() error) error {
 // reportDelay logs an error, unless it says that the directory has failed or is full, which has been logged.
 func (d *logDir) reportDelay(err error) {
 	if d.err() == nil && !errors.Is(err, ErrDiskFull) {
-		d.store.logger.Warn("a background write failed and will be tried again", "directory", d.root.path, "error", err)
+		d.store.logger.Warn("a background write failed and will be tried again", "directory", d.root.Path(), "error", err)
 	}
 }
 
@@ -190,35 +191,35 @@ func (s *Store) sweep() {
 		}
 	}
 	s.forgetRemovedAsides()
-	s.files.closeUnused()
+	s.files.CloseUnused()
 }
 
 // discarded is the folder of a deleted log, or the file of a deleted segment.
 type discarded struct {
 	dir  *logDir
 	path string
-	log  *Log  // nil if it was found at the start
-	file *file // nil for a folder
+	log  *Log            // nil if it was found at the start
+	file *filecache.File // nil for a folder
 	due  time.Time
 }
 
 func (d discarded) remove() error {
 	if d.file != nil {
-		return d.file.remove()
+		return d.file.Remove()
 	}
 	// The new name is durable first, or a crash could bring back the old one with half its files.
 	if err := d.dir.syncEntries(); err != nil {
 		return err
 	}
-	return d.dir.root.fs.RemoveAll(d.path)
+	return d.dir.root.FS.RemoveAll(d.path)
 }
 
 func (d discarded) retire() {
 	if d.file != nil {
-		d.file.retire()
+		d.file.Retire()
 	}
 	if d.log != nil {
-		d.log.eachFile((*file).retire)
+		d.log.eachFile((*filecache.File).Retire)
 	}
 }
 

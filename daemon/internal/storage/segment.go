@@ -1,7 +1,6 @@
 package storage
 
 import (
-	"encoding/binary"
 	"errors"
 	"math"
 	"math/rand/v2"
@@ -9,8 +8,10 @@ import (
 	"time"
 
 	"klamm/daemon/internal/config"
+	"klamm/daemon/internal/logformat"
 	"klamm/daemon/internal/meta"
 	"klamm/daemon/internal/record"
+	"klamm/daemon/internal/storage/filecache"
 )
 
 // segment is one .log file with its indexes.
@@ -18,64 +19,35 @@ import (
 // A segment gets its index files only once every segment before it is durable. That is how
 // recovery tells a gap left by compaction from the lost tail of the segment before.
 type segment struct {
-	base                    meta.Offset
-	data                    *file
+	logformat.Indexer
+	data                    *filecache.File
 	offsets, times, aborted index
-
-	// Readers use these without a lock.
-	sizeBytes    atomic.Int64
-	maxTimestamp atomic.Int64
+	sizeBytes               atomic.Int64 // readers use it without a lock
 
 	// The rest belongs to the writer.
-	offsetOfMax      meta.Offset
-	firstTimestamp   meta.Timestamp
-	indexedTimestamp meta.Timestamp // in the time index's last entry
-	indexedPosition  int64          // in the offset index's last entry
-	opened           time.Time
-	jitter           float64 // this segment's share of segment.jitter.ms
-	settled          bool    // rolled, and durable in every part
+	opened  time.Time
+	jitter  float64 // this segment's share of segment.jitter.ms
+	durable bool    // rolled, and synced in every part
 }
 
-func newSegment(folder *folder, base meta.Offset) *segment {
-	s := &segment{base: base, data: folder.file(fileName(base, logSuffix)), opened: time.Now(), jitter: rand.Float64()}
-	name := func(x *index, suffix string, entryBytes int) {
-		x.folder, x.name, x.entryBytes = folder, fileName(base, suffix), entryBytes
-	}
-	name(&s.offsets, offsetIndexSuffix, offsetEntryBytes)
-	name(&s.times, timeIndexSuffix, timeEntryBytes)
-	name(&s.aborted, abortedIndexSuffix, abortedEntryBytes)
-	s.noteLastEntries(nil, nil)
+func newSegment(folder *filecache.Folder, base meta.Offset) *segment {
+	s := &segment{Indexer: logformat.Indexer{Base: base}, data: folder.File(logformat.FileName(base, logformat.LogSuffix)), opened: time.Now(), jitter: rand.Float64()}
+	s.offsets.File, s.offsets.entryBytes = folder.File(logformat.FileName(base, logformat.OffsetIndexSuffix)), logformat.OffsetEntryBytes
+	s.times.File, s.times.entryBytes = folder.File(logformat.FileName(base, logformat.TimeIndexSuffix)), logformat.TimeEntryBytes
+	s.aborted.File, s.aborted.entryBytes = folder.File(logformat.FileName(base, logformat.AbortedIndexSuffix)), logformat.AbortedEntryBytes
+	s.Resume(nil, nil)
 	return s
 }
 
 func (s *segment) indexes() [3]*index { return [3]*index{&s.offsets, &s.times, &s.aborted} }
 
-func (s *segment) files() [4]*file {
-	return [4]*file{s.data, &s.offsets.file, &s.times.file, &s.aborted.file}
+func (s *segment) files() [4]*filecache.File {
+	return [4]*filecache.File{s.data, s.offsets.File, s.times.File, s.aborted.File}
 }
-
-func (s *segment) offsetAt(entry []byte, at int) meta.Offset {
-	return s.base + meta.Offset(uint32At(entry, at))
-}
-
-// noteLastEntries takes up from the last entry of each index, which is nil if it has none.
-func (s *segment) noteLastEntries(offsetEntry, timeEntry []byte) {
-	s.indexedPosition, s.indexedTimestamp, s.offsetOfMax = 0, meta.NoTimestamp, s.base
-	if offsetEntry != nil {
-		s.indexedPosition = uint32At(offsetEntry, 4)
-	}
-	if timeEntry != nil {
-		s.indexedTimestamp, s.offsetOfMax = meta.Timestamp(int64At(timeEntry, 0)), s.offsetAt(timeEntry, 8)
-	}
-	s.maxTimestamp.Store(int64(s.indexedTimestamp))
-}
-
-// reaches reports whether the indexes can express the offset.
-func (s *segment) reaches(offset meta.Offset) bool { return offset-s.base <= math.MaxInt32 }
 
 // fits reports whether the batch may be written at the position.
 func (s *segment) fits(batch record.Batch, position int64, settings *config.Topic) bool {
-	if !s.reaches(batch.LastOffset()) {
+	if !s.Reaches(batch.LastOffset()) {
 		return false
 	}
 	return position == 0 || position+int64(batch.Size()) <= min(settings.SegmentBytes, math.MaxInt32)
@@ -83,8 +55,8 @@ func (s *segment) fits(batch record.Batch, position int64, settings *config.Topi
 
 // indexesFull keeps the time index's last slot for the largest timestamp.
 func (s *segment) indexesFull(settings *config.Topic) bool {
-	return s.offsets.count() >= settings.SegmentIndexBytes/offsetEntryBytes ||
-		s.times.count() >= settings.SegmentIndexBytes/timeEntryBytes-1
+	return s.offsets.count() >= settings.SegmentIndexBytes/logformat.OffsetEntryBytes ||
+		s.times.count() >= settings.SegmentIndexBytes/logformat.TimeEntryBytes-1
 }
 
 // mustRoll reports whether the batch belongs in a new segment.
@@ -96,51 +68,28 @@ func (s *segment) mustRoll(batch record.Batch, settings *config.Topic) bool {
 	if sizeBytes == 0 {
 		return false
 	}
-	ageMillis := int64(batch.MaxTimestamp() - s.firstTimestamp)
-	if s.firstTimestamp < 0 {
+	ageMillis := int64(batch.MaxTimestamp() - s.FirstTimestamp)
+	if s.FirstTimestamp < 0 {
 		ageMillis = time.Since(s.opened).Milliseconds()
 	}
 	jitterMillis := int64(s.jitter * float64(min(settings.SegmentJitter, settings.SegmentAge).Milliseconds()))
 	return ageMillis > settings.SegmentAge.Milliseconds()-jitterMillis || s.indexesFull(settings)
 }
 
-// noteTimestamp accounts for a batch's time, without indexing it.
-func (s *segment) noteTimestamp(batch record.Batch, position int64) {
-	if position == 0 {
-		s.firstTimestamp = batch.MaxTimestamp()
-	}
-	if timestamp := int64(batch.MaxTimestamp()); timestamp > s.maxTimestamp.Load() {
-		s.maxTimestamp.Store(timestamp)
-		s.offsetOfMax = batch.LastOffset()
-	}
-}
-
 // note indexes a batch that is in the file at the position.
 func (s *segment) note(batch record.Batch, position int64, settings *config.Topic) {
-	s.noteTimestamp(batch, position)
-	if position-s.indexedPosition <= int64(settings.IndexIntervalBytes) || s.indexesFull(settings) || !s.reaches(batch.LastOffset()) {
+	s.NoteTimestamp(batch, position)
+	if s.indexesFull(settings) {
 		return
 	}
-	var entry [offsetEntryBytes]byte
-	binary.BigEndian.PutUint32(entry[0:], uint32(batch.LastOffset()-s.base))
-	binary.BigEndian.PutUint32(entry[4:], uint32(position))
-	s.offsets.add(entry[:])
-	s.indexedPosition = position
-	s.indexMaxTimestamp()
+	if entry := s.NextOffsetEntry(batch, position, settings.IndexIntervalBytes); entry != nil {
+		s.offsets.add(entry)
+		s.indexMaxTimestamp()
+	}
 }
 
 // indexMaxTimestamp ends the time index with the segment's largest timestamp, where a restart looks for it.
-func (s *segment) indexMaxTimestamp() {
-	timestamp := meta.Timestamp(s.maxTimestamp.Load())
-	if timestamp <= s.indexedTimestamp {
-		return
-	}
-	var entry [timeEntryBytes]byte
-	binary.BigEndian.PutUint64(entry[0:], uint64(timestamp))
-	binary.BigEndian.PutUint32(entry[8:], uint32(min(s.offsetOfMax-s.base, math.MaxInt32)))
-	s.times.add(entry[:])
-	s.indexedTimestamp = timestamp
-}
+func (s *segment) indexMaxTimestamp() { s.times.add(s.NextTimeEntry()) }
 
 // storeIndexes writes out what is buffered. Most segments never need a .txnindex.
 func (s *segment) storeIndexes() error {
@@ -165,7 +114,7 @@ func (s *segment) spillIndexes() error {
 
 func (s *segment) sync() error {
 	for _, f := range s.files() {
-		if err := f.sync(); err != nil {
+		if err := f.Sync(); err != nil {
 			return err
 		}
 	}
@@ -175,7 +124,7 @@ func (s *segment) sync() error {
 // remove deletes the data first. Indexes that a crash leaves without it are cleared away at the next start.
 func (s *segment) remove() error {
 	for _, f := range s.files() {
-		if err := f.remove(); err != nil {
+		if err := f.Remove(); err != nil {
 			return err
 		}
 	}
@@ -183,15 +132,15 @@ func (s *segment) remove() error {
 }
 
 // resume reads the batches from the last index entry on, and returns the offset that follows them.
-func (s *segment) resume(depth depth) (meta.Offset, error) {
-	end, ordered := s.base, true
-	_, err := s.data.scan(s.indexedPosition, s.sizeBytes.Load(), depth, func(batch record.Batch, position int64) bool {
-		s.noteTimestamp(batch, position)
+func (s *segment) resume(depth logformat.Depth) (meta.Offset, error) {
+	end, ordered := s.Base, true
+	_, err := logformat.Scan(s.data, s.IndexedPosition, s.sizeBytes.Load(), depth, func(batch record.Batch, position int64) bool {
+		s.NoteTimestamp(batch, position)
 		ordered, end = batch.BaseOffset() >= end, batch.LastOffset()+1
 		return ordered
 	})
 	if err == nil && !ordered {
-		err = errDamaged
+		err = logformat.ErrDamaged
 	}
 	return end, err
 }
@@ -207,14 +156,14 @@ type stop struct {
 func (s *segment) seek(offset meta.Offset, positionMax int64) (stop, error) {
 	sizeBytes := s.sizeBytes.Load()
 	_, entry, err := s.offsets.search(func(entry []byte) bool {
-		return s.offsetAt(entry, 0) <= offset && uint32At(entry, 4) <= min(positionMax, sizeBytes-1)
+		return logformat.OffsetEntry(entry).Offset(s.Base) <= offset && logformat.OffsetEntry(entry).Position() <= min(positionMax, sizeBytes-1)
 	})
 	if err != nil {
 		return stop{}, err
 	}
 	walk := func(from int64) (found stop, err error) {
 		misled := false
-		found.position, err = s.data.scan(from, sizeBytes, headers, func(batch record.Batch, position int64) bool {
+		found.position, err = logformat.Scan(s.data, from, sizeBytes, logformat.Headers, func(batch record.Batch, position int64) bool {
 			misled = position == from && from > 0 && batch.BaseOffset() > offset
 			if batch.LastOffset() < offset && position+int64(batch.Size()) <= positionMax {
 				return true
@@ -223,13 +172,13 @@ func (s *segment) seek(offset meta.Offset, positionMax int64) (stop, error) {
 			return false
 		})
 		if misled {
-			err = errDamaged
+			err = logformat.ErrDamaged
 		}
 		return found, err
 	}
 	// The index has no checksum, so it is only a hint: if it leads astray, the log itself decides.
 	if entry != nil {
-		if found, err := walk(uint32At(entry, 4)); !errors.Is(err, errDamaged) {
+		if found, err := walk(logformat.OffsetEntry(entry).Position()); !errors.Is(err, logformat.ErrDamaged) {
 			return found, err
 		}
 	}

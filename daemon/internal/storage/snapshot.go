@@ -7,12 +7,20 @@ import (
 	"slices"
 	"time"
 
+	"klamm/daemon/internal/logformat"
 	"klamm/daemon/internal/meta"
+	"klamm/daemon/internal/producerstate"
 	"klamm/daemon/internal/record"
 )
 
 // The producers' state at any offset is the newest snapshot up to there, and a replay of the batches after it.
 // So the oldest snapshot must lie where the log is still whole. The others only shorten the replay.
+
+// snapshot is the producers' state after every batch below offset, encoded.
+type snapshot struct {
+	offset meta.Offset
+	data   []byte
+}
 
 // logBytesPerSnapshotByte keeps snapshots in proportion. Each lists every producer, so with many
 // producers and small segments, one for each segment would be several times the size of the log.
@@ -25,7 +33,7 @@ func (l *Log) storeSnapshot(taken *snapshot) error {
 	if stored {
 		return nil
 	}
-	replaces := at > 0 && l.segmentsFrom(l.snapshots[at-1])[0].base != l.snapshots[at-1]
+	replaces := at > 0 && l.segmentsFrom(l.snapshots[at-1])[0].Base != l.snapshots[at-1]
 	// A clean start should replay nothing, and the last snapshot of a move knows more than the future's batches do.
 	required := at == 0 || l.closed.Load() || l.isFuture
 	if !required && !replaces && !l.worthSnapshot(l.snapshots[at-1], taken.offset, int64(len(taken.data))) {
@@ -41,7 +49,7 @@ func (l *Log) storeSnapshot(taken *snapshot) error {
 func (l *Log) worthSnapshot(previous, offset meta.Offset, sizeBytes int64) bool {
 	var logBytes int64
 	for _, s := range l.segmentsFrom(previous) {
-		if s.base >= offset {
+		if s.Base >= offset {
 			break
 		}
 		logBytes += s.sizeBytes.Load()
@@ -50,7 +58,7 @@ func (l *Log) worthSnapshot(previous, offset meta.Offset, sizeBytes int64) bool 
 }
 
 func (l *Log) insertSnapshot(taken *snapshot) error {
-	if err := l.folder.replace(fileName(taken.offset, snapshotSuffix), taken.data); err != nil {
+	if err := l.folder.Replace(logformat.FileName(taken.offset, logformat.SnapshotSuffix), taken.data); err != nil {
 		return err
 	}
 	at, _ := slices.BinarySearch(l.snapshots, taken.offset)
@@ -59,7 +67,7 @@ func (l *Log) insertSnapshot(taken *snapshot) error {
 }
 
 func (l *Log) removeSnapshot(at int) error {
-	if err := l.folder.remove(fileName(l.snapshots[at], snapshotSuffix)); err != nil {
+	if err := l.folder.Remove(logformat.FileName(l.snapshots[at], logformat.SnapshotSuffix)); err != nil {
 		return err
 	}
 	l.snapshots = slices.Delete(l.snapshots, at, at+1)
@@ -71,7 +79,7 @@ func (l *Log) removeSnapshot(at int) error {
 func (l *Log) thinSnapshots() error {
 	firstWhole, _ := slices.BinarySearch(l.snapshots, max(l.firstBase.load(), l.cleaning.end.load()))
 	for at := firstWhole + 1; at < len(l.snapshots)-1; {
-		info, err := l.folder.fs.Stat(l.folder.join(fileName(l.snapshots[at], snapshotSuffix)))
+		info, err := l.folder.FS.Stat(l.folder.Join(logformat.FileName(l.snapshots[at], logformat.SnapshotSuffix)))
 		if err != nil && !errors.Is(err, fs.ErrNotExist) {
 			return err
 		}
@@ -91,37 +99,37 @@ func (l *Log) ensureSnapshotAt(base meta.Offset) error {
 		return nil
 	}
 	state, err := l.producersAt(base)
-	if errors.Is(err, errDamaged) || errors.Is(err, fs.ErrNotExist) {
+	if errors.Is(err, logformat.ErrDamaged) || errors.Is(err, fs.ErrNotExist) {
 		return nil // No snapshot is better than one that has missed a marker, and retention is how such a segment goes.
 	}
 	if err != nil {
 		return err
 	}
 	l.writeMutex.Lock()
-	maps.DeleteFunc(state, func(id meta.ProducerID, p *producer) bool { // Those that have expired since.
-		return l.producers[id] == nil && p.transactionStart == meta.NoOffset
+	maps.DeleteFunc(state, func(id meta.ProducerID, p *producerstate.Producer) bool { // Those that have expired since.
+		return l.producers[id] == nil && p.TransactionStart == meta.NoOffset
 	})
 	l.writeMutex.Unlock()
 	// On a full disk the deletion goes ahead without it, since nothing else will make room.
-	if err := l.dir.unlessOutOfRoom(l.insertSnapshot(&snapshot{offset: base, data: state.encode()})); err != nil {
+	if err := l.dir.unlessOutOfRoom(l.insertSnapshot(&snapshot{offset: base, data: state.Encode()})); err != nil {
 		return err
 	}
-	return l.folder.sync()
+	return l.folder.Sync()
 }
 
 // producersAt is the state at the base of a segment. Unlike replay it passes over no damage, and appends may go on.
-func (l *Log) producersAt(base meta.Offset) (producers, error) {
+func (l *Log) producersAt(base meta.Offset) (producerstate.Producers, error) {
 	state, from, err := l.readSnapshot(base)
 	if err != nil {
 		return nil, err
 	}
 	for _, s := range l.segmentsFrom(from) {
-		if s.base >= base {
+		if s.Base >= base {
 			break
 		}
-		_, err := s.data.scan(0, s.sizeBytes.Load(), headers, func(batch record.Batch, _ int64) bool {
+		_, err := logformat.Scan(s.data, 0, s.sizeBytes.Load(), logformat.Headers, func(batch record.Batch, _ int64) bool {
 			if batch.LastOffset() >= from {
-				state.apply(batch)
+				state.Apply(batch)
 			}
 			return true
 		})
@@ -146,14 +154,14 @@ func (l *Log) dropSnapshotsAbove(offset meta.Offset) error {
 }
 
 // readSnapshot returns the newest sound snapshot up to the offset, or else the state of an empty log.
-func (l *Log) readSnapshot(offsetMax meta.Offset) (producers, meta.Offset, error) {
+func (l *Log) readSnapshot(offsetMax meta.Offset) (producerstate.Producers, meta.Offset, error) {
 	for i := len(l.snapshots) - 1; i >= 0; i-- {
 		offset := l.snapshots[i]
 		if offset > offsetMax {
 			continue
 		}
-		name := fileName(offset, snapshotSuffix)
-		data, err := l.folder.read(name)
+		name := logformat.FileName(offset, logformat.SnapshotSuffix)
+		data, err := l.folder.Read(name)
 		if errors.Is(err, fs.ErrNotExist) { // Something else has removed it, and an earlier one will do.
 			l.snapshots = slices.Delete(l.snapshots, i, i+1)
 			continue
@@ -161,7 +169,7 @@ func (l *Log) readSnapshot(offsetMax meta.Offset) (producers, meta.Offset, error
 		if err != nil {
 			return nil, 0, err
 		}
-		state, damage := decodeProducers(data)
+		state, damage := producerstate.Decode(data)
 		if damage == nil {
 			return state, offset, nil
 		}
@@ -170,7 +178,7 @@ func (l *Log) readSnapshot(offsetMax meta.Offset) (producers, meta.Offset, error
 		}
 		l.snapshots = slices.Delete(l.snapshots, i, i+1)
 	}
-	return producers{}, 0, nil
+	return producerstate.Producers{}, 0, nil
 }
 
 // restoreProducers rebuilds the producers' state from a snapshot no later than trusted and the batches
@@ -181,7 +189,7 @@ func (l *Log) restoreProducers(trusted meta.Offset) error {
 		return err
 	}
 	err = l.replay(from, func(s *segment, batch record.Batch) error {
-		entry := state.apply(batch)
+		entry := state.Apply(batch)
 		if entry == nil || batch.BaseOffset() < trusted {
 			return nil
 		}
@@ -201,32 +209,32 @@ func (l *Log) restoreProducers(trusted meta.Offset) error {
 	if err := l.restoreUnstable(trusted); err != nil {
 		return err
 	}
-	state.expire(l.dir.store.settings.Broker().ProducerIDExpiration)
+	state.Expire(l.dir.store.settings.Broker().ProducerIDExpiration)
 	return l.thinSnapshots()
 }
 
 // restoreLastSeen says of restored producers when this broker last saw them. Kafka's snapshot has no place for that. Unless it is
 // still in memory, the time at which the segment with a producer's last batch was last written stands in, and errs on the late side.
-func (l *Log) restoreLastSeen(restored producers) error {
+func (l *Log) restoreLastSeen(restored producerstate.Producers) error {
 	now, written := meta.Timestamp(time.Now().UnixMilli()), map[*segment]meta.Timestamp{}
 	for id, p := range restored {
 		if known := l.producers[id]; known != nil {
-			p.lastSeen = known.lastSeen
+			p.LastSeen = known.LastSeen
 			continue
 		}
-		s := l.segmentsFrom(max(p.newest().lastOffset, p.lastMarker))[0]
+		s := l.segmentsFrom(max(p.Newest().LastOffset, p.LastMarker))[0]
 		if _, asked := written[s]; !asked {
-			info, err := l.folder.fs.Stat(s.data.path())
+			info, err := s.data.Stat()
 			if err != nil {
 				return err
 			}
 			written[s] = meta.Timestamp(info.ModTime().UnixMilli())
 		}
-		p.lastSeen = written[s]
-		if p.coordinatorEpoch >= 0 { // A snapshot does not say where a marker is, but it was a broker that stamped it.
-			p.lastSeen = max(p.lastSeen, p.lastTimestamp)
+		p.LastSeen = written[s]
+		if p.CoordinatorEpoch >= 0 { // A snapshot does not say where a marker is, but it was a broker that stamped it.
+			p.LastSeen = max(p.LastSeen, p.LastTimestamp)
 		}
-		p.lastSeen = min(p.lastSeen, now)
+		p.LastSeen = min(p.LastSeen, now)
 	}
 	return nil
 }

@@ -7,6 +7,7 @@ import (
 	"testing/synctest"
 	"time"
 
+	"klamm/daemon/internal/logformat"
 	"klamm/daemon/internal/meta"
 	"klamm/daemon/internal/record"
 )
@@ -69,7 +70,7 @@ func (w *world) wantSnapshotsInProportion() {
 	for _, path := range w.find(ordersFolder + "*.snapshot") {
 		sizeBytes += int64(len(w.read(path)))
 	}
-	if limit := w.log().SizeBytes()/logBytesPerSnapshotByte + 2*int64(len(w.log().producers.encode())); sizeBytes > limit {
+	if limit := w.log().SizeBytes()/logBytesPerSnapshotByte + 2*int64(len(w.log().producers.Encode())); sizeBytes > limit {
 		w.t.Fatalf("%d bytes of log have %d of snapshots, want %d at most", w.log().SizeBytes(), sizeBytes, limit)
 	}
 }
@@ -87,8 +88,8 @@ func TestAPileOfSnapshotsIsThinnedAtTheStart(t *testing.T) {
 	w := crowd(t, nil)
 	check(t, w.Close())
 	for _, s := range w.log().segments[1:] {
-		state, _ := w.below(s.base).producers()
-		w.write(ordersFolder+fileName(s.base, snapshotSuffix), state.encode())
+		state, _ := w.below(s.Base).producers()
+		w.write(ordersFolder+logformat.FileName(s.Base, logformat.SnapshotSuffix), state.Encode())
 	}
 	w.start(w.disk.Crash())
 	w.wantSnapshotsInProportion()
@@ -108,6 +109,6 @@ func TestProducersOutliveTheirBatchesThoughSnapshotsAreFew(t *testing.T) {
 		w.wantSnapshotsInProportion()
 		disturb(w)
 		state, _ := w.producers()
-		equal(t, "agreement of the producers after a "+name, bytes.Equal(w.log().producers.encode(), state.encode()), true)
+		equal(t, "agreement of the producers after a "+name, bytes.Equal(w.log().producers.Encode(), state.Encode()), true)
 	}
 }

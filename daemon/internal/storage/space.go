@@ -64,7 +64,7 @@ func (d *logDir) takeRoom(bytes int, essential bool) error {
 		}
 		d.becomeFull(d.reserveReached(d.space.usableBytes.Add(int64(bytes))))
 	}
-	return storageError(fmt.Errorf("%s: %w", d.root.path, ErrDiskFull))
+	return storageError(fmt.Errorf("%s: %w", d.root.Path(), ErrDiskFull))
 }
 
 func (d *logDir) reserveReached(usableBytes int64) error {
@@ -73,7 +73,7 @@ func (d *logDir) reserveReached(usableBytes int64) error {
 
 func (d *logDir) becomeFull(cause error) {
 	if d.full.CompareAndSwap(false, true) {
-		d.store.logger.Error("a log directory is full and refuses appends; "+fullRemedy, "directory", d.root.path, "reason", cause,
+		d.store.logger.Error("a log directory is full and refuses appends; "+fullRemedy, "directory", d.root.Path(), "reason", cause,
 			"resumesAtFreeBytes", d.resumeBytes())
 		routine.Signal(d.store.failures)
 	}
@@ -89,7 +89,7 @@ func (d *logDir) shortOfRoom() bool {
 
 // measure asks the file system how much is free.
 func (d *logDir) measure() error {
-	totalBytes, usableBytes, err := d.root.fs.Space(d.root.path)
+	totalBytes, usableBytes, err := d.root.FS.Space(d.root.Path())
 	if err != nil {
 		return err
 	}
@@ -139,11 +139,11 @@ func (d *logDir) reviewSpace() error {
 	}
 	// A quota, or a lack of inodes, refuses writes on a volume that reports room.
 	trial := make([]byte, min(usableBytes/2, trialBytesMax))
-	if err := errors.Join(d.root.write(trialName, trial, true), d.root.remove(trialName)); err != nil {
+	if err := errors.Join(d.root.Write(trialName, trial, true), d.root.Remove(trialName)); err != nil {
 		return err
 	}
 	d.full.Store(false)
-	d.store.logger.Info("a log directory has room again and takes appends", "directory", d.root.path)
+	d.store.logger.Info("a log directory has room again and takes appends", "directory", d.root.Path())
 	routine.Signal(d.store.failures)
 	return nil
 }
@@ -158,7 +158,7 @@ func (d *logDir) replaceOrPostpone(name string, data []byte) error {
 
 func (d *logDir) tryReplace(name string, data []byte) error {
 	defer func() { d.space.filesPostponed.Store(len(d.space.postponed) > 0) }()
-	err := vfs.ReplaceFile(d.root.fs, d.root.join(name), data)
+	err := vfs.ReplaceFile(d.root.FS, d.root.Join(name), data)
 	switch {
 	case err == nil:
 		delete(d.space.postponed, name)
@@ -216,7 +216,7 @@ func (d *logDir) checkRoom(neededBytes int64) error {
 	usableBytes, reserveBytes := d.space.usableBytes.Load(), d.space.reserveBytes.Load()
 	if usableBytes-reserveBytes < max(neededBytes, 0) {
 		return meta.Refuse(kerr.KafkaStorageError, "%s has %d bytes free and keeps %d in reserve, and the copy needs %d; free some space.",
-			d.root.path, usableBytes, reserveBytes, neededBytes)
+			d.root.Path(), usableBytes, reserveBytes, neededBytes)
 	}
 	return nil
 }

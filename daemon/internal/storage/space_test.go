@@ -11,6 +11,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kerr"
 
+	"klamm/daemon/internal/logformat"
 	"klamm/daemon/internal/meta"
 	"klamm/daemon/internal/record"
 	"klamm/daemon/internal/vfs"
@@ -191,7 +192,7 @@ func TestAStoreStartsAndStopsWithNoByteFree(t *testing.T) {
 		"without indexes and epochs": func(r *rig) *vfs.Memory {
 			check(r.t, r.Close())
 			r.removeFiles(ordersFolder + "*index")
-			r.removeFiles(ordersFolder + epochsName)
+			r.removeFiles(ordersFolder + logformat.EpochsName)
 			return r.disk
 		},
 	} {
@@ -206,20 +207,20 @@ func TestAStoreStartsAndStopsWithNoByteFree(t *testing.T) {
 			for range 2 {
 				r.start(r.disk)
 				r.incarnationNow()
-				check(t, errors.Join(r.Claim(Identity{3, "east"}), r.RememberSession(7), r.CheckOnline(orders, false)))
+				check(t, errors.Join(r.Claim(logformat.Identity{Broker: 3, Cluster: "east"}), r.RememberSession(7), r.CheckOnline(orders, false)))
 				equal(t, "batches", len(fetchAll(t, r.Log(orders))), 20)
 				appendUntilRefused(t, r.Log(orders))
 				check(t, r.Close())
 			}
 
 			r.start(r.disk)
-			check(t, errors.Join(r.Claim(Identity{3, "east"}), r.RememberSession(8)))
+			check(t, errors.Join(r.Claim(logformat.Identity{Broker: 3, Cluster: "east"}), r.RememberSession(8)))
 			incarnation := r.incarnationNow()
 			r.disk.SetCapacity("/data", 2*smallDiskBytes)
 			check(t, r.dirs[0].reviewSpace())
 			r.fill(1)
 			r.restart()
-			equal(t, "identity", r.Identity(), Identity{3, "east"})
+			equal(t, "identity", r.Identity(), logformat.Identity{Broker: 3, Cluster: "east"})
 			equal(t, "session", r.LastSession(), 8)
 			equal(t, "incarnation", r.incarnationNow(), incarnation)
 			equal(t, "batches", len(fetchAll(t, r.Log(orders))), 21)
@@ -247,7 +248,7 @@ func TestNewLogsGoByRoom(t *testing.T) {
 		r.dirs[1].reviewNewLogs(time.Now().Add(2 * newLogSpell))
 		l, err := r.Create(meta.PartitionID{Topic: "single", Index: i}, meta.TopicID{})
 		check(t, err)
-		equal(t, "directory", l.dir.root.path, "/more")
+		equal(t, "directory", l.dir.root.Path(), "/more")
 	}
 
 	r = onDisks(t, map[string]int64{"/data": smallDiskBytes, "/more": 4 * smallDiskBytes}, twoDisks)
@@ -270,7 +271,7 @@ func TestAReplicaThatIsBeingCopiedCountsInFull(t *testing.T) {
 	r.dirs[1].reviewNewLogs(time.Now())
 	l, err := r.Create(neighbour, meta.TopicID{})
 	check(t, err)
-	equal(t, "directories", [2]string{r.Log(orders).dir.root.path, l.dir.root.path}, [2]string{"/more", "/data"})
+	equal(t, "directories", [2]string{r.Log(orders).dir.root.Path(), l.dir.root.Path()}, [2]string{"/more", "/data"})
 }
 
 func TestACopyWhoseLeaderHasLessClaimsNoRoom(t *testing.T) {
@@ -290,7 +291,7 @@ func TestANewReplicaLeavesADiskThatItWouldFill(t *testing.T) {
 			time.Sleep(time.Second)
 		}
 		check(t, stop())
-		equal(t, "directory", l.home().root.path, "/more")
+		equal(t, "directory", l.home().root.Path(), "/more")
 		equal(t, "batches", len(fetchAll(t, l)), 2000)
 		equal(t, "whether a directory was ever full", strings.Contains(r.logged.String(), "is full"), false)
 	})

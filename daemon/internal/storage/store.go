@@ -1,9 +1,17 @@
-// Package storage keeps partition logs on disk in Apache Kafka's layout, so that either broker
-// starts on what the other wrote.
+// Package storage keeps partition logs on disk in Apache Kafka's layout, so that either broker starts on what the other
+// wrote. A Store is Kafka's LogManager, and a Log its UnifiedLog. The formats are in logformat, the producers' state in
+// producerstate, and what compaction keeps in cleaner.
 //
-// An append is one write to the page cache. Indexes, leader epochs and producer state all follow from
-// the batches, so they reach the disk later, but always before the log's recovery point passes them.
-// After a crash, whatever lies above the recovery point is verified and the rest is derived anew.
+// Invariants:
+//   - An append is one write to the page cache. Indexes, leader epochs and producer state all follow from the batches,
+//     so they reach the disk later, but always before the log's recovery point passes them.
+//   - After a crash, whatever lies above the recovery point is verified, and the rest is derived anew.
+//   - Log start offset <= last stable offset <= high watermark <= log end offset.
+//   - Only retention, compaction and an order to delete erase committed records. Damage and truncation set them aside.
+//   - An error fails one log, unless the disk itself is at fault.
+//
+// Lock order: a partition's name (Store.lockName), then the five locks of its Log in the order of their fields, then
+// its directory's checkpointMutex, then Store.mutex.
 package storage
 
 import (
@@ -19,6 +27,7 @@ import (
 	"klamm/daemon/internal/config"
 	"klamm/daemon/internal/meta"
 	"klamm/daemon/internal/routine"
+	"klamm/daemon/internal/storage/filecache"
 	"klamm/daemon/internal/vfs"
 )
 
@@ -40,7 +49,7 @@ type Options struct {
 type Store struct {
 	settings *config.Live
 	logger   *slog.Logger
-	files    *fileCache
+	files    *filecache.Cache
 	dirs     []*logDir
 
 	cleanerThrottle, moveThrottle *routine.TokenBucket
@@ -71,7 +80,7 @@ type Store struct {
 // Here and in Load, a directory whose disk fails is taken offline, which is an error only if it is the last.
 func Open(options Options) (*Store, error) {
 	s := &Store{
-		settings: options.Settings, logger: options.Log, files: newFileCache(options.Settings.Broker().Descriptors.Logs, options.Log),
+		settings: options.Settings, logger: options.Log, files: filecache.New(options.Settings.Broker().Descriptors.Logs, options.Log),
 		preferred: map[meta.PartitionID]*logDir{}, woken: make(chan struct{}, 1), failures: make(chan struct{}, 1),
 	}
 	const burst = 100 * time.Millisecond
@@ -103,7 +112,7 @@ func (s *Store) Load(ctx context.Context) error {
 		if found = append(found, logs...); blamesDisk(err) {
 			d.failUnread(err)
 		} else if err != nil {
-			return storageError(fmt.Errorf("load log directory %s: %w", d.root.path, err))
+			return storageError(fmt.Errorf("load log directory %s: %w", d.root.Path(), err))
 		}
 	}
 	found, err := s.readHistory(found)
@@ -235,7 +244,7 @@ func (d *logDir) close(loaded bool) error {
 	}
 	err := d.markCleanStop()
 	if outOfRoom(err) {
-		d.store.logger.Warn("a log directory is full, so the next start will recover it", "directory", d.root.path)
+		d.store.logger.Warn("a log directory is full, so the next start will recover it", "directory", d.root.Path())
 		return nil
 	}
 	return storageError(err)
@@ -247,20 +256,20 @@ func (d *logDir) closeLogs() error {
 	const bulkLogsMin = 64
 	logs, inBulk := d.logs(), false
 	if len(logs) >= bulkLogsMin && d.err() == nil {
-		err := d.root.fs.SyncVolume(d.root.path)
-		if inBulk = err == nil; err != nil && !errors.Is(err, errors.ErrUnsupported) && !outOfDescriptors(err) {
+		err := d.root.FS.SyncVolume(d.root.Path())
+		if inBulk = err == nil; err != nil && !errors.Is(err, errors.ErrUnsupported) && !filecache.OutOfDescriptors(err) {
 			_ = d.fail(err) // each log reports it as it closes
 		}
 	}
 	group := routine.NewGroup(closersPerDir)
 	for _, l := range logs {
-		l.folder.syncedInBulk.Store(inBulk)
+		l.folder.SyncedInBulk.Store(inBulk)
 		group.Go(l.close)
 	}
 	if err := group.Wait(); err != nil || !inBulk {
 		return err
 	}
-	return storageError(d.root.fs.SyncVolume(d.root.path))
+	return storageError(d.root.FS.SyncVolume(d.root.Path()))
 }
 
 func compareLogs(a, b *Log) int { return a.id.Compare(b.id) }
@@ -301,10 +310,10 @@ type DirReport struct {
 func (s *Store) Dirs() []DirReport {
 	reports := make([]DirReport, len(s.dirs))
 	for i, d := range s.dirs {
-		report := DirReport{Path: d.root.path, Err: d.err(), Full: d.full.Load(), TotalBytes: -1, UsableBytes: -1}
+		report := DirReport{Path: d.root.Path(), Err: d.err(), Full: d.full.Load(), TotalBytes: -1, UsableBytes: -1}
 		if report.Err == nil {
 			report.Logs = slices.Clone(d.logs())
-			total, usable, err := d.root.fs.Space(d.root.path)
+			total, usable, err := d.root.FS.Space(d.root.Path())
 			if report.Err = storageError(err); err == nil {
 				report.TotalBytes, report.UsableBytes = total, usable
 			}

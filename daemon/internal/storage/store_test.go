@@ -11,21 +11,22 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kerr"
 
+	"klamm/daemon/internal/logformat"
 	"klamm/daemon/internal/meta"
 	"klamm/daemon/internal/vfs"
 )
 
 func TestIdentityIsClaimedOnce(t *testing.T) {
 	r := newRig(t, settings{"log.dirs": "/data,/more"})
-	equal(t, "identity", r.Identity(), Identity{Broker: meta.NoBroker})
-	check(t, r.Claim(Identity{3, "east"}))
+	equal(t, "identity", r.Identity(), logformat.Identity{Broker: meta.NoBroker})
+	check(t, r.Claim(logformat.Identity{Broker: 3, Cluster: "east"}))
 	check(t, r.RememberSession(-42))
 	r.start(r.disk.Crash())
 	equal(t, "session", r.LastSession(), -42)
 	equal(t, "file", string(r.read("/more/meta.properties")), "broker.id=3\ncluster.id=east\nversion=0\n")
-	mentions(t, r.Claim(Identity{4, "east"}), "/data/meta.properties", "broker.id=3", "4")
-	mentions(t, r.Claim(Identity{3, "west"}), "/data/meta.properties", "east", "west", "zookeeper.connect")
-	equal(t, "identity", r.Identity(), Identity{3, "east"})
+	mentions(t, r.Claim(logformat.Identity{Broker: 4, Cluster: "east"}), "/data/meta.properties", "broker.id=3", "4")
+	mentions(t, r.Claim(logformat.Identity{Broker: 3, Cluster: "west"}), "/data/meta.properties", "east", "west", "zookeeper.connect")
+	equal(t, "identity", r.Identity(), logformat.Identity{Broker: 3, Cluster: "east"})
 }
 
 func TestUnfitDirectoriesAreRefused(t *testing.T) {
@@ -50,7 +51,7 @@ func TestUnfitDirectoriesAreRefused(t *testing.T) {
 func TestPartitionInTwoDirectoriesIsRefused(t *testing.T) {
 	r := newRig(t, settings{"log.dirs": "/data,/more"})
 	r.fill(1)
-	r.write("/more/orders-0/"+fileName(0, logSuffix), nil)
+	r.write("/more/orders-0/"+logformat.FileName(0, logformat.LogSuffix), nil)
 	check(t, r.open(r.disk.Kill()))
 	mentions(t, r.Load(t.Context()), "orders-0", "/data", "/more")
 }
@@ -91,7 +92,7 @@ func isSync(operation vfs.Operation) bool { return strings.HasPrefix(operation.N
 func TestOpenFilesAreBounded(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		r := newRig(t, nil)
-		r.files.capacity = 8
+		r.files.Capacity = 8
 		r.createMany(50)
 		for _, l := range slices.Concat(r.Logs(), r.Logs()) {
 			produce(t, l, plain(t, 1), 0)
@@ -171,7 +172,7 @@ func TestOnlyDeletedFoldersAreRemoved(t *testing.T) {
 		check(t, r.Close())
 		foreign := []string{"/data/backup", "/data/lost+found", "/data/t-1.ab-stray", "/data/to-delete"}
 		for _, folder := range append(foreign, "/data/t-2.ab-delete") {
-			r.write(folder+"/"+fileName(0, logSuffix), plain(t, 1))
+			r.write(folder+"/"+logformat.FileName(0, logformat.LogSuffix), plain(t, 1))
 		}
 		r.start(r.disk)
 		stop, long := r.run(), meta.PartitionID{Topic: strings.Repeat("t", 249)}

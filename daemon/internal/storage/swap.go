@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"klamm/daemon/internal/config"
+	"klamm/daemon/internal/logformat"
 	"klamm/daemon/internal/meta"
 	"klamm/daemon/internal/record"
 )
@@ -43,7 +44,7 @@ func newDraft(l *Log, base meta.Offset) *draft {
 	cleaner := l.store.settings.Broker().Cleaner
 	d := &draft{segment: newSegment(l.folder, base), dir: l.dir, settings: l.settings(), bufferBytesMax: cleaner.IOBufferBytes / max(cleaner.Threads, 1)}
 	for _, f := range d.files() {
-		f.name += cleanedSuffix
+		f.Relabel(f.Name() + logformat.CleanedSuffix)
 	}
 	return d
 }
@@ -52,7 +53,7 @@ func (d *draft) begin() error {
 	if d.trial {
 		return nil
 	}
-	if err := d.data.create(); err != nil {
+	if err := d.data.Create(); err != nil {
 		return err
 	}
 	return d.storeIndexes()
@@ -78,7 +79,7 @@ func (d *draft) drain() error {
 	if err := d.dir.checkRoomToCompact(int64(len(d.buffer))); err != nil {
 		return err
 	}
-	if err := d.data.writeAt(d.buffer, d.sizeBytes.Load()-int64(len(d.buffer))); err != nil {
+	if err := d.data.WriteAt(d.buffer, d.sizeBytes.Load()-int64(len(d.buffer))); err != nil {
 		return err
 	}
 	d.buffer = d.buffer[:0]
@@ -94,7 +95,7 @@ func (d *draft) finish() error {
 	for _, x := range d.indexes() {
 		x.shrink()
 	}
-	d.settled = true
+	d.durable = true
 	return d.sync()
 }
 
@@ -113,11 +114,11 @@ func (l *Log) swapIn(cleaned *segment, outgoing []*segment) error {
 		return l.dispose(outgoing)
 	}
 	for _, step := range []func() error{
-		func() error { return cleaned.changeSuffix(cleanedSuffix, swapSuffix) },
+		func() error { return cleaned.changeSuffix(logformat.CleanedSuffix, logformat.SwapSuffix) },
 		retireOutgoing,
-		func() error { return cleaned.changeSuffix(swapSuffix, "") },
+		func() error { return cleaned.changeSuffix(logformat.SwapSuffix, "") },
 	} {
-		if err := errors.Join(step(), l.folder.sync()); err != nil {
+		if err := errors.Join(step(), l.folder.Sync()); err != nil {
 			return l.fail(err)
 		}
 	}
@@ -127,9 +128,9 @@ func (l *Log) swapIn(cleaned *segment, outgoing []*segment) error {
 // changeSuffix renames the data first, as Kafka does.
 func (s *segment) changeSuffix(from, to string) error {
 	for _, f := range s.files() {
-		if f == &s.aborted.file && !s.aborted.exists {
-			f.relabel(strings.TrimSuffix(f.name, from) + to)
-		} else if err := f.rename(strings.TrimSuffix(f.name, from) + to); err != nil {
+		if f == s.aborted.File && !s.aborted.exists {
+			f.Relabel(strings.TrimSuffix(f.Name(), from) + to)
+		} else if err := f.Rename(strings.TrimSuffix(f.Name(), from) + to); err != nil {
 			return err
 		}
 	}

@@ -4,11 +4,10 @@ import (
 	"errors"
 	"io/fs"
 	"time"
-)
 
-// arrivingName marks a folder that has taken no write of its own. No rename spans two disks, so for a
-// moment a partition's folder is on both. After a crash then, the one without this file is the log.
-const arrivingName = "klamm-arriving.properties"
+	"klamm/daemon/internal/logformat"
+	"klamm/daemon/internal/storage/filecache"
+)
 
 // takeOver completes the future and continues the log in its files. The caller holds all of the log's locks.
 func (l *Log) takeOver(f *Log) error {
@@ -26,9 +25,9 @@ func (l *Log) switchTo(f *Log) error {
 	if err := from.renameFolder(l.folder, deletedName(l.id)); err != nil {
 		return l.fail(err)
 	}
-	l.store.discard(discarded{dir: from, path: l.folder.path, log: &Log{segments: l.segments}, due: time.Now().Add(l.settings().FileDeleteDelay)})
+	l.store.discard(discarded{dir: from, path: l.folder.Path(), log: &Log{segments: l.segments}, due: time.Now().Add(l.settings().FileDeleteDelay)})
 	l.adopt(f)
-	if err := l.folder.unmarkArriving(); err != nil {
+	if err := unmarkArriving(l.folder); err != nil {
 		return l.fail(err)
 	}
 	return nil
@@ -62,11 +61,11 @@ func (l *Log) complete(f *Log) error {
 			if err := f.dropSnapshotsAbove(end - 1); err != nil {
 				return err
 			}
-			f.rolledSnapshot = &snapshot{offset: end, data: l.producers.encode()}
+			f.rolledSnapshot = &snapshot{offset: end, data: l.producers.Encode()}
 			if err := l.removals.current().storeIn(f.folder); err != nil {
 				return err
 			}
-			return f.folder.write(arrivingName, []byte("version=1\n"), true)
+			return f.folder.Write(logformat.ArrivingName, []byte("version=1\n"), true)
 		})
 	})
 	if err != nil {
@@ -83,7 +82,7 @@ func (l *Log) adopt(f *Log) {
 	from := l.dir
 	f.shut()
 	l.mutex.Lock()
-	l.dir, l.folder, l.epochs.changed = f.dir, f.folder, true
+	l.dir, l.folder, l.epochs.Changed = f.dir, f.folder, true
 	l.mutex.Unlock()
 	l.snapshots, l.rolledSnapshot, l.topicIDDirty, l.appended = f.snapshots, nil, false, true
 	l.setSegments(f.segments, l.EndOffset())
@@ -97,20 +96,22 @@ func (l *Log) adopt(f *Log) {
 }
 
 // renameFolder is durable.
-func (d *logDir) renameFolder(folder *folder, name string) error {
-	if err := folder.moveTo(d.root.join(name)); err != nil {
+func (d *logDir) renameFolder(folder *filecache.Folder, name string) error {
+	if err := folder.MoveTo(d.root.Join(name)); err != nil {
 		return err
 	}
-	d.root.dirty.Store(true)
+	d.root.MarkDirty()
 	return d.syncEntries()
 }
 
-func (f *folder) isArriving() (bool, error) {
-	_, err := f.fs.Stat(f.join(arrivingName))
+func isArriving(f *filecache.Folder) (bool, error) {
+	_, err := f.FS.Stat(f.Join(logformat.ArrivingName))
 	if errors.Is(err, fs.ErrNotExist) {
 		return false, nil
 	}
 	return err == nil, err
 }
 
-func (f *folder) unmarkArriving() error { return errors.Join(f.remove(arrivingName), f.sync()) }
+func unmarkArriving(f *filecache.Folder) error {
+	return errors.Join(f.Remove(logformat.ArrivingName), f.Sync())
+}

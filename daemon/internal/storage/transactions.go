@@ -1,10 +1,12 @@
 package storage
 
 import (
-	"cmp"
+	"maps"
 	"slices"
 
+	"klamm/daemon/internal/logformat"
 	"klamm/daemon/internal/meta"
+	"klamm/daemon/internal/producerstate"
 	"klamm/daemon/internal/record"
 	"klamm/daemon/internal/vfs"
 )
@@ -14,43 +16,22 @@ func (l *Log) LastStableOffset() meta.Offset {
 	return max(l.unstable.stableEnd(l.HighWatermark()), l.StartOffset())
 }
 
-// ActiveProducer is what a log remembers of a producer.
-type ActiveProducer struct {
-	ID               meta.ProducerID
-	Epoch            meta.ProducerEpoch
-	LastSequence     int32       // -1 if it has written only markers in this epoch
-	LastOffset       meta.Offset // of its last record in this epoch, or NoOffset
-	LastTimestamp    meta.Timestamp
-	CoordinatorEpoch int32       // of its last marker, or -1
-	TransactionStart meta.Offset // NoOffset unless a transaction is open
-	LastMarker       meta.Offset // NoOffset if none has been seen since the log was loaded or cut
-}
-
-func (p *producer) describe(id meta.ProducerID) ActiveProducer {
-	newest := p.newest()
-	return ActiveProducer{id, p.epoch, newest.lastSequence, newest.lastOffset, p.lastTimestamp, p.coordinatorEpoch, p.transactionStart, p.lastMarker}
-}
-
 // ActiveProducers lists, by id, the producers that have not expired. It waits for an append in progress.
-func (l *Log) ActiveProducers() []ActiveProducer {
+func (l *Log) ActiveProducers() []producerstate.ActiveProducer {
 	l.writeMutex.Lock()
 	defer l.writeMutex.Unlock()
-	active := make([]ActiveProducer, 0, len(l.producers))
-	for id, p := range l.producers {
-		active = append(active, p.describe(id))
+	active := make([]producerstate.ActiveProducer, 0, len(l.producers))
+	for _, id := range slices.Sorted(maps.Keys(l.producers)) {
+		active = append(active, l.producers.Describe(id))
 	}
-	slices.SortFunc(active, func(a, b ActiveProducer) int { return cmp.Compare(a.ID, b.ID) })
 	return active
 }
 
 // Producer describes one producer. One that is unknown has NoProducerEpoch.
-func (l *Log) Producer(id meta.ProducerID) ActiveProducer {
+func (l *Log) Producer(id meta.ProducerID) producerstate.ActiveProducer {
 	l.writeMutex.Lock()
 	defer l.writeMutex.Unlock()
-	if p := l.producers[id]; p != nil {
-		return p.describe(id)
-	}
-	return newProducer().describe(id)
+	return l.producers.Describe(id)
 }
 
 // AbortedTransactions lists, in the order of their markers, those that overlap the offsets from from up to before.
@@ -92,7 +73,7 @@ func (l *Log) abortedAmong(records vfs.Range, from, before meta.Offset) (_ []met
 	}
 	// A reader that is far behind is told only of what it is about to see.
 	if len(segments) > 1 {
-		before = min(before, segments[1].base)
+		before = min(before, segments[1].Base)
 	}
 	if end := records.Position + int64(records.Length); end < segments[0].sizeBytes.Load() {
 		// Damage here is for the read that starts at it to report. The wider bound is as correct.
@@ -104,6 +85,9 @@ func (l *Log) abortedAmong(records vfs.Range, from, before meta.Offset) (_ []met
 	return aborted, true, l.readFailed(err)
 }
 
+// abortedAt is the offset of the marker in an entry of the .txnindex.
+func abortedAt(entry logformat.AbortedEntry) meta.Offset { return entry.Transaction().Marker }
+
 func abortedIn(segments []*segment, from, before meta.Offset) (aborted []meta.AbortedTransaction, err error) {
 	complete := false
 	for _, s := range segments {
@@ -113,11 +97,10 @@ func abortedIn(segments []*segment, from, before meta.Offset) (aborted []meta.Ab
 		skipped, _, err := s.aborted.search(func(entry []byte) bool { return abortedAt(entry) < from })
 		if err == nil {
 			err = s.aborted.visitFrom(skipped, func(entry []byte) bool {
-				if first := meta.Offset(int64At(entry, 10)); first < before {
-					aborted = append(aborted, meta.AbortedTransaction{Producer: meta.ProducerID(int64At(entry, 2)), First: first, Marker: abortedAt(entry)})
+				if transaction := logformat.AbortedEntry(entry).Transaction(); transaction.First < before {
+					aborted = append(aborted, transaction)
 				}
-				// An entry ends with the offset below which no transaction was still open.
-				complete = meta.Offset(int64At(entry, 26)) >= before
+				complete = logformat.AbortedEntry(entry).LastStableOffset() >= before
 				return !complete
 			})
 		}
@@ -131,41 +114,11 @@ func abortedIn(segments []*segment, from, before meta.Offset) (aborted []meta.Ab
 	return aborted, nil
 }
 
-func (x *index) empty() bool {
-	x.mutex.Lock()
-	defer x.mutex.Unlock()
-	return x.count() == 0
-}
-
-// visitFrom visits the entries after the skipped ones, until visit returns false.
-func (x *index) visitFrom(skipped int, visit func(entry []byte) bool) error {
-	x.mutex.Lock()
-	stored := x.stored
-	buffered := slices.Clone(x.buffered[max(skipped-stored, 0)*x.entryBytes:])
-	x.mutex.Unlock()
-	visitAll := func(page []byte) bool {
-		for entry := range slices.Chunk(page, x.entryBytes) {
-			if !visit(entry) {
-				return false
-			}
-		}
-		return true
-	}
-	for next, perPage := skipped, indexBufferBytes/x.entryBytes; next < stored; next += perPage {
-		page := make([]byte, min(perPage, stored-next)*x.entryBytes)
-		if err := x.readAt(page, int64(next*x.entryBytes)); err != nil || !visitAll(page) {
-			return err
-		}
-	}
-	visitAll(buffered)
-	return nil
-}
-
 // restoreUnstable follows restoreProducers. A snapshot does not say where an ended transaction
 // began, so those with markers from the high watermark on are found by replay from an earlier one.
 func (l *Log) restoreUnstable(trusted meta.Offset) error {
 	state, from, highWatermark := l.producers, l.EndOffset(), l.HighWatermark()
-	if highWatermark < from && state.anyMarked() {
+	if highWatermark < from && state.AnyMarked() {
 		var err error
 		if state, from, err = l.readSnapshot(min(trusted, highWatermark)); err != nil {
 			return err

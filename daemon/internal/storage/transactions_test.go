@@ -46,7 +46,7 @@ func (h history) outcome(highWatermark meta.Offset) (stable meta.Offset, aborted
 }
 
 func (d deed) batch(t tester) record.Batch {
-	producer := record.Producer{ID: d.producer, BaseSequence: noSequence}
+	producer := record.Producer{ID: d.producer, BaseSequence: -1}
 	if d.ends {
 		return markerBatch(t, producer, record.Marker{Commit: d.commit})
 	}

@@ -11,8 +11,11 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kerr"
 
+	"klamm/daemon/internal/logformat"
 	"klamm/daemon/internal/meta"
+	"klamm/daemon/internal/producerstate"
 	"klamm/daemon/internal/record"
+	"klamm/daemon/internal/storage/filecache"
 )
 
 // TruncateTo durably drops every batch that reaches the offset, along with its epochs, its producers'
@@ -60,7 +63,7 @@ func (l *Log) truncateWith(offset meta.Offset, keep func(cutPlan) (*keptLog, err
 		return cmp.Or(l.readable(), l.home().err())
 	}
 	return l.cut(offset, func() (err error) {
-		plan, whole := cutPlan{segments: l.segmentsFrom(offset), end: offset}, offset < l.segments[0].base
+		plan, whole := cutPlan{segments: l.segmentsFrom(offset), end: offset}, offset < l.segments[0].Base
 		if !whole {
 			if plan.position, plan.end, err = plan.segments[0].findCut(offset); err != nil {
 				return unchangedError{err}
@@ -91,7 +94,7 @@ func (l *Log) dropEmptyEpoch(offset meta.Offset) bool {
 	if offset < l.EndOffset() {
 		return false
 	}
-	l.epochs.dropFrom(l.EndOffset())
+	l.epochs.DropFrom(l.EndOffset())
 	return true
 }
 
@@ -115,7 +118,7 @@ func (l *Log) cut(offset meta.Offset, change func() error) error {
 			return nil
 		}
 		// A log whose batches cannot be read would meet the same error at every attempt.
-		if !isUnchanged(err) || errors.Is(err, errDamaged) || errors.Is(err, fs.ErrNotExist) || errors.Is(err, io.EOF) {
+		if !isUnchanged(err) || errors.Is(err, logformat.ErrDamaged) || errors.Is(err, fs.ErrNotExist) || errors.Is(err, io.EOF) {
 			return l.fail(err)
 		}
 		return l.dir.writeFailed(fmt.Errorf("%s was not cut at offset %d: %w", l.id, offset, err))
@@ -133,11 +136,11 @@ func (l *Log) truncate(plan cutPlan, kept bool) error {
 	}
 	l.mutex.Lock()
 	outdated := last.data
-	last.data = l.folder.file(outdated.name)
+	last.data = l.folder.File(outdated.Name())
 	l.mutex.Unlock()
-	outdated.retire()
+	outdated.Retire()
 	if kept && at == 0 {
-		if err := cmp.Or(l.folder.replace(last.data.name, nil), l.folder.sync()); err != nil {
+		if err := cmp.Or(l.folder.Replace(last.data.Name(), nil), l.folder.Sync()); err != nil {
 			return err
 		}
 	}
@@ -152,7 +155,7 @@ func (l *Log) truncate(plan cutPlan, kept bool) error {
 func (s *segment) findCut(offset meta.Offset) (position int64, end meta.Offset, err error) {
 	first, err := s.seek(offset, math.MaxInt64)
 	if err != nil || first.position == 0 {
-		return 0, s.base, err
+		return 0, s.Base, err
 	}
 	previous, err := s.seek(offset, first.position-1)
 	return first.position, previous.lastOffset + 1, err
@@ -160,17 +163,19 @@ func (s *segment) findCut(offset meta.Offset) (position int64, end meta.Offset, 
 
 // truncate is durable, or else a crash could put old batches after the new ones that replace them.
 func (s *segment) truncate(position int64, end meta.Offset) error {
-	s.settled = false
+	s.durable = false
 	for x, qualifies := range map[*index]func([]byte) bool{
-		&s.offsets: func(entry []byte) bool { return s.offsetAt(entry, 0) < end && uint32At(entry, 4) < position },
-		&s.times:   func(entry []byte) bool { return s.offsetAt(entry, 8) < end },
+		&s.offsets: func(entry []byte) bool {
+			return logformat.OffsetEntry(entry).Offset(s.Base) < end && logformat.OffsetEntry(entry).Position() < position
+		},
+		&s.times:   func(entry []byte) bool { return logformat.TimeEntry(entry).Offset(s.Base) < end },
 		&s.aborted: func(entry []byte) bool { return abortedAt(entry) < end },
 	} {
 		if err := x.keepWhile(qualifies); err != nil {
 			return err
 		}
 	}
-	if err := s.data.truncate(position); err != nil {
+	if err := s.data.Truncate(position); err != nil {
 		return err
 	}
 	s.sizeBytes.Store(position)
@@ -194,9 +199,9 @@ func (s *segment) resumeAfterCut() error {
 	if err != nil {
 		return err
 	}
-	s.noteLastEntries(offsetEntry, timeEntry)
-	_, err = s.data.scan(s.indexedPosition, s.sizeBytes.Load(), headers, func(batch record.Batch, position int64) bool {
-		s.noteTimestamp(batch, position)
+	s.Resume(offsetEntry, timeEntry)
+	_, err = logformat.Scan(s.data, s.IndexedPosition, s.sizeBytes.Load(), logformat.Headers, func(batch record.Batch, position int64) bool {
+		s.NoteTimestamp(batch, position)
 		return true
 	})
 	return err
@@ -214,15 +219,15 @@ func (l *Log) reset(offset meta.Offset) error {
 		return err
 	}
 	only := newSegment(l.folder, offset)
-	if err := only.data.create(); err != nil {
+	if err := only.data.Create(); err != nil {
 		return err
 	}
-	l.producers = producers{}
+	l.producers = producerstate.Producers{}
 	l.unstable.become(&unstable{})
 	l.setSegments([]*segment{only}, offset)
 	l.start.store(offset)
 	l.highWatermark.store(offset)
-	return l.folder.sync()
+	return l.folder.Sync()
 }
 
 // retreatTo withdraws every claim about the offsets from end on, and about durability from trusted on,
@@ -231,7 +236,7 @@ func (l *Log) retreatTo(end, trusted meta.Offset) error {
 	before, epochsBefore, endBefore := l.checkpointed(), l.epochs, l.EndOffset()
 	l.mutex.Lock()
 	l.tail = nil
-	l.epochs.dropFrom(trusted)
+	l.epochs.DropFrom(trusted)
 	l.recoveryPoint.lower(trusted)
 	l.cleaning.retreatTo(trusted)
 	l.start.lower(end)
@@ -239,15 +244,15 @@ func (l *Log) retreatTo(end, trusted meta.Offset) error {
 	l.highWatermark.lower(end)
 	l.mutex.Unlock()
 	if l.dir.overstates(l) {
-		if err := l.dir.checkpointOrPostpone(); outOfDescriptors(err) {
+		if err := l.dir.checkpointOrPostpone(); filecache.OutOfDescriptors(err) {
 			// No file of the log has changed, so all that was claimed is still true.
 			l.mutex.Lock()
 			defer l.mutex.Unlock()
 			l.epochs = epochsBefore
 			l.end.store(endBefore)
-			l.start.store(before.start)
-			l.highWatermark.store(before.highWatermark)
-			l.recoveryPoint.store(before.recoveryPoint)
+			l.start.store(before.Start)
+			l.highWatermark.store(before.HighWatermark)
+			l.recoveryPoint.store(before.RecoveryPoint)
 			return unchangedError{err}
 		} else if err != nil {
 			return err
@@ -263,7 +268,7 @@ func (l *Log) removeSegments(segments []*segment) error {
 			return err
 		}
 	}
-	return l.folder.sync()
+	return l.folder.Sync()
 }
 
 // AdvanceStartOffset hides the records below the offset, which must not be above the high watermark.

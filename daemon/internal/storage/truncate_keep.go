@@ -7,8 +7,10 @@ import (
 	"slices"
 	"strings"
 
+	"klamm/daemon/internal/logformat"
 	"klamm/daemon/internal/meta"
 	"klamm/daemon/internal/record"
+	"klamm/daemon/internal/storage/filecache"
 )
 
 // keepCut durably sets aside the batches that a truncation is about to cut, and returns nil if there are none.
@@ -18,7 +20,7 @@ func (l *Log) keepCut(plan cutPlan, reason string) (*keptLog, error) {
 		return nil, nil //nolint:nilnil // Nothing to keep is no error.
 	}
 	for _, s := range plan.segments {
-		if err := s.data.sync(); outOfDescriptors(err) {
+		if err := s.data.Sync(); filecache.OutOfDescriptors(err) {
 			return nil, unchangedError{err}
 		} else if err != nil {
 			return nil, err
@@ -36,11 +38,11 @@ func (l *Log) keepCut(plan cutPlan, reason string) (*keptLog, error) {
 func (l *Log) keepAgain(plan cutPlan) (*keptLog, error) {
 	first := plan.segments[0]
 	for _, kept := range l.store.asides.of(l.id) {
-		if kept.Cause != AsideTruncated || kept.dir != l.dir || l.isFuture {
+		if kept.Cause != logformat.AsideTruncated || kept.dir != l.dir || l.isFuture {
 			continue
 		}
 		// Two links always have the same size. Two files that have it by chance cost only a needless copy.
-		info, err := l.folder.fs.Stat(filepath.Join(kept.Path, first.data.name))
+		info, err := l.folder.FS.Stat(filepath.Join(kept.Path, first.data.Name()))
 		if err == nil && info.Size() == first.sizeBytes.Load() {
 			return l.keepCut(plan, kept.Reason)
 		}
@@ -60,7 +62,7 @@ func (l *Log) mayLackSuperseded(offset meta.Offset) (bool, error) {
 	defer l.cutMutex.RUnlock()
 	next, gap := l.StartOffset(), false
 	for _, s := range l.segmentsFrom(next) {
-		_, err := s.data.scan(0, s.sizeBytes.Load(), headers, func(batch record.Batch, _ int64) bool {
+		_, err := logformat.Scan(s.data, 0, s.sizeBytes.Load(), logformat.Headers, func(batch record.Batch, _ int64) bool {
 			end := batch.LastOffset() + 1
 			if next < offset && end > next {
 				gap, next = batch.BaseOffset() > next || meta.Offset(batch.Count()) < end-batch.BaseOffset(), end
@@ -68,7 +70,7 @@ func (l *Log) mayLackSuperseded(offset meta.Offset) (bool, error) {
 			return !gap && next < offset
 		})
 		switch {
-		case gap || errors.Is(err, errDamaged):
+		case gap || errors.Is(err, logformat.ErrDamaged):
 			return true, nil
 		case err != nil || next >= offset:
 			return false, l.readFailed(err)
@@ -86,9 +88,9 @@ func (p cutPlan) from(s *segment) int64 {
 }
 
 func (l *Log) copyCut(plan cutPlan, reason string) (_ keptLog, err error) {
-	d, fsys := l.dir, l.folder.fs
-	record := newAsideRecord(AsideTruncated, reason, l.topicID, saved{start: max(plan.end, l.StartOffset()), highWatermark: l.HighWatermark()})
-	parent, err := d.beginAside(record, unfinishedSuffix)
+	d, fsys := l.dir, l.folder.FS
+	record := logformat.NewAsideRecord(logformat.AsideTruncated, reason, l.topicID, logformat.Checkpointed{Start: max(plan.end, l.StartOffset()), HighWatermark: l.HighWatermark()})
+	parent, err := d.beginAside(record, logformat.UnfinishedSuffix)
 	if err != nil {
 		return keptLog{}, err
 	}
@@ -97,12 +99,12 @@ func (l *Log) copyCut(plan cutPlan, reason string) (_ keptLog, err error) {
 			err = errors.Join(err, d.removeAsideFolder(parent))
 		}
 	}()
-	target := &folder{fs: fsys, cache: l.folder.cache, path: filepath.Join(parent, l.id.String())}
-	if err := fsys.MkdirAll(target.path); err != nil {
+	target := l.folder.At(filepath.Join(parent, l.id.String()))
+	if err := fsys.MkdirAll(target.Path()); err != nil {
 		return keptLog{}, err
 	}
 	if !l.topicID.IsZero() {
-		if err := target.write(topicIDName, encodeTopicID(l.topicID), true); err != nil {
+		if err := target.Write(logformat.TopicIDName, logformat.EncodeTopicID(l.topicID), true); err != nil {
 			return keptLog{}, err
 		}
 	}
@@ -111,10 +113,10 @@ func (l *Log) copyCut(plan cutPlan, reason string) (_ keptLog, err error) {
 			return keptLog{}, err
 		}
 	}
-	finished := strings.TrimSuffix(parent, unfinishedSuffix)
-	kept := keptLog{Aside: record.describe(l.id, filepath.Join(finished, l.id.String())), dir: d, offsets: record.saved()}
-	kept.SizeBytes = sizeOfFiles(fsys, target.path)
-	if err := errors.Join(fsys.SyncDir(target.path), fsys.SyncDir(parent)); err != nil {
+	finished := strings.TrimSuffix(parent, logformat.UnfinishedSuffix)
+	kept := keptLog{Aside: record.Describe(l.id, filepath.Join(finished, l.id.String())), dir: d}
+	kept.SizeBytes = logformat.SizeOfFiles(fsys, target.Path())
+	if err := errors.Join(fsys.SyncDir(target.Path()), fsys.SyncDir(parent)); err != nil {
 		return keptLog{}, err
 	}
 	if err := fsys.Rename(parent, finished); err != nil {
@@ -125,19 +127,19 @@ func (l *Log) copyCut(plan cutPlan, reason string) (_ keptLog, err error) {
 }
 
 // copyCutOf links a whole segment where the file system can, and copies the rest.
-func (l *Log) copyCutOf(s *segment, plan cutPlan, target *folder) error {
-	position, name := plan.from(s), s.data.name
+func (l *Log) copyCutOf(s *segment, plan cutPlan, target *filecache.Folder) error {
+	position, name := plan.from(s), s.data.Name()
 	sizeBytes := s.sizeBytes.Load() - position
 	if position > 0 {
-		name = fileName(plan.end, logSuffix)
+		name = logformat.FileName(plan.end, logformat.LogSuffix)
 	}
-	if sizeBytes == 0 || position == 0 && target.fs.Link(s.data.path(), target.join(name)) == nil {
+	if sizeBytes == 0 || position == 0 && target.FS.Link(s.data.Path(), target.Join(name)) == nil {
 		return nil
 	}
 	if err := l.dir.checkRoom(sizeBytes); err != nil {
 		return err
 	}
-	return copyRange(target.file(name), s.data, position, sizeBytes)
+	return copyRange(target.File(name), s.data, position, sizeBytes)
 }
 
 // concludeKeeping lists what was kept, or removes it if the truncation cut nothing after all. It returns the truncation's error.
@@ -146,7 +148,7 @@ func (l *Log) concludeKeeping(kept keptLog, cutErr error) error {
 		return errors.Join(cutErr, l.dir.removeAsideFolder(filepath.Dir(kept.Path)))
 	}
 	l.store.asides.add(kept)
-	l.store.logger.Warn("set aside the records that a truncation cut", "partition", l.id, "from", kept.offsets.start,
-		"highWatermark", kept.offsets.highWatermark, "reason", kept.Reason, "keptAs", kept.Path)
+	l.store.logger.Warn("set aside the records that a truncation cut", "partition", l.id, "from", kept.Offsets.Start,
+		"highWatermark", kept.Offsets.HighWatermark, "reason", kept.Reason, "keptAs", kept.Path)
 	return cutErr
 }

@@ -10,6 +10,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kerr"
 
+	"klamm/daemon/internal/logformat"
 	"klamm/daemon/internal/meta"
 	"klamm/daemon/internal/record"
 	"klamm/daemon/internal/vfs"
@@ -19,8 +20,8 @@ import (
 func (r *rig) keptOffsets() (offsets []meta.Offset) {
 	r.t.Helper()
 	for _, aside := range r.Asides() {
-		for _, path := range r.find(aside.Path + "/*" + logSuffix) {
-			base, _, _ := parseFileName(strings.TrimPrefix(path, aside.Path+"/"))
+		for _, path := range r.find(aside.Path + "/*" + logformat.LogSuffix) {
+			base, _, _ := logformat.ParseFileName(strings.TrimPrefix(path, aside.Path+"/"))
 			for data := r.read(path); len(data) > 0; {
 				batch, rest, err := record.Next(data)
 				check(r.t, err)
@@ -46,7 +47,7 @@ func (r *rig) fillFromFive() *Log {
 	check(r.t, r.fill(0).ResetTo(5))
 	l := r.fill(20)
 	l.SetHighWatermark(25)
-	equal(r.t, "base of the second segment", l.segments[1].base, 11)
+	equal(r.t, "base of the second segment", l.segments[1].Base, 11)
 	return l
 }
 
@@ -62,7 +63,7 @@ func TestTruncationKeepsWhatItCuts(t *testing.T) {
 				if operation.Name == "link" && !links {
 					return syscall.EPERM
 				}
-				if operation.Name == "write" && strings.HasSuffix(operation.Path, logSuffix) {
+				if operation.Name == "write" && strings.HasSuffix(operation.Path, logformat.LogSuffix) {
 					copies++
 				}
 				return nil
@@ -78,7 +79,10 @@ func TestTruncationKeepsWhatItCuts(t *testing.T) {
 			}
 			aside := r.onlyAside()
 			r.start(r.disk.Crash())
-			equal(t, "aside", r.onlyAside(), Aside{orders, ordersID, AsideTruncated, "the leader has less", aside.Path, aside.SizeBytes})
+			equal(t, "aside", r.onlyAside(), logformat.Aside{
+				Partition: orders, TopicID: ordersID, Cause: logformat.AsideTruncated, Reason: "the leader has less",
+				Path: aside.Path, SizeBytes: aside.SizeBytes, Offsets: aside.Offsets,
+			})
 			equal(t, "kept", fmt.Sprint(r.keptOffsets()), fmt.Sprint(offsetsFrom(max(offset, 5))))
 			equal(t, "whether it can return", r.CanRestore(orders, ordersID), false)
 		}
@@ -178,7 +182,7 @@ func TestTroubleInATruncationFailsOnlyItsLog(t *testing.T) {
 		r.disk.SetFault(nil)
 		refused(t, r.Log(orders).Failure(), kerr.KafkaStorageError)
 		check(t, r.Dirs()[0].Err)
-		check(t, r.SetAside(orders, AsideDamaged, name))
+		check(t, r.SetAside(orders, logformat.AsideDamaged, name))
 		equal(t, "end of a new log", r.fill(1).EndOffset(), 1)
 	}
 }

@@ -7,6 +7,7 @@ import (
 	"sync/atomic"
 
 	"klamm/daemon/internal/meta"
+	"klamm/daemon/internal/producerstate"
 	"klamm/daemon/internal/record"
 )
 
@@ -96,11 +97,11 @@ func (u *unstable) stableEnd(highWatermark meta.Offset) meta.Offset {
 }
 
 // unstableOf starts from the transactions that are open in a snapshot.
-func unstableOf(state producers) *unstable {
+func unstableOf(state producerstate.Producers) *unstable {
 	u := &unstable{}
 	for id, p := range state {
-		if p.transactionStart != meta.NoOffset {
-			u.begin(id, p.transactionStart)
+		if p.TransactionStart != meta.NoOffset {
+			u.begin(id, p.TransactionStart)
 		}
 	}
 	return u

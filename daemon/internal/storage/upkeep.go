@@ -9,6 +9,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"klamm/daemon/internal/logformat"
 	"klamm/daemon/internal/meta"
 	"klamm/daemon/internal/routine"
 )
@@ -119,7 +120,7 @@ func (l *Log) securedSegments() []*segment {
 	l.writeMutex.Lock()
 	defer l.writeMutex.Unlock()
 	count := 0
-	for count+1 < len(l.segments) && l.segments[count].settled && l.segments[count+1].base <= trusted {
+	for count+1 < len(l.segments) && l.segments[count].durable && l.segments[count+1].Base <= trusted {
 		count++
 	}
 	return l.segments[:count+1]
@@ -147,7 +148,7 @@ func (l *Log) replaceSegments(outgoing []*segment, incoming ...*segment) {
 	defer l.writeMutex.Unlock()
 	l.cutMutex.Lock()
 	defer l.cutMutex.Unlock()
-	from := len(l.segments) - len(l.segmentsFrom(outgoing[0].base))
+	from := len(l.segments) - len(l.segmentsFrom(outgoing[0].Base))
 	segments := append(append(l.segments[:from:from], incoming...), l.segments[from+len(outgoing):]...)
 	l.setSegments(segments, l.EndOffset())
 }
@@ -159,25 +160,25 @@ func (l *Log) dropSnapshotsBelow(offset meta.Offset) error {
 		return err
 	}
 	for len(l.snapshots) > 0 && l.snapshots[0] < offset {
-		if err := l.folder.remove(fileName(l.snapshots[0], snapshotSuffix)); err != nil {
+		if err := l.folder.Remove(logformat.FileName(l.snapshots[0], logformat.SnapshotSuffix)); err != nil {
 			return err
 		}
 		l.snapshots = l.snapshots[1:]
 	}
-	return l.folder.sync()
+	return l.folder.Sync()
 }
 
 // markDeleted renames a segment's data, which stays readable for the responses that are on their way out.
 // A segment that something else has removed is no error.
 func (l *Log) markDeleted(s *segment) error {
-	name := s.data.name + deletedSuffix
+	name := s.data.Name() + logformat.DeletedSuffix
 	// A compacted segment has its predecessor's name, which may still be taken.
 	for attempt := 1; ; attempt++ {
-		_, err := l.folder.fs.Stat(l.folder.join(name))
+		_, err := l.folder.FS.Stat(l.folder.Join(name))
 		if errors.Is(err, fs.ErrNotExist) {
-			if err = s.data.renameIfPresent(name); outOfRoom(err) { // On some file systems a new name needs room.
-				if err = l.folder.remove(s.data.name); err == nil {
-					s.data.relabel(name)
+			if err = s.data.RenameIfPresent(name); outOfRoom(err) { // On some file systems a new name needs room.
+				if err = l.folder.Remove(s.data.Name()); err == nil {
+					s.data.Relabel(name)
 				}
 			}
 			return err
@@ -185,7 +186,7 @@ func (l *Log) markDeleted(s *segment) error {
 		if err != nil {
 			return err
 		}
-		name = s.data.name + "." + strconv.Itoa(attempt) + deletedSuffix
+		name = s.data.Name() + "." + strconv.Itoa(attempt) + logformat.DeletedSuffix
 	}
 }
 
@@ -193,11 +194,11 @@ func (l *Log) markDeleted(s *segment) error {
 func (l *Log) dispose(segments []*segment) error {
 	due := time.Now().Add(l.settings().FileDeleteDelay)
 	for _, s := range segments {
-		l.store.discard(discarded{dir: l.dir, path: s.data.path(), file: s.data, due: due})
+		l.store.discard(discarded{dir: l.dir, path: s.data.Path(), file: s.data, due: due})
 	}
 	for _, s := range segments {
 		for _, x := range s.indexes() {
-			if err := x.remove(); err != nil {
+			if err := x.Remove(); err != nil {
 				return err
 			}
 		}
@@ -212,10 +213,10 @@ func elapsed(since meta.Timestamp, duration time.Duration, now time.Time) bool {
 
 // newestTime is the segment's largest timestamp or, if its records have none, when it was last written.
 func (s *segment) newestTime() (meta.Timestamp, error) {
-	if timestamp := s.maxTimestamp.Load(); timestamp >= 0 {
+	if timestamp := s.MaxTimestamp.Load(); timestamp >= 0 {
 		return meta.Timestamp(timestamp), nil
 	}
-	info, err := s.data.folder.fs.Stat(s.data.path())
+	info, err := s.data.Stat()
 	if errors.Is(err, fs.ErrNotExist) {
 		return meta.Timestamp(s.opened.UnixMilli()), nil
 	}

@@ -1,4 +1,4 @@
-package storage
+package cleaner
 
 import (
 	"hash/maphash"

@@ -1,7 +1,9 @@
-package storage
+package filecache
 
 import (
+	"errors"
 	"io/fs"
+	"syscall"
 
 	"klamm/daemon/internal/vfs"
 )
@@ -10,12 +12,12 @@ import (
 // Without it a truncation or a compaction that met the shortage halfway would cost its log.
 type reclaimingFS struct {
 	vfs.FS
-	cache *fileCache
+	cache *Cache
 }
 
 func (r reclaimingFS) reclaiming(operation func() error) error {
 	for {
-		if err := operation(); !outOfDescriptors(err) || !r.cache.closeOldest() {
+		if err := operation(); !OutOfDescriptors(err) || !r.cache.closeOldest() {
 			return err
 		}
 	}
@@ -46,4 +48,9 @@ func (r reclaimingFS) SyncDir(path string) error {
 
 func (r reclaimingFS) SyncVolume(path string) error {
 	return r.reclaiming(func() error { return r.FS.SyncVolume(path) })
+}
+
+// OutOfDescriptors reports whether the process or the system had no descriptor left.
+func OutOfDescriptors(err error) bool {
+	return errors.Is(err, syscall.EMFILE) || errors.Is(err, syscall.ENFILE)
 }

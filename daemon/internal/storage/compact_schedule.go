@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"klamm/daemon/internal/config"
+	"klamm/daemon/internal/logformat"
 	"klamm/daemon/internal/meta"
 	"klamm/daemon/internal/record"
 	"klamm/daemon/internal/routine"
@@ -127,7 +128,7 @@ func (l *Log) postponeCompaction(err error) {
 func (l *Log) prepareCompaction(now time.Time) (dirtyRatio float64, due bool, err error) {
 	settings := l.settings()
 	overdue := func(s *segment) bool {
-		first := s.firstTimestamp
+		first := s.FirstTimestamp
 		if first < 0 {
 			first = meta.Timestamp(s.opened.UnixMilli())
 		}
@@ -145,7 +146,7 @@ func (l *Log) prepareCompaction(now time.Time) (dirtyRatio float64, due bool, er
 	var totalBytes, dirtyBytes int64
 	for i, s := range segments[:len(segments)-1] {
 		totalBytes += s.sizeBytes.Load()
-		if segments[i+1].base > l.cleaning.end.load() {
+		if segments[i+1].Base > l.cleaning.end.load() {
 			dirtyBytes += s.sizeBytes.Load()
 			due = due || overdue(s)
 		}
@@ -162,7 +163,7 @@ func (l *Log) prepareCompaction(now time.Time) (dirtyRatio float64, due bool, er
 func (l *Log) cleanable(segments []*segment, now time.Time) ([]*segment, error) {
 	stable, lagMin := l.LastStableOffset(), l.settings().CompactionLagMin
 	for i, s := range segments[:len(segments)-1] {
-		next := segments[i+1].base
+		next := segments[i+1].Base
 		if next > stable {
 			return segments[:i+1], nil
 		}
@@ -177,8 +178,7 @@ func (l *Log) cleanable(segments []*segment, now time.Time) ([]*segment, error) 
 
 // compact makes one pass over the log. The caller holds the right to upkeep.
 func (l *Log) compact(ctx context.Context, now time.Time, keyBytesMax int64) error {
-	settings := l.settings()
-	if err := l.writable(); err != nil || !compacts(settings) || l.future.Load() != nil {
+	if err := l.writable(); err != nil || !compacts(l.settings()) || l.future.Load() != nil {
 		return err
 	}
 	segments, err := l.cleanable(l.securedSegments(), now)
@@ -186,22 +186,25 @@ func (l *Log) compact(ctx context.Context, now time.Time, keyBytesMax int64) err
 		return err
 	}
 	began, sizeBytes := time.Now(), l.SizeBytes()
-	c := &compaction{log: l, settings: settings, now: meta.Timestamp(now.UnixMilli()), heldFrom: l.heldFrom(now)}
-	switch err := c.run(ctx, segments, keyBytesMax); {
+	c, err := newCompaction(l, segments, now, keyBytesMax)
+	if err == nil {
+		err = c.run(ctx, segments)
+	}
+	switch {
 	case err == nil:
 	case errors.Is(err, errHeld): // The log is still due, and the next pass keeps what the follower needs.
 		return nil
-	case errors.Is(err, context.Canceled), errors.Is(err, errDamaged), errors.Is(err, record.ErrCorrupt), errors.Is(err, errOldFormat),
+	case errors.Is(err, context.Canceled), errors.Is(err, logformat.ErrDamaged), errors.Is(err, record.ErrCorrupt), errors.Is(err, logformat.ErrOldFormat),
 		errors.Is(err, errOverflow), errors.Is(err, errNoRoom), outOfRoom(err): // The copy that did not fit is gone, and the log is whole.
 		return err
 	default:
 		return l.writeFailed(err)
 	}
-	l.cleaning.end.store(max(c.end, l.cleaning.end.load()))
-	l.cleaning.horizon.Store(int64(c.horizonMax))
-	l.cleaning.heldBelow.store(c.heldBelow)
+	l.cleaning.end.store(max(c.End, l.cleaning.end.load()))
+	l.cleaning.horizon.Store(int64(c.HorizonMax))
+	l.cleaning.heldBelow.store(c.HeldBelow)
 	l.cleaning.short.Store(false)
-	l.store.logger.Info("compacted a log", "partition", l.id, "below", c.end, "bytesBefore", sizeBytes, "bytesAfter", l.SizeBytes(),
+	l.store.logger.Info("compacted a log", "partition", l.id, "below", c.End, "bytesBefore", sizeBytes, "bytesAfter", l.SizeBytes(),
 		"took", time.Since(began).Round(time.Millisecond))
 	return nil
 }

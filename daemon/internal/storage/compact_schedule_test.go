@@ -9,6 +9,7 @@ import (
 	"testing/synctest"
 	"time"
 
+	"klamm/daemon/internal/logformat"
 	"klamm/daemon/internal/record"
 	"klamm/daemon/internal/vfs"
 )
@@ -51,7 +52,7 @@ func TestCompactionWaitsForRoomAndLeavesTheReserveAlone(t *testing.T) {
 			time.Sleep(shortageRetryDelay)
 		}
 		for _, operation := range stop() {
-			equal(t, "whether a draft was begun", strings.HasSuffix(operation.Path, cleanedSuffix), false)
+			equal(t, "whether a draft was begun", strings.HasSuffix(operation.Path, logformat.CleanedSuffix), false)
 		}
 		equal(t, "warnings", strings.Count(g.logged.String(), "cannot compact"), 1)
 		g.put(-1, "still writable")

@@ -1,9 +1,7 @@
-package storage
+package logformat
 
 import (
-	"encoding/binary"
 	"errors"
-	"hash/crc32"
 	"math"
 	"sync"
 
@@ -45,31 +43,19 @@ type Walk struct {
 	// HeadersOnly trusts every batch that is framed well.
 	HeadersOnly bool
 
-	window window
+	reader reader
 	header [record.HeaderSize]byte
 	end    meta.Offset
 }
 
-const (
-	// walkWindowBytes fits the processor's cache, so a checksum reads what the kernel has just copied.
-	walkWindowBytes = 256 << 10
-	// wholeBytesMax bounds what a damaged length can make a walk allocate.
-	wholeBytesMax = 32 << 20
-	// checkedFrom is where the part of a batch begins that its checksum covers.
-	checkedFrom = 21
-)
+// walkWindowBytes fits the processor's cache, so a checksum reads what the kernel has just copied.
+const walkWindowBytes = 256 << 10
 
 var walkWindows = sync.Pool{New: func() any { return new([walkWindowBytes]byte) }}
 
 // Run visits every piece in order. The pieces cover the file. It stops at visit's first error.
 func (w *Walk) Run(visit func(Piece) error) error {
-	buffer, _ := walkWindows.Get().(*[walkWindowBytes]byte)
-	defer walkWindows.Put(buffer)
-	w.window = window{handle: w.File, limit: w.SizeBytes, data: buffer[:0], readAheadBytes: walkWindowBytes}
-	if w.HeadersOnly {
-		w.window.readAheadBytes = headerWindowBytes
-	}
-	w.end = max(w.Base, 0)
+	defer w.begin()()
 	for position := int64(0); position < w.SizeBytes; {
 		piece, err := w.pieceAt(position)
 		if err == nil {
@@ -84,33 +70,47 @@ func (w *Walk) Run(visit func(Piece) error) error {
 	return nil
 }
 
+// DamageAt says what the damage at a position amounts to: Zeros or Torn if nothing sound follows it, and else Garbage.
+// A batch whose length is damaged, which no checksum covers, looks torn until the batches after it are found.
+func (w *Walk) DamageAt(position int64, torn bool) (PieceKind, error) {
+	defer w.begin()()
+	piece, err := w.skipDamage(position, torn)
+	return piece.Kind, err
+}
+
+func (w *Walk) begin() (end func()) {
+	buffer, _ := walkWindows.Get().(*[walkWindowBytes]byte)
+	w.reader = reader{file: w.File, limit: w.SizeBytes, data: buffer[:0], readAheadBytes: walkWindowBytes, oldMessageBytesMax: 32 << 20}
+	if w.HeadersOnly {
+		w.reader.readAheadBytes = headerWindowBytes
+	}
+	w.end = max(w.Base, 0)
+	return func() { walkWindows.Put(buffer) }
+}
+
 func (w *Walk) pieceAt(position int64) (Piece, error) {
-	header, err := w.headerAt(position)
+	header, err := w.reader.headerAt(position)
 	switch {
-	case errors.Is(err, record.ErrOldFormat):
+	case errors.Is(err, ErrOldFormat):
 		return w.oldMessageAt(position)
-	case errors.Is(err, record.ErrTruncated):
-		return w.skipDamage(position, true)
-	case errors.Is(err, record.ErrCorrupt):
-		return w.skipDamage(position, false)
+	case errors.Is(err, ErrDamaged):
+		return w.skipDamage(position, errors.Is(err, ErrTorn))
 	case err != nil:
 		return Piece{}, err
 	}
 	piece := Piece{SizeBytes: int64(header.Size()), Batch: append(w.header[:0], header...)}
 	batch, after := piece.Batch, position+piece.SizeBytes
 	if !w.HeadersOnly || batch.Control() {
-		sound, err := w.checksumHolds(batch, position)
-		if err != nil {
+		err = w.reader.verifyBatch(batch, position)
+	}
+	if errors.Is(err, ErrDamaged) {
+		piece.Kind = BadChecksum
+		if next, err := w.offsetAt(after); err != nil || after == w.SizeBytes || next == batch.LastOffset()+1 {
 			return piece, err
 		}
-		if !sound {
-			piece.Kind = BadChecksum
-			next, err := w.offsetAt(after)
-			if err != nil || after == w.SizeBytes || next == batch.LastOffset()+1 {
-				return piece, err
-			}
-			return w.skipDamage(position, false)
-		}
+		return w.skipDamage(position, false)
+	} else if err != nil {
+		return piece, err
 	}
 	if fits, err := w.fits(batch, after); err != nil || !fits {
 		piece.Kind = Misplaced
@@ -118,56 +118,22 @@ func (w *Walk) pieceAt(position int64) (Piece, error) {
 	}
 	w.end = batch.LastOffset() + 1
 	if batch.Control() {
-		piece.Batch, err = w.window.bytesAt(position, piece.SizeBytes)
+		piece.Batch, err = w.reader.bytesAt(position, piece.SizeBytes)
 		return piece, err
 	}
 	return piece, nil
 }
 
-// headerAt fails with one of record's errors unless the position has the header of a batch that ends within the file.
-func (w *Walk) headerAt(position int64) (record.Batch, error) {
-	data, err := w.window.bytesAt(position, min(record.HeaderSize, w.SizeBytes-position))
-	if err != nil {
-		return nil, err
-	}
-	header, err := record.Peek(data)
-	if err == nil && position+int64(header.Size()) > w.SizeBytes {
-		err = record.ErrTruncated
-	}
-	return header, err
-}
-
 // offsetAt is the offset that a batch at the position claims, or NoOffset.
 func (w *Walk) offsetAt(position int64) (meta.Offset, error) {
-	prefix, err := w.window.bytesAt(position, magicAt+1)
+	prefix, err := w.reader.bytesAt(position, magicAt+1)
 	switch {
-	case errors.Is(err, errTorn):
+	case errors.Is(err, ErrTorn):
 		return meta.NoOffset, nil
 	case err != nil || prefix[magicAt] != 2:
 		return meta.NoOffset, err
 	}
 	return meta.Offset(int64At(prefix, 0)), nil
-}
-
-func (w *Walk) checksumHolds(header record.Batch, position int64) (bool, error) {
-	stated, end, sum := header.CRC(), position+int64(header.Size()), uint32(0)
-	for position += checkedFrom; position < end; {
-		chunk, err := w.rest(position)
-		if err != nil {
-			return false, err
-		}
-		chunk = chunk[:min(int64(len(chunk)), end-position)]
-		sum, position = crc32.Update(sum, castagnoli, chunk), position+int64(len(chunk))
-	}
-	return sum == stated, nil
-}
-
-// rest returns what the window holds from the position on, which is at least a byte.
-func (w *Walk) rest(position int64) ([]byte, error) {
-	if _, err := w.window.bytesAt(position, 1); err != nil {
-		return nil, err
-	}
-	return w.window.data[position-w.window.position:], nil
 }
 
 func (w *Walk) couldFollow(offset meta.Offset) bool {
@@ -191,46 +157,23 @@ func (w *Walk) fits(batch record.Batch, after int64) (bool, error) {
 }
 
 func (w *Walk) oldMessageAt(position int64) (Piece, error) {
-	offset, sizeBytes, err := w.soundOldMessageAt(position)
-	switch {
-	case err != nil:
-		return Piece{}, err
-	case sizeBytes == 0:
-		return w.skipDamage(position, false)
-	}
-	w.end = max(w.end, offset+1)
-	return Piece{Kind: OldFormat, SizeBytes: sizeBytes}, nil
-}
-
-// soundOldMessageAt returns the size 0 if there is none.
-func (w *Walk) soundOldMessageAt(position int64) (offset meta.Offset, sizeBytes int64, err error) {
-	prefix, err := w.window.bytesAt(position, prefixBytes)
+	prefix, err := w.reader.bytesAt(position, prefixBytes)
 	if err != nil {
-		return 0, 0, err
+		return Piece{}, err
 	}
-	offset, sizeBytes = meta.Offset(int64At(prefix, 0)), prefixBytes+int64(binary.BigEndian.Uint32(prefix[lengthAt:]))
-	if sizeBytes > wholeBytesMax {
-		return 0, 0, nil
-	}
-	switch err := w.window.explainOldMagic(position, sizeBytes); {
-	case errors.Is(err, errOldFormat):
-		return offset, sizeBytes, nil
-	case errors.Is(err, errDamaged):
-		return 0, 0, nil
-	default:
-		return 0, 0, err
-	}
+	w.end = max(w.end, meta.Offset(int64At(prefix, 0))+1)
+	return Piece{Kind: OldFormat, SizeBytes: prefixBytes + uint32At(prefix, lengthAt)}, nil
 }
 
 // skipDamage returns the piece from the position up to the next sound batch that could follow in the log.
 func (w *Walk) skipDamage(position int64, torn bool) (Piece, error) {
 	zeros := true
 	for at := position; at < w.SizeBytes; {
-		chunk, err := w.window.bytesAt(at, min(headerWindowBytes, w.SizeBytes-at))
+		chunk, err := w.reader.bytesAt(at, min(headerWindowBytes, w.SizeBytes-at))
 		if err != nil {
 			return Piece{}, err
 		}
-		zeros = zeros && allZero(chunk)
+		zeros = zeros && AllZero(chunk)
 		candidate := w.firstCandidate(chunk)
 		if candidate < 0 {
 			if at+int64(len(chunk)) == w.SizeBytes {
@@ -266,15 +209,12 @@ func (w *Walk) firstCandidate(chunk []byte) int {
 }
 
 func (w *Walk) soundAt(position int64) (bool, error) {
-	header, err := w.headerAt(position)
-	switch {
-	case errors.Is(err, record.ErrOldFormat):
-		_, sizeBytes, err := w.soundOldMessageAt(position)
-		return sizeBytes > 0, err
-	case errors.Is(err, record.ErrTruncated) || errors.Is(err, record.ErrCorrupt):
-		return false, nil
-	case err != nil:
-		return false, err
+	header, err := w.reader.headerAt(position)
+	if err == nil {
+		err = w.reader.verifyBatch(header, position)
 	}
-	return w.checksumHolds(header, position)
+	if err == nil || errors.Is(err, ErrOldFormat) || errors.Is(err, ErrDamaged) {
+		return !errors.Is(err, ErrDamaged), nil
+	}
+	return false, err
 }

@@ -1,0 +1,112 @@
+package logformat
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"hash/crc32"
+
+	"klamm/daemon/internal/record"
+	"klamm/daemon/internal/vfs"
+)
+
+// What is found in place of a batch.
+var (
+	ErrDamaged   = errors.New("damaged record batch")
+	ErrTorn      = fmt.Errorf("%w: the file ends inside it", ErrDamaged)
+	ErrOldFormat = errors.New("the records are in format v0 or v1, which Klamm does not read. " +
+		"Run Kafka on this directory until retention has removed them, or empty this broker by reassignment first")
+
+	errChecksum = fmt.Errorf("%w: its checksum does not match", ErrDamaged)
+)
+
+// Every record format begins with an offset and a length, and has its version in the same place.
+const (
+	lengthAt    = 8
+	prefixBytes = 12
+	magicAt     = 16
+	// checkedFrom is where the part of a batch begins that its checksum covers.
+	checkedFrom = 21
+
+	oldMessageBytesMin = 26
+)
+
+var castagnoli = crc32.MakeTable(crc32.Castagnoli)
+
+// reader finds the batches in a segment, for Scan and Walk alike. It keeps the part of the file that it read last.
+type reader struct {
+	file           vfs.File
+	limit          int64
+	readAheadBytes int64
+	// oldMessageBytesMax bounds the work that garbage can cause by looking like the length of a v0 or v1 message.
+	oldMessageBytesMax int64
+
+	position int64
+	data     []byte
+}
+
+// bytesAt is valid until the next read.
+func (r *reader) bytesAt(position, length int64) ([]byte, error) {
+	if position+length > r.limit {
+		return nil, ErrTorn
+	}
+	if position < r.position || position+length > r.position+int64(len(r.data)) {
+		size := min(max(length, r.readAheadBytes), r.limit-position)
+		if size > int64(cap(r.data)) {
+			r.data = make([]byte, size)
+		}
+		r.position, r.data = position, r.data[:size]
+		if _, err := r.file.ReadAt(r.data, position); err != nil {
+			return nil, err
+		}
+	}
+	return r.data[position-r.position:][:length], nil
+}
+
+// headerAt returns the header of a batch that ends within the limit, or else says what is there instead.
+func (r *reader) headerAt(position int64) (record.Batch, error) {
+	data, err := r.bytesAt(position, min(record.HeaderSize, r.limit-position))
+	if err != nil {
+		return nil, err
+	}
+	switch header, err := record.Peek(data); {
+	case errors.Is(err, record.ErrOldFormat):
+		return nil, r.checkOldMessage(position, data)
+	case errors.Is(err, record.ErrTruncated) || err == nil && position+int64(header.Size()) > r.limit:
+		return nil, ErrTorn
+	case err != nil:
+		return nil, ErrDamaged
+	default:
+		return header, nil
+	}
+}
+
+// checkOldMessage tells a v0 or v1 message from garbage by the old formats' own checksum.
+func (r *reader) checkOldMessage(position int64, prefix []byte) error {
+	sizeBytes := prefixBytes + uint32At(prefix, lengthAt)
+	if sizeBytes < oldMessageBytesMin || sizeBytes > min(r.oldMessageBytesMax, r.limit-position) {
+		return ErrDamaged
+	}
+	return cmp.Or(r.verify(crc32.IEEETable, uint32(uint32At(prefix, prefixBytes)), position+magicAt, position+sizeBytes), ErrOldFormat)
+}
+
+// verifyBatch checks the batch at the position against the checksum in its header.
+func (r *reader) verifyBatch(header record.Batch, position int64) error {
+	return r.verify(castagnoli, header.CRC(), position+checkedFrom, position+int64(header.Size()))
+}
+
+// verify reads in pieces, so that a damaged length cannot make it allocate.
+func (r *reader) verify(table *crc32.Table, stated uint32, position, end int64) error {
+	var sum uint32
+	for position < end {
+		if _, err := r.bytesAt(position, 1); err != nil {
+			return err
+		}
+		piece := r.data[position-r.position : min(end-r.position, int64(len(r.data)))]
+		sum, position = crc32.Update(sum, table, piece), position+int64(len(piece))
+	}
+	if sum != stated {
+		return errChecksum
+	}
+	return nil
+}
