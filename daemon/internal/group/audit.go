@@ -20,10 +20,8 @@ var auditBackoff = routine.Backoff{First: 100 * time.Millisecond, Max: 10 * time
 func (m *machine) auditTopics() {
 	topics := map[string]bool{}
 	for _, g := range m.groups {
-		for _, offsets := range append(slices.Collect(maps.Values(g.pending)), g.offsets) {
-			for partition := range offsets {
-				topics[partition.Topic] = true
-			}
+		for _, partition := range g.offsets.Partitions() {
+			topics[partition.Topic] = true
 		}
 	}
 	maps.DeleteFunc(topics, func(name string, _ bool) bool { return meta.CheckTopicName(name) != nil })

@@ -6,12 +6,13 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"klamm/daemon/internal/group/offsets"
 	"klamm/daemon/internal/meta"
 	"klamm/daemon/internal/record"
 )
 
 func FuzzGroupRecords(f *testing.F) {
-	offset := offsetRecord("g", meta.PartitionID{Topic: "orders"}, storedOffset{expiresAt: meta.NoTimestamp})
+	offset := offsetRecord("g", meta.PartitionID{Topic: "orders"}, offsets.Stored{ExpiresAt: meta.NoTimestamp})
 	f.Add(offset.Key, offset.Value)
 	generation := kmsg.GroupMetadataValue{Version: valueVersion, Members: []kmsg.GroupMetadataValueMember{{MemberID: "m"}}}
 	f.Add(generationTombstone("g").Key, generation.AppendTo(nil))

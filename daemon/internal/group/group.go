@@ -10,6 +10,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"klamm/daemon/internal/group/offsets"
 	"klamm/daemon/internal/meta"
 )
 
@@ -30,8 +31,7 @@ type group struct {
 
 	// What the log says.
 	stored  *kmsg.GroupMetadataValue
-	offsets map[meta.PartitionID]storedOffset
-	pending map[meta.ProducerID]map[meta.PartitionID]storedOffset
+	offsets offsets.Store
 
 	state        state
 	generation   int32
@@ -55,14 +55,14 @@ type group struct {
 func newGroup(m *machine, id string) *group {
 	return &group{
 		machine: m, id: id, state: empty,
-		offsets: map[meta.PartitionID]storedOffset{}, pending: map[meta.ProducerID]map[meta.PartitionID]storedOffset{},
+		offsets: offsets.NewStore(),
 		members: map[string]*member{}, instances: map[string]*member{}, invited: map[string]*alarm{}, speakers: map[string]int{},
 	}
 }
 
 // dropIfVacant forgets a group of which neither the log nor any client knows.
 func (g *group) dropIfVacant() {
-	if g.state == empty && g.stored == nil && len(g.offsets)+len(g.pending)+len(g.invited) == 0 && g.groups[g.id] == g {
+	if g.state == empty && g.stored == nil && g.offsets.IsEmpty() && len(g.invited) == 0 && g.groups[g.id] == g {
 		g.deadline.clear()
 		delete(g.groups, g.id)
 	}

@@ -66,46 +66,27 @@ func (m *machine) applyOffset(entry coordinator.Entry) error {
 		return err
 	}
 	g := m.groupOrNew(id)
-	switch {
-	case offset == nil:
-		// Compaction keeps only a key's last record, so this one also outlives any that are pending.
-		delete(g.offsets, partition)
-		for producer, pending := range g.pending {
-			if delete(pending, partition); len(pending) == 0 {
-				delete(g.pending, producer)
-			}
-		}
+	if offset == nil {
+		g.offsets.Remove(partition)
 		g.dropIfVacant()
-	case entry.Producer == meta.NoProducer:
-		g.offsets[partition] = *offset
-	default:
-		put(g.pending, entry.Producer, partition, *offset)
-		put(m.transactions, entry.Producer, id, true)
+		return nil
+	}
+	g.offsets.Put(entry.Producer, partition, *offset)
+	if entry.Producer != meta.NoProducer {
+		if m.transactions[entry.Producer] == nil {
+			m.transactions[entry.Producer] = map[string]bool{}
+		}
+		m.transactions[entry.Producer][id] = true
 	}
 	return nil
 }
 
-func put[Outer, Inner comparable, Value any](nested map[Outer]map[Inner]Value, outer Outer, inner Inner, value Value) {
-	if nested[outer] == nil {
-		nested[outer] = map[Inner]Value{}
-	}
-	nested[outer][inner] = value
-}
-
-// endTransaction lets the later of two commits win by its place in the log, not its marker's, as compaction will.
 func (m *machine) endTransaction(producer meta.ProducerID, commit bool) {
 	for id := range m.transactions[producer] {
-		g := m.groups[id]
-		if g == nil {
-			continue
+		if g := m.groups[id]; g != nil {
+			g.offsets.EndTransaction(producer, commit)
+			g.dropIfVacant()
 		}
-		for partition, pending := range g.pending[producer] {
-			if current, exists := g.offsets[partition]; commit && (!exists || current.position < pending.position) {
-				g.offsets[partition] = pending
-			}
-		}
-		delete(g.pending, producer)
-		g.dropIfVacant()
 	}
 	delete(m.transactions, producer)
 }

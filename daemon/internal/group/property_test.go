@@ -172,8 +172,8 @@ func shares(m *machine) map[string]string {
 
 func durable(m *machine) map[string]any {
 	state := map[string]any{}
-	if g := m.groups[team]; g != nil && (g.stored != nil || len(g.offsets)+len(g.pending) > 0) {
-		state["stored"], state["offsets"], state["pending"] = g.stored, g.offsets, g.pending
+	if g := m.groups[team]; g != nil && (g.stored != nil || !g.offsets.IsEmpty()) {
+		state["stored"], state["offsets"] = g.stored, g.offsets
 	}
 	return state
 }

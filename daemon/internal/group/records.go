@@ -7,6 +7,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"klamm/daemon/internal/group/offsets"
 	"klamm/daemon/internal/meta"
 	"klamm/daemon/internal/record"
 )
@@ -72,19 +73,19 @@ func decode(r record.Record, key, value decoder) error {
 	return nil
 }
 
-func decodeOffset(r record.Record) (id string, partition meta.PartitionID, offset *storedOffset, err error) {
+func decodeOffset(r record.Record) (id string, partition meta.PartitionID, offset *offsets.Stored, err error) {
 	var key kmsg.OffsetCommitKey
 	var value kmsg.OffsetCommitValue
 	if err = decode(r, &key, &value); err == nil && r.Value != nil {
-		offset = &storedOffset{
+		offset = &offsets.Stored{
 			Offset:      Offset{Next: meta.Offset(value.Offset), LeaderEpoch: meta.NoLeaderEpoch, Metadata: value.Metadata},
-			committedAt: meta.Timestamp(value.CommitTimestamp), expiresAt: meta.NoTimestamp, position: r.Offset,
+			CommittedAt: meta.Timestamp(value.CommitTimestamp), ExpiresAt: meta.NoTimestamp, Position: r.Offset,
 		}
 		if value.Version >= valueWithLeaderEpoch {
 			offset.LeaderEpoch = meta.LeaderEpoch(value.LeaderEpoch)
 		}
 		if value.Version == valueWithExpiry {
-			offset.expiresAt = meta.Timestamp(value.ExpireTimestamp)
+			offset.ExpiresAt = meta.Timestamp(value.ExpireTimestamp)
 		}
 	}
 	return key.Group, meta.PartitionID{Topic: key.Topic, Index: key.Partition}, offset, err
@@ -95,12 +96,12 @@ func offsetTombstone(id string, partition meta.PartitionID) record.Record {
 	return record.Record{Key: key.AppendTo(nil)}
 }
 
-func offsetRecord(id string, partition meta.PartitionID, offset storedOffset) record.Record {
+func offsetRecord(id string, partition meta.PartitionID, offset offsets.Stored) record.Record {
 	value := kmsg.OffsetCommitValue{
 		Version: valueVersion, Offset: int64(offset.Next), LeaderEpoch: int32(offset.LeaderEpoch), Metadata: offset.Metadata,
-		CommitTimestamp: int64(offset.committedAt), ExpireTimestamp: int64(offset.expiresAt),
+		CommitTimestamp: int64(offset.CommittedAt), ExpireTimestamp: int64(offset.ExpiresAt),
 	}
-	if offset.expiresAt != meta.NoTimestamp {
+	if offset.ExpiresAt != meta.NoTimestamp {
 		value.Version = valueWithExpiry
 	}
 	r := offsetTombstone(id, partition)

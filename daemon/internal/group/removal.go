@@ -1,7 +1,6 @@
 package group
 
 import (
-	"maps"
 	"math"
 	"slices"
 
@@ -50,16 +49,12 @@ func (g *group) inUse() func(topic string) bool {
 	return func(topic string) bool { return subscribed[topic] }
 }
 
-// tombstones covers the offsets, committed or pending, of the partitions that are doomed.
-func (g *group) tombstones(doomed func(meta.PartitionID) bool) (records []record.Record) {
-	partitions := slices.Collect(maps.Keys(g.offsets))
-	for _, pending := range g.pending {
-		partitions = slices.AppendSeq(partitions, maps.Keys(pending))
-	}
-	partitions = slices.DeleteFunc(partitions, func(p meta.PartitionID) bool { return !doomed(p) })
-	slices.SortFunc(partitions, meta.PartitionID.Compare)
-	for _, partition := range slices.Compact(partitions) {
-		records = append(records, offsetTombstone(g.id, partition))
+// tombstones covers the offsets, committed or pending, of the partitions that are to go.
+func (g *group) tombstones(goes func(meta.PartitionID) bool) (records []record.Record) {
+	for _, partition := range g.offsets.Partitions() {
+		if goes(partition) {
+			records = append(records, offsetTombstone(g.id, partition))
+		}
 	}
 	return records
 }
@@ -122,19 +117,11 @@ func (m *machine) forgetTopics(deleted map[string]bool) {
 func (m *machine) forgetOffsetsUpTo(deleted map[string]bool, position meta.Offset) {
 	var tombstones []record.Record
 	for _, g := range m.sortedGroups() {
-		tombstones = append(tombstones, g.tombstones(func(p meta.PartitionID) bool { return deleted[p.Topic] && g.lastPosition(p) <= position })...)
+		tombstones = append(tombstones, g.tombstones(func(p meta.PartitionID) bool { return deleted[p.Topic] && g.offsets.LastPosition(p) <= position })...)
 	}
 	if m.erase(tombstones) != nil {
 		m.host.After(retryDelay, func() { m.forgetOffsetsUpTo(deleted, position) })
 	}
-}
-
-func (g *group) lastPosition(partition meta.PartitionID) meta.Offset {
-	last := g.offsets[partition].position
-	for _, pending := range g.pending {
-		last = max(last, pending[partition].position)
-	}
-	return last
 }
 
 func (m *machine) expireNowAndThen() {
@@ -157,19 +144,19 @@ func (g *group) expire() error {
 	now, retention := meta.Timestamp(g.host.Now().UnixMilli()), meta.Timestamp(g.settings().Offsets.Retention.Milliseconds())
 	inUse := g.inUse()
 	tombstones := g.tombstones(func(partition meta.PartitionID) bool {
-		offset := g.offsets[partition]
+		offset, _ := g.offsets.Get(partition)
 		switch {
-		case inUse(partition.Topic) || g.isPending(partition):
+		case inUse(partition.Topic) || g.offsets.IsPending(partition):
 			return false
-		case offset.expiresAt != meta.NoTimestamp:
-			return now >= offset.expiresAt
+		case offset.ExpiresAt != meta.NoTimestamp:
+			return now >= offset.ExpiresAt
 		case g.state == empty:
-			return now-max(offset.committedAt, g.emptiedAt) >= retention
+			return now-max(offset.CommittedAt, g.emptiedAt) >= retention
 		}
-		return now-offset.committedAt >= retention
+		return now-offset.CommittedAt >= retention
 	})
 	expired := len(tombstones)
-	if g.state == empty && g.stored != nil && expired == len(g.offsets) && len(g.pending)+len(g.invited) == 0 {
+	if g.state == empty && g.stored != nil && expired == len(g.offsets.Partitions()) && len(g.invited) == 0 {
 		tombstones = append(tombstones, generationTombstone(g.id))
 	}
 	err := g.erase(tombstones)

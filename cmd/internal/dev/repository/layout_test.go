@@ -43,6 +43,7 @@ var layers = []string{
 	"daemon/internal/controller/decide",
 	"daemon/planner",
 	"daemon/internal/group",
+	"daemon/internal/group/offsets",
 	"daemon/internal/coordinator",
 	"daemon/internal/fetcher",
 	"daemon/internal/replica",

@@ -2,29 +2,17 @@ package group
 
 import (
 	"errors"
-	"maps"
-	"slices"
 
 	"github.com/twmb/franz-go/pkg/kerr"
 
 	"klamm/daemon/internal/coordinator"
+	"klamm/daemon/internal/group/offsets"
 	"klamm/daemon/internal/meta"
 	"klamm/daemon/internal/record"
 )
 
 // Offset is a group's place in a partition.
-type Offset struct {
-	Next        meta.Offset
-	LeaderEpoch meta.LeaderEpoch
-	Metadata    string
-}
-
-type storedOffset struct {
-	Offset
-	committedAt meta.Timestamp
-	expiresAt   meta.Timestamp // NoTimestamp unless an old client chose its own retention
-	position    meta.Offset    // of its record in the offsets topic
-}
+type Offset = offsets.Offset
 
 // Commit is a request to store offsets, all or none.
 type Commit struct {
@@ -59,12 +47,12 @@ func (m *machine) commit(c Commit) error {
 	now := meta.Timestamp(m.host.Now().UnixMilli())
 	records := make([]record.Record, len(c.Offsets))
 	for i, committed := range c.Offsets {
-		offset := storedOffset{Offset: committed.Offset, committedAt: committed.Time, expiresAt: meta.NoTimestamp}
-		if offset.committedAt < 0 {
-			offset.committedAt = now
+		offset := offsets.Stored{Offset: committed.Offset, CommittedAt: committed.Time, ExpiresAt: meta.NoTimestamp}
+		if offset.CommittedAt < 0 {
+			offset.CommittedAt = now
 		}
 		if c.RetentionMillis >= 0 {
-			offset.expiresAt = now + min(meta.Timestamp(c.RetentionMillis), endOfTime-now)
+			offset.ExpiresAt = now + min(meta.Timestamp(c.RetentionMillis), endOfTime-now)
 		}
 		records[i] = offsetRecord(c.Group, committed.Partition, offset)
 	}
@@ -108,25 +96,16 @@ func (m *machine) fetch(id string, partitions []meta.PartitionID, requireStable 
 		g = &group{}
 	}
 	if partitions == nil {
-		partitions = slices.SortedFunc(maps.Keys(g.offsets), meta.PartitionID.Compare)
+		partitions = g.offsets.Committed()
 	}
 	fetched := make([]Fetched, len(partitions))
 	for i, partition := range partitions {
 		fetched[i] = Fetched{Partition: partition, Offset: NoOffset}
-		if requireStable && g.isPending(partition) {
+		if requireStable && g.offsets.IsPending(partition) {
 			fetched[i].Err = kerr.UnstableOffsetCommit
-		} else if offset, exists := g.offsets[partition]; exists {
+		} else if offset, exists := g.offsets.Get(partition); exists {
 			fetched[i].Offset = offset.Offset
 		}
 	}
 	return fetched
-}
-
-func (g *group) isPending(partition meta.PartitionID) bool {
-	for _, pending := range g.pending {
-		if _, exists := pending[partition]; exists {
-			return true
-		}
-	}
-	return false
 }

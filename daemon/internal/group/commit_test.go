@@ -10,6 +10,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"klamm/daemon/internal/coordinator"
+	"klamm/daemon/internal/group/offsets"
 	"klamm/daemon/internal/meta"
 	"klamm/daemon/internal/record"
 )
@@ -133,7 +134,7 @@ func TestAuditSparesWhatIsCommittedAfterTheLoad(t *testing.T) {
 }
 
 func TestOffsetRecordIsInKafkasFormat(t *testing.T) {
-	r := offsetRecord("g", meta.PartitionID{Topic: "t", Index: 2}, storedOffset{Offset: Offset{5, 6, "m"}, committedAt: 7, expiresAt: meta.NoTimestamp})
+	r := offsetRecord("g", meta.PartitionID{Topic: "t", Index: 2}, offsets.Stored{Offset: Offset{Next: 5, LeaderEpoch: 6, Metadata: "m"}, CommittedAt: 7, ExpiresAt: meta.NoTimestamp})
 	want := strings.ReplaceAll("0001 000167 000174 00000002/0003 0000000000000005 00000006 00016d 0000000000000007", " ", "")
 	if got := hex.EncodeToString(r.Key) + "/" + hex.EncodeToString(r.Value); got != want {
 		t.Fatalf("got %s, want %s", got, want)
