@@ -15,8 +15,8 @@ import (
 )
 
 const (
-	// brokerPatience is how long a registered broker may stay silent before it is not relied on.
-	brokerPatience    = 3 * time.Second
+	// brokerWaitMax is how long a registered broker may stay silent before it is not relied on.
+	brokerWaitMax     = 3 * time.Second
 	recheckPauseFirst = 100 * time.Millisecond
 )
 
@@ -103,7 +103,7 @@ func silentBrokers(ctx context.Context, cluster *client.Cluster, brokers []int32
 }
 
 func askEach(ctx context.Context, cluster *client.Cluster, brokers []int32, request func(broker int32) kmsg.Request) ([]kmsg.Response, []error) {
-	ctx, cancel := context.WithTimeout(ctx, brokerPatience)
+	ctx, cancel := context.WithTimeout(ctx, brokerWaitMax)
 	defer cancel()
 	responses, errs := make([]kmsg.Response, len(brokers)), make([]error, len(brokers))
 	var asking sync.WaitGroup

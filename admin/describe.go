@@ -168,7 +168,7 @@ func topicConfigs(ctx context.Context, cluster *client.Cluster, layout *client.L
 	return configs, nil
 }
 
-const controllerPatience = 3 * time.Second
+const controllerWaitMax = 3 * time.Second
 
 // currentMoves troubles the controller only if some replica is out of sync, because a move
 // ends as soon as none is.
@@ -181,7 +181,7 @@ func currentMoves(ctx context.Context, cluster *client.Cluster, layout *client.L
 	}
 	if !cluster.ViaZooKeeper() {
 		var cancel context.CancelFunc
-		ctx, cancel = context.WithTimeout(ctx, controllerPatience)
+		ctx, cancel = context.WithTimeout(ctx, controllerWaitMax)
 		defer cancel()
 	}
 	return cluster.Moves(ctx)

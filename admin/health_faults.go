@@ -13,7 +13,7 @@ import (
 
 // inquireAboutReplicas asks the brokers what is wrong with their replicas, and returns an error, or nil, for each.
 func (d *diagnosis) inquireAboutReplicas(ctx context.Context, cluster *client.Cluster, brokers []int32) []error {
-	ctx, cancel := context.WithTimeout(ctx, brokerPatience)
+	ctx, cancel := context.WithTimeout(ctx, brokerWaitMax)
 	defer cancel()
 	answers, errs := make([][]client.ReplicaFault, len(brokers)), make([]error, len(brokers))
 	var asking sync.WaitGroup

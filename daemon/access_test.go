@@ -148,7 +148,7 @@ func (b *testBroker) state() map[string]string {
 	}
 	for _, topic := range b.view.Cluster().Topics() {
 		log := b.store.Log(meta.PartitionID{Topic: topic.Name})
-		state[topic.Name] = fmt.Sprint(log.StartOffset(), log.EndOffset())
+		state[topic.Name] = fmt.Sprint(log.LogStartOffset(), log.LogEndOffset())
 	}
 	return state
 }

@@ -33,7 +33,7 @@ func Run(ctx context.Context, cfg *Config, log *slog.Logger) error {
 // broker wires the parts together, and starts and stops them in order.
 type broker struct {
 	settings *config.Live
-	view     *meta.View
+	view     *meta.MetadataCache
 	log      *slog.Logger
 	disks    vfs.FS
 
@@ -47,7 +47,7 @@ type broker struct {
 }
 
 func newBroker(settings *config.Broker, log *slog.Logger) *broker {
-	return &broker{settings: config.NewLive(settings), view: meta.NewView(), log: log, disks: vfs.OS}
+	return &broker{settings: config.NewLive(settings), view: meta.NewMetadataCache(), log: log, disks: vfs.OS}
 }
 
 // run touches no data until it is sure that disk, settings and ZooKeeper are of one cluster and one broker.
@@ -72,7 +72,7 @@ func (b *broker) run(ctx context.Context) (err error) {
 		}
 	}()
 
-	for err = b.enrol(ctx); errors.Is(err, zkclient.ErrExpired); err = b.enrol(ctx) {
+	for err = b.claimIdentity(ctx); errors.Is(err, zkclient.ErrExpired); err = b.claimIdentity(ctx) {
 		b.log.Warn("the ZooKeeper session ended while starting; beginning another")
 	}
 	if err != nil {
@@ -98,8 +98,8 @@ func (b *broker) serve(ctx context.Context, listeners *listeners) error {
 	defer b.fetchers.Close()
 	groups := group.NewCoordinator(b.settings, b.view, b.membership.session.Load, b.log)
 	defer groups.Close()
-	tally := &controller.Tally{}
-	candidate := controller.New(controller.Options{Self: self, Tally: tally, Settings: b.settings, Peers: b.peers, Log: b.log})
+	elections := &controller.ElectionCounts{}
+	candidate := controller.New(controller.Options{Self: self, Elections: elections, Settings: b.settings, Peers: b.peers, Log: b.log})
 	transactions := txn.New(txn.Options{
 		Self: self, BrokerEpoch: b.replicas.BrokerEpoch, Settings: b.settings, View: b.view, Peers: b.peers, Session: b.membership.session.Load, Log: b.log,
 	})
@@ -118,7 +118,7 @@ func (b *broker) serve(ctx context.Context, listeners *listeners) error {
 	var parts sync.WaitGroup
 	defer parts.Wait()
 	defer stop()
-	var stalls replica.Stalls
+	var stalls replica.StallDetector
 	failed, joined := make(chan error, 1), make(chan struct{})
 	start := func(part func() error) {
 		parts.Go(func() {
@@ -133,7 +133,7 @@ func (b *broker) serve(ctx context.Context, listeners *listeners) error {
 	}
 
 	start(func() error {
-		return b.membership.keep(running, role{
+		return b.membership.keep(running, duties{
 			broker:          meta.Broker{ID: self, Rack: b.settings.Broker().Rack, Endpoints: listeners.advertised},
 			registered:      b.replicas.SetBrokerEpoch,
 			joined:          sync.OnceFunc(func() { close(joined) }),
@@ -160,7 +160,7 @@ func (b *broker) serve(ctx context.Context, listeners *listeners) error {
 		start(func() error { server.Serve(running, name, listener); return nil })
 	}
 	b.observer.Watch(&observe.Broker{
-		Replicas: b.replicas, Controller: candidate, Tally: tally, Groups: groups, Peers: b.peers,
+		Replicas: b.replicas, Controller: candidate, Tally: elections, Groups: groups, Peers: b.peers,
 		Session: b.membership.session.Load, Registered: b.membership.registered.Load,
 	})
 	defer b.observer.Watch(nil)

@@ -30,7 +30,7 @@ func TestFollowersReplicateUnderEverySetting(t *testing.T) {
 				for index := range int32(2) {
 					id := meta.PartitionID{Topic: name, Index: index}
 					c.brokers[0].write(id, "a")
-					if end := c.brokers[1].store.Log(id).EndOffset(); end != 1 {
+					if end := c.brokers[1].store.Log(id).LogEndOffset(); end != 1 {
 						t.Fatalf("%v was acknowledged while its follower ended at %d", id, end)
 					}
 				}
@@ -52,8 +52,8 @@ func TestAFollowerBehindTheLeadersStartBeginsAfresh(t *testing.T) {
 	}
 	c.start(1, c.brokers[1].dir)
 	c.awaitISR(orders, 0, 2)
-	if log := c.brokers[1].store.Log(orders); log.StartOffset() != 3 || log.EndOffset() != 5 {
-		t.Errorf("the follower holds %d to %d", log.StartOffset(), log.EndOffset())
+	if log := c.brokers[1].store.Log(orders); log.LogStartOffset() != 3 || log.LogEndOffset() != 5 {
+		t.Errorf("the follower holds %d to %d", log.LogStartOffset(), log.LogEndOffset())
 	}
 }
 
@@ -77,7 +77,7 @@ func TestABrokerRejoinsAfterLosingItsRegistration(t *testing.T) {
 		})
 		c.brokers[0].write(orders, "a")
 	}
-	if end := follower.store.Log(orders).EndOffset(); end != 2 {
+	if end := follower.store.Log(orders).LogEndOffset(); end != 2 {
 		t.Errorf("the follower ends at %d", end)
 	}
 }

@@ -1,4 +1,8 @@
 // Package daemon runs a Klamm broker, or a whole sandbox cluster, in this process.
+//
+// It wires the broker's parts together, starts and stops them in order, and keeps the broker registered from one
+// ZooKeeper session to the next. It touches no log until the disks, the settings and ZooKeeper agree on which broker of
+// which cluster this is. It takes no locks of its own.
 package daemon
 
 import (

@@ -34,9 +34,9 @@ func relay(ctx context.Context, running *sync.WaitGroup, listener net.Listener, 
 	})
 }
 
-func (b *testBroker) mark() zkstore.Mark {
+func (b *testBroker) mark() zkstore.Presence {
 	session, path := b.membership.session.Load(), zkstore.BrokerPath(b.replicas.Self)
-	return must(session.MarkOf(b.t.Context(), path, must(session.Get(b.t.Context(), path))))
+	return must(session.PresenceOf(b.t.Context(), path, must(session.Get(b.t.Context(), path))))
 }
 
 func TestABrokerWronglyTakenForDeadReturnsAndIsSpared(t *testing.T) {

@@ -353,8 +353,8 @@ func TestADeletedTopicDoesNotOutliveItselfInItsSuccessor(t *testing.T) {
 			{LeaderEpoch: 1, ISR: []int32{0}, Replicas: []int32{0}},
 		}}},
 	})
-	if log := b.store.Log(jobs); log.TopicID() != successor || log.EndOffset() != 0 {
-		t.Errorf("the log has id %v and ends at %d", log.TopicID(), log.EndOffset())
+	if log := b.store.Log(jobs); log.TopicID() != successor || log.LogEndOffset() != 0 {
+		t.Errorf("the log has id %v and ends at %d", log.TopicID(), log.LogEndOffset())
 	}
 	b.wantGroupOffset(jobs, -1)
 }

@@ -38,12 +38,12 @@ type membership struct {
 	contents   storage.Contents // read only if the disks lack part of the identity
 	session    atomic.Pointer[zkstore.Session]
 	registered atomic.Bool // as far as this broker knows
-	mark       zkstore.Mark
+	mark       zkstore.Presence
 	hasJoined  bool
 }
 
-// role is what a broker does with each session.
-type role struct {
+// duties is what a broker does with each session.
+type duties struct {
 	broker          meta.Broker
 	registered      func(meta.BrokerEpoch)
 	joined          func()
@@ -57,11 +57,11 @@ type role struct {
 func (m *membership) close() { m.session.Load().Close() }
 
 // keep returns when ctx ends, or with an error if the broker cannot join in the first place.
-func (m *membership) keep(ctx context.Context, role role) error {
+func (m *membership) keep(ctx context.Context, role duties) error {
 	defer m.close() // at once, so that the cluster need not wait for this broker's disks
 	for failures := 0; ; {
 		began := time.Now()
-		err := m.attend(ctx, role)
+		err := m.runSession(ctx, role)
 		m.registered.Store(false)
 		if !m.hasJoined && ctx.Err() == nil && !errors.Is(err, zkclient.ErrExpired) {
 			return err
@@ -83,8 +83,8 @@ func (m *membership) keep(ctx context.Context, role role) error {
 	}
 }
 
-// attend lasts for one session. Settings are loaded before registering invites the controller's orders.
-func (m *membership) attend(ctx context.Context, role role) error {
+// runSession lasts for one session. Settings are loaded before registering brings the controller's requests.
+func (m *membership) runSession(ctx context.Context, role duties) error {
 	if err := role.checkDisks(); err != nil {
 		return err
 	}
@@ -114,7 +114,7 @@ func (m *membership) attend(ctx context.Context, role role) error {
 	return duties.Wait()
 }
 
-func (m *membership) register(ctx context.Context, session *zkstore.Session, role role) error {
+func (m *membership) register(ctx context.Context, session *zkstore.Session, role duties) error {
 	// The last session may have been given up on without ZooKeeper hearing of it.
 	if last := m.store.LastSession(); last != 0 {
 		if err := session.EvictSession(ctx, m.identity.Broker, last); err != nil {

@@ -26,7 +26,7 @@ type PartitionMove struct {
 	Job string `json:"job,omitempty"`
 }
 
-// JobProgress is a job and, until it ends, its headway.
+// JobProgress is a job and, until it ends, its progress.
 type JobProgress struct {
 	client.Job
 	*Headway

@@ -69,7 +69,7 @@ const (
 	MoveDeleted    MoveState = "deleted"
 )
 
-var moveStates = map[job.Mark]MoveState{
+var moveStates = map[job.MoveState]MoveState{
 	job.Waiting: MoveWaiting, job.Started: MoveStarted, job.Done: MoveDone,
 	job.Cancelled: MoveCancelled, job.Superseded: MoveSuperseded, job.Deleted: MoveDeleted,
 }
@@ -196,7 +196,7 @@ func jobOf(stored job.Job, listing job.Listing, known []JobMove) Job {
 	if spec.RollbackOf != 0 {
 		j.RollbackOf = spec.RollbackOf.String()
 	}
-	if len(known) == len(status.Marks) {
+	if len(known) == len(status.Moves) {
 		j.Moves = slices.Clone(known)
 	}
 	for _, move := range stored.Plan {
@@ -207,7 +207,7 @@ func jobOf(stored job.Job, listing job.Listing, known []JobMove) Job {
 		j.Moves = append(j.Moves, described)
 	}
 	wanted := false
-	for i, mark := range status.Marks {
+	for i, mark := range status.Moves {
 		j.Counts[moveStates[mark]]++
 		wanted = wanted || mark.Open() && !spec.Withdraws(i)
 		if i < len(j.Moves) {
@@ -228,7 +228,7 @@ func jobOf(stored job.Job, listing job.Listing, known []JobMove) Job {
 
 func stateOf(stored job.Job, counts map[MoveState]int, wanted bool) string {
 	switch ended := stored.Status.Ended; {
-	case ended && counts[MoveDone] == len(stored.Status.Marks):
+	case ended && counts[MoveDone] == len(stored.Status.Moves):
 		return "completed"
 	case ended && counts[MoveCancelled] > 0:
 		return "cancelled"

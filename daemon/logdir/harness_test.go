@@ -127,7 +127,7 @@ func (d disk) fill() *storage.Store {
 		}
 		_, err = log.AppendAsLeader(batch, epoch)
 		must(d.t, err)
-		log.SetHighWatermark(log.EndOffset())
+		log.SetHighWatermark(log.LogEndOffset())
 	}
 	return store
 }
@@ -219,7 +219,7 @@ func (d disk) served() (offsets []meta.Offset) {
 	store := d.on(d.Kill()).startBroker()
 	defer func() { must(d.t, store.Close()) }()
 	log := store.Log(orders)
-	for from := log.StartOffset(); ; {
+	for from := log.LogStartOffset(); ; {
 		span, err := log.Read(from, math.MaxInt64, 1, true)
 		must(d.t, err)
 		if span.Length == 0 {

@@ -45,7 +45,7 @@ func (s *segment) openIndexes() error {
 			x.fault(0, "the index is missing")
 		}
 	}
-	if !s.settled() { // The other two may lag behind the log, but the entries that they have must be right.
+	if !s.isDurable() { // The other two may lag behind the log, but the entries that they have must be right.
 		s.aborted.abandon()
 	}
 	return nil
@@ -77,7 +77,7 @@ func (x *index) advance() {
 	for blanks := false; x.checking; {
 		entry, err := x.reader.Next()
 		switch {
-		case errors.Is(err, io.EOF) || errors.Is(err, logformat.ErrRagged) && !x.segment.settled():
+		case errors.Is(err, io.EOF) || errors.Is(err, logformat.ErrRagged) && !x.segment.isDurable():
 			return
 		case errors.Is(err, logformat.ErrRagged):
 			x.fault(entry.At, "%v", err)

@@ -158,7 +158,7 @@ func (p *partition) checkJoin(s *segment) {
 	case s.indexedBeyondEnd,
 		p.dir.cleanStop && slices.ContainsFunc(p.orphans, lostIndexes),
 		// Klamm writes a segment's index only once the segment before it is durable.
-		!s.settled() && !p.has(s.nextBase, logformat.OffsetIndexSuffix) && !p.has(s.nextBase, logformat.SnapshotSuffix):
+		!s.isDurable() && !p.has(s.nextBase, logformat.OffsetIndexSuffix) && !p.has(s.nextBase, logformat.SnapshotSuffix):
 		p.find(codeRecordsMissing, s.path(logformat.LogSuffix), s.sizeBytes, "offsets %d to %d should follow, and are in no segment", s.end, s.nextBase-1)
 		p.lose(s.end, s.nextBase)
 	}
@@ -168,7 +168,7 @@ func (p *partition) checkJoin(s *segment) {
 func (p *partition) checkEnd() {
 	known := p.end
 	for _, name := range checkpointNames {
-		// Only the recovery point is lowered at once by a truncation, and only it and the high watermark vouch for records.
+		// Only the recovery point is lowered at once by a truncation, and only it and the high watermark promise that records exist.
 		vouches := name == logformat.RecoveryPointsName || name == logformat.HighWatermarksName && p.atRest()
 		if offset := p.checkpoint(name); offset > p.end && vouches {
 			known = max(known, offset)

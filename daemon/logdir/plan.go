@@ -93,7 +93,7 @@ func (p *partition) plan() *partitionPlan {
 			plan.rewrite = append(plan.rewrite, s)
 		}
 		// Recovery accepts a gap before a segment only if that has an index.
-		if s.damaged || s.offsets.faulty || s.times.faulty || p.unfinished || !s.settled() && len(p.losses) > 0 {
+		if s.damaged || s.offsets.faulty || s.times.faulty || p.unfinished || !s.isDurable() && len(p.losses) > 0 {
 			plan.rebuild[s.path(logformat.OffsetIndexSuffix)], plan.rebuild[s.path(logformat.TimeIndexSuffix)] = true, true
 		}
 		if s.aborted.faulty {

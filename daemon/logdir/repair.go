@@ -122,7 +122,7 @@ func (d *directory) execute(plan *plan, meter *meter) error {
 			return err
 		}
 	}
-	if len(plan.Losses) > 0 { // The broker must not vouch for this replica.
+	if len(plan.Losses) > 0 { // The broker must not claim that this replica has lost nothing.
 		if err := d.remove(d.join(logformat.CleanStopName)); err != nil {
 			return err
 		}

@@ -41,8 +41,8 @@ func (s *segment) path(suffix string) string {
 	return s.partition.join(logformat.FileName(s.base, suffix))
 }
 
-// settled reports whether a broker would trust the segment and its indexes rather than recover them.
-func (s *segment) settled() bool {
+// isDurable reports whether a broker would trust the segment and its indexes rather than recover them.
+func (s *segment) isDurable() bool {
 	return s.partition.atRest() || s.nextBase != meta.NoOffset && s.nextBase <= s.partition.recoveryPoint()
 }
 
@@ -75,7 +75,7 @@ func (s *segment) walk(meter *meter, headersOnly bool, visit func(vfs.File, logf
 func (s *segment) examine(meter *meter, headersOnly bool) (err error) {
 	s.end, s.minTimestamp, s.maxTimestamp = s.base, meta.NoTimestamp, meta.NoTimestamp
 	defer func() { err = errors.Join(err, s.closeIndexes()) }()
-	if !headersOnly && (s.settled() || s.partition.narrowed) {
+	if !headersOnly && (s.isDurable() || s.partition.narrowed) {
 		if err := s.openIndexes(); err != nil {
 			return err
 		}
@@ -92,7 +92,7 @@ func (s *segment) examine(meter *meter, headersOnly bool) (err error) {
 		s.end = piece.End
 		return nil
 	})
-	if err == nil && s.settled() {
+	if err == nil && s.isDurable() {
 		s.finishIndexes()
 	}
 	return err
@@ -141,7 +141,7 @@ func (s *segment) takeOldMessage(position int64) {
 func (s *segment) takeDamage(piece logformat.Piece) {
 	path, p := s.path(logformat.LogSuffix), s.partition
 	// A broker that is killed leaves its last write unfinished, or the zeros of log.preallocate.
-	if !s.settled() && s.nextBase == meta.NoOffset && s.end >= p.recoveryPoint() && (piece.Kind == logformat.Torn || piece.Kind == logformat.Zeros) {
+	if !s.isDurable() && s.nextBase == meta.NoOffset && s.end >= p.recoveryPoint() && (piece.Kind == logformat.Torn || piece.Kind == logformat.Zeros) {
 		s.note(codeTornTail, path, piece.Position, "the last %d bytes hold no whole batch; the next start cuts them off", piece.SizeBytes)
 		return
 	}

@@ -14,7 +14,7 @@ func TestCompactionAndRetentionLeaveNoFindings(t *testing.T) {
 		d := disk{vfs.NewMemory(), t}
 		store := d.fill()
 		log := store.Log(orders)
-		log.AllowUpkeep(true)
+		log.AllowCleanup(true)
 		killed, _ := d.crashesDuring(func() {
 			ctx, stop := context.WithCancel(t.Context())
 			stopped := make(chan error)

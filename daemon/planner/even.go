@@ -58,7 +58,7 @@ func newExchange(b *board) *exchange {
 	}
 	for i := range b.slots {
 		s := &b.slots[i]
-		e.tally(s, 1)
+		e.count(s, 1)
 		for _, on := range s.now[s.pinned:] {
 			e.held[on] = append(e.held[on], int32(i))
 		}
@@ -70,9 +70,9 @@ func newExchange(b *board) *exchange {
 	return e
 }
 
-// tally adds a slot's possible moves to ways, or takes them out. It is canMove for all pairs
+// count adds a slot's possible moves to ways, or takes them out. It is canMove for all pairs
 // at once, and most of the planner's work.
-func (e *exchange) tally(s *slot, change int32) {
+func (e *exchange) count(s *slot, change int32) {
 	rack, rackUse, price := e.rack, e.rackUse, e.price
 	for _, on := range s.was {
 		price[on] = priceFree
@@ -217,9 +217,9 @@ func (e *exchange) choose(step edge) (chosen int32) {
 
 func (e *exchange) shift(i int32, from, to broker) {
 	s := &e.slots[i]
-	e.tally(s, -1)
+	e.count(s, -1)
 	e.move(s, from, to)
-	e.tally(s, 1)
+	e.count(s, 1)
 	held := e.held[from]
 	at := e.cursor[from] % len(held)
 	for held[at] != i { // it was usually read a moment ago

@@ -160,16 +160,16 @@ func (c *cluster) replicaBoard() *board {
 
 // inOldOrder keeps the replicas that stay in their order, and puts newcomers in the gaps.
 func inOldOrder(before, after []int32) []int32 {
-	newcomers := without(after, before)
+	toldEverything := without(after, before)
 	ordered := make([]int32, 0, len(after))
 	for _, id := range before {
 		if slices.Contains(after, id) {
 			ordered = append(ordered, id)
-		} else if len(newcomers) > 0 {
-			ordered, newcomers = append(ordered, newcomers[0]), newcomers[1:]
+		} else if len(toldEverything) > 0 {
+			ordered, toldEverything = append(ordered, toldEverything[0]), toldEverything[1:]
 		}
 	}
-	return append(ordered, newcomers...)
+	return append(ordered, toldEverything...)
 }
 
 // chooseLeaders reorders replicas. Leadership is placed like a partition with one replica,

@@ -31,7 +31,7 @@ func (b *board) spreadTopics() {
 	if !changed || choices > spreadChoicesMax {
 		return
 	}
-	n, seats := b.network(replicas)
+	n, candidates := b.network(replicas)
 	n.cancelNegativeCycles(spreadStepsMax)
 	for i := range b.slots {
 		s := &b.slots[i]
@@ -40,7 +40,7 @@ func (b *board) spreadTopics() {
 		}
 		s.now = s.now[:s.pinned]
 	}
-	for _, seat := range seats {
+	for _, seat := range candidates {
 		if n.arcs[seat.arc].flow > 0 {
 			seat.slot.now = append(seat.slot.now, seat.on)
 			b.count(seat.slot, seat.on, 1)
@@ -48,14 +48,14 @@ func (b *board) spreadTopics() {
 	}
 }
 
-// seat is the arc whose flow says whether a slot is on a broker.
-type seat struct {
+// candidate is the arc whose flow says whether a slot is on a broker.
+type candidate struct {
 	slot *slot
 	on   broker
 	arc  int
 }
 
-func (b *board) network(replicas int) (*network, []seat) {
+func (b *board) network(replicas int) (*network, []candidate) {
 	// Each weight is more than a cycle can gain from all the lesser aims together.
 	copyWeight := int64(2*replicas + 2*spreadChoicesMax)
 	loadWeight := copyWeight * spreadChoicesMax
@@ -78,7 +78,7 @@ func (b *board) network(replicas int) (*network, []seat) {
 		}
 		return topicNodes[key]
 	}
-	var seats []seat
+	var candidates []candidate
 	for i := range b.slots {
 		s := &b.slots[i]
 		if s.want == s.pinned {
@@ -108,9 +108,9 @@ func (b *board) network(replicas int) (*network, []seat) {
 			if slices.Contains(free, on) {
 				ontoBroker.flow = 1
 			}
-			seats = append(seats, seat{s, on, len(n.arcs)})
+			candidates = append(candidates, candidate{s, on, len(n.arcs)})
 			n.arcs = append(n.arcs, ontoBroker)
 		}
 	}
-	return n, seats
+	return n, candidates
 }

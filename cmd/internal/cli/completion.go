@@ -15,8 +15,8 @@ import (
 	"klamm/daemon/client"
 )
 
-// completionPatience is how long a key press may wait for a cluster.
-const completionPatience = 2 * time.Second
+// completionWaitMax is how long a key press may wait for a cluster.
+const completionWaitMax = 2 * time.Second
 
 // addCompletionCommand adds cobra's own, which left alone answers an unknown shell with its
 // help and exit code 0: an installer would save that as the script.
@@ -62,7 +62,7 @@ func (t *target) completer(list lister) cobra.CompletionFunc {
 		cut := strings.LastIndex(typed, ",") + 1
 		earlier := split(typed[:cut], ",")
 		brief := *t
-		brief.timeout = timeout(completionPatience)
+		brief.timeout = timeout(completionWaitMax)
 		err := brief.run(command.Context(), func(ctx context.Context, cluster *client.Cluster) error {
 			names, err := list(ctx, cluster)
 			for _, name := range names {

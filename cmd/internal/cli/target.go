@@ -52,7 +52,7 @@ func (t *target) addFlags(command *cobra.Command) {
 
 func (t *target) check(u *usage) { u.exclusive("bootstrap-server", "zookeeper") }
 
-// destination settles where to connect and, if a context applies, which cluster must be there.
+// destination decides where to connect and, if a context applies, which cluster must be there.
 // A context that is named is enforced even when the address comes from elsewhere.
 func (t *target) destination() (namedCluster, error) {
 	given := namedCluster{BootstrapServers: t.bootstrapServers, ZooKeeper: t.zooKeeper, CommandConfig: t.commandConfig}

@@ -21,8 +21,8 @@ import (
 const (
 	// topicDiscoveryInterval is how soon a new topic or partition is read.
 	topicDiscoveryInterval = 2 * time.Second
-	// farewellPatience bounds the last commit, and the look at whether a silent cluster is still there.
-	farewellPatience = 8 * time.Second
+	// leaveWaitMax bounds the last commit, and the look at whether a silent cluster is still there.
+	leaveWaitMax = 8 * time.Second
 )
 
 var topicName = regexp.MustCompile(`^[a-zA-Z0-9._-]+$`)
@@ -125,7 +125,7 @@ func (c *Consumer) Run(ctx context.Context, cluster *client.Cluster, output Outp
 	if errors.Is(err, syscall.EPIPE) { // as under head: the reader has all it wants
 		err = nil
 	}
-	farewell, cancel := context.WithTimeout(context.WithoutCancel(ctx), farewellPatience)
+	farewell, cancel := context.WithTimeout(context.WithoutCancel(ctx), leaveWaitMax)
 	defer cancel()
 	if errors.Is(err, errIdle) {
 		err = c.explainSilence(farewell, cluster, library)

@@ -28,8 +28,8 @@ const (
 
 	lineBytesMax  = 256 << 20
 	faultsListMax = 20
-	// topicCreationPatience is how long "unknown topic" may still mean "being created".
-	topicCreationPatience = 2 * time.Second
+	// topicCreationWaitMax is how long "unknown topic" may still mean "being created".
+	topicCreationWaitMax = 2 * time.Second
 )
 
 // Producer writes lines to a topic.
@@ -41,7 +41,7 @@ type Producer struct {
 	format          lineFormat
 	options         []kgo.Opt
 	requestBytesMax int32
-	topicPatience   time.Duration
+	topicWaitMax    time.Duration
 }
 
 // Production is what a Producer did.
@@ -57,7 +57,7 @@ func NewProducer(topic string, clientProperties, readerProperties map[string]str
 	p := &Producer{
 		topic: topic, format: lineFormatOf(reader), options: producerOptions(settings),
 		requestBytesMax: min(settings.number("max.request.size", 1<<20), batchBytesMax),
-		topicPatience:   settings.millis("max.block.ms", time.Minute),
+		topicWaitMax:    settings.millis("max.block.ms", time.Minute),
 	}
 	reader.warnOfUnread(warn)
 	return p, multierror.Append(settings.faults, reader.faults).ErrorOrNil()
@@ -245,7 +245,7 @@ func (p *Producer) awaitTopic(ctx context.Context, cluster *client.Cluster) erro
 		return err
 	}
 	defer library.Close()
-	ctx, cancel := context.WithTimeout(ctx, p.topicPatience)
+	ctx, cancel := context.WithTimeout(ctx, p.topicWaitMax)
 	defer cancel()
 	began := time.Now()
 	err = client.Poll(ctx, func() (bool, error) {
@@ -256,7 +256,7 @@ func (p *Producer) awaitTopic(ctx context.Context, cluster *client.Cluster) erro
 			return false, err
 		}
 		err = client.Refusal(response.Topics[0].ErrorCode, nil)
-		if errors.Is(err, kerr.UnknownTopicOrPartition) && time.Since(began) > topicCreationPatience {
+		if errors.Is(err, kerr.UnknownTopicOrPartition) && time.Since(began) > topicCreationWaitMax {
 			return false, errors.New("it does not exist, and the brokers do not create topics on first use; create it with kafka-topics")
 		}
 		if kerr.IsRetriable(err) {

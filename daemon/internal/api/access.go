@@ -37,10 +37,10 @@ var denialCodes = map[kmsg.ACLResourceType]error{
 
 // permission stands between a caller and a handler, which itself knows nothing of ACLs.
 // It may take out of the request whatever the caller must not ask.
-type permission func(access, kmsg.Request) verdict
+type permission func(access, kmsg.Request) authorization
 
-// verdict is what becomes of a request. The zero verdict lets it through.
-type verdict struct {
+// authorization is what becomes of a request. The zero value lets it through.
+type authorization struct {
 	// refusal is sent instead of handling the request.
 	refusal *wire.Reply
 	// amend takes out of the response what the caller must not learn, and adds the parts that were refused.
@@ -50,12 +50,12 @@ type verdict struct {
 }
 
 // guarding adapts a permission for one type of request.
-func guarding[Request kmsg.Request](check func(access, Request) verdict) permission {
-	return func(a access, request kmsg.Request) verdict { return check(a, request.(Request)) }
+func guarding[Request kmsg.Request](check func(access, Request) authorization) permission {
+	return func(a access, request kmsg.Request) authorization { return check(a, request.(Request)) }
 }
 
 // thenAmend adds a change to what the handler answered. It is made before the refused parts are put back.
-func thenAmend[Response kmsg.Response](v verdict, amend func(Response)) verdict {
+func thenAmend[Response kmsg.Response](v authorization, amend func(Response)) authorization {
 	later := v.amend
 	v.amend = func(response kmsg.Response) {
 		amend(response.(Response))
@@ -146,4 +146,4 @@ func (a access) narrow(operations int32, kind kmsg.ACLResourceType, name string)
 }
 
 // anyone is the permission of requests that only set up a connection.
-func anyone(access, kmsg.Request) verdict { return verdict{} }
+func anyone(access, kmsg.Request) authorization { return authorization{} }

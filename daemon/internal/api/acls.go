@@ -27,7 +27,7 @@ func (h *Handler) createACLs(ctx context.Context, _ *wire.Caller, request *kmsg.
 	if h.Authorizer == nil {
 		return &kmsg.CreateACLsResponse{Results: refusalsOf[kmsg.CreateACLsResponseResult](request.Creations, errNoAuthorizer)}
 	}
-	ctx, cancel := h.withPatience(ctx, 0)
+	ctx, cancel := h.withRequestTimeout(ctx, 0)
 	defer cancel()
 	response := h.metaops().CreateACLs(ctx, request)
 	var changed []auth.Pattern
@@ -44,7 +44,7 @@ func (h *Handler) deleteACLs(ctx context.Context, _ *wire.Caller, request *kmsg.
 	if h.Authorizer == nil {
 		return &kmsg.DeleteACLsResponse{Results: refusalsOf[kmsg.DeleteACLsResponseResult](request.Filters, errNoAuthorizer)}
 	}
-	ctx, cancel := h.withPatience(ctx, 0)
+	ctx, cancel := h.withRequestTimeout(ctx, 0)
 	defer cancel()
 	response := h.metaops().DeleteACLs(ctx, request)
 	var changed []auth.Pattern

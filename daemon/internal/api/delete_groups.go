@@ -10,7 +10,7 @@ import (
 )
 
 func (h *Handler) deleteGroups(ctx context.Context, _ *wire.Caller, request *kmsg.DeleteGroupsRequest) *kmsg.DeleteGroupsResponse {
-	ctx, cancel := h.withPatience(ctx, 0) // for all its groups together
+	ctx, cancel := h.withRequestTimeout(ctx, 0) // for all its groups together
 	defer cancel()
 	response, named := kmsg.NewPtrDeleteGroupsResponse(), map[string]bool{}
 	for _, id := range request.Groups {

@@ -13,7 +13,7 @@ import (
 var groupOperations = operationBits(kmsg.ACLOperationRead, kmsg.ACLOperationDelete, kmsg.ACLOperationDescribe)
 
 func (h *Handler) describeGroups(ctx context.Context, _ *wire.Caller, request *kmsg.DescribeGroupsRequest) *kmsg.DescribeGroupsResponse {
-	ctx, cancel := h.withPatience(ctx, 0) // for all its groups together
+	ctx, cancel := h.withRequestTimeout(ctx, 0) // for all its groups together
 	defer cancel()
 	response := kmsg.NewPtrDescribeGroupsResponse()
 	for _, id := range request.Groups {

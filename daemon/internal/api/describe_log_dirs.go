@@ -40,7 +40,7 @@ func (h *Handler) describeLogDirs(_ context.Context, _ *wire.Caller, request *km
 			topic := &dir.Topics[len(dir.Topics)-1]
 			described := kmsg.DescribeLogDirsResponseDirTopicPartition{Partition: id.Index, Size: log.SizeBytes(), IsFuture: log.IsFuture()}
 			if current := h.Store.Log(id); log.IsFuture() && current != nil {
-				described.OffsetLag = int64(max(current.EndOffset()-log.EndOffset(), 0))
+				described.OffsetLag = int64(max(current.LogEndOffset()-log.LogEndOffset(), 0))
 			}
 			topic.Partitions = append(topic.Partitions, described)
 		}

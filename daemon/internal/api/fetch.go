@@ -38,14 +38,14 @@ func (h *Handler) fetch(_ context.Context, caller *wire.Caller, request *kmsg.Fe
 		}
 	}
 	bytesMax := min(max(int(request.MaxBytes), 0), h.Settings.Broker().FetchBytesMax)
-	terms := replica.Terms{
+	terms := replica.FetchParams{
 		BytesMin:    min(int(request.MinBytes), max(bytesMax, 1)),
 		BytesMax:    bytesMax,
 		WaitMax:     millis(request.MaxWaitMillis),
 		BrokerEpoch: brokerEpoch,
 		Full:        request.SessionEpoch <= 0,
 		NoZstd:      request.Version < fetchZstdVersion,
-		Screen:      h.screenFor(caller, follower),
+		Authorize:   h.screenFor(caller, follower),
 		StableOnly:  request.IsolationLevel == readCommitted,
 	}
 	response, knowsStorageError := &wire.FetchResponse{SessionID: sessionID}, request.Version >= fetchStorageErrorVersion

@@ -10,7 +10,9 @@ import (
 
 // onCluster is the permission of a request that needs one operation on the cluster.
 func onCluster(operation kmsg.ACLOperation) permission {
-	return func(a access, request kmsg.Request) verdict { return refuseIf(request, a.needOnCluster(operation)) }
+	return func(a access, request kmsg.Request) authorization {
+		return refuseIf(request, a.needOnCluster(operation))
+	}
 }
 
 // narrowOnCluster shows no operations to a caller that may not describe the cluster.
@@ -22,28 +24,28 @@ func (a access) narrowOnCluster(operations int32) int32 {
 }
 
 // describeBrokers lets every client learn of the brokers, as Metadata does.
-func describeBrokers(a access, _ *kmsg.DescribeClusterRequest) verdict {
-	return thenAmend(verdict{}, func(response *kmsg.DescribeClusterResponse) {
+func describeBrokers(a access, _ *kmsg.DescribeClusterRequest) authorization {
+	return thenAmend(authorization{}, func(response *kmsg.DescribeClusterResponse) {
 		response.ClusterAuthorizedOperations = a.narrowOnCluster(response.ClusterAuthorizedOperations)
 	})
 }
 
 // These need Alter on the cluster, and have no place for one error code.
 
-func alterClusterToCreateACLs(a access, request *kmsg.CreateACLsRequest) verdict {
+func alterClusterToCreateACLs(a access, request *kmsg.CreateACLsRequest) authorization {
 	err := a.needOnCluster(opAlter)
 	return sift(request, &request.Creations, "Results", func(*kmsg.CreateACLsRequestCreation) error { return err })
 }
 
-func alterClusterToDeleteACLs(a access, request *kmsg.DeleteACLsRequest) verdict {
+func alterClusterToDeleteACLs(a access, request *kmsg.DeleteACLsRequest) authorization {
 	err := a.needOnCluster(opAlter)
 	return sift(request, &request.Filters, "Results", func(*kmsg.DeleteACLsRequestFilter) error { return err })
 }
 
-func alterClusterForUsers(a access, request *kmsg.AlterUserSCRAMCredentialsRequest) verdict {
+func alterClusterForUsers(a access, request *kmsg.AlterUserSCRAMCredentialsRequest) authorization {
 	err := a.needOnCluster(opAlter)
 	if err == nil {
-		return verdict{}
+		return authorization{}
 	}
 	var users []string
 	for _, deletion := range request.Deletions {
@@ -58,10 +60,10 @@ func alterClusterForUsers(a access, request *kmsg.AlterUserSCRAMCredentialsReque
 	return refuseWith(response)
 }
 
-func alterClusterForDisks(a access, request *kmsg.AlterReplicaLogDirsRequest) verdict {
+func alterClusterForDisks(a access, request *kmsg.AlterReplicaLogDirsRequest) authorization {
 	err := a.needOnCluster(opAlter)
 	if err == nil {
-		return verdict{}
+		return authorization{}
 	}
 	response := request.ResponseKind().(*kmsg.AlterReplicaLogDirsResponse)
 	for _, dir := range request.Dirs {

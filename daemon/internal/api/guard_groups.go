@@ -7,7 +7,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 )
 
-func describeKeys(a access, request *kmsg.FindCoordinatorRequest) verdict {
+func describeKeys(a access, request *kmsg.FindCoordinatorRequest) authorization {
 	kind := aGroup
 	if request.CoordinatorType == transactionalKey {
 		kind = aTransaction
@@ -23,7 +23,7 @@ func describeKeys(a access, request *kmsg.FindCoordinatorRequest) verdict {
 }
 
 // readGroup is the permission of a group's members.
-func readGroup(a access, request kmsg.Request) verdict {
+func readGroup(a access, request kmsg.Request) authorization {
 	var name string
 	switch request := request.(type) {
 	case *kmsg.JoinGroupRequest:
@@ -38,14 +38,14 @@ func readGroup(a access, request kmsg.Request) verdict {
 	return refuseIf(request, a.need(opRead, aGroup, name))
 }
 
-func readGroupAndTopics(a access, request *kmsg.OffsetCommitRequest) verdict {
+func readGroupAndTopics(a access, request *kmsg.OffsetCommitRequest) authorization {
 	if err := a.need(opRead, aGroup, request.Group); err != nil {
 		return refuseIf(request, err)
 	}
 	return sift(request, &request.Topics, "Topics", func(t *kmsg.OffsetCommitRequestTopic) error { return a.need(opRead, aTopic, t.Topic) })
 }
 
-func deleteInGroupAndReadTopics(a access, request *kmsg.OffsetDeleteRequest) verdict {
+func deleteInGroupAndReadTopics(a access, request *kmsg.OffsetDeleteRequest) authorization {
 	if err := a.need(opDelete, aGroup, request.Group); err != nil {
 		return refuseIf(request, err)
 	}
@@ -53,7 +53,7 @@ func deleteInGroupAndReadTopics(a access, request *kmsg.OffsetDeleteRequest) ver
 }
 
 // describeGroupAndTopics refuses the topics that were named, and leaves them out where all were asked for.
-func describeGroupAndTopics(a access, request *kmsg.OffsetFetchRequest) verdict {
+func describeGroupAndTopics(a access, request *kmsg.OffsetFetchRequest) authorization {
 	if request.Version >= offsetFetchBatchVersion {
 		return describeGroupsAndTopics(a, request)
 	}
@@ -66,7 +66,7 @@ func describeGroupAndTopics(a access, request *kmsg.OffsetFetchRequest) verdict 
 	})
 }
 
-func describeGroupsAndTopics(a access, request *kmsg.OffsetFetchRequest) verdict {
+func describeGroupsAndTopics(a access, request *kmsg.OffsetFetchRequest) authorization {
 	refused := map[string][]kmsg.OffsetFetchRequestGroupTopic{}
 	v := sift(request, &request.Groups, "Groups", func(g *kmsg.OffsetFetchRequestGroup) error {
 		if err := a.need(opDescribe, aGroup, g.Group); err != nil {
@@ -90,7 +90,7 @@ func describeGroupsAndTopics(a access, request *kmsg.OffsetFetchRequest) verdict
 	})
 }
 
-func describeNamedGroups(a access, request *kmsg.DescribeGroupsRequest) verdict {
+func describeNamedGroups(a access, request *kmsg.DescribeGroupsRequest) authorization {
 	v := sift(request, &request.Groups, "Groups", func(name *string) error { return a.need(opDescribe, aGroup, *name) })
 	return thenAmend(v, func(response *kmsg.DescribeGroupsResponse) {
 		for i := range response.Groups {
@@ -100,15 +100,15 @@ func describeNamedGroups(a access, request *kmsg.DescribeGroupsRequest) verdict 
 	})
 }
 
-func describeClusterOrGroups(a access, _ *kmsg.ListGroupsRequest) verdict {
+func describeClusterOrGroups(a access, _ *kmsg.ListGroupsRequest) authorization {
 	if a.mayOnCluster(opDescribe) {
-		return verdict{}
+		return authorization{}
 	}
-	return thenAmend(verdict{}, func(response *kmsg.ListGroupsResponse) {
+	return thenAmend(authorization{}, func(response *kmsg.ListGroupsResponse) {
 		response.Groups = slices.DeleteFunc(response.Groups, func(g kmsg.ListGroupsResponseGroup) bool { return !a.may(opDescribe, aGroup, g.Group) })
 	})
 }
 
-func deleteOnGroups(a access, request *kmsg.DeleteGroupsRequest) verdict {
+func deleteOnGroups(a access, request *kmsg.DeleteGroupsRequest) authorization {
 	return sift(request, &request.Groups, "Groups", func(name *string) error { return a.need(opDelete, aGroup, *name) })
 }

@@ -11,7 +11,7 @@ import (
 	"klamm/daemon/internal/wire"
 )
 
-func writeTopics(a access, request *kmsg.ProduceRequest) (v verdict) {
+func writeTopics(a access, request *kmsg.ProduceRequest) (v authorization) {
 	if request.TransactionID != nil {
 		v = refuseIf(request, a.need(opWrite, aTransaction, *request.TransactionID))
 	}
@@ -25,9 +25,9 @@ func writeTopics(a access, request *kmsg.ProduceRequest) (v verdict) {
 }
 
 // readOrReplicate leaves a consumer's topics to screenFor, since its session holds more than its request names.
-func readOrReplicate(a access, request *kmsg.FetchRequest) verdict {
+func readOrReplicate(a access, request *kmsg.FetchRequest) authorization {
 	if follower, _ := wire.FetchingFollower(request); follower < 0 || a.needOnCluster(opClusterAction) == nil {
-		return verdict{}
+		return authorization{}
 	}
 	response := new(wire.FetchResponse)
 	for _, topic := range request.Topics {
@@ -39,7 +39,7 @@ func readOrReplicate(a access, request *kmsg.FetchRequest) verdict {
 			})
 		}
 	}
-	return verdict{refusal: &wire.Reply{Fetch: response}}
+	return authorization{refusal: &wire.Reply{Fetch: response}}
 }
 
 // screenFor is asked before each read of a consumer's, so a revoked permission holds for open sessions too.
@@ -63,26 +63,26 @@ func (h *Handler) screenFor(caller *wire.Caller, follower meta.BrokerID) func(re
 
 // describeOffsets treats a caller that claims to be a replica, but may not act as one, as a consumer:
 // it does not learn of records that are not committed.
-func describeOffsets(a access, request *kmsg.ListOffsetsRequest) verdict {
+func describeOffsets(a access, request *kmsg.ListOffsetsRequest) authorization {
 	if meta.BrokerID(request.ReplicaID) != meta.NoBroker && a.mayOnCluster(opClusterAction) {
-		return verdict{}
+		return authorization{}
 	}
 	request.ReplicaID = int32(meta.NoBroker)
 	return sift(request, &request.Topics, "Topics", func(t *kmsg.ListOffsetsRequestTopic) error { return a.need(opDescribe, aTopic, t.Topic) })
 }
 
 // describeEpochs pays no heed to the replica id, which changes nothing in the answer.
-func describeEpochs(a access, request *kmsg.OffsetForLeaderEpochRequest) verdict {
+func describeEpochs(a access, request *kmsg.OffsetForLeaderEpochRequest) authorization {
 	if a.mayOnCluster(opClusterAction) {
-		return verdict{}
+		return authorization{}
 	}
 	return sift(request, &request.Topics, "Topics", func(t *kmsg.OffsetForLeaderEpochRequestTopic) error { return a.need(opDescribe, aTopic, t.Topic) })
 }
 
-func deleteFromTopics(a access, request *kmsg.DeleteRecordsRequest) verdict {
+func deleteFromTopics(a access, request *kmsg.DeleteRecordsRequest) authorization {
 	return sift(request, &request.Topics, "Topics", func(t *kmsg.DeleteRecordsRequestTopic) error { return a.need(opDelete, aTopic, t.Topic) })
 }
 
-func readProducers(a access, request *kmsg.DescribeProducersRequest) verdict {
+func readProducers(a access, request *kmsg.DescribeProducersRequest) authorization {
 	return sift(request, &request.Topics, "Topics", func(t *kmsg.DescribeProducersRequestTopic) error { return a.need(opRead, aTopic, t.Topic) })
 }

@@ -13,7 +13,7 @@ import (
 )
 
 // describeTopics refuses a topic in the same way whether or not it exists. Every client may learn of the brokers.
-func describeTopics(a access, request *kmsg.MetadataRequest) verdict {
+func describeTopics(a access, request *kmsg.MetadataRequest) authorization {
 	mayCreate := request.AllowAutoTopicCreation || request.Version < metadataAutoCreateFlagVersion
 	v := sift(request, &request.Topics, "Topics", func(t *kmsg.MetadataRequestTopic) error {
 		switch name, known := a.topicName(t.Topic, t.TopicID); {
@@ -52,7 +52,7 @@ func (a access) topicName(name *string, id meta.TopicID) (_ string, known bool) 
 	return "", false
 }
 
-func createOnClusterOrTopics(a access, request *kmsg.CreateTopicsRequest) (v verdict) {
+func createOnClusterOrTopics(a access, request *kmsg.CreateTopicsRequest) (v authorization) {
 	if !a.mayOnCluster(opCreate) {
 		v = sift(request, &request.Topics, "Topics", func(t *kmsg.CreateTopicsRequestTopic) error { return a.need(opCreate, aTopic, t.Topic) })
 	}
@@ -72,7 +72,7 @@ func (h *Handler) createTopicsFor(ctx context.Context, caller *wire.Caller, requ
 	return reply.Response.(*kmsg.CreateTopicsResponse)
 }
 
-func deleteOnTopics(a access, request *kmsg.DeleteTopicsRequest) verdict {
+func deleteOnTopics(a access, request *kmsg.DeleteTopicsRequest) authorization {
 	for _, name := range request.TopicNames { // of the versions before ids
 		request.Topics = append(request.Topics, kmsg.DeleteTopicsRequestTopic{Topic: &name})
 	}
@@ -89,7 +89,7 @@ func deleteOnTopics(a access, request *kmsg.DeleteTopicsRequest) verdict {
 	})
 }
 
-func alterTopics(a access, request *kmsg.CreatePartitionsRequest) verdict {
+func alterTopics(a access, request *kmsg.CreatePartitionsRequest) authorization {
 	return sift(request, &request.Topics, "Topics", func(t *kmsg.CreatePartitionsRequestTopic) error { return a.need(opAlter, aTopic, t.Topic) })
 }
 
@@ -100,19 +100,19 @@ func (a access) needOnSettings(operation kmsg.ACLOperation, kind kmsg.ConfigReso
 	return a.needOnCluster(operation)
 }
 
-func describeSettings(a access, request *kmsg.DescribeConfigsRequest) verdict {
+func describeSettings(a access, request *kmsg.DescribeConfigsRequest) authorization {
 	return sift(request, &request.Resources, "Resources", func(r *kmsg.DescribeConfigsRequestResource) error {
 		return a.needOnSettings(opDescribeConfigs, r.ResourceType, r.ResourceName)
 	})
 }
 
-func replaceSettings(a access, request *kmsg.AlterConfigsRequest) verdict {
+func replaceSettings(a access, request *kmsg.AlterConfigsRequest) authorization {
 	return sift(request, &request.Resources, "Resources", func(r *kmsg.AlterConfigsRequestResource) error {
 		return a.needOnSettings(opAlterConfigs, r.ResourceType, r.ResourceName)
 	})
 }
 
-func alterSettings(a access, request *kmsg.IncrementalAlterConfigsRequest) verdict {
+func alterSettings(a access, request *kmsg.IncrementalAlterConfigsRequest) authorization {
 	return sift(request, &request.Resources, "Resources", func(r *kmsg.IncrementalAlterConfigsRequestResource) error {
 		return a.needOnSettings(opAlterConfigs, r.ResourceType, r.ResourceName)
 	})

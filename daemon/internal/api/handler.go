@@ -1,5 +1,12 @@
-// Package api answers Kafka's requests. Each has a file, and a row in the
-// table that drives both dispatch and ApiVersions.
+// Package api answers Kafka's requests. Each has a file, and a row in table.go that drives dispatch, authorization and
+// ApiVersions.
+//
+// It decodes, checks permissions, calls the package that owns the state, and encodes. It starts no background work; the
+// controller's requests go to package roles. No request reaches its handler before its ACL check, which each row must
+// name.
+//
+// It owns only the fetch sessions (KIP-227) and the creation of internal topics. Each has one lock, and the two are
+// never held together.
 package api
 
 import (
@@ -29,7 +36,7 @@ type Options struct {
 	Self         meta.BrokerID
 	ClusterID    string
 	Settings     *config.Live
-	View         *meta.View
+	View         *meta.MetadataCache
 	Store        *storage.Store
 	Replicas     *replica.Manager
 	Roles        *roles.Applier

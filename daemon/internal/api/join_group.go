@@ -25,9 +25,9 @@ func (h *Handler) joinGroup(ctx context.Context, caller *wire.Caller, request *k
 	return response
 }
 
-// lingering adapts a handler that waits for other clients. It runs once the request's memory
+// awaiting adapts a handler that waits for other clients. It runs once the request's memory
 // is no longer reserved, which would keep those clients out, and ends if its own hangs up.
-func lingering[Request kmsg.Request, Body any, Response interface {
+func awaiting[Request kmsg.Request, Body any, Response interface {
 	*Body
 	kmsg.Response
 }](answer func(*Handler, context.Context, *wire.Caller, Request) Response) handleFunc {

@@ -19,7 +19,7 @@ const (
 )
 
 func (h *Handler) offsetFetch(ctx context.Context, _ *wire.Caller, request *kmsg.OffsetFetchRequest) *kmsg.OffsetFetchResponse {
-	ctx, cancel := h.withPatience(ctx, 0) // for all its groups together
+	ctx, cancel := h.withRequestTimeout(ctx, 0) // for all its groups together
 	defer cancel()
 	response := kmsg.NewPtrOffsetFetchResponse()
 	if request.Version >= offsetFetchBatchVersion {

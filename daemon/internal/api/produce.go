@@ -25,8 +25,8 @@ const (
 
 // uncommitted is a written batch whose part of the response waits for replication.
 type uncommitted struct {
-	receipt replica.Receipt
-	answer  *kmsg.ProduceResponseTopicPartition
+	write  replica.PendingWrite
+	answer *kmsg.ProduceResponseTopicPartition
 }
 
 func (h *Handler) produce(ctx context.Context, caller *wire.Caller, request *kmsg.ProduceRequest) (wire.Reply, error) {
@@ -35,7 +35,7 @@ func (h *Handler) produce(ctx context.Context, caller *wire.Caller, request *kms
 			"client", caller.Address, "client_id", caller.ClientID, "produce_version", request.Version)
 	}
 	response := &kmsg.ProduceResponse{Version: request.Version, Topics: make([]kmsg.ProduceResponseTopic, len(request.Topics))}
-	acks, cleared := replica.Acks(request.Acks), h.clearTransactional(ctx, request)
+	acks, cleared := replica.Acks(request.Acks), h.verifyTransactional(ctx, request)
 	var waiting []uncommitted
 	var refusal error
 	for t, topic := range request.Topics {
@@ -45,17 +45,17 @@ func (h *Handler) produce(ctx context.Context, caller *wire.Caller, request *kms
 			id, answer := meta.PartitionID{Topic: topic.Topic, Index: partition.Partition}, &answers[p]
 			answer.Default()
 			answer.Partition = id.Index
-			receipt, err := h.append(request, id, partition.Records, cleared[&topic.Partitions[p]])
+			write, err := h.append(request, id, partition.Records, cleared[&topic.Partitions[p]])
 			if err != nil {
 				refusal = fmt.Errorf("%s: %w", id, err)
 				refuseBatch(answer, err, request.Version)
 				continue
 			}
-			answer.BaseOffset, answer.LogStartOffset = int64(receipt.BaseOffset), int64(receipt.StartOffset)
-			answer.LogAppendTime = int64(receipt.AppendTime)
+			answer.BaseOffset, answer.LogStartOffset = int64(write.BaseOffset), int64(write.StartOffset)
+			answer.LogAppendTime = int64(write.AppendTime)
 			if acks == replica.AcksAll {
-				if known, err := receipt.Committed(); !known || err != nil {
-					waiting = append(waiting, uncommitted{receipt, answer})
+				if known, err := write.Committed(); !known || err != nil {
+					waiting = append(waiting, uncommitted{write, answer})
 				}
 			}
 		}
@@ -70,29 +70,29 @@ func (h *Handler) produce(ctx context.Context, caller *wire.Caller, request *kms
 	deadline := time.Now().Add(millis(request.TimeoutMillis))
 	return wire.Reply{Response: response, Await: func(ctx context.Context) {
 		for _, batch := range waiting {
-			if err := batch.receipt.AwaitCommit(ctx, deadline); err != nil {
+			if err := batch.write.AwaitCommit(ctx, deadline); err != nil {
 				refuseBatch(batch.answer, err, response.Version)
 			}
 		}
 	}}, nil
 }
 
-func (h *Handler) append(request *kmsg.ProduceRequest, id meta.PartitionID, records []byte, cleared clearance) (replica.Receipt, error) {
+func (h *Handler) append(request *kmsg.ProduceRequest, id meta.PartitionID, records []byte, cleared verification) (replica.PendingWrite, error) {
 	if err := checkProduce(request, id, records); err != nil {
-		return replica.Receipt{}, err
+		return replica.PendingWrite{}, err
 	}
 	partition, err := h.Replicas.Partition(id)
 	if err != nil {
-		return replica.Receipt{}, err
+		return replica.PendingWrite{}, err
 	}
 	if cleared.refusal != nil {
-		return replica.Receipt{}, cleared.refusal
+		return replica.PendingWrite{}, cleared.refusal
 	}
-	receipt, err := partition.AppendGuarded(records, replica.Acks(request.Acks), cleared.guard)
+	write, err := partition.AppendGuarded(records, replica.Acks(request.Acks), cleared.guard)
 	if errors.Is(err, kerr.KafkaStorageError) && !errors.Is(err, storage.ErrDiskFull) { // That is logged once.
 		h.Log.Error("cannot write to a log", "partition", id, "error", err)
 	}
-	return receipt, err
+	return write, err
 }
 
 // checkProduce makes the checks that depend on the request. Those that depend on the topic are the partition's.

@@ -12,22 +12,22 @@ import (
 	"klamm/daemon/internal/txn"
 )
 
-// clearance is the terms on which a batch may be written. The zero clearance sets none.
-type clearance struct {
+// verification is the conditions on which a batch may be written. The zero value sets none.
+type verification struct {
 	guard   *replica.Guard
 	refusal error
 }
 
-// clearances belong to the batches of a Produce.
-type clearances map[*kmsg.ProduceRequestTopicPartition]clearance
+// verifications belong to the batches of a Produce.
+type verifications map[*kmsg.ProduceRequestTopicPartition]verification
 
-// clearTransactional asks the coordinator, once, about every batch that would open a transaction in its partition.
+// verifyTransactional asks the coordinator, once, about every batch that would open a transaction in its partition.
 // The connection reads nothing meanwhile, so the producer's next request cannot overtake this one.
-func (h *Handler) clearTransactional(ctx context.Context, request *kmsg.ProduceRequest) clearances {
+func (h *Handler) verifyTransactional(ctx context.Context, request *kmsg.ProduceRequest) verifications {
 	if request.TransactionID == nil || !h.Settings.Broker().Transactions.VerifyPartitions {
 		return nil
 	}
-	cleared, producer := clearances{}, txn.NoProducer
+	cleared, producer := verifications{}, txn.NoProducer
 	var writes []txn.Write
 	var asking []*kmsg.ProduceRequestTopicPartition
 	for _, topic := range request.Topics {
@@ -35,22 +35,22 @@ func (h *Handler) clearTransactional(ctx context.Context, request *kmsg.ProduceR
 			sent := &topic.Partitions[i]
 			batch, _, err := record.Next(sent.Records)
 			if err != nil || !batch.Transactional() || batch.ProducerID() < 0 {
-				continue // it needs no clearance, or is refused for what it is
+				continue // it needs no verification, or is refused for what it is
 			}
 			id, author := meta.PartitionID{Topic: topic.Topic, Index: sent.Partition}, txn.Producer{ID: batch.ProducerID(), Epoch: batch.ProducerEpoch()}
 			if producer == txn.NoProducer {
 				producer = author
 			}
 			guard, err := h.guardWrite(id, author, producer)
-			cleared[sent] = clearance{&guard, err}
+			cleared[sent] = verification{&guard, err}
 			if err == nil && !guard.Open {
 				writes, asking = append(writes, txn.Write{Partition: id, Sequence: batch.BaseSequence(), Ordered: guard.Known}), append(asking, sent)
 			}
 		}
 	}
 	if len(writes) > 0 {
-		for i, refusal := range h.Transactions.Clear(ctx, *request.TransactionID, producer, writes) {
-			cleared[asking[i]] = clearance{cleared[asking[i]].guard, refusal}
+		for i, refusal := range h.Transactions.VerifyWrites(ctx, *request.TransactionID, producer, writes) {
+			cleared[asking[i]] = verification{cleared[asking[i]].guard, refusal}
 		}
 	}
 	return cleared

@@ -21,22 +21,22 @@ var (
 )
 
 // refuseIf refuses the whole request, unless err is nil.
-func refuseIf(request kmsg.Request, err error) verdict {
+func refuseIf(request kmsg.Request, err error) authorization {
 	if err == nil {
-		return verdict{}
+		return authorization{}
 	}
 	response := request.ResponseKind()
 	mirror(reflect.ValueOf(request).Elem(), reflect.ValueOf(response).Elem(), err)
 	return refuseWith(response)
 }
 
-func refuseWith(response kmsg.Response) verdict {
-	return verdict{refusal: &wire.Reply{Response: response}}
+func refuseWith(response kmsg.Response) authorization {
+	return authorization{refusal: &wire.Reply{Response: response}}
 }
 
 // sift takes the items that judge refuses out of a request's list, and adds their refusals to the named
 // list of the response. If it takes them all the request is not handled, as an empty list can mean "everything".
-func sift[Item any](request kmsg.Request, items *[]Item, answers string, judge func(*Item) error) verdict {
+func sift[Item any](request kmsg.Request, items *[]Item, answers string, judge func(*Item) error) authorization {
 	var refused []Item
 	var reasons []error
 	kept := (*items)[:0]
@@ -48,9 +48,9 @@ func sift[Item any](request kmsg.Request, items *[]Item, answers string, judge f
 		}
 	}
 	if len(refused) == 0 {
-		return verdict{}
+		return authorization{}
 	}
-	var v verdict
+	var v authorization
 	if *items = kept; len(kept) == 0 {
 		v = refuseWith(request.ResponseKind())
 	}

@@ -50,10 +50,10 @@ func table() []route {
 		{kmsg.OffsetFetch, 1, 9, lists, fromClients, guarding(describeGroupAndTopics), answering((*Handler).offsetFetch)},
 		{kmsg.FindCoordinator, 0, 6, lists, fromClients, guarding(describeKeys), answering((*Handler).findCoordinator)},
 		{kmsg.SASLHandshake, 0, 1, small, fromClients, anyone, answering((*Handler).saslHandshake)},
-		{kmsg.JoinGroup, 0, 9, lists, fromClients, readGroup, lingering((*Handler).joinGroup)},
+		{kmsg.JoinGroup, 0, 9, lists, fromClients, readGroup, awaiting((*Handler).joinGroup)},
 		{kmsg.Heartbeat, 0, 4, small, fromClients, readGroup, answering((*Handler).heartbeat)},
 		{kmsg.LeaveGroup, 0, 5, lists, fromClients, readGroup, answering((*Handler).leaveGroup)},
-		{kmsg.SyncGroup, 0, 5, lists, fromClients, readGroup, lingering((*Handler).syncGroup)},
+		{kmsg.SyncGroup, 0, 5, lists, fromClients, readGroup, awaiting((*Handler).syncGroup)},
 		{kmsg.DescribeGroups, 0, 5, lists, fromClients, guarding(describeNamedGroups), answering((*Handler).describeGroups)},
 		{kmsg.ListGroups, 0, 5, small, fromClients, guarding(describeClusterOrGroups), answering((*Handler).listGroups)},
 		{kmsg.ApiVersions, 0, 4, small, fromClients, anyone, answering((*Handler).apiVersions)},
@@ -120,7 +120,7 @@ func byController[Request kmsg.Request, Response kmsg.Response](answer func(*con
 
 func byMetaops[Request kmsg.Request, Response kmsg.Response](answer func(metaops.Ops, context.Context, Request) Response) handleFunc {
 	return answering(func(h *Handler, ctx context.Context, _ *wire.Caller, request Request) Response {
-		ctx, cancel := h.withPatience(ctx, 0)
+		ctx, cancel := h.withRequestTimeout(ctx, 0)
 		defer cancel()
 		return answer(h.metaops(), ctx, request)
 	})
@@ -130,8 +130,8 @@ func (h *Handler) metaops() metaops.Ops {
 	return metaops.Ops{Session: h.Session(), Defaults: h.Settings.Broker(), Local: h.Settings, Self: h.Self}
 }
 
-// withPatience bounds a wait for ZooKeeper by the request's timeout or, if it has none, by the broker's.
-func (h *Handler) withPatience(ctx context.Context, timeoutMillis int32) (context.Context, context.CancelFunc) {
+// withRequestTimeout bounds a wait for ZooKeeper by the request's timeout or, if it has none, by the broker's.
+func (h *Handler) withRequestTimeout(ctx context.Context, timeoutMillis int32) (context.Context, context.CancelFunc) {
 	if timeoutMillis <= 0 {
 		return context.WithTimeout(ctx, h.Settings.Broker().RequestTimeout)
 	}

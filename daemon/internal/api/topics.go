@@ -14,7 +14,7 @@ import (
 // These requests write znodes, which any broker may do, and then wait for the controller to act on them.
 
 func (h *Handler) createTopics(ctx context.Context, _ *wire.Caller, request *kmsg.CreateTopicsRequest) *kmsg.CreateTopicsResponse {
-	ctx, cancel := h.withPatience(ctx, request.TimeoutMillis)
+	ctx, cancel := h.withRequestTimeout(ctx, request.TimeoutMillis)
 	defer cancel()
 	response := h.metaops().CreateTopics(ctx, request)
 	for i := range response.Topics {
@@ -27,7 +27,7 @@ func (h *Handler) createTopics(ctx context.Context, _ *wire.Caller, request *kms
 }
 
 func (h *Handler) createPartitions(ctx context.Context, _ *wire.Caller, request *kmsg.CreatePartitionsRequest) *kmsg.CreatePartitionsResponse {
-	ctx, cancel := h.withPatience(ctx, request.TimeoutMillis)
+	ctx, cancel := h.withRequestTimeout(ctx, request.TimeoutMillis)
 	defer cancel()
 	response := h.metaops().CreatePartitions(ctx, request)
 	for i := range response.Topics {
@@ -41,7 +41,7 @@ func (h *Handler) createPartitions(ctx context.Context, _ *wire.Caller, request 
 }
 
 func (h *Handler) deleteTopics(ctx context.Context, _ *wire.Caller, request *kmsg.DeleteTopicsRequest) *kmsg.DeleteTopicsResponse {
-	ctx, cancel := h.withPatience(ctx, request.TimeoutMillis)
+	ctx, cancel := h.withRequestTimeout(ctx, request.TimeoutMillis)
 	defer cancel()
 	before := h.View.Cluster()
 	response := h.metaops().DeleteTopics(ctx, request)

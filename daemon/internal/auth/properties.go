@@ -1,5 +1,7 @@
-// Package auth settles who is at the far end of a connection, by TLS and SASL,
-// and what they may do, by ACLs. Its errors never quote a secret.
+// Package auth determines who is at the far end of a connection, by TLS and SASL, and what they may do, by ACLs.
+//
+// Its errors never quote a secret. A check reads an immutable snapshot of the ACLs, so requests take no lock. Its two
+// locks, for replacing that snapshot and for reloading certificates, are never held together.
 package auth
 
 import (

@@ -1,5 +1,8 @@
-// Package config knows Kafka's settings. One table drives parsing,
-// validation, DescribeConfigs and the settings page of the manual.
+// Package config knows Kafka's settings. One table drives parsing, validation, DescribeConfigs and the settings page of
+// the manual.
+//
+// Live holds the settings in force as immutable snapshots, so reading takes no lock and never sees half of a change.
+// Its one lock serialises the writers.
 package config
 
 import (

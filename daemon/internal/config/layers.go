@@ -79,7 +79,7 @@ func (b *Broker) withLayer(layer layer, overrides map[string]string) (*Broker, e
 			}
 		}
 	}
-	next.TopicDefaults.settleTimestampLimits()
+	next.TopicDefaults.resolveTimestampLimits()
 	return &next, faults
 }
 

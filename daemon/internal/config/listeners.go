@@ -39,7 +39,7 @@ func (b *Broker) resolveListeners() error {
 	file := b.layers[fileLayer]
 	b.InterBrokerListener = strings.ToUpper(cmp.Or(file["inter.broker.listener.name"], b.layers.value("security.inter.broker.protocol")))
 	b.ControlPlaneListener = strings.ToUpper(file["control.plane.listener.name"])
-	return errors.Join(checkPorts(b.Listeners), b.settleAdvertised(advertised != ""), b.checkListenerRoles())
+	return errors.Join(checkPorts(b.Listeners), b.resolveAdvertised(advertised != ""), b.checkListenerRoles())
 }
 
 // listenerTexts spells Kafka 2.8's host and port settings as listeners.
@@ -131,8 +131,8 @@ func checkPorts(listeners []meta.Endpoint) error {
 	return errors.Join(faults...)
 }
 
-// settleAdvertised makes sure that every advertised address is one a client could dial.
-func (b *Broker) settleAdvertised(explicit bool) error {
+// resolveAdvertised makes sure that every advertised address is one a client could dial.
+func (b *Broker) resolveAdvertised(explicit bool) error {
 	var faults []error
 	for i, endpoint := range b.AdvertisedListeners {
 		wildcard := net.ParseIP(endpoint.Host).IsUnspecified()

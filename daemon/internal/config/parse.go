@@ -52,7 +52,7 @@ func parse(properties map[string]string) (*Broker, error) {
 			faults = append(faults, b.layers.fill(&row))
 		}
 	}
-	b.TopicDefaults.settleTimestampLimits()
+	b.TopicDefaults.resolveTimestampLimits()
 	b.ZooKeeperConnectTimeout = cmp.Or(b.ZooKeeperConnectTimeout, b.ZooKeeperSessionTimeout)
 	return b, errors.Join(append(faults, b.resolveListeners(), b.checkID(), b.checkLimits())...)
 }

@@ -87,11 +87,11 @@ func (b *Broker) siftTopic(overrides map[string]string) (*Topic, map[string]stri
 			faults = errors.Join(faults, b.layers.fill(&row))
 		}
 	}
-	topic.settleTimestampLimits()
+	topic.resolveTimestampLimits()
 	return topic, good, faults
 }
 
-func (t *Topic) settleTimestampLimits() {
+func (t *Topic) resolveTimestampLimits() {
 	for _, limit := range []*int64{&t.TimestampBeforeMax, &t.TimestampAfterMax} {
 		if *limit == math.MaxInt64 {
 			*limit = t.timestampDifferenceMax

@@ -32,7 +32,7 @@ func (c *Controller) ElectLeaders(ctx context.Context, request *kmsg.ElectLeader
 	slices.SortFunc(named, meta.PartitionID.Compare)
 	named = slices.Compact(named)
 
-	verdicts, err := ask(ctx, c.term.Load(), onceDelivered, func(state *decide.State) ([]metaops.Verdict, error) {
+	results, err := ask(ctx, c.term.Load(), onceDelivered, func(state *decide.State) ([]metaops.PartitionResult, error) {
 		if request.ElectionType < 0 || int(request.ElectionType) >= len(elections) {
 			return nil, meta.Refuse(kerr.InvalidRequest, "Election type %d is unknown; use 0 for preferred or 1 for unclean.", request.ElectionType)
 		}
@@ -40,21 +40,21 @@ func (c *Controller) ElectLeaders(ctx context.Context, request *kmsg.ElectLeader
 		if all {
 			partitions = state.Partitions()
 		}
-		var verdicts []metaops.Verdict
+		var results []metaops.PartitionResult
 		for _, id := range partitions {
 			if err := elections[request.ElectionType](state, id); !all || !errors.Is(err, kerr.ElectionNotNeeded) {
-				verdicts = append(verdicts, metaops.Verdict{Partition: id, Err: err})
+				results = append(results, metaops.PartitionResult{Partition: id, Err: err})
 			}
 		}
-		return verdicts, nil
+		return results, nil
 	})
 	response := request.ResponseKind().(*kmsg.ElectLeadersResponse)
 	if response.ErrorCode = meta.ErrorCode(err); err != nil {
 		for _, id := range named { // version 0 has no other place for it
-			verdicts = append(verdicts, metaops.Verdict{Partition: id, Err: err})
+			results = append(results, metaops.PartitionResult{Partition: id, Err: err})
 		}
 	}
-	response.Topics = metaops.AnswerElections(verdicts)
+	response.Topics = metaops.AnswerElections(results)
 	return response
 }
 
@@ -76,11 +76,11 @@ func (c *Controller) AlterPartitionAssignments(ctx context.Context, request *kms
 
 	response := request.ResponseKind().(*kmsg.AlterPartitionAssignmentsResponse)
 	response.ErrorCode, response.ErrorMessage = meta.ErrorCode(err), meta.ErrorMessage(err)
-	verdicts := make([]metaops.Verdict, len(outcomes))
+	results := make([]metaops.PartitionResult, len(outcomes))
 	for i, outcome := range outcomes {
-		verdicts[i] = metaops.Verdict{Partition: moves[i].Partition, Err: outcome}
+		results[i] = metaops.PartitionResult{Partition: moves[i].Partition, Err: outcome}
 	}
-	response.Topics = metaops.AnswerReassignments(verdicts)
+	response.Topics = metaops.AnswerReassignments(results)
 	return response
 }
 

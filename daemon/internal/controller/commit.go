@@ -53,11 +53,11 @@ func (b *batch) add(ctx context.Context, write decide.Write) error {
 		return b.saveIncarnation(ctx, write)
 	case decide.SaveTopic:
 		return b.saveTopic(ctx, write)
-	case decide.RemoveSuccessions:
+	case decide.RemoveELRStates:
 		if err := b.flush(ctx); err != nil {
 			return err
 		}
-		return b.removeSuccessions(ctx, write.ID)
+		return b.removeELRStates(ctx, write.ID)
 	case decide.SavePlan:
 		return b.savePlan(ctx, write)
 	case decide.SaveJob:
@@ -66,7 +66,7 @@ func (b *batch) add(ctx context.Context, write decide.Write) error {
 		return b.removeJob(ctx, write.ID)
 	case decide.SaveThrottles:
 		return b.saveThrottles(ctx, write)
-	case decide.DismissDeletion:
+	case decide.DropDeletionRequest:
 		return b.session.DeleteTree(ctx, b.fence, zkstore.DeleteTopicPath(write.Name))
 	case decide.RemoveTopic:
 		if err := b.flush(ctx); err != nil {
@@ -79,7 +79,7 @@ func (b *batch) add(ctx context.Context, write decide.Write) error {
 
 func (b *batch) saveLeadership(write decide.SaveLeadership) {
 	path, data := zkstore.StatePath(write.ID), zkstore.EncodeState(write.Leadership)
-	ops := b.successionOps(write.PartitionState)
+	ops := b.elrStateOps(write.PartitionState)
 	if write.PartitionEpoch > 0 {
 		b.push(append(ops, zkclient.Set(path, data, int32(write.PartitionEpoch)-1))...)
 		return
@@ -140,7 +140,7 @@ func (t *term) removeTopic(ctx context.Context, write decide.RemoveTopic) error 
 	if err := t.unthrottle(ctx, write.Name, write.Idle); err != nil {
 		return err
 	}
-	if err := t.removeSuccessions(ctx, write.ID); err != nil {
+	if err := t.removeELRStates(ctx, write.ID); err != nil {
 		return err
 	}
 	// These go in one step with the topic, so that none can apply to a successor of the same name.

@@ -1,6 +1,14 @@
-// Package controller elects one broker to run the cluster, and runs it. The
-// rules are in package decide; this package feeds them what ZooKeeper and the
-// brokers say, commits what they decide, and only then tells the brokers.
+// Package controller elects one broker to run the cluster, and runs it. The rules are in packages decide and rules.
+// This package feeds them what ZooKeeper and the brokers say, commits what they decide, and only then tells the
+// brokers.
+//
+// Invariants:
+//   - Every write checks /controller_epoch in the same ZooKeeper transaction, so a deposed controller changes nothing.
+//   - No broker hears of a decision before it is committed, so the next controller never contradicts one.
+//   - A broker gets its messages in order, and a slow broker holds up no other.
+//
+// One goroutine owns the state of a term, and requests take turns with it through ask. The two locks, of a backlog and
+// of ElectionCounts, are taken alone.
 package controller
 
 import (
@@ -23,11 +31,11 @@ const electionBackoff = time.Second
 
 // Options is what a Controller needs of its broker.
 type Options struct {
-	Self     meta.BrokerID
-	Settings *config.Live
-	Peers    *wire.Peers
-	Log      *slog.Logger
-	Tally    *Tally // may be nil
+	Self      meta.BrokerID
+	Settings  *config.Live
+	Peers     *wire.Peers
+	Log       *slog.Logger
+	Elections *ElectionCounts // may be nil
 }
 
 // Controller is one broker's candidacy. Its methods are safe for concurrent use.
@@ -51,15 +59,15 @@ func (c *Controller) Active() (meta.Broker, bool) {
 	return meta.Broker{ID: meta.NoBroker}, false
 }
 
-// Run follows /controller, stands whenever it is vacant, and serves the terms
+// Run follows /controller, tries to claim it whenever it is vacant, and serves the terms
 // it wins. It returns nil when ctx ends and zkclient.ErrExpired when the session does.
 func (c *Controller) Run(ctx context.Context, session *zkstore.Session) error {
 	watcher := session.NewWatcher()
 	defer watcher.Close()
 	defer c.holder.Store(nil)
 	defer c.resign()
-	watched, endVigil := meta.NoBrokerEpoch, func() {}
-	defer func() { endVigil() }()
+	watched, stopProbe := meta.NoBrokerEpoch, func() {}
+	defer func() { stopProbe() }()
 	for {
 		watcher.Take()
 		var retry <-chan time.Time
@@ -74,8 +82,8 @@ func (c *Controller) Run(ctx context.Context, session *zkstore.Session) error {
 		}
 
 		if holder, held := c.Active(); held && holder.Epoch != watched {
-			endVigil()
-			watched, endVigil = holder.Epoch, c.options.startVigil(ctx, session, holder)
+			stopProbe()
+			watched, stopProbe = holder.Epoch, c.options.startLivenessProbe(ctx, session, holder)
 		}
 
 		var termEnded <-chan struct{}
@@ -97,37 +105,37 @@ func (c *Controller) Run(ctx context.Context, session *zkstore.Session) error {
 
 // review reads /controller and acts on it. Whatever it changes there wakes Run again.
 func (c *Controller) review(ctx context.Context, session *zkstore.Session, watcher *zkclient.Watcher) error {
-	// The epoch is read first, so that a check of it proves that the seat has not changed hands since.
+	// The epoch is read first, so that a check of it proves that /controller has not changed hands since.
 	epoch, err := present(session.Get(ctx, zkstore.ControllerEpochPath))
 	if err != nil {
 		return err
 	}
-	seat, err := present(watcher.Get(ctx, zkstore.ControllerPath))
+	node, err := present(watcher.Get(ctx, zkstore.ControllerPath))
 	if err != nil {
 		return err
 	}
-	if !seat.Exists {
+	if !node.Exists {
 		c.holder.Store(nil)
 		c.resign()
-		return c.stand(ctx, session)
+		return c.claim(ctx, session)
 	}
-	holder, err := readHolder(ctx, watcher, seat)
+	holder, err := readHolder(ctx, watcher, node)
 	if err != nil {
 		return err
 	}
 	c.holder.Store(holder)
 
-	ours := seat.Owner == session.ID()
-	overwritten := seat.Version > 0 && holder == nil
+	ours := node.Owner == session.ID()
+	overwritten := node.Version > 0 && holder == nil
 	if ours && !overwritten && c.term.Load() != nil {
 		return nil
 	}
 	c.resign()
-	if !ours && !overwritten && !isStray(seat) {
+	if !ours && !overwritten && !isStray(node) {
 		return nil
 	}
-	c.options.Log.Warn("removing /controller, which names no serving controller, to start an election", "held", string(seat.Data))
-	ops := []zkclient.Op{zkclient.Delete(zkstore.ControllerPath, seat.Version)}
+	c.options.Log.Warn("removing /controller, which names no serving controller, to start an election", "held", string(node.Data))
+	ops := []zkclient.Op{zkclient.Delete(zkstore.ControllerPath, node.Version)}
 	if epoch.Exists {
 		ops = append(ops, zkclient.Check(zkstore.ControllerEpochPath, epoch.Version))
 	}
@@ -139,13 +147,13 @@ func (c *Controller) review(ctx context.Context, session *zkstore.Session, watch
 }
 
 // readHolder returns the broker that /controller names, or nil unless that broker's own session created it.
-func readHolder(ctx context.Context, watcher *zkclient.Watcher, seat zkclient.Node) (*meta.Broker, error) {
-	id, err := zkstore.DecodeController(seat.Data)
+func readHolder(ctx context.Context, watcher *zkclient.Watcher, node zkclient.Node) (*meta.Broker, error) {
+	id, err := zkstore.DecodeController(node.Data)
 	if err != nil {
 		return nil, zkclient.Ignore(err, zkstore.ErrMalformed)
 	}
 	registration, err := present(watcher.Get(ctx, zkstore.BrokerPath(id)))
-	if err != nil || !registration.Exists || registration.Owner != seat.Owner {
+	if err != nil || !registration.Exists || registration.Owner != node.Owner {
 		return nil, err
 	}
 	holder, err := zkstore.DecodeBroker(id, registration)
@@ -157,12 +165,12 @@ func readHolder(ctx context.Context, watcher *zkclient.Watcher, seat zkclient.No
 
 // isStray reports whether /controller is a permanent znode, which no session's
 // end would free. A migration to KRaft makes one on purpose, and that is left alone.
-func isStray(seat zkclient.Node) bool {
-	migrating := bytes.Contains(seat.Data, []byte(`"kraftControllerEpoch":`)) && !bytes.Contains(seat.Data, []byte(`"kraftControllerEpoch":-1`))
-	return seat.Owner == 0 && !migrating
+func isStray(node zkclient.Node) bool {
+	migrating := bytes.Contains(node.Data, []byte(`"kraftControllerEpoch":`)) && !bytes.Contains(node.Data, []byte(`"kraftControllerEpoch":-1`))
+	return node.Owner == 0 && !migrating
 }
 
-func (c *Controller) stand(ctx context.Context, session *zkstore.Session) error {
+func (c *Controller) claim(ctx context.Context, session *zkstore.Session) error {
 	if err := session.EnsureJobFolders(ctx); err != nil {
 		return err
 	}

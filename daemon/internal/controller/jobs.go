@@ -20,7 +20,7 @@ const (
 
 // jobNews is whatever has changed under /klamm.
 type jobNews struct {
-	held     map[job.Hold]string // nil unless this is the first look
+	held     map[job.Throttled]string // nil unless this is the first look
 	read     []job.Job
 	vanished []job.ID
 }
@@ -29,7 +29,7 @@ type jobNews struct {
 func (t *term) readJobs(ctx context.Context) (news jobNews, err error) {
 	if t.jobs == nil {
 		t.jobs = map[job.ID]bool{}
-		if news.held, err = t.readHolds(ctx); err != nil {
+		if news.held, err = t.readThrottled(ctx); err != nil {
 			return news, err
 		}
 	}
@@ -92,8 +92,8 @@ func (b *batch) saveJob(ctx context.Context, write decide.SaveJob) error {
 	if err := b.flush(ctx); err != nil {
 		return err
 	}
-	unfinished := slices.DeleteFunc(slices.Clone(write.Status.Marks), func(mark job.Mark) bool { return mark == job.Done })
-	b.Log.Info("job ended", "job", write.ID, "moves", len(write.Status.Marks), "unfinished", len(unfinished))
+	unfinished := slices.DeleteFunc(slices.Clone(write.Status.Moves), func(mark job.MoveState) bool { return mark == job.Done })
+	b.Log.Info("job ended", "job", write.ID, "moves", len(write.Status.Moves), "unfinished", len(unfinished))
 	return b.removeOrphanPlans(ctx)
 }
 

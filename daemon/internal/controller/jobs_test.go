@@ -23,7 +23,7 @@ func (c *cluster) job(id job.ID) job.Job {
 
 func (c *cluster) untilMarked(id job.ID, marks string) {
 	c.Helper()
-	c.until("the job's moves are "+marks, func() bool { return string(c.job(id).Status.Marks) == marks })
+	c.until("the job's moves are "+marks, func() bool { return string(c.job(id).Status.Moves) == marks })
 }
 
 func (c *cluster) overrides(entity zkstore.Entity) string {
@@ -43,7 +43,7 @@ func TestAJobOfVersion1IsCarriedOn(t *testing.T) {
 	}
 	equal(c, "spec", fmt.Sprint(c.job(7).Spec), fmt.Sprint(job.Spec{
 		Revision: 3, Created: time.Date(2026, 1, 2, 3, 4, 5, 0, time.UTC), PlanName: "SAMPLE", PlanChunks: 2, RollbackOf: 6,
-		BytesPerSecond: 1000, MovesPerBrokerMax: 1, Elect: true, PreserveThrottles: true, Paused: true, Withdrawn: job.Marks("wwwc"),
+		BytesPerSecond: 1000, MovesPerBrokerMax: 1, Elect: true, PreserveThrottles: true, Paused: true, Withdrawn: job.MoveStates("wwwc"),
 	}))
 
 	c.join(1)
@@ -57,7 +57,9 @@ func TestAJobOfVersion1IsCarriedOn(t *testing.T) {
 	equal(c, "topic", c.overrides(zkstore.TopicEntity("a")),
 		"map[follower.replication.throttled.replicas:0:1,1:1,2:1,3:1 leader.replication.throttled.replicas:3:7,0:0,1:0,2:0,3:0 retention.ms:5]")
 
-	c.must(c.operator.UpdateJob(c.Context(), 7, func(spec job.Spec) (job.Spec, error) { return job.Order{Withdraw: job.Marks("wwcw")}.Apply(spec, 4) }))
+	c.must(c.operator.UpdateJob(c.Context(), 7, func(spec job.Spec) (job.Spec, error) {
+		return job.Order{Withdraw: job.MoveStates("wwcw")}.Apply(spec, 4)
+	}))
 	c.untilMarked(7, "ddcc")
 	equal(c, "ended", c.job(7).Status.Ended, true)
 	equal(c, "broker 0", c.overrides(zkstore.BrokerEntity(0)), "map[leader.replication.throttled.rate:77]")

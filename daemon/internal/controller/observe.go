@@ -143,11 +143,11 @@ func (t *term) observeTopics(ctx context.Context) error {
 	}
 	if slices.ContainsFunc(topics, func(topic decide.Topic) bool { return len(topic.States) > 0 }) {
 		// A topic whose znode was put back or corrected has partitions already.
-		successions, err := t.readSuccessions(ctx)
+		elrStates, err := t.readELRStates(ctx)
 		if err != nil {
 			return err
 		}
-		t.addSuccessions(topics, successions)
+		t.addELRStates(topics, elrStates)
 	}
 	for _, topic := range topics {
 		t.state.TopicChanged(topic)

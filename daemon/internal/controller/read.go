@@ -27,11 +27,11 @@ func (t *term) readSnapshot(ctx context.Context) (snapshot decide.Snapshot, err 
 	if snapshot.Incarnations, err = t.session.Incarnations(ctx); err != nil {
 		return snapshot, err
 	}
-	successions, err := t.readSuccessions(ctx)
+	elrStates, err := t.readELRStates(ctx)
 	if err != nil {
 		return snapshot, err
 	}
-	t.addSuccessions(snapshot.Topics, successions)
+	t.addELRStates(snapshot.Topics, elrStates)
 	if err := t.readDeletionRecords(ctx); err != nil {
 		return snapshot, err
 	}
@@ -105,7 +105,7 @@ func (t *term) identify(ctx context.Context, id meta.BrokerID, registration zkcl
 		broker.Incarnation = known.to.Incarnation
 		return broker, nil
 	}
-	mark, err := t.session.MarkOf(ctx, zkstore.BrokerPath(id), registration)
+	mark, err := t.session.PresenceOf(ctx, zkstore.BrokerPath(id), registration)
 	broker.Incarnation = mark.Incarnation
 	return broker, err
 }

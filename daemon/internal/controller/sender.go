@@ -72,12 +72,12 @@ type sender struct {
 func (t *term) startSender(ctx context.Context, to meta.Broker) *sender {
 	ctx, cancel := context.WithCancel(ctx)
 	var running sync.WaitGroup
-	endVigil := t.startVigil(ctx, t.session, to)
+	stopProbe := t.startLivenessProbe(ctx, t.session, to)
 	s := &sender{
 		to: to, client: t.Peers.Client(to), log: t.Log.With("broker", to.ID), tasks: t.tasks, backlog: newBacklog(),
 		faults: map[meta.PartitionID]meta.ReplicaFault{},
 		from:   origin{controller: t.Self, epoch: t.fence.Epoch, listener: t.Settings.Broker().InterBrokerListener},
-		stop:   func() { cancel(); endVigil(); running.Wait() },
+		stop:   func() { cancel(); stopProbe(); running.Wait() },
 	}
 	running.Go(func() {
 		if err := routine.Contain(func() error { s.run(ctx); return nil }); err != nil {

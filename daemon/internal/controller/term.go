@@ -26,7 +26,7 @@ const (
 	znodeBytesMax = 990_000
 )
 
-// term is one spell as controller. One goroutine owns all but its first few
+// term is one period as controller. One goroutine owns all but its first few
 // fields, and nothing of it outlives the resignation.
 type term struct {
 	Options
@@ -36,16 +36,16 @@ type term struct {
 	cancel  context.CancelFunc
 	ended   chan struct{}
 
-	state       *decide.State
-	watcher     *zkclient.Watcher
-	dirty       map[string]bool // paths to read again
-	topicNames  map[string]bool // the topic znodes being watched, unreadable ones too
-	jobs        map[job.ID]bool // those that the state knows; nil until they are first read
-	consumed    []zkclient.Op   // removes the requests that the next commit answers
-	senders     map[meta.BrokerID]*sender
-	successions map[string]bool // the znodes that exist under /klamm/successions
-	deletions   deletionRecords
-	failures    int
+	state      *decide.State
+	watcher    *zkclient.Watcher
+	dirty      map[string]bool // paths to read again
+	topicNames map[string]bool // the topic znodes being watched, unreadable ones too
+	jobs       map[job.ID]bool // those that the state knows; nil until they are first read
+	consumed   []zkclient.Op   // removes the requests that the next commit answers
+	senders    map[meta.BrokerID]*sender
+	elrStates  map[string]bool // the znodes that exist under /klamm/successions
+	deletions  deletionRecords
+	failures   int
 }
 
 // task is a request's turn with the state.
@@ -119,7 +119,7 @@ func (t *term) serve(ctx context.Context) error {
 				tasks = append(tasks, task{run: (*decide.State).Tick})
 				before := uncleanByDefault
 				if uncleanByDefault = t.Settings.Broker().TopicDefaults.UncleanElection; uncleanByDefault && !before {
-					t.checkUnclean(t.state.Stranded())
+					t.checkUnclean(t.state.UncleanCandidates())
 				}
 			case <-ctx.Done():
 				return ctx.Err()
@@ -169,8 +169,8 @@ func (t *term) carryOut(ctx context.Context) error {
 	t.keepSenders(ctx, t.state.Brokers())
 	t.send(decision.Messages)
 	logDecision(ctx, t.Log, decision)
-	t.Tally.count(decision)
-	t.checkUnclean(decision.Stranded)
+	t.Elections.count(decision)
+	t.checkUnclean(decision.UncleanCandidates)
 	return nil
 }
 

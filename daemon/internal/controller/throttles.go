@@ -21,18 +21,18 @@ var (
 	throttledRateSettings    = []string{rules.LeaderThrottledRate, rules.FollowerThrottledRate}
 )
 
-// readHolds reads what earlier controllers have throttled for jobs.
-func (t *term) readHolds(ctx context.Context) (map[job.Hold]string, error) {
+// readThrottled reads what earlier controllers have throttled for jobs.
+func (t *term) readThrottled(ctx context.Context) (map[job.Throttled]string, error) {
 	names, err := t.session.Children(ctx, zkstore.ThrottlesPath)
 	if zkclient.Ignore(err, zkclient.ErrNoNode) != nil {
 		return nil, err
 	}
 	paths := zkclient.Paths(names, func(name string) string { return zkstore.ThrottlesPath + "/" + name })
 	nodes, err := t.session.GetMany(ctx, paths)
-	held := map[job.Hold]string{}
+	held := map[job.Throttled]string{}
 	for i, node := range nodes {
-		if receipt, err := zkstore.DecodeReceipt(node.Data); err == nil {
-			held[receipt.Hold] = receipt.Digest
+		if record, err := zkstore.DecodeThrottleRecord(node.Data); err == nil {
+			held[record.Throttled] = record.Digest
 		} else {
 			t.Log.Warn("leaving a throttle in place", "path", paths[i], "error", err)
 		}
@@ -40,10 +40,10 @@ func (t *term) readHolds(ctx context.Context) (map[job.Hold]string, error) {
 	return held, err
 }
 
-// heldZnodes is a broker's or a topic's settings, and the receipt for what jobs have done to them.
-type heldZnodes struct {
-	hold              job.Hold
-	settings, receipt zkclient.Node
+// throttledZnodes is a broker's or a topic's settings, and the record of what jobs have done to them.
+type throttledZnodes struct {
+	hold             job.Throttled
+	settings, record zkclient.Node
 }
 
 // saveThrottles commits what went before, because it builds on what it reads.
@@ -51,37 +51,37 @@ func (b *batch) saveThrottles(ctx context.Context, write decide.SaveThrottles) e
 	if err := b.flush(ctx); err != nil {
 		return err
 	}
-	var holds []job.Hold
+	var holds []job.Throttled
 	for _, lift := range write.Lift {
-		holds = append(holds, lift.Hold)
+		holds = append(holds, lift.Throttled)
 	}
 	for _, throttle := range write.Set {
-		holds = append(holds, throttle.Hold)
+		holds = append(holds, throttle.Throttled)
 	}
-	settings, err := b.session.GetMany(ctx, zkclient.Paths(holds, func(hold job.Hold) string { return zkstore.HeldEntity(hold).Path() }))
+	settings, err := b.session.GetMany(ctx, zkclient.Paths(holds, func(hold job.Throttled) string { return zkstore.ThrottledEntity(hold).Path() }))
 	if err != nil {
 		return err
 	}
-	receipts, err := b.session.GetMany(ctx, zkclient.Paths(holds, zkstore.ReceiptPath))
+	records, err := b.session.GetMany(ctx, zkclient.Paths(holds, zkstore.ThrottleRecordPath))
 	if err != nil {
 		return err
 	}
 	for i, hold := range holds {
 		var ops []zkclient.Op
-		if znodes := (heldZnodes{hold, settings[i], receipts[i]}); i < len(write.Lift) {
+		if znodes := (throttledZnodes{hold, settings[i], records[i]}); i < len(write.Lift) {
 			ops, err = znodes.lift(write.Lift[i].Restore)
 		} else {
 			ops, err = znodes.set(write.Set[i-len(write.Lift)])
 		}
 		if err != nil {
-			b.Log.Error("cannot change a job's throttle", "path", zkstore.HeldEntity(hold).Path(), "error", err)
+			b.Log.Error("cannot change a job's throttle", "path", zkstore.ThrottledEntity(hold).Path(), "error", err)
 		}
 		b.push(ops...)
 	}
 	return nil
 }
 
-func (z heldZnodes) names() []string {
+func (z throttledZnodes) names() []string {
 	if z.hold.Topic != "" {
 		return throttledReplicaSettings
 	}
@@ -89,25 +89,25 @@ func (z heldZnodes) names() []string {
 }
 
 // read returns the overrides, and the throttle's settings as they were before any job.
-func (z heldZnodes) read() (overrides, earlier map[string]string, err error) {
+func (z throttledZnodes) read() (overrides, earlier map[string]string, err error) {
 	if overrides, err = zkstore.DecodeConfig(z.settings.Data); err != nil {
 		return nil, nil, err
 	}
-	if z.receipt.Exists {
-		receipt, err := zkstore.DecodeReceipt(z.receipt.Data)
-		return overrides, receipt.Earlier, err
+	if z.record.Exists {
+		record, err := zkstore.DecodeThrottleRecord(z.record.Data)
+		return overrides, record.Earlier, err
 	}
 	earlier = maps.Clone(overrides)
 	maps.DeleteFunc(earlier, func(name, _ string) bool { return !slices.Contains(z.names(), name) })
 	return overrides, earlier, nil
 }
 
-func (z heldZnodes) write(overrides map[string]string, receipt zkclient.Op) []zkclient.Op {
-	entity := zkstore.HeldEntity(z.hold)
-	return []zkclient.Op{zkclient.Replace(entity.Path(), z.settings, zkstore.EncodeConfig(overrides)), zkstore.ConfigNotice(entity), receipt}
+func (z throttledZnodes) write(overrides map[string]string, record zkclient.Op) []zkclient.Op {
+	entity := zkstore.ThrottledEntity(z.hold)
+	return []zkclient.Op{zkclient.Replace(entity.Path(), z.settings, zkstore.EncodeConfig(overrides)), zkstore.ConfigNotice(entity), record}
 }
 
-func (z heldZnodes) set(throttle decide.Throttle) ([]zkclient.Op, error) {
+func (z throttledZnodes) set(throttle decide.Throttle) ([]zkclient.Op, error) {
 	overrides, earlier, err := z.read()
 	if err != nil {
 		return nil, err
@@ -120,15 +120,15 @@ func (z heldZnodes) set(throttle decide.Throttle) ([]zkclient.Op, error) {
 			overrides[name] = strconv.FormatInt(throttle.BytesPerSecond, 10)
 		}
 	}
-	receipt := zkstore.EncodeReceipt(zkstore.Receipt{Hold: z.hold, Digest: throttle.Digest(), Earlier: earlier})
-	return z.write(overrides, zkclient.Replace(zkstore.ReceiptPath(z.hold), z.receipt, receipt)), nil
+	record := zkstore.EncodeThrottleRecord(zkstore.ThrottleRecord{Throttled: z.hold, Digest: throttle.Digest(), Earlier: earlier})
+	return z.write(overrides, zkclient.Replace(zkstore.ThrottleRecordPath(z.hold), z.record, record)), nil
 }
 
-func (z heldZnodes) lift(restore bool) ([]zkclient.Op, error) {
-	if !z.receipt.Exists {
+func (z throttledZnodes) lift(restore bool) ([]zkclient.Op, error) {
+	if !z.record.Exists {
 		return nil, nil
 	}
-	discard := zkclient.Delete(zkstore.ReceiptPath(z.hold), z.receipt.Version)
+	discard := zkclient.Delete(zkstore.ThrottleRecordPath(z.hold), z.record.Version)
 	if !restore || !z.settings.Exists {
 		return []zkclient.Op{discard}, nil
 	}

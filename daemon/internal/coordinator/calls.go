@@ -27,7 +27,7 @@ func Do[M Machine, R any](ctx context.Context, r *Runtime[M], partition int32, o
 		err    error
 		end    meta.Offset
 	}
-	outcome, err := call(ctx, s, func(l *life[M], reply func(provisional, error)) {
+	outcome, err := call(ctx, s, func(l *instance[M], reply func(provisional, error)) {
 		result, err := operation(l.machine)
 		reply(provisional{result, err, l.applied}, nil)
 	})
@@ -48,7 +48,7 @@ func Call[M Machine, R any](ctx context.Context, r *Runtime[M], partition int32,
 		var none R
 		return none, err
 	}
-	return call(ctx, s, func(l *life[M], reply func(R, error)) { operation(l.machine, reply) })
+	return call(ctx, s, func(l *instance[M], reply func(R, error)) { operation(l.machine, reply) })
 }
 
 // Gather is Do on every machine. It returns what it could get, and the first error.
@@ -67,14 +67,14 @@ func Gather[M Machine, R any](ctx context.Context, r *Runtime[M], operation func
 // Tell queues news for every machine, ahead of later requests. One that is loading hears it once it has started.
 func (r *Runtime[M]) Tell(ctx context.Context, news func(M)) (first error) {
 	for _, s := range r.led() {
-		if err := s.enqueue(ctx, func(l *life[M]) { news(l.machine) }); !errors.Is(err, kerr.NotCoordinator) {
+		if err := s.enqueue(ctx, func(l *instance[M]) { news(l.machine) }); !errors.Is(err, kerr.NotCoordinator) {
 			first = cmp.Or(first, err)
 		}
 	}
 	return first
 }
 
-func call[M Machine, R any](ctx context.Context, s *shard[M], operation func(*life[M], func(R, error))) (result R, err error) {
+func call[M Machine, R any](ctx context.Context, s *shard[M], operation func(*instance[M], func(R, error))) (result R, err error) {
 	serving, err := s.serving(ctx)
 	if err != nil {
 		return result, err
@@ -90,7 +90,7 @@ func call[M Machine, R any](ctx context.Context, s *shard[M], operation func(*li
 		default:
 		}
 	}
-	err = s.enqueue(ctx, func(l *life[M]) {
+	err = s.enqueue(ctx, func(l *instance[M]) {
 		// A caller who has given up may have gone on to newer requests, which this one must not undo.
 		if l == serving && ctx.Err() == nil {
 			operation(l, reply)

@@ -1,10 +1,12 @@
-// Package coordinator runs state machines whose state is the log of an internal topic.
+// Package coordinator runs state machines whose state is the log of an internal topic. The group and transaction
+// coordinators are built on it.
 //
-// Each partition that this broker leads has one machine and one goroutine. The machine's
-// durable state changes only in Apply, and Apply sees exactly what is in the leader's log, in
-// order, whoever wrote it. So memory and log cannot disagree: a write that fails is not applied,
-// and one that is slow to replicate stays in both. Memory may be ahead of what is committed;
-// replies wait until it no longer is. When the leader epoch ends, the machine is thrown away.
+// Each partition that this broker leads has one machine and one goroutine. The machine's durable state changes only in
+// Apply, and Apply sees exactly what is in the leader's log, in order, whoever wrote it. So memory and log cannot
+// disagree: a write that fails is not applied, and one that is slow to replicate stays in both. Memory may be ahead of
+// what is committed; replies wait until it no longer is. When the leader epoch ends, the machine is thrown away.
+//
+// Runtime.mu and shard.mu guard only which machines exist, and are never held while one runs.
 package coordinator
 
 import (

@@ -23,7 +23,7 @@ type Options struct {
 	Codec           record.Codec
 	LoadBufferBytes int
 	CommitTimeout   time.Duration // how long Do waits for its turn and for replication
-	View            *meta.View
+	View            *meta.MetadataCache
 	Log             *slog.Logger
 }
 
@@ -42,7 +42,7 @@ func New[M Machine](options Options, newMachine func(Host) M) *Runtime[M] {
 	return &Runtime[M]{options: options, newMachine: newMachine, shards: map[int32]*shard[M]{}}
 }
 
-// Update starts and stops machines after the controller's orders have changed partitions' roles. It does not block.
+// Update starts and stops machines after the controller has changed partitions' roles. It does not block.
 func (r *Runtime[M]) Update(outcomes []replica.Outcome) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
@@ -51,7 +51,7 @@ func (r *Runtime[M]) Update(outcomes []replica.Outcome) {
 			continue
 		}
 		index := outcome.Partition.ID().Index
-		term, leads := outcome.Partition.Term()
+		term, leads := outcome.Partition.Lead()
 		if current := r.shards[index]; current != nil {
 			if leads && current.term == term {
 				continue

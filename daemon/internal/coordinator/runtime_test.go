@@ -65,10 +65,10 @@ type rig struct {
 func withRig(t *testing.T, minISR string, test func(*rig)) {
 	synctest.Test(t, func(t *testing.T) {
 		settings := config.NewLive(must(config.Parse(map[string]string{"log.dirs": "/data", "min.insync.replicas": minISR, "message.max.bytes": "1000"})))
-		log, view := slog.New(slog.DiscardHandler), meta.NewView()
+		log, view := slog.New(slog.DiscardHandler), meta.NewMetadataCache()
 		view.Publish(view.Cluster().With(0, []meta.Broker{{ID: 0}, {ID: 1}}, nil))
 		store := must(storage.Open(storage.Options{FS: vfs.NewMemory(), Settings: settings, Log: log}))
-		if err := store.Load(t.Context()); err != nil {
+		if err := errors.Join(store.Load(t.Context()), store.AllLogsAccountedFor()); err != nil {
 			t.Fatal(err)
 		}
 		defer store.Close()
@@ -90,7 +90,7 @@ func (r *rig) elect(leader meta.BrokerID, isr ...meta.BrokerID) {
 func (r *rig) setISR(isr ...meta.BrokerID) {
 	r.state.ISR = isr
 	r.state.PartitionEpoch++
-	r.runtime.Update(r.replicas.Assume([]replica.Directive{{ID: home, Assignment: meta.Assignment{Replicas: []meta.BrokerID{0, 1}}, Leadership: r.state}}))
+	r.runtime.Update(r.replicas.ApplyLeaderAndISR([]replica.Role{{ID: home, Assignment: meta.Assignment{Replicas: []meta.BrokerID{0, 1}}, Leadership: r.state}}))
 	synctest.Wait()
 }
 
@@ -196,7 +196,7 @@ func TestWriteIsFencedByTheEpochThatWasLoaded(t *testing.T) {
 	withRig(t, "1", func(r *rig) {
 		r.want(r.do(func(d *diary) error {
 			r.state.LeaderEpoch++ // behind the runtime's back
-			r.replicas.Assume([]replica.Directive{{ID: home, Assignment: meta.Assignment{Replicas: []meta.BrokerID{0, 1}}, Leadership: r.state}})
+			r.replicas.ApplyLeaderAndISR([]replica.Role{{ID: home, Assignment: meta.Assignment{Replicas: []meta.BrokerID{0, 1}}, Leadership: r.state}})
 			return d.Write(record.Record{Value: []byte("stale")})
 		}), kerr.NotCoordinator)
 		r.elect(0, 0)

@@ -26,23 +26,23 @@ var reloadBackoff = routine.Backoff{First: 100 * time.Millisecond, Max: time.Min
 type shard[M Machine] struct {
 	runtime *Runtime[M]
 	index   int32
-	term    replica.Term
+	term    replica.LeaderLog
 	log     *slog.Logger
-	inbox   chan func(*life[M])
+	inbox   chan func(*instance[M])
 	stop    context.CancelFunc
 	loaded  chan struct{} // closed when the first load has ended, well or not
 	stopped chan struct{}
 
 	mu      sync.Mutex
-	current *life[M]
-	refusal error // why there is no current life
+	current *instance[M]
+	refusal error // why there is no current instance
 }
 
-func newShard[M Machine](r *Runtime[M], index int32, term replica.Term, stop context.CancelFunc) *shard[M] {
+func newShard[M Machine](r *Runtime[M], index int32, term replica.LeaderLog, stop context.CancelFunc) *shard[M] {
 	return &shard[M]{
 		runtime: r, index: index, term: term, stop: stop,
 		log:     r.options.Log.With("partition", meta.PartitionID{Topic: r.options.Topic, Index: index}),
-		inbox:   make(chan func(*life[M]), inboxSize),
+		inbox:   make(chan func(*instance[M]), inboxSize),
 		loaded:  make(chan struct{}),
 		stopped: make(chan struct{}),
 		refusal: kerr.CoordinatorLoadInProgress,
@@ -54,7 +54,7 @@ func (s *shard[M]) run(ctx context.Context) {
 	defer close(s.stopped)
 	defer s.publish(nil, kerr.NotCoordinator)
 	for failures := 0; ; failures++ {
-		err := routine.Contain(func() error { return newLife(s).run(ctx) })
+		err := routine.Contain(func() error { return newInstance(s).run(ctx) })
 		if _, over := s.term.HighWatermark(); over != nil || ctx.Err() != nil {
 			return
 		}
@@ -67,7 +67,7 @@ func (s *shard[M]) run(ctx context.Context) {
 	}
 }
 
-func (s *shard[M]) publish(current *life[M], refusal error) {
+func (s *shard[M]) publish(current *instance[M], refusal error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if errors.Is(s.refusal, kerr.CoordinatorLoadInProgress) {
@@ -76,7 +76,7 @@ func (s *shard[M]) publish(current *life[M], refusal error) {
 	s.current, s.refusal = current, refusal
 }
 
-func (s *shard[M]) serving(ctx context.Context) (*life[M], error) {
+func (s *shard[M]) serving(ctx context.Context) (*instance[M], error) {
 	select {
 	case <-s.loaded:
 	default: // only now is a timer worth its cost
@@ -91,7 +91,7 @@ func (s *shard[M]) serving(ctx context.Context) (*life[M], error) {
 	return s.current, s.refusal
 }
 
-func (s *shard[M]) enqueue(ctx context.Context, turn func(*life[M])) error {
+func (s *shard[M]) enqueue(ctx context.Context, turn func(*instance[M])) error {
 	select {
 	case s.inbox <- turn:
 		return nil
@@ -103,7 +103,7 @@ func (s *shard[M]) enqueue(ctx context.Context, turn func(*life[M])) error {
 }
 
 // awaitCommit returns nil once everything before end is committed within the term.
-func awaitCommit(ctx context.Context, term replica.Term, end meta.Offset) error {
+func awaitCommit(ctx context.Context, term replica.LeaderLog, end meta.Offset) error {
 	var wake chan struct{}
 	for {
 		switch committed, err := term.HighWatermark(); {

@@ -114,7 +114,7 @@ func TestAFollowerOnAFullDiskDeletesWhatItsLeaderHas(t *testing.T) {
 		if err := l.fetchOnce(t.Context(), now); err != nil {
 			t.Fatal(err)
 		}
-		if start := f.replicas.Store.Log(topicA).StartOffset(); int64(start) != step.start || !slices.Equal(leader.fetches, step.fetches) {
+		if start := f.replicas.Store.Log(topicA).LogStartOffset(); int64(start) != step.start || !slices.Equal(leader.fetches, step.fetches) {
 			t.Fatalf("the log starts at %d after fetches of %v bytes, want %d and %v", start, leader.fetches, step.start, step.fetches)
 		}
 	}
@@ -156,7 +156,7 @@ func TestAPanicWhileCopyingFailsOnlyThatLog(t *testing.T) {
 	}
 	f.receive(topicB, f.oneRecord)
 	f.wantRequest("continue", "b@0", "forget a")
-	if end := f.replicas.Store.Log(topicB).EndOffset(); end != 1 {
+	if end := f.replicas.Store.Log(topicB).LogEndOffset(); end != 1 {
 		t.Errorf("the other log ends at %d", end)
 	}
 }

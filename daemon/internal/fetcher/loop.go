@@ -23,10 +23,10 @@ import (
 const backoffFirst = 2 * time.Millisecond
 
 // Ending a long poll costs the session, and opening another names every partition. Orders come in bursts,
-// so for briskSpell after one, polls last only briskWait and are left to end by themselves.
+// so for shortPollPeriod after one, polls last only shortPollWait and are left to end by themselves.
 const (
-	briskSpell = time.Second
-	briskWait  = 10 * time.Millisecond
+	shortPollPeriod = time.Second
+	shortPollWait   = 10 * time.Millisecond
 )
 
 // order starts following a partition or, with no partition, stops.
@@ -58,12 +58,12 @@ type loop struct {
 	interrupt context.CancelFunc // ends the current wait
 
 	// The rest belongs to run.
-	address    meta.Broker
-	client     leaderClient
-	session    *session
-	failures   int
-	briskUntil time.Time
-	startsDue  time.Time // when listLeaderStarts next asks
+	address         meta.Broker
+	client          leaderClient
+	session         *session
+	failures        int
+	shortPollsUntil time.Time
+	startsDue       time.Time // when listLeaderStarts next asks
 }
 
 func newLoop(replicas *replica.Manager, peers *wire.Peers, leader meta.BrokerID, stop context.CancelFunc) *loop {
@@ -100,7 +100,7 @@ func (l *loop) takeOrders(ctx, last context.Context) context.Context {
 		l.session.drop(id)
 		if order := l.orders[id]; order.partition != nil {
 			l.session.add(order.partition, order.source)
-			l.briskUntil = time.Now().Add(briskSpell)
+			l.shortPollsUntil = time.Now().Add(shortPollPeriod)
 		}
 	}
 	clear(l.orders)
@@ -149,8 +149,8 @@ func (l *loop) fetch(ctx, untilOrders context.Context) error {
 		routine.Pause(untilOrders, idleFor)
 		return nil
 	}
-	if now.Before(l.briskUntil) && request.SessionEpoch > 0 {
-		request.MaxWaitMillis = min(request.MaxWaitMillis, int32(briskWait.Milliseconds()))
+	if now.Before(l.shortPollsUntil) && request.SessionEpoch > 0 {
+		request.MaxWaitMillis = min(request.MaxWaitMillis, int32(shortPollWait.Milliseconds()))
 	} else if request.MaxWaitMillis > 0 {
 		ctx = untilOrders // never twice in a row, since the request that follows a reset does not wait
 	}

@@ -1,5 +1,10 @@
-// Package fetcher keeps followers copying their leaders. Connections and
+// Package fetcher keeps followers copying their leaders, as Kafka's ReplicaFetcherThread does. Connections and
 // goroutines grow with the number of brokers, not of partitions.
+//
+// A loop may be late to hear of a new role. That is safe, because package replica drops an answer unless the leader
+// epoch and the log end offset are still those that were asked with.
+//
+// Lock order: Pool.mu, then loop.mu or a partition's. None is held across a request.
 package fetcher
 
 import (

@@ -35,12 +35,12 @@ func newFollower(t *testing.T) *follower {
 	if err != nil {
 		t.Fatal(err)
 	}
-	return &follower{newSession(replica.NewManager(replica.Options{Self: 1, Store: store, Settings: settings, View: meta.NewView(), Log: log})), t, disk}
+	return &follower{newSession(replica.NewManager(replica.Options{Self: 1, Store: store, Settings: settings, View: meta.NewMetadataCache(), Log: log})), t, disk}
 }
 
 func (f *follower) follow(topic string, id meta.TopicID, epoch meta.LeaderEpoch) {
 	replicas := []meta.BrokerID{0, 1}
-	outcome := f.replicas.Assume([]replica.Directive{{
+	outcome := f.replicas.ApplyLeaderAndISR([]replica.Role{{
 		ID: meta.PartitionID{Topic: topic}, TopicID: id, New: true, Assignment: meta.Assignment{Replicas: replicas},
 		Leadership: meta.Leadership{LeaderEpoch: epoch, ISR: replicas},
 	}})[0]

@@ -38,7 +38,7 @@ func (m *machine) auditTopics() {
 // auditor asks ZooKeeper on behalf of machines. The view will not do: it also lacks the topics that it is yet to hear of.
 type auditor struct {
 	session func() *zkstore.Session
-	view    *meta.View
+	view    *meta.MetadataCache
 	log     *slog.Logger
 	tell    func(context.Context, func(*machine)) error
 	running sync.WaitGroup
@@ -57,7 +57,7 @@ func (a *auditor) start(ctx context.Context, m *machine, topics []string, forget
 	a.running.Go(func() {
 		for rounds := 0; ; rounds++ {
 			err := routine.Contain(func() (err error) {
-				topics, err = a.settle(ctx, topics, report)
+				topics, err = a.check(ctx, topics, report)
 				return err
 			})
 			if len(topics) == 0 || ctx.Err() != nil {
@@ -74,9 +74,9 @@ func (a *auditor) start(ctx context.Context, m *machine, topics []string, forget
 	return cancel
 }
 
-// settle reports the topics that are recorded as deleted. It returns those that are still in question:
+// check reports the topics that are recorded as deleted. It returns those that are still in question:
 // one that only ZooKeeper has may be in the middle of a deletion, of which the view will say no more.
-func (a *auditor) settle(ctx context.Context, topics []string, report func(gone map[string]bool) error) (open []string, err error) {
+func (a *auditor) check(ctx context.Context, topics []string, report func(gone map[string]bool) error) (open []string, err error) {
 	session, cluster := a.session(), a.view.Cluster()
 	if err := session.Sync(ctx); err != nil {
 		return topics, err

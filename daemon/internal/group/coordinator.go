@@ -26,7 +26,7 @@ type Coordinator struct {
 }
 
 // NewCoordinator returns a Coordinator that must be closed.
-func NewCoordinator(settings *config.Live, view *meta.View, session func() *zkstore.Session, log *slog.Logger) *Coordinator {
+func NewCoordinator(settings *config.Live, view *meta.MetadataCache, session func() *zkstore.Session, log *slog.Logger) *Coordinator {
 	offsets, env := settings.Broker().Offsets, environment{settings: settings.Broker, uniqueID: randomUUID, log: log}
 	options := coordinator.Options{
 		Topic: meta.OffsetsTopic, Codec: record.Codec(offsets.Codec), LoadBufferBytes: offsets.LoadBufferBytes,

@@ -22,7 +22,7 @@ func (m *machine) describe(id string) kmsg.DescribeGroupsResponseGroup {
 		return described
 	}
 	described.State, described.ProtocolType = string(g.state), g.protocolType
-	for _, member := range g.roster() {
+	for _, member := range g.membersByAge() {
 		entry := kmsg.DescribeGroupsResponseGroupMember{MemberID: member.id, InstanceID: member.instance, ClientID: member.client.ID, ClientHost: member.client.Host}
 		if g.state == stable {
 			described.Protocol, entry.ProtocolMetadata, entry.MemberAssignment = g.protocol, member.subscription(g.protocol), member.assignment

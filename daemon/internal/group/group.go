@@ -40,12 +40,12 @@ type group struct {
 	leader       string
 	emptiedAt    meta.Timestamp
 
-	members   map[string]*member
-	instances map[string]*member // the static ones
-	invited   map[string]*alarm  // ids given out with MEMBER_ID_REQUIRED and not yet used
-	admitted  int                // how many members there have ever been
-	joined    int                // how many have a join waiting
-	speakers  map[string]int     // how many speak each protocol
+	members            map[string]*member
+	instances          map[string]*member // the static ones
+	pendingMembers     map[string]*alarm  // ids given out with MEMBER_ID_REQUIRED and not yet used
+	admitted           int                // how many members there have ever been
+	joined             int                // how many have a join waiting
+	supportedProtocols map[string]int     // how many speak each protocol
 
 	deadline      alarm     // of the current state
 	gatheringFrom time.Time // when the first member of an empty group arrived; zero once that wait is over
@@ -56,13 +56,13 @@ func newGroup(m *machine, id string) *group {
 	return &group{
 		machine: m, id: id, state: empty,
 		offsets: offsets.NewStore(),
-		members: map[string]*member{}, instances: map[string]*member{}, invited: map[string]*alarm{}, speakers: map[string]int{},
+		members: map[string]*member{}, instances: map[string]*member{}, pendingMembers: map[string]*alarm{}, supportedProtocols: map[string]int{},
 	}
 }
 
 // dropIfVacant forgets a group of which neither the log nor any client knows.
 func (g *group) dropIfVacant() {
-	if g.state == empty && g.stored == nil && g.offsets.IsEmpty() && len(g.invited) == 0 && g.groups[g.id] == g {
+	if g.state == empty && g.stored == nil && g.offsets.IsEmpty() && len(g.pendingMembers) == 0 && g.groups[g.id] == g {
 		g.deadline.clear()
 		delete(g.groups, g.id)
 	}
@@ -97,32 +97,32 @@ type Identity struct {
 
 type protocol = kmsg.JoinGroupRequestProtocol
 
-// terms is what a member states each time it joins.
-type terms struct {
+// memberMetadata is what a member states each time it joins.
+type memberMetadata struct {
 	client           Client
 	sessionTimeout   time.Duration
 	rebalanceTimeout time.Duration
 	protocols        []protocol // its favourite first
 }
 
-func newTerms(client Client, sessionMillis, rebalanceMillis int32, protocols []protocol) terms {
+func newMemberMetadata(client Client, sessionMillis, rebalanceMillis int32, protocols []protocol) memberMetadata {
 	if rebalanceMillis <= 0 { // the first versions of the request and the record have none
 		rebalanceMillis = sessionMillis
 	}
-	t := terms{client: client, sessionTimeout: time.Duration(sessionMillis) * time.Millisecond, rebalanceTimeout: time.Duration(rebalanceMillis) * time.Millisecond}
+	t := memberMetadata{client: client, sessionTimeout: time.Duration(sessionMillis) * time.Millisecond, rebalanceTimeout: time.Duration(rebalanceMillis) * time.Millisecond}
 	for _, p := range protocols {
-		if !t.speaks(p.Name) {
+		if !t.supports(p.Name) {
 			t.protocols = append(t.protocols, p)
 		}
 	}
 	return t
 }
 
-func (t terms) speaks(name string) bool {
+func (t memberMetadata) supports(name string) bool {
 	return slices.ContainsFunc(t.protocols, func(p protocol) bool { return p.Name == name })
 }
 
-func (t terms) subscription(name string) []byte {
+func (t memberMetadata) subscription(name string) []byte {
 	for _, p := range t.protocols {
 		if p.Name == name {
 			return p.Metadata
@@ -131,12 +131,12 @@ func (t terms) subscription(name string) []byte {
 	return nil
 }
 
-func (t terms) sameProtocols(other terms) bool {
+func (t memberMetadata) sameProtocols(other memberMetadata) bool {
 	return slices.EqualFunc(t.protocols, other.protocols, func(a, b protocol) bool { return a.Name == b.Name && bytes.Equal(a.Metadata, b.Metadata) })
 }
 
 type member struct {
-	terms
+	memberMetadata
 	id        string
 	instance  *string
 	seniority int
@@ -154,7 +154,7 @@ func (g *group) add(m *member) {
 	if m.instance != nil {
 		g.instances[*m.instance] = m
 	}
-	g.countSpeaker(m, +1)
+	g.countProtocols(m, +1)
 }
 
 // remove takes a member out, and fails its waiting requests with err.
@@ -162,23 +162,23 @@ func (g *group) remove(m *member, err error) {
 	g.answerJoin(m, nil, err)
 	g.answerSync(m, err)
 	m.session.clear()
-	g.countSpeaker(m, -1)
+	g.countProtocols(m, -1)
 	delete(g.members, m.id)
 	if m.instance != nil {
 		delete(g.instances, *m.instance)
 	}
 }
 
-func (g *group) countSpeaker(m *member, change int) {
+func (g *group) countProtocols(m *member, change int) {
 	for _, p := range m.protocols {
-		if g.speakers[p.Name] += change; g.speakers[p.Name] == 0 {
-			delete(g.speakers, p.Name)
+		if g.supportedProtocols[p.Name] += change; g.supportedProtocols[p.Name] == 0 {
+			delete(g.supportedProtocols, p.Name)
 		}
 	}
 }
 
-// roster lists the members, longest-serving first.
-func (g *group) roster() []*member {
+// membersByAge lists the members, longest-serving first.
+func (g *group) membersByAge() []*member {
 	return slices.SortedFunc(maps.Values(g.members), func(a, b *member) int { return cmp.Compare(a.seniority, b.seniority) })
 }
 
@@ -213,13 +213,13 @@ func (g *group) current(who Identity) (*member, error) {
 func (g *group) renewSession(m *member) {
 	g.set(&m.session, m.sessionTimeout, func() {
 		if m.join == nil && m.sync == nil {
-			g.expel(m, "member "+m.id+" sent no heartbeat within its session timeout")
+			g.removeAndRebalance(m, "member "+m.id+" sent no heartbeat within its session timeout")
 		}
 	})
 }
 
-// expel removes a member and has the rest share out its work.
-func (g *group) expel(m *member, reason string) {
+// removeAndRebalance removes a member and has the rest share out its work.
+func (g *group) removeAndRebalance(m *member, reason string) {
 	g.remove(m, kerr.UnknownMemberID)
 	g.rebalance(reason)
 }
@@ -240,8 +240,8 @@ func (m *machine) heartbeat(id string, who Identity) error {
 // leave removes one member. An operator may name a static one by its instance alone.
 func (m *machine) leave(id string, who kmsg.LeaveGroupRequestMember) error {
 	g := m.groups[id]
-	if g != nil && g.invited[who.MemberID] != nil {
-		g.withdrawInvitation(who.MemberID)
+	if g != nil && g.pendingMembers[who.MemberID] != nil {
+		g.removePendingMember(who.MemberID)
 		return nil
 	}
 	if g != nil && who.MemberID == "" && who.InstanceID != nil && g.instances[*who.InstanceID] != nil {
@@ -249,7 +249,7 @@ func (m *machine) leave(id string, who kmsg.LeaveGroupRequestMember) error {
 	}
 	leaver, err := g.member(who.MemberID, who.InstanceID)
 	if err == nil {
-		g.expel(leaver, withClientReason("member "+leaver.id+" left", who.Reason))
+		g.removeAndRebalance(leaver, withClientReason("member "+leaver.id+" left", who.Reason))
 	}
 	return err
 }

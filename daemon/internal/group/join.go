@@ -8,12 +8,12 @@ import (
 )
 
 const (
-	joinInvitationVersion     = 4
+	memberIDRequiredVersion   = 4
 	joinSkipAssignmentVersion = 9
 
-	// invitationsMax bounds what clients that never come back can make a group remember.
-	invitationsMax = 10_000
-	protocolsMax   = 256
+	// pendingMembersMax bounds what clients that never come back can make a group remember.
+	pendingMembersMax = 10_000
+	protocolsMax      = 256
 	// nameBytesMax leaves room, in a stored string, for the suffix that makes a name a member id.
 	nameBytesMax = stringBytesMax - 64
 )
@@ -21,11 +21,11 @@ const (
 // joinReply answers a JoinGroup. The only error to come with a response is MEMBER_ID_REQUIRED.
 type joinReply func(*kmsg.JoinGroupResponse, error)
 
-// application is a JoinGroup being considered.
-type application struct {
+// joinRequest is a JoinGroup being considered.
+type joinRequest struct {
 	*kmsg.JoinGroupRequest
-	terms terms
-	reply joinReply
+	metadata memberMetadata
+	reply    joinReply
 }
 
 func (m *machine) join(client Client, request *kmsg.JoinGroupRequest, reply joinReply) {
@@ -33,8 +33,8 @@ func (m *machine) join(client Client, request *kmsg.JoinGroupRequest, reply join
 		reply(nil, kerr.InvalidRequest)
 		return
 	}
-	a := application{request, newTerms(client, request.SessionTimeoutMillis, request.RebalanceTimeoutMillis, request.Protocols), reply}
-	if limits := m.settings().Groups; a.terms.sessionTimeout < limits.SessionTimeoutMin || a.terms.sessionTimeout > limits.SessionTimeoutMax {
+	a := joinRequest{request, newMemberMetadata(client, request.SessionTimeoutMillis, request.RebalanceTimeoutMillis, request.Protocols), reply}
+	if limits := m.settings().Groups; a.metadata.sessionTimeout < limits.SessionTimeoutMin || a.metadata.sessionTimeout > limits.SessionTimeoutMax {
 		reply(nil, kerr.InvalidSessionTimeout)
 		return
 	}
@@ -53,12 +53,12 @@ func namesFit(client Client, request *kmsg.JoinGroupRequest) bool {
 	return longest <= nameBytesMax
 }
 
-func (g *group) consider(a application) error {
-	var known *member // whom the applicant is, or takes the place of
+func (g *group) consider(a joinRequest) error {
+	var known *member // whom the joining member is, or takes the place of
 	switch {
 	case a.MemberID == "" && a.InstanceID != nil:
 		known = g.instances[*a.InstanceID]
-	case a.MemberID != "" && (g.invited[a.MemberID] == nil || a.InstanceID != nil):
+	case a.MemberID != "" && (g.pendingMembers[a.MemberID] == nil || a.InstanceID != nil):
 		var err error
 		if known, err = g.member(a.MemberID, a.InstanceID); err != nil {
 			return err
@@ -69,33 +69,33 @@ func (g *group) consider(a application) error {
 	}
 	if !g.hasRoomFor(known) {
 		if known != nil {
-			g.expel(known, "it has more members than group.max.size")
+			g.removeAndRebalance(known, "it has more members than group.max.size")
 		}
-		g.withdrawInvitation(a.MemberID)
+		g.removePendingMember(a.MemberID)
 		return kerr.GroupMaxSizeReached
 	}
 
 	switch {
 	case known != nil && a.MemberID == "":
-		return g.succeed(known, a)
+		return g.replaceStaticMember(known, a)
 	case known != nil:
 		g.rejoin(known, a)
-	case a.MemberID == "" && a.InstanceID == nil && a.Version >= joinInvitationVersion:
-		return g.invite(a)
+	case a.MemberID == "" && a.InstanceID == nil && a.Version >= memberIDRequiredVersion:
+		return g.addPendingMember(a)
 	default:
 		g.admit(a)
 	}
 	return nil
 }
 
-// compatible reports whether the applicant shares a protocol with all the other members.
-func (g *group) compatible(a application, known *member) bool {
+// compatible reports whether the joining member shares a protocol with all the other members.
+func (g *group) compatible(a joinRequest, known *member) bool {
 	if a.ProtocolType == "" || len(g.members) > 0 && a.ProtocolType != g.protocolType {
 		return false
 	}
-	return slices.ContainsFunc(a.terms.protocols, func(p protocol) bool {
-		strangers := len(g.members) - g.speakers[p.Name]
-		return strangers == 0 || strangers == 1 && known != nil && !known.speaks(p.Name)
+	return slices.ContainsFunc(a.metadata.protocols, func(p protocol) bool {
+		strangers := len(g.members) - g.supportedProtocols[p.Name]
+		return strangers == 0 || strangers == 1 && known != nil && !known.supports(p.Name)
 	})
 }
 
@@ -108,42 +108,43 @@ func (g *group) hasRoomFor(known *member) bool {
 	return len(g.members) < limit || known != nil
 }
 
-func (g *group) newMemberID(a application) string {
+func (g *group) newMemberID(a joinRequest) string {
 	if a.InstanceID != nil {
 		return *a.InstanceID + "-" + g.uniqueID()
 	}
-	return a.terms.client.ID + "-" + g.uniqueID()
+	return a.metadata.client.ID + "-" + g.uniqueID()
 }
 
-// invite hands out an id before the wait begins, so that a client that gives up and retries does not become two members.
-func (g *group) invite(a application) error {
-	if len(g.invited) >= invitationsMax {
+// addPendingMember hands out an id before the wait begins, so that a client that gives up and retries does not become
+// two members (KIP-394).
+func (g *group) addPendingMember(a joinRequest) error {
+	if len(g.pendingMembers) >= pendingMembersMax {
 		return kerr.CoordinatorNotAvailable
 	}
 	response := kmsg.NewPtrJoinGroupResponse()
 	id := g.newMemberID(a)
-	response.MemberID, g.invited[id] = id, &alarm{}
-	g.set(g.invited[id], a.terms.sessionTimeout, func() { g.withdrawInvitation(id) })
+	response.MemberID, g.pendingMembers[id] = id, &alarm{}
+	g.set(g.pendingMembers[id], a.metadata.sessionTimeout, func() { g.removePendingMember(id) })
 	a.reply(response, kerr.MemberIDRequired)
 	return nil
 }
 
-func (g *group) withdrawInvitation(id string) {
-	if expiry := g.invited[id]; expiry != nil {
+func (g *group) removePendingMember(id string) {
+	if expiry := g.pendingMembers[id]; expiry != nil {
 		expiry.clear()
-		delete(g.invited, id)
+		delete(g.pendingMembers, id)
 		g.endJoiningIfComplete()
 		g.dropIfVacant()
 	}
 }
 
-func (g *group) admit(a application) {
-	m := &member{terms: a.terms, id: a.MemberID, instance: a.InstanceID}
+func (g *group) admit(a joinRequest) {
+	m := &member{memberMetadata: a.metadata, id: a.MemberID, instance: a.InstanceID}
 	if m.id == "" {
 		m.id = g.newMemberID(a)
 	} else {
-		g.invited[m.id].clear()
-		delete(g.invited, m.id)
+		g.pendingMembers[m.id].clear()
+		delete(g.pendingMembers, m.id)
 	}
 	g.protocolType = a.ProtocolType
 	g.add(m)
@@ -154,42 +155,42 @@ func (g *group) admit(a application) {
 	}
 }
 
-func (g *group) rejoin(m *member, a application) {
+func (g *group) rejoin(m *member, a joinRequest) {
 	// A leader that joins a stable group has seen something, such as new partitions, that calls for a new assignment.
-	missedAnswer := m.sameProtocols(a.terms) && m.join == nil && (g.state == syncing || g.state == stable && m.id != g.leader)
+	missedAnswer := m.sameProtocols(a.metadata) && m.join == nil && (g.state == syncing || g.state == stable && m.id != g.leader)
 	if missedAnswer {
 		g.renewSession(m)
 		a.reply(g.generationFor(m), nil)
 		return
 	}
-	g.countSpeaker(m, -1)
-	m.terms = a.terms
-	g.countSpeaker(m, +1)
+	g.countProtocols(m, -1)
+	m.memberMetadata = a.metadata
+	g.countProtocols(m, +1)
 	g.holdJoin(m, a.reply)
 	g.rebalance(withClientReason("member "+m.id+" joined again", a.Reason))
 }
 
-// succeed gives a static member's place to its next incarnation, if possible without disturbing the others.
-func (g *group) succeed(old *member, a application) error {
-	heir := &member{terms: a.terms, id: g.newMemberID(a), instance: old.instance, assignment: old.assignment, synced: true}
+// replaceStaticMember gives a static member's place to its next incarnation, if possible without disturbing the others.
+func (g *group) replaceStaticMember(old *member, a joinRequest) error {
+	replacement := &member{memberMetadata: a.metadata, id: g.newMemberID(a), instance: old.instance, assignment: old.assignment, synced: true}
 	leader := g.leader
 	if leader == old.id {
-		leader = heir.id
+		leader = replacement.id
 	}
-	seamless := g.state == stable && g.assignmentSuits(heir, old)
+	seamless := g.state == stable && g.assignmentSuits(replacement, old)
 	if seamless {
-		members := g.roster()
-		members[slices.Index(members, old)] = heir
+		members := g.membersByAge()
+		members[slices.Index(members, old)] = replacement
 		if err := g.host.Write(g.generationRecord(leader, members, func(m *member) []byte { return m.assignment })); err != nil {
 			return g.cannotStore(err)
 		}
 	}
 	g.remove(old, kerr.FencedInstanceID)
-	g.add(heir)
-	g.leader, heir.seniority = leader, old.seniority
-	g.holdJoin(heir, a.reply)
+	g.add(replacement)
+	g.leader, replacement.seniority = leader, old.seniority
+	g.holdJoin(replacement, a.reply)
 	if !seamless {
-		g.rebalance(withClientReason("static member "+heir.id+" came back", a.Reason))
+		g.rebalance(withClientReason("static member "+replacement.id+" came back", a.Reason))
 		return nil
 	}
 
@@ -198,26 +199,26 @@ func (g *group) succeed(old *member, a application) error {
 		if g.state != stable || g.generation != generation {
 			return // its join has become part of a rebalance
 		}
-		response := g.generationFor(heir)
-		if heir.id == g.leader && a.Version >= joinSkipAssignmentVersion {
+		response := g.generationFor(replacement)
+		if replacement.id == g.leader && a.Version >= joinSkipAssignmentVersion {
 			response.SkipAssignment = true
-		} else if heir.id == g.leader {
+		} else if replacement.id == g.leader {
 			response.LeaderID, response.Members = old.id, nil // or it would work out an assignment that nobody takes
 		}
-		g.answerJoin(heir, response, nil)
+		g.answerJoin(replacement, response, nil)
 	})
 	return nil
 }
 
-// assignmentSuits reports whether heir can carry on with what old was given.
-func (g *group) assignmentSuits(heir, old *member) bool {
-	members := g.roster()
-	members[slices.Index(members, old)] = heir
+// assignmentSuits reports whether the replacement can carry on with what old was given.
+func (g *group) assignmentSuits(replacement, old *member) bool {
+	members := g.membersByAge()
+	members[slices.Index(members, old)] = replacement
 	if electProtocol(members) != g.protocol {
 		return false
 	}
 	before, _ := g.topicsOf(old)
-	after, _ := g.topicsOf(heir)
+	after, _ := g.topicsOf(replacement)
 	return slices.Equal(before, after)
 }
 
@@ -243,7 +244,7 @@ func (g *group) generationFor(m *member) *kmsg.JoinGroupResponse {
 		Generation: g.generation, ProtocolType: new(g.protocolType), Protocol: new(g.protocol), LeaderID: g.leader, MemberID: m.id,
 	}
 	if m.id == g.leader {
-		for _, peer := range g.roster() {
+		for _, peer := range g.membersByAge() {
 			response.Members = append(response.Members, kmsg.JoinGroupResponseMember{
 				MemberID: peer.id, InstanceID: peer.instance, ProtocolMetadata: peer.subscription(g.protocol),
 			})

@@ -1,7 +1,8 @@
-// Package group coordinates consumer groups by Kafka's classic protocol, and keeps their offsets.
+// Package group coordinates consumer groups by Kafka's classic protocol, with static members (KIP-345). Their offsets
+// are in package offsets.
 //
-// The machine does no I/O and reads no clock. What must survive it (offsets, and each group's
-// last completed generation) changes only by applying the log. A rebalance in progress is
+// The machine does no I/O, reads no clock and takes no lock; package coordinator runs it. What must survive it
+// (offsets, and each group's last completed generation) changes only by applying the log. A rebalance in progress is
 // memory alone: after a change of coordinator its members are told to join again.
 package group
 

@@ -138,13 +138,13 @@ func TestStaticMemberReturnsWithoutARebalance(t *testing.T) {
 	w.want(a.heartbeat(), nil)
 	w.refusal = nil
 
-	heir := w.static("a").join()
-	w.want(heir.err, errWaiting)
+	replacement := w.static("a").join()
+	w.want(replacement.err, errWaiting)
 	w.replicate()
-	if !heir.joined.SkipAssignment || heir.joined.LeaderID != heir.Member {
-		t.Fatalf("the returning leader was told %+v", heir.joined)
+	if !replacement.joined.SkipAssignment || replacement.joined.LeaderID != replacement.Member {
+		t.Fatalf("the returning leader was told %+v", replacement.joined)
 	}
-	heir.sync("zzzz").holds("pr")
+	replacement.sync("zzzz").holds("pr")
 	w.failOver(len(w.log))
 	w.want(a.heartbeat(), kerr.FencedInstanceID)
 	w.want(b.heartbeat(), nil)

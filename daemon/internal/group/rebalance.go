@@ -30,13 +30,13 @@ func (g *group) beginRebalance(reason string) {
 		g.gatheringFrom = g.host.Now()
 	}
 	g.state = joining
-	for _, m := range g.roster() {
+	for _, m := range g.membersByAge() {
 		g.answerSync(m, kerr.RebalanceInProgress)
 	}
 	g.set(&g.deadline, g.rebalanceTimeout(), g.endJoining)
 }
 
-// waitForMore lets members that start together share a first generation, within the patience of those who wait.
+// waitForMore lets members that start together share a first generation, within their rebalance timeout.
 func (g *group) waitForMore() {
 	patience := g.rebalanceTimeout() - g.host.Now().Sub(g.gatheringFrom)
 	g.set(&g.deadline, min(g.settings().Groups.InitialRebalanceDelay, patience), g.endJoining)
@@ -50,7 +50,7 @@ func (g *group) rebalanceTimeout() (longest time.Duration) {
 }
 
 func (g *group) endJoiningIfComplete() {
-	allHere := g.joined == len(g.members) && len(g.invited) == 0 && g.gatheringFrom.IsZero()
+	allHere := g.joined == len(g.members) && len(g.pendingMembers) == 0 && g.gatheringFrom.IsZero()
 	if g.state == joining && (allHere || len(g.members) == 0) {
 		g.endJoining()
 	}
@@ -59,13 +59,13 @@ func (g *group) endJoiningIfComplete() {
 // endJoining begins the next generation with those who have joined, and with the static members whose sessions last.
 func (g *group) endJoining() {
 	g.gatheringFrom = time.Time{}
-	for _, m := range g.roster() {
+	for _, m := range g.membersByAge() {
 		if m.join == nil && m.instance == nil {
 			g.log.Info("a member did not join within the rebalance timeout; its max.poll.interval.ms may be too short", "group", g.id, "member", m.id)
 			g.remove(m, kerr.UnknownMemberID)
 		}
 	}
-	members := g.roster()
+	members := g.membersByAge()
 	first := slices.IndexFunc(members, func(m *member) bool { return m.join != nil })
 	switch {
 	case len(members) == 0:
@@ -126,7 +126,7 @@ func (g *group) storeEmptiness() {
 
 func (g *group) expelUnsynced() {
 	var late *member
-	for _, m := range g.roster() {
+	for _, m := range g.membersByAge() {
 		if !m.synced {
 			late = m
 			g.remove(m, kerr.UnknownMemberID)
@@ -164,7 +164,7 @@ func (g *group) assign(assignments []kmsg.SyncGroupRequestGroupAssignment) {
 	for _, a := range assignments {
 		shares[a.MemberID] = a.MemberAssignment
 	}
-	members, generation := g.roster(), g.generation
+	members, generation := g.membersByAge(), g.generation
 	if err := g.host.Write(g.generationRecord(g.leader, members, func(m *member) []byte { return shares[m.id] })); err != nil {
 		refusal := g.cannotStore(err)
 		for _, m := range members {

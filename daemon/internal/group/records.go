@@ -149,7 +149,7 @@ func (g *group) restore() {
 	g.state, g.protocol, g.leader = stable, text(g.stored.Protocol), text(g.stored.Leader)
 	for _, stored := range g.stored.Members {
 		m := &member{id: stored.MemberID, instance: stored.InstanceID, assignment: stored.Assignment, synced: true}
-		m.terms = newTerms(Client{stored.ClientID, stored.ClientHost}, stored.SessionTimeoutMillis, stored.RebalanceTimeoutMillis,
+		m.memberMetadata = newMemberMetadata(Client{stored.ClientID, stored.ClientHost}, stored.SessionTimeoutMillis, stored.RebalanceTimeoutMillis,
 			[]protocol{{Name: g.protocol, Metadata: stored.Subscription}})
 		g.add(m)
 		g.renewSession(m)

@@ -22,7 +22,7 @@ func (g *group) topicsOf(m *member) (topics []string, known bool) {
 		return nil, false
 	}
 	name := g.protocol
-	if !m.speaks(name) { // none has been elected yet
+	if !m.supports(name) { // none has been elected yet
 		name = m.protocols[0].Name
 	}
 	reader := kbin.Reader{Src: m.subscription(name)}
@@ -82,8 +82,8 @@ func (m *machine) deleteGroup(id string) error {
 		return err
 	}
 	g.deadline.clear()
-	for invitation := range g.invited {
-		g.withdrawInvitation(invitation)
+	for pending := range g.pendingMembers {
+		g.removePendingMember(pending)
 	}
 	return nil
 }
@@ -97,15 +97,15 @@ func (m *machine) deleteOffsets(id string, partitions []meta.PartitionID) (spare
 	case g.state != empty && g.protocolType != consumerProtocolType:
 		return nil, kerr.NonEmptyGroup
 	}
-	inUse, doomed, spared := g.inUse(), map[meta.PartitionID]bool{}, map[meta.PartitionID]bool{}
+	inUse, removed, spared := g.inUse(), map[meta.PartitionID]bool{}, map[meta.PartitionID]bool{}
 	for _, partition := range partitions {
 		if inUse(partition.Topic) {
 			spared[partition] = true
 		} else {
-			doomed[partition] = true
+			removed[partition] = true
 		}
 	}
-	return spared, m.erase(g.tombstones(func(p meta.PartitionID) bool { return doomed[p] }))
+	return spared, m.erase(g.tombstones(func(p meta.PartitionID) bool { return removed[p] }))
 }
 
 // forgetTopics removes the offsets of deleted topics, which would mislead the readers of a new topic of the same name.
@@ -156,7 +156,7 @@ func (g *group) expire() error {
 		return now-offset.CommittedAt >= retention
 	})
 	expired := len(tombstones)
-	if g.state == empty && g.stored != nil && expired == len(g.offsets.Partitions()) && len(g.invited) == 0 {
+	if g.state == empty && g.stored != nil && expired == len(g.offsets.Partitions()) && len(g.pendingMembers) == 0 {
 		tombstones = append(tombstones, generationTombstone(g.id))
 	}
 	err := g.erase(tombstones)

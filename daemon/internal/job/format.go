@@ -10,32 +10,32 @@ import (
 	"klamm/daemon/internal/meta"
 )
 
-// Mark says how one move stands.
-type Mark byte
+// MoveState says how one move stands.
+type MoveState byte
 
 // A move is Waiting, then Started, and ends in one of the others.
 const (
-	Waiting    Mark = 'w'
-	Started    Mark = 's'
-	Done       Mark = 'd'
-	Cancelled  Mark = 'c'
-	Superseded Mark = 'x' // something else has moved the partition
-	Deleted    Mark = 'g' // its topic is gone
+	Waiting    MoveState = 'w'
+	Started    MoveState = 's'
+	Done       MoveState = 'd'
+	Cancelled  MoveState = 'c'
+	Superseded MoveState = 'x' // something else has moved the partition
+	Deleted    MoveState = 'g' // its topic is gone
 )
 
-var everyMark = []Mark{Waiting, Started, Done, Cancelled, Superseded, Deleted}
+var everyMoveState = []MoveState{Waiting, Started, Done, Cancelled, Superseded, Deleted}
 
 // Open reports whether the move has yet to end.
-func (m Mark) Open() bool { return m == Waiting || m == Started }
+func (m MoveState) Open() bool { return m == Waiting || m == Started }
 
-// Marks has a Mark for each move of a plan. Its text gives runs their length: 120d2sw.
-type Marks []Mark
+// MoveStates has a Mark for each move of a plan. Its text gives runs their length: 120d2sw.
+type MoveStates []MoveState
 
-// AllWaiting returns the marks of a plan that has not begun.
-func AllWaiting(count int) Marks { return slices.Repeat(Marks{Waiting}, count) }
+// AllWaiting returns the move states of a plan that has not begun.
+func AllWaiting(count int) MoveStates { return slices.Repeat(MoveStates{Waiting}, count) }
 
 // MarshalText implements encoding.TextMarshaler.
-func (m Marks) MarshalText() ([]byte, error) {
+func (m MoveStates) MarshalText() ([]byte, error) {
 	var text []byte
 	for len(m) > 0 {
 		run := 1
@@ -51,7 +51,7 @@ func (m Marks) MarshalText() ([]byte, error) {
 }
 
 // UnmarshalText implements encoding.TextUnmarshaler.
-func (m *Marks) UnmarshalText(text []byte) error {
+func (m *MoveStates) UnmarshalText(text []byte) error {
 	*m = nil
 	for len(text) > 0 {
 		rest := bytes.TrimLeft(text, "0123456789")
@@ -59,10 +59,10 @@ func (m *Marks) UnmarshalText(text []byte) error {
 		if digits := text[:len(text)-len(rest)]; len(digits) > 0 {
 			run, err = strconv.Atoi(string(digits))
 		}
-		if err != nil || run > MovesMax-len(*m) || len(rest) == 0 || !slices.Contains(everyMark, Mark(rest[0])) {
+		if err != nil || run > MovesMax-len(*m) || len(rest) == 0 || !slices.Contains(everyMoveState, MoveState(rest[0])) {
 			return fmt.Errorf("%.20q is not a run of marks", text)
 		}
-		*m, text = append(*m, slices.Repeat(Marks{Mark(rest[0])}, run)...), rest[1:]
+		*m, text = append(*m, slices.Repeat(MoveStates{MoveState(rest[0])}, run)...), rest[1:]
 	}
 	return nil
 }

@@ -16,7 +16,7 @@ import (
 	"klamm/daemon/internal/rules"
 )
 
-// MovesMax keeps a job's marks, at a byte for each move, within one znode.
+// MovesMax keeps a job's move states, at a byte for each move, within one znode.
 const MovesMax = 900_000
 
 // ID numbers the jobs of a cluster from 1, in the order they were stored.
@@ -53,7 +53,7 @@ type Spec struct {
 	PreserveThrottles bool  `json:"preserve_throttles"`
 	Paused            bool  `json:"paused"`
 	// Withdrawn is empty, or has a mark for each move: Cancelled for those no longer wanted.
-	Withdrawn Marks `json:"withdrawn,omitempty"`
+	Withdrawn MoveStates `json:"withdrawn,omitempty"`
 }
 
 // Withdraws reports whether the move at that place in the plan is no longer wanted.
@@ -63,10 +63,10 @@ func (s Spec) Withdraws(index int) bool {
 
 // Status is how far the controller has taken a job.
 type Status struct {
-	Revision int       `json:"revision"` // of the Spec that is in force; zero until a controller takes the job up
-	Marks    Marks     `json:"moves"`    // one for each move of the plan
-	Ended    bool      `json:"ended"`    // every move has, and the throttles are gone
-	Updated  time.Time `json:"updated"`
+	Revision int        `json:"revision"` // of the Spec that is in force; zero until a controller takes the job up
+	Moves    MoveStates `json:"moves"`    // one for each move of the plan
+	Ended    bool       `json:"ended"`    // every move has, and the throttles are gone
+	Updated  time.Time  `json:"updated"`
 }
 
 // Plan is a job's moves, in the order they start.
@@ -102,15 +102,15 @@ func (p Plan) Find(id meta.PartitionID) (index int, found bool) {
 	return slices.BinarySearchFunc(p, id, func(m Move, id meta.PartitionID) int { return m.Partition.Compare(id) })
 }
 
-// Hold is something that jobs have throttled: a topic, or else a broker.
-type Hold struct {
+// Throttled is something that jobs have throttled: a topic, or else a broker.
+type Throttled struct {
 	Topic   string
 	TopicID meta.TopicID
 	Broker  meta.BrokerID
 }
 
 // String is a name that no other Hold has, even after a topic's name is used again.
-func (h Hold) String() string {
+func (h Throttled) String() string {
 	if h.Topic != "" {
 		return "topic-" + h.TopicID.String()
 	}

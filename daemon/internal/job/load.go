@@ -32,7 +32,7 @@ func (l Load) Add(involved []meta.BrokerID, count int) {
 	}
 }
 
-// Admits reports whether a move may start: it could make headway, and takes no broker beyond
+// Admits reports whether a move may start: it could make progress, and takes no broker beyond
 // the bound. A bound of zero is none.
 func (l Load) Admits(from, to []meta.BrokerID, leader meta.BrokerID, bound int, available func(meta.BrokerID) bool) bool {
 	copies := false

@@ -30,12 +30,12 @@ type Order struct {
 	RollbackOf ID     `json:"rollback_of,omitempty"`
 
 	// What is nil stays as it is.
-	BytesPerSecond    *int64 `json:"throttle,omitempty"`
-	MovesPerBrokerMax *int   `json:"max_moves_per_broker,omitempty"`
-	Elect             *bool  `json:"elect,omitempty"`
-	PreserveThrottles *bool  `json:"preserve_throttles,omitempty"`
-	Paused            *bool  `json:"paused,omitempty"`
-	Withdraw          Marks  `json:"withdraw,omitempty"` // as in a Spec, and added to those
+	BytesPerSecond    *int64     `json:"throttle,omitempty"`
+	MovesPerBrokerMax *int       `json:"max_moves_per_broker,omitempty"`
+	Elect             *bool      `json:"elect,omitempty"`
+	PreserveThrottles *bool      `json:"preserve_throttles,omitempty"`
+	Paused            *bool      `json:"paused,omitempty"`
+	Withdraw          MoveStates `json:"withdraw,omitempty"` // as in a Spec, and added to those
 }
 
 // Apply returns the next revision of the Spec of a job with that many moves.

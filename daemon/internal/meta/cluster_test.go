@@ -31,7 +31,7 @@ func TestADeletedOrRecreatedTopicLeavesNothingBehind(t *testing.T) {
 }
 
 func TestAwaitSeesAPublicationOrGivesUp(t *testing.T) {
-	view := NewView()
+	view := NewMetadataCache()
 	elected := func(cluster *Cluster) bool { return cluster.Controller == 3 }
 	ended, cancel := context.WithCancel(t.Context())
 	cancel()

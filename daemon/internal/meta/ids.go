@@ -1,5 +1,8 @@
-// Package meta is the vocabulary that the rest of the broker shares: typed
-// ids, the state of a partition, the cluster snapshot and Kafka's refusals.
+// Package meta is the vocabulary that the rest of the broker shares: typed ids, the state of a partition, the
+// MetadataCache and Kafka's error codes.
+//
+// A value's slices are shared once it has been passed on, and are never modified. Nothing here does I/O or takes a
+// lock.
 package meta
 
 import (

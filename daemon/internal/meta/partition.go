@@ -39,12 +39,12 @@ type Leadership struct {
 	Recovering      bool // the leader was elected uncleanly and has not yet reported in (KIP-704)
 }
 
-// Succession is what Klamm remembers of a partition beyond its Leadership, for
-// the day when no member of the ISR can be trusted. Its slices are shared.
-type Succession struct {
-	// Heirs left the ISR as it fell below min ISR. Nothing has been committed since, so they hold all that is.
-	Heirs []BrokerID
-	// ELR is the eligible leader replicas (KIP-966): the heirs that may lead without a comparison of logs.
+// ELRState is what Klamm remembers of a partition beyond its Leadership, to elect safely when no member of the ISR can
+// lead (KIP-966). Its slices are shared.
+type ELRState struct {
+	// LastKnownELR left the ISR as it fell below min ISR. Nothing has been committed since, so they hold all that is.
+	LastKnownELR []BrokerID
+	// ELR is the eligible leader replicas (KIP-966): those of LastKnownELR that may lead without a comparison of logs.
 	// Each maps to the incarnation that it had in the ISR, and is eligible only while it still has that one.
 	ELR map[BrokerID]string
 	// Doubted are the members of a leaderless ISR that may have lost records.
@@ -55,7 +55,7 @@ type Succession struct {
 }
 
 // IsZero reports whether there is nothing to remember, as there is not of a healthy partition.
-func (s Succession) IsZero() bool { return len(s.Heirs)+len(s.Doubted) == 0 && !s.KeepTruncated }
+func (s ELRState) IsZero() bool { return len(s.LastKnownELR)+len(s.Doubted) == 0 && !s.KeepTruncated }
 
 // ELRMembers lists the eligible leader replicas by id.
-func (s Succession) ELRMembers() []BrokerID { return slices.Sorted(maps.Keys(s.ELR)) }
+func (s ELRState) ELRMembers() []BrokerID { return slices.Sorted(maps.Keys(s.ELR)) }

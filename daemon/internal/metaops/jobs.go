@@ -96,7 +96,7 @@ func (o Ops) changeJob(ctx context.Context, order job.Order) error {
 		return meta.Refuse(kerr.InvalidRequest, "Job %v is unreadable: %s.", order.ID, fault)
 	}
 	return o.Session.UpdateJob(ctx, order.ID, func(spec job.Spec) (job.Spec, error) {
-		next, err := order.Apply(spec, len(found[0].Status.Marks))
+		next, err := order.Apply(spec, len(found[0].Status.Moves))
 		if err != nil {
 			return spec, meta.Refuse(kerr.InvalidRequest, "The job was not changed: %v.", err)
 		}

@@ -9,27 +9,27 @@ import (
 	"klamm/daemon/internal/meta"
 )
 
-// Verdict is how a request went for one partition.
-type Verdict struct {
+// PartitionResult is how a request went for one partition.
+type PartitionResult struct {
 	Partition meta.PartitionID
 	Err       error
 }
 
-func (v Verdict) topic() string { return v.Partition.Topic }
+func (v PartitionResult) topic() string { return v.Partition.Topic }
 
-// Verdicts lists the outcomes in order of partition.
-func Verdicts(outcomes map[meta.PartitionID]error) (verdicts []Verdict) {
+// PartitionResults lists the outcomes in order of partition.
+func PartitionResults(outcomes map[meta.PartitionID]error) (results []PartitionResult) {
 	for _, id := range slices.SortedFunc(maps.Keys(outcomes), meta.PartitionID.Compare) {
-		verdicts = append(verdicts, Verdict{id, outcomes[id]})
+		results = append(results, PartitionResult{id, outcomes[id]})
 	}
-	return verdicts
+	return results
 }
 
 // AnswerElections is the body of an ElectLeaders response.
-func AnswerElections(verdicts []Verdict) (topics []kmsg.ElectLeadersResponseTopic) {
-	for _, verdicts := range meta.GroupBy(verdicts, Verdict.topic) {
-		topic := kmsg.ElectLeadersResponseTopic{Topic: verdicts[0].topic()}
-		for _, v := range verdicts {
+func AnswerElections(results []PartitionResult) (topics []kmsg.ElectLeadersResponseTopic) {
+	for _, results := range meta.GroupBy(results, PartitionResult.topic) {
+		topic := kmsg.ElectLeadersResponseTopic{Topic: results[0].topic()}
+		for _, v := range results {
 			topic.Partitions = append(topic.Partitions, kmsg.ElectLeadersResponseTopicPartition{
 				Partition: v.Partition.Index, ErrorCode: meta.ErrorCode(v.Err), ErrorMessage: meta.ErrorMessage(v.Err),
 			})
@@ -40,10 +40,10 @@ func AnswerElections(verdicts []Verdict) (topics []kmsg.ElectLeadersResponseTopi
 }
 
 // AnswerReassignments is the body of an AlterPartitionAssignments response.
-func AnswerReassignments(verdicts []Verdict) (topics []kmsg.AlterPartitionAssignmentsResponseTopic) {
-	for _, verdicts := range meta.GroupBy(verdicts, Verdict.topic) {
-		topic := kmsg.AlterPartitionAssignmentsResponseTopic{Topic: verdicts[0].topic()}
-		for _, v := range verdicts {
+func AnswerReassignments(results []PartitionResult) (topics []kmsg.AlterPartitionAssignmentsResponseTopic) {
+	for _, results := range meta.GroupBy(results, PartitionResult.topic) {
+		topic := kmsg.AlterPartitionAssignmentsResponseTopic{Topic: results[0].topic()}
+		for _, v := range results {
 			topic.Partitions = append(topic.Partitions, kmsg.AlterPartitionAssignmentsResponseTopicPartition{
 				Partition: v.Partition.Index, ErrorCode: meta.ErrorCode(v.Err), ErrorMessage: meta.ErrorMessage(v.Err),
 			})

@@ -1,4 +1,7 @@
 // Package observe is a broker's HTTP listener: Prometheus metrics, probes and profiles.
+//
+// It only reads the broker's state, when it is asked, so metrics cost nothing between scrapes. Its one lock lets one
+// scrape at a time work out consumer lag.
 package observe
 
 import (

@@ -25,7 +25,7 @@ const askTimeout = 3 * time.Second
 type Broker struct {
 	Replicas   *replica.Manager
 	Controller *controller.Controller
-	Tally      *controller.Tally
+	Tally      *controller.ElectionCounts
 	Groups     *group.Coordinator
 	Peers      *wire.Peers
 	Session    func() *zkstore.Session
@@ -85,14 +85,14 @@ func (c stateCollector) Collect(samples chan<- prometheus.Metric) {
 }
 
 func (b *Broker) reportReplicas(r report) {
-	census := b.Replicas.Census()
-	r.add(gauge("partitions", "Replicas on this broker."), int64(census.Hosted))
-	r.add(gauge("leaders", "Partitions that this broker leads."), int64(census.Led))
-	r.add(gauge("under_replicated_partitions", "Partitions led here that have a replica out of sync."), int64(census.UnderReplicated))
-	r.add(gauge("under_min_isr_partitions", "Partitions led here that refuse acks=all."), int64(census.UnderMinISR))
+	stats := b.Replicas.Stats()
+	r.add(gauge("partitions", "Replicas on this broker."), int64(stats.Hosted))
+	r.add(gauge("leaders", "Partitions that this broker leads."), int64(stats.Led))
+	r.add(gauge("under_replicated_partitions", "Partitions led here that have a replica out of sync."), int64(stats.UnderReplicated))
+	r.add(gauge("under_min_isr_partitions", "Partitions led here that refuse acks=all."), int64(stats.UnderMinISR))
 	changes := counter("isr_changes_total", "ISR changes that this broker made as leader.", "change")
-	r.add(changes, census.Shrinks, "shrink")
-	r.add(changes, census.Grows, "grow")
+	r.add(changes, stats.Shrinks, "shrink")
+	r.add(changes, stats.Grows, "grow")
 	r.add(gauge("zookeeper_connected", "1 while a ZooKeeper server has this broker's session."), truth(b.Session().Outage() == nil))
 }
 
@@ -148,7 +148,7 @@ func reportJobs(ctx context.Context, session *zkstore.Session, r report) error {
 			continue
 		}
 		counts := map[string]int64{"waiting": 0, "copying": 0, "ended": 0}
-		for _, mark := range j.Status.Marks {
+		for _, mark := range j.Status.Moves {
 			switch mark {
 			case job.Waiting:
 				counts["waiting"]++

@@ -1,4 +1,7 @@
-// Package record reads, checks and builds Kafka's record batches (format version 2).
+// Package record reads, checks and builds Kafka's record batches (format version 2, KIP-98), and compresses them.
+//
+// A Batch is the bytes as they are on the wire and on disk, and is never re-encoded unless the topic's settings demand
+// it. Admit is the only way in for a client's bytes. The package keeps no state but pools of buffers.
 package record
 
 import (

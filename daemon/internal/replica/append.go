@@ -24,13 +24,13 @@ const (
 	AcksAll    Acks = -1
 )
 
-// Receipt stands for a batch in the leader's log.
-type Receipt struct {
+// PendingWrite is a batch in the leader's log, whose replication can be waited for.
+type PendingWrite struct {
 	storage.Appended
 	StartOffset meta.Offset
 
-	partition *Partition
-	tenure    *tenure
+	partition   *Partition
+	leaderState *leaderState
 }
 
 type commitWaiter struct {
@@ -39,7 +39,7 @@ type commitWaiter struct {
 }
 
 // Append validates a client's batch, which it may modify, and writes it to the leader's log.
-func (p *Partition) Append(data []byte, acks Acks) (Receipt, error) {
+func (p *Partition) Append(data []byte, acks Acks) (PendingWrite, error) {
 	return p.AppendGuarded(data, acks, nil)
 }
 
@@ -59,25 +59,25 @@ func (p *Partition) admit(data []byte, now time.Time) (record.Batch, error) {
 }
 
 // write appends a sound batch as leader. The guard may be nil.
-func (p *Partition) write(batch record.Batch, acks Acks, guard *Guard, now time.Time) (Receipt, error) {
+func (p *Partition) write(batch record.Batch, acks Acks, guard *Guard, now time.Time) (PendingWrite, error) {
 	p.appending.Lock()
 	defer p.appending.Unlock()
-	tenure, epoch, err := p.beforeAppend(acks, now)
+	leaderState, epoch, err := p.beforeAppend(acks, now)
 	if err == nil && guard != nil {
-		err = guard.check(p, tenure, batch.ProducerEpoch())
+		err = guard.check(p, leaderState, batch.ProducerEpoch())
 	}
 	if err != nil {
-		return Receipt{}, err
+		return PendingWrite{}, err
 	}
 	appended, err := p.log.AppendAsLeader(batch, epoch)
 	if err != nil {
-		return Receipt{}, err
+		return PendingWrite{}, err
 	}
 	p.afterAppend(now)
-	return Receipt{Appended: appended, StartOffset: p.log.StartOffset(), partition: p, tenure: tenure}, nil
+	return PendingWrite{Appended: appended, StartOffset: p.log.LogStartOffset(), partition: p, leaderState: leaderState}, nil
 }
 
-func (p *Partition) beforeAppend(acks Acks, now time.Time) (*tenure, meta.LeaderEpoch, error) {
+func (p *Partition) beforeAppend(acks Acks, now time.Time) (*leaderState, meta.LeaderEpoch, error) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if err := p.checkLeads(meta.NoLeaderEpoch); err != nil {
@@ -89,18 +89,18 @@ func (p *Partition) beforeAppend(acks Acks, now time.Time) (*tenure, meta.Leader
 		}
 	}
 	// Idle partitions are left out of a follower's fetches, so its lag counts from here.
-	for _, f := range p.tenure.followers {
-		if f.end == p.log.EndOffset() && p.mayBeInISR(f.id) {
+	for _, f := range p.leader.followers {
+		if f.end == p.log.LogEndOffset() && p.mayBeInISR(f.id) {
 			f.caughtUpAt = now
 		}
 	}
-	return p.tenure, p.state.LeaderEpoch, nil
+	return p.leader, p.state.LeaderEpoch, nil
 }
 
 func (p *Partition) afterAppend(now time.Time) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	p.stirCursors(wakeFollowers)
+	p.markCursorsDirty(wakeFollowers)
 	p.advanceHighWatermark(now)
 }
 
@@ -113,10 +113,10 @@ func (p *Partition) checkMinISR(code *kerr.Error) error {
 }
 
 // Committed reports whether the outcome of an acks=all write is known yet, and what it is.
-func (r Receipt) Committed() (known bool, err error) { return r.poll(nil) }
+func (r PendingWrite) Committed() (known bool, err error) { return r.poll(nil) }
 
 // AwaitCommit returns nil once every in-sync replica, and enough of them, hold the batch.
-func (r Receipt) AwaitCommit(ctx context.Context, deadline time.Time) error {
+func (r PendingWrite) AwaitCommit(ctx context.Context, deadline time.Time) error {
 	if known, err := r.Committed(); known {
 		return err
 	}
@@ -138,30 +138,30 @@ func (r Receipt) AwaitCommit(ctx context.Context, deadline time.Time) error {
 }
 
 // poll arranges for one signal on wake, if there is one, when the outcome is not yet known.
-func (r Receipt) poll(wake chan<- struct{}) (known bool, err error) {
+func (r PendingWrite) poll(wake chan<- struct{}) (known bool, err error) {
 	p := r.partition
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if p.tenure != r.tenure {
+	if p.leader != r.leaderState {
 		return true, kerr.NotLeaderForPartition
 	}
 	if err := p.checkMinISR(kerr.NotEnoughReplicasAfterAppend); err != nil || p.log.HighWatermark() >= r.EndOffset {
 		return true, err
 	}
 	if wake != nil {
-		r.tenure.waiters = append(r.tenure.waiters, commitWaiter{r.EndOffset, wake})
+		r.leaderState.waiters = append(r.leaderState.waiters, commitWaiter{r.EndOffset, wake})
 	}
 	return false, nil
 }
 
-func (r Receipt) abandon(wake chan<- struct{}) {
+func (r PendingWrite) abandon(wake chan<- struct{}) {
 	r.partition.mu.Lock()
 	defer r.partition.mu.Unlock()
-	r.tenure.waiters = slices.DeleteFunc(r.tenure.waiters, func(w commitWaiter) bool { return w.wake == wake })
+	r.leaderState.waiters = slices.DeleteFunc(r.leaderState.waiters, func(w commitWaiter) bool { return w.wake == wake })
 }
 
 // release wakes those who wait for offsets up to the high watermark.
-func (t *tenure) release(highWatermark meta.Offset) {
+func (t *leaderState) release(highWatermark meta.Offset) {
 	t.waiters = slices.DeleteFunc(t.waiters, func(w commitWaiter) bool {
 		if w.end <= highWatermark {
 			routine.Signal(w.wake)
@@ -170,7 +170,7 @@ func (t *tenure) release(highWatermark meta.Offset) {
 	})
 }
 
-func (t *tenure) releaseAll() {
+func (t *leaderState) releaseAll() {
 	for _, w := range t.waiters {
 		routine.Signal(w.wake)
 	}

@@ -17,15 +17,15 @@ type cursor struct {
 	reader    *Reader
 	target    Target
 	position  Position
-	partition *Partition // the one that stirs it; nil until found
+	partition *Partition // the one that marks it dirty; nil until found
 
-	result    wire.FetchedPartition // of the last sweep
-	settled   bool                  // there will be no news until it is stirred or moved
+	result    wire.FetchedPartition // of the last pass
+	caughtUp  bool                  // there will be no news until it is marked dirty or moved
 	throttled bool
 	reported  bounds
 
 	queued, forgotten bool
-	stirred           bool // guarded by Reader.mu
+	dirty             bool // guarded by Reader.mu
 }
 
 type bounds struct{ start, stable, highWatermark meta.Offset }
@@ -40,13 +40,13 @@ const (
 	wakeAll                = wakeConsumers | wakeFollowers
 )
 
-func (p *Partition) stirCursors(woken audience) {
+func (p *Partition) markCursorsDirty(woken audience) {
 	for _, c := range p.cursors {
 		kind := wakeFollowers
 		if c.reader.follower == meta.NoBroker {
 			kind = wakeConsumers
 		}
-		c.reader.stir(c, woken&kind != 0)
+		c.reader.markDirty(c, woken&kind != 0)
 	}
 }
 
@@ -80,13 +80,13 @@ func (c *cursor) detach() {
 	}
 }
 
-// read sets the cursor's result, and adds it to the sweep's totals.
-func (c *cursor) read(s *sweep) {
+// read sets the cursor's result, and adds it to the pass's totals.
+func (c *cursor) read(s *readPass) {
 	c.result = wire.FetchedPartition{
 		Partition: c.target.Partition, TopicID: c.target.TopicID,
 		HighWatermark: meta.NoOffset, LastStableOffset: meta.NoOffset, StartOffset: meta.NoOffset,
 	}
-	c.settled, c.throttled = false, false
+	c.caughtUp, c.throttled = false, false
 	if err := c.tryRead(s); err != nil {
 		if errors.Is(err, kerr.KafkaStorageError) || meta.ErrorCode(err) == kerr.UnknownServerError.Code {
 			c.reader.manager.Log.Error("cannot read a log", "partition", c.partition.ID(), "error", err)
@@ -100,9 +100,9 @@ func (c *cursor) read(s *sweep) {
 	s.urgent = s.urgent || c.reader.follower != meta.NoBroker && c.reported.start != meta.NoOffset && c.result.StartOffset > c.reported.start
 }
 
-func (c *cursor) tryRead(s *sweep) error {
-	if s.Screen != nil {
-		if err := s.Screen(c.target); err != nil {
+func (c *cursor) tryRead(s *readPass) error {
+	if s.Authorize != nil {
+		if err := s.Authorize(c.target); err != nil {
 			return err
 		}
 	}
@@ -157,10 +157,12 @@ func (c *cursor) asFollower() storage.Follower {
 	return storage.Follower{Broker: c.reader.follower, CopyID: c.position.CopyID, Start: c.position.StartOffset, End: c.position.Offset}
 }
 
-func (c *cursor) stableOnly(s *sweep) bool { return s.StableOnly && c.reader.follower == meta.NoBroker }
+func (c *cursor) stableOnly(s *readPass) bool {
+	return s.StableOnly && c.reader.follower == meta.NoBroker
+}
 
 // serve checks the cursor's position, learns from it if it is a follower's, and returns how far it may read.
-func (p *Partition) serve(c *cursor, s *sweep) (meta.Offset, error) {
+func (p *Partition) serve(c *cursor, s *readPass) (meta.Offset, error) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if err := p.checkLeads(c.position.Epoch); err != nil {
@@ -168,15 +170,15 @@ func (p *Partition) serve(c *cursor, s *sweep) (meta.Offset, error) {
 	}
 	var f *follower
 	if c.reader.follower != meta.NoBroker {
-		if f = p.tenure.follower(c.reader.follower); f == nil {
+		if f = p.leader.follower(c.reader.follower); f == nil {
 			return 0, kerr.UnknownLeaderEpoch // it has heard of a reassignment before this broker
 		}
 		if s.BrokerEpoch != meta.NoBrokerEpoch && s.BrokerEpoch < f.brokerEpoch {
 			return 0, kerr.NotLeaderForPartition // from a process that has been replaced
 		}
 	}
-	logEnd := p.log.EndOffset()
-	diverged, err := p.compare(c.position.Tail, logEnd)
+	logEnd := p.log.LogEndOffset()
+	diverged, err := p.findDivergence(c.position.Tail, logEnd)
 	if err != nil {
 		return 0, err
 	}
@@ -189,33 +191,34 @@ func (p *Partition) serve(c *cursor, s *sweep) (meta.Offset, error) {
 			f.brokerEpoch = s.BrokerEpoch
 			f.fetched(c.position.Offset, logEnd, s.now)
 			p.learnStart(f, c.position.StartOffset)
-			p.considerAdmitting(f, s.now)
+			p.maybeExpandISR(f, s.now)
 			p.advanceHighWatermark(s.now)
 		}
 		f.servedEnd, f.servedAt = logEnd, s.now
 	}
 
 	committed, stable := p.log.HighWatermark(), p.log.LastStableOffset()
-	c.result.StartOffset, c.result.HighWatermark, c.result.LastStableOffset = p.log.StartOffset(), committed, stable
+	c.result.StartOffset, c.result.HighWatermark, c.result.LastStableOffset = p.log.LogStartOffset(), committed, stable
 	c.result.Diverged = diverged
 	switch {
 	case diverged != nil:
 		return meta.NoOffset, nil
 	case f == nil:
-		c.settled = c.position.Offset >= committed
+		c.caughtUp = c.position.Offset >= committed
 		if c.stableOnly(s) {
 			return stable, nil
 		}
 		return committed, nil
 	}
-	c.settled = c.position.Offset >= logEnd && f.end == logEnd && slices.Contains(p.state.ISR, f.id)
+	c.caughtUp = c.position.Offset >= logEnd && f.end == logEnd && slices.Contains(p.state.ISR, f.id)
 	c.throttled = !p.mayBeInISR(f.id) && p.settings().LeaderThrottled.Contains(p.ID().Index, p.manager.Self)
 	return logEnd, nil
 }
 
-// compare reports where a reader's log parts from this one, if it does.
-func (p *Partition) compare(tail Tail, logEnd meta.Offset) (*wire.EpochEnd, error) {
-	if tail.Offset < p.log.StartOffset() {
+// findDivergence reports where a reader's log parts from this one, if it does, going by the leader epoch of its last
+// record (KIP-595).
+func (p *Partition) findDivergence(tail Tail, logEnd meta.Offset) (*wire.EpochEnd, error) {
+	if tail.Offset < p.log.LogStartOffset() {
 		return nil, kerr.OffsetOutOfRange
 	}
 	if tail.LastEpoch != meta.NoLeaderEpoch && tail.LastEpoch != p.state.LeaderEpoch {

@@ -28,7 +28,7 @@ func TestAFetchThatStillWaitsProvesNothingNew(t *testing.T) {
 		receipt := leader.write(AcksAll, "a")
 		abandoned := leader.NewReader(1)
 		abandoned.Seek(Target{Partition: orders}, Position{Tail: Tail{Offset: 1}, BytesMax: 1 << 20})
-		go abandoned.Fetch(t.Context(), Terms{BytesMin: 1 << 20, BytesMax: 1 << 20, WaitMax: time.Second, BrokerEpoch: meta.NoBrokerEpoch})
+		go abandoned.Fetch(t.Context(), FetchParams{BytesMin: 1 << 20, BytesMax: 1 << 20, WaitMax: time.Second, BrokerEpoch: meta.NoBrokerEpoch})
 		synctest.Wait()
 		leader.fetchOnce(1, Tail{LastEpoch: meta.NoLeaderEpoch}, meta.NoBrokerEpoch) // It has lost the record.
 		leader.write(AcksLeader, "b")

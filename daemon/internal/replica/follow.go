@@ -53,7 +53,7 @@ func (p *Partition) AcceptsRecords() bool { return p.log.Failure() == nil && !p.
 
 // Tail returns what to ask of the leader of the given epoch.
 func (p *Partition) Tail(epoch meta.LeaderEpoch) Tail {
-	tail := Tail{Epoch: epoch, Offset: p.log.EndOffset(), LastEpoch: meta.NoLeaderEpoch, StartOffset: p.log.StartOffset(), CopyID: p.log.CopyID()}
+	tail := Tail{Epoch: epoch, Offset: p.log.LogEndOffset(), LastEpoch: meta.NoLeaderEpoch, StartOffset: p.log.LogStartOffset(), CopyID: p.log.CopyID()}
 	if tail.Offset > tail.StartOffset {
 		tail.LastEpoch = p.log.EpochAt(tail.Offset - 1)
 	}
@@ -85,7 +85,7 @@ func (p *Partition) appendFetched(asked Tail, records []byte, leader LeaderOffse
 	if err := p.log.AppendAsFollower(records, asked.Epoch); err != nil {
 		return err
 	}
-	if p.log.EndOffset() == asked.Offset {
+	if p.log.LogEndOffset() == asked.Offset {
 		return errors.New("the leader sent no whole batch of its own epoch or an earlier one")
 	}
 	return nil
@@ -137,12 +137,12 @@ func (p *Partition) truncate(end meta.Offset) error {
 	keep, leader := p.keepCuts || p.epochFloor != meta.NoLeaderEpoch, p.state.Leader
 	p.mu.Unlock()
 	// The high watermark here may trail what was committed, so the controller's word counts too. A restored log may have none.
-	if committed := p.log.HighWatermark(); end < committed || keep && end < p.log.EndOffset() {
+	if committed := p.log.HighWatermark(); end < committed || keep && end < p.log.LogEndOffset() {
 		p.manager.Log.Warn("setting aside records that the leader lacks, and that may have been committed",
-			"partition", p.ID(), "from", end, "committed", committed, "end", p.log.EndOffset())
+			"partition", p.ID(), "from", end, "committed", committed, "end", p.log.LogEndOffset())
 		return p.log.TruncateKeeping(end, fmt.Sprintf("broker %d became the leader without the records from offset %d on", leader, end))
 	}
-	p.manager.Log.Info("dropping uncommitted records that the leader lacks", "partition", p.ID(), "from", end, "end", p.log.EndOffset())
+	p.manager.Log.Info("dropping uncommitted records that the leader lacks", "partition", p.ID(), "from", end, "end", p.log.LogEndOffset())
 	return p.log.TruncateTo(end)
 }
 
@@ -151,7 +151,7 @@ func (p *Partition) truncate(end meta.Offset) error {
 func (p *Partition) atTail(asked Tail, change func() error) error {
 	p.appending.Lock()
 	defer p.appending.Unlock()
-	if source, following := p.Source(); !following || source.Epoch != asked.Epoch || p.log.EndOffset() != asked.Offset {
+	if source, following := p.Source(); !following || source.Epoch != asked.Epoch || p.log.LogEndOffset() != asked.Offset {
 		return ErrStale
 	}
 	err := routine.Contain(change)

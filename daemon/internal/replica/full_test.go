@@ -30,7 +30,7 @@ func TestAFollowerOnAFullDiskStillLearnsWhatItMayDelete(t *testing.T) {
 		t.Fatalf("the follower's append gave %v", err)
 	}
 	c.brokers[1].wantHighWatermark(2)
-	if start, end := follower.StartOffset(), follower.log.EndOffset(); start != 1 || end != 2 {
+	if start, end := follower.StartOffset(), follower.log.LogEndOffset(); start != 1 || end != 2 {
 		t.Errorf("the follower runs from %d to %d, want 1 to 2", start, end)
 	}
 }

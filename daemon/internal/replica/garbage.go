@@ -19,8 +19,8 @@ const (
 // that are wanted: a log of that partition with that topic id is assigned to this broker in ZooKeeper now.
 // unseen says that the logs may be on a disk that was missing at the start, though the controller never named them in this run.
 func (m *Manager) DeleteGarbage(deletion meta.ReplicaDeletion, wanted func(index int32, logID meta.TopicID) bool, unseen bool) (Progress, error) {
-	m.directing.Lock()
-	defer m.directing.Unlock()
+	m.applying.Lock()
+	defer m.applying.Unlock()
 	wholeTopic := len(deletion.Moved) == 0
 	covers := func(id meta.PartitionID) bool {
 		_, moved := deletion.Moved[id.Index]

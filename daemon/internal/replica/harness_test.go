@@ -37,9 +37,9 @@ type trio struct {
 
 type node struct {
 	*Manager
-	t       testing.TB
-	disk    *vfs.Memory
-	verdict func(kmsg.AlterPartitionRequestTopicPartition) kmsg.AlterPartitionResponseTopicPartition
+	t      testing.TB
+	disk   *vfs.Memory
+	answer func(kmsg.AlterPartitionRequestTopicPartition) kmsg.AlterPartitionResponseTopicPartition
 }
 
 func must[T any](value T, err error) T {
@@ -51,7 +51,7 @@ func must[T any](value T, err error) T {
 
 func newTrio(t testing.TB, settings map[string]string) *trio {
 	c := &trio{TB: t, state: meta.Leadership{LeaderEpoch: -1}}
-	view := meta.NewView()
+	view := meta.NewMetadataCache()
 	view.Publish(view.Cluster().With(0, []meta.Broker{{ID: 0}, {ID: 1}, {ID: 2}}, []meta.Topic{
 		{Name: orders.Topic, ID: ordersID, Partitions: []meta.Partition{{}}},
 	}))
@@ -85,12 +85,12 @@ func (c *trio) elect(leader meta.BrokerID, isr []meta.BrokerID, told ...int) {
 }
 
 func (n *node) direct(topicID meta.TopicID, state meta.Leadership) error {
-	return n.apply(Directive{TopicID: topicID, Leadership: state})
+	return n.apply(Role{TopicID: topicID, Leadership: state})
 }
 
-func (n *node) apply(directive Directive) error {
-	directive.ID, directive.Assignment = orders, meta.Assignment{Replicas: ids(0, 1, 2)}
-	return n.Assume([]Directive{directive})[0].Err
+func (n *node) apply(role Role) error {
+	role.ID, role.Assignment = orders, meta.Assignment{Replicas: ids(0, 1, 2)}
+	return n.ApplyLeaderAndISR([]Role{role})[0].Err
 }
 
 func ids(ids ...meta.BrokerID) []meta.BrokerID { return ids }
@@ -105,7 +105,7 @@ func batchOf(values ...string) []byte {
 	return must(builder.Build())
 }
 
-func (n *node) write(acks Acks, values ...string) Receipt {
+func (n *node) write(acks Acks, values ...string) PendingWrite {
 	n.t.Helper()
 	receipt, err := n.partition().Append(batchOf(values...), acks)
 	if err != nil {
@@ -118,7 +118,7 @@ func (n *node) fetchOnce(follower meta.BrokerID, tail Tail, brokerEpoch meta.Bro
 	reader := n.NewReader(follower)
 	defer reader.Close()
 	reader.Seek(Target{Partition: orders}, Position{Tail: tail, BytesMax: 1 << 20})
-	return reader.Fetch(n.t.Context(), Terms{BytesMax: 1 << 20, BrokerEpoch: brokerEpoch, Full: true})[0]
+	return reader.Fetch(n.t.Context(), FetchParams{BytesMax: 1 << 20, BrokerEpoch: brokerEpoch, Full: true})[0]
 }
 
 func bytesOf(records vfs.Range) []byte {
@@ -167,7 +167,7 @@ func (c *trio) catchUp(followers ...int) {
 // contents lists a replica's records as value@epoch.
 func (n *node) contents() (records []string) {
 	log := n.partition().log
-	for data := bytesOf(must(log.Read(log.StartOffset(), log.EndOffset(), 1<<20, true))); len(data) > 0; {
+	for data := bytesOf(must(log.Read(log.LogStartOffset(), log.LogEndOffset(), 1<<20, true))); len(data) > 0; {
 		batch, rest, err := record.Next(data)
 		data = must(rest, err)
 		for r, err := range batch.Records() {
@@ -198,13 +198,13 @@ func (n *node) wantProposal(want ...meta.BrokerID) {
 // answerProposals has the controller accept what is proposed, or refuse it with code.
 func (n *node) answerProposals(code *kerr.Error) {
 	n.t.Helper()
-	n.verdict = func(asked kmsg.AlterPartitionRequestTopicPartition) kmsg.AlterPartitionResponseTopicPartition {
+	n.answer = func(asked kmsg.AlterPartitionRequestTopicPartition) kmsg.AlterPartitionResponseTopicPartition {
 		if code != nil {
 			return kmsg.AlterPartitionResponseTopicPartition{ErrorCode: code.Code}
 		}
 		return kmsg.AlterPartitionResponseTopicPartition{LeaderEpoch: asked.LeaderEpoch, ISR: asked.NewISR, PartitionEpoch: asked.PartitionEpoch + 1}
 	}
-	if err := n.proposer.put(n.t.Context(), n.proposer.take()); err != nil {
+	if err := n.alterPartitions.send(n.t.Context(), n.alterPartitions.take()); err != nil {
 		n.t.Fatal(err)
 	}
 }
@@ -213,10 +213,12 @@ func (n *node) RequestUpTo(_ context.Context, request kmsg.Request, version int1
 	response := &kmsg.AlterPartitionResponse{Version: version}
 	for _, topic := range request.(*kmsg.AlterPartitionRequest).Topics {
 		response.Topics = append(response.Topics, kmsg.AlterPartitionResponseTopic{
-			TopidID: topic.TopicID, Partitions: []kmsg.AlterPartitionResponseTopicPartition{n.verdict(topic.Partitions[0])},
+			TopidID: topic.TopicID, Partitions: []kmsg.AlterPartitionResponseTopicPartition{n.answer(topic.Partitions[0])},
 		})
 	}
 	return response, nil
 }
 
-func (n *node) reviewAfter(elapsed time.Duration) { n.partition().review(time.Now().Add(elapsed)) }
+func (n *node) reviewAfter(elapsed time.Duration) {
+	n.partition().maybeShrinkISR(time.Now().Add(elapsed))
+}

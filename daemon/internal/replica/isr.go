@@ -19,26 +19,27 @@ type proposal struct {
 	madeAt         time.Time
 }
 
-// mayBeInISR counts both sides of an unanswered proposal, since either may be what the controller holds.
+// mayBeInISR is Kafka's maximal ISR (KIP-497). It counts both sides of an unanswered proposal, since either may be what
+// the controller holds. Otherwise the controller could elect a replica that lacks committed records.
 func (p *Partition) mayBeInISR(id meta.BrokerID) bool {
-	return slices.Contains(p.state.ISR, id) || p.tenure.proposal != nil && slices.Contains(p.tenure.proposal.isr, id)
+	return slices.Contains(p.state.ISR, id) || p.leader.proposal != nil && slices.Contains(p.leader.proposal.isr, id)
 }
 
 func (p *Partition) lags(f *follower, now time.Time) bool {
 	return f.caughtUpAt.IsZero() || now.Sub(f.caughtUpAt) > p.manager.Settings.Broker().ReplicaLagTimeMax
 }
 
-func (p *Partition) admissible(f *follower, now time.Time) bool {
+func (p *Partition) mayJoinISR(f *follower, now time.Time) bool {
 	_, alive := p.manager.View.Cluster().Broker(f.id)
 	return alive && !now.Before(f.barredUntil)
 }
 
-// considerAdmitting proposes a follower that holds all that is committed. A new leader's
-// high watermark may trail its predecessor's, but the start of its epoch does not.
-// It must also have caught up, since below min ISR the high watermark says nothing of lag.
-func (p *Partition) considerAdmitting(f *follower, now time.Time) {
-	holdsCommitted := f.end >= max(p.log.HighWatermark(), p.tenure.epochStart)
-	if holdsCommitted && !p.lags(f, now) && p.tenure.proposal == nil && !slices.Contains(p.state.ISR, f.id) && p.admissible(f, now) {
+// maybeExpandISR proposes a follower that holds all that is committed. A new leader's high watermark may trail its
+// predecessor's, so the follower must also have reached the start of this leader epoch. And it must have caught up
+// lately, since below min ISR the high watermark stands still and says nothing of lag.
+func (p *Partition) maybeExpandISR(f *follower, now time.Time) {
+	holdsCommitted := f.end >= max(p.log.HighWatermark(), p.leader.epochStart)
+	if holdsCommitted && !p.lags(f, now) && p.leader.proposal == nil && !slices.Contains(p.state.ISR, f.id) && p.mayJoinISR(f, now) {
 		p.propose(append(slices.Clone(p.state.ISR), f.id), now)
 	}
 }
@@ -47,32 +48,32 @@ func (p *Partition) propose(isr []meta.BrokerID, now time.Time) {
 	brokerEpochs := make([]meta.BrokerEpoch, len(isr))
 	for i, id := range isr {
 		brokerEpochs[i] = meta.NoBrokerEpoch
-		if f := p.tenure.follower(id); f != nil {
+		if f := p.leader.follower(id); f != nil {
 			brokerEpochs[i] = f.brokerEpoch
 		}
 	}
-	p.tenure.proposal = &proposal{p.state.LeaderEpoch, p.state.PartitionEpoch, isr, brokerEpochs, now}
-	p.manager.proposer.submit(p)
+	p.leader.proposal = &proposal{p.state.LeaderEpoch, p.state.PartitionEpoch, isr, brokerEpochs, now}
+	p.manager.alterPartitions.submit(p)
 }
 
 func (p *Partition) pendingProposal() *proposal {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if p.tenure == nil {
+	if p.leader == nil {
 		return nil
 	}
-	return p.tenure.proposal
+	return p.leader.proposal
 }
 
 // accepted takes the controller's answer to a proposal. It returns the ISR that it replaces, or nil if it is old news.
 func (p *Partition) accepted(made *proposal, isr, elr []meta.BrokerID, epoch meta.PartitionEpoch) []meta.BrokerID {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if p.tenure == nil || p.tenure.proposal != made {
+	if p.leader == nil || p.leader.proposal != made {
 		return nil
 	}
 	before := p.state.ISR
-	p.tenure.proposal = nil
+	p.leader.proposal = nil
 	p.learnISR(isr, elr, epoch)
 	return before
 }
@@ -81,11 +82,11 @@ func (p *Partition) accepted(made *proposal, isr, elr []meta.BrokerID, epoch met
 func (p *Partition) refused(made *proposal, now time.Time) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if p.tenure == nil || p.tenure.proposal != made {
+	if p.leader == nil || p.leader.proposal != made {
 		return
 	}
-	p.tenure.proposal = nil
-	for _, f := range p.tenure.followers {
+	p.leader.proposal = nil
+	for _, f := range p.leader.followers {
 		if slices.Contains(made.isr, f.id) && !slices.Contains(p.state.ISR, f.id) {
 			f.barredUntil = now.Add(barTime)
 		}
@@ -99,23 +100,23 @@ func (p *Partition) learnISR(isr, elr []meta.BrokerID, epoch meta.PartitionEpoch
 		return
 	}
 	p.state.ISR, p.elr, p.state.PartitionEpoch = isr, elr, epoch
-	if p.tenure != nil {
-		p.tenure.proposal = nil // it names an older partition epoch, so it can no longer be committed
+	if p.leader != nil {
+		p.leader.proposal = nil // it names an older partition epoch, so it can no longer be committed
 		p.advanceHighWatermark(time.Now())
-		p.tenure.releaseAll() // to recheck min ISR
-		p.stirCursors(wakeNone)
+		p.leader.releaseAll() // to recheck min ISR
+		p.markCursorsDirty(wakeNone)
 	}
 }
 
-// HasSuccessor reports whether a live follower is copying a partition that is led here.
-func (m *Manager) HasSuccessor(id meta.PartitionID) bool {
+// HasLiveFollower reports whether a live follower is copying a partition that is led here.
+func (m *Manager) HasLiveFollower(id meta.PartitionID) bool {
 	p := m.hosted(id)
 	if p == nil {
 		return false
 	}
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	return p.tenure != nil && slices.ContainsFunc(p.tenure.followers, func(f *follower) bool {
-		return f.end != meta.NoOffset && p.admissible(f, time.Now())
+	return p.leader != nil && slices.ContainsFunc(p.leader.followers, func(f *follower) bool {
+		return f.end != meta.NoOffset && p.mayJoinISR(f, time.Now())
 	})
 }

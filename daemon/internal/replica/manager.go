@@ -1,8 +1,17 @@
-// Package replica gives logs their roles. A leader takes writes, tracks its
-// followers and moves the high watermark; a follower copies and truncates.
+// Package replica gives logs their roles, as Kafka's ReplicaManager and Partition do. A leader takes writes, tracks its
+// followers, proposes ISR changes (isr.go) and moves the high watermark (leader.go). A follower copies and truncates
+// (follow.go).
 //
-// A partition has no goroutine. Locks are taken in this order: Manager.directing or
-// Manager.reviewing, Partition.appending, Partition.mu; every other lock is a leaf.
+// Invariants:
+//   - The high watermark passes only what every replica that could be elected holds. That includes both sides of an ISR
+//     change that the controller has yet to answer (KIP-497).
+//   - It stands still while the ISR is below min ISR, so the eligible leader replicas hold all that is committed
+//     (KIP-966).
+//   - Nothing is appended under a leader epoch that has ended here.
+//   - A follower truncates only to where the leader epochs show that the logs diverge (KIP-101, KIP-595).
+//
+// A partition has no goroutine. Lock order: Manager.applying or Manager.reviewing, then Partition.appending, then
+// Partition.mu. Every other lock is taken last, or alone.
 package replica
 
 import (
@@ -30,7 +39,7 @@ type Options struct {
 	Self       meta.BrokerID
 	Store      *storage.Store
 	Settings   *config.Live
-	View       *meta.View
+	View       *meta.MetadataCache
 	Controller Controller
 	Log        *slog.Logger
 }
@@ -42,22 +51,22 @@ type Manager struct {
 	// FollowerThrottle paces the copying that this broker asks of others.
 	FollowerThrottle *routine.TokenBucket
 	leaderThrottle   *routine.TokenBucket
-	proposer         *proposer
+	alterPartitions  *alterPartitionManager
 	brokerEpoch      atomic.Int64
 
-	ordersBusy, ordersDone atomic.Int64 // so that one that hangs is noticed
-	directing              sync.Mutex   // one of the controller's requests at a time
-	mu                     sync.RWMutex
-	partitions             map[meta.PartitionID]*Partition
+	changesBusy, changesDone atomic.Int64 // so that one that hangs is noticed
+	applying                 sync.Mutex   // one of the controller's requests at a time
+	mu                       sync.RWMutex
+	partitions               map[meta.PartitionID]*Partition
 	// assigned is the partitions that the controller has named and not taken away since, each with
 	// the fault that its last role met, if any. One may have no log, and so no place in partitions.
 	assigned map[meta.PartitionID]*FaultError
 	recopies map[meta.PartitionID]int // how often a failed log has been replaced
 	absent   map[string]bool          // topics whose logs may be on a disk that was not mounted at the start
 
-	reviewing   sync.Mutex // one Review at a time, so that each sees all that is unsettled
-	unsettledMu sync.Mutex
-	unsettled   []*Partition // those for the next Review
+	reviewing  sync.Mutex // one Review at a time, so that each sees all that is due
+	toReviewMu sync.Mutex
+	toReview   []*Partition // those for the next Review
 }
 
 // NewManager starts with no partitions: a log on disk is not served until the controller names it.
@@ -71,7 +80,7 @@ func NewManager(options Options) *Manager {
 		recopies:         map[meta.PartitionID]int{},
 		absent:           map[string]bool{},
 	}
-	m.proposer = newProposer(m)
+	m.alterPartitions = newAlterPartitionManager(m)
 	m.SetBrokerEpoch(meta.NoBrokerEpoch)
 	return m
 }
@@ -109,7 +118,7 @@ func (m *Manager) all() []*Partition {
 func (m *Manager) Run(ctx context.Context) {
 	duties, ctx := routine.NewGroupContext(ctx, routine.Unlimited)
 	duties.Go(func() error {
-		m.proposer.run(ctx)
+		m.alterPartitions.run(ctx)
 		return nil
 	})
 	duties.Go(func() error {

@@ -31,14 +31,14 @@ const (
 
 // OffsetFor finds the first visible record at or after a time, or one of the named places.
 func (p *Partition) OffsetFor(time meta.Timestamp, epoch meta.LeaderEpoch, visibility Visibility) (storage.Found, error) {
-	h, err := p.horizon(epoch, visibility)
+	h, err := p.visibleEnd(epoch, visibility)
 	if err != nil {
 		return notFound, err
 	}
 	found, exists := notFound, false
 	switch time {
 	case Earliest, EarliestLocal:
-		start := p.log.StartOffset()
+		start := p.log.LogStartOffset()
 		return storage.Found{Offset: start, Timestamp: meta.NoTimestamp, LeaderEpoch: p.log.EpochAt(start)}, nil
 	case LatestTiered:
 		return notFound, nil
@@ -62,34 +62,34 @@ func (p *Partition) OffsetFor(time meta.Timestamp, epoch meta.LeaderEpoch, visib
 	return notFound, nil
 }
 
-// horizon is the end of what a reader may see.
-type horizon struct {
+// visibleEnd is the end of what a reader may see.
+type visibleEnd struct {
 	end   meta.Offset
 	epoch meta.LeaderEpoch
-	// trailing: the last leader may have shown a later end, and offsets must never seem to go back.
+	// trailing: the last leader may have shown a later end, and offsets must never seem to go back (KIP-207).
 	trailing bool
 }
 
-func (p *Partition) horizon(epoch meta.LeaderEpoch, visibility Visibility) (horizon, error) {
+func (p *Partition) visibleEnd(epoch meta.LeaderEpoch, visibility Visibility) (visibleEnd, error) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if err := p.checkLeads(epoch); err != nil {
-		return horizon{}, err
+		return visibleEnd{}, err
 	}
 	end := p.log.HighWatermark()
 	if visibility == Everything {
-		end = p.log.EndOffset()
+		end = p.log.LogEndOffset()
 	}
-	trailing := end < p.tenure.epochStart
+	trailing := end < p.leader.epochStart
 	if visibility == Stable {
 		end = p.log.LastStableOffset()
 	}
-	return horizon{end: end, epoch: p.state.LeaderEpoch, trailing: trailing}, nil
+	return visibleEnd{end: end, epoch: p.state.LeaderEpoch, trailing: trailing}, nil
 }
 
 // EndOfEpoch finds the latest epoch that is not after asked, and where it ends in the leader's log.
 func (p *Partition) EndOfEpoch(asked, current meta.LeaderEpoch) (wire.EpochEnd, error) {
-	if _, err := p.horizon(current, Everything); err != nil {
+	if _, err := p.visibleEnd(current, Everything); err != nil {
 		return wire.EpochEnd{Epoch: meta.NoLeaderEpoch, End: meta.NoOffset}, err
 	}
 	epoch, end := p.log.EndOfEpoch(asked)

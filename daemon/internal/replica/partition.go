@@ -25,13 +25,13 @@ type Partition struct {
 	assignment meta.Assignment
 	state      meta.Leadership // the latest that the controller is known to have committed
 	elr        []meta.BrokerID // as of state; while there is one, nothing is committed
-	keepCuts   bool            // Directive.KeepTruncated
+	keepCuts   bool            // Role.KeepTruncated
 	// restored holds from when a log turns up that the partition's state knows nothing of, until a role comes above epochFloor.
 	restored   bool
 	epochFloor meta.LeaderEpoch // NoLeaderEpoch unless the log has been restored in this run
-	tenure     *tenure          // nil unless leading
+	leader     *leaderState     // nil unless leading
 	following  bool
-	reviewDue  bool // it is among the manager's unsettled
+	reviewDue  bool // it is among the manager's toReview
 	retired    bool // the log is gone; a successor may have taken the name
 	cursors    []*cursor
 }
@@ -52,15 +52,15 @@ func (p *Partition) ID() meta.PartitionID { return p.log.ID() }
 // TopicID is zero in a cluster whose controller assigns none.
 func (p *Partition) TopicID() meta.TopicID { return p.log.TopicID() }
 
-func (p *Partition) assume(directive Directive) error {
-	state := directive.Leadership
+func (p *Partition) applyRole(role Role) error {
+	state := role.Leadership
 	p.appending.Lock()
 	defer p.appending.Unlock()
-	if settled, err := p.amend(directive); settled {
+	if settled, err := p.applyWithinEpoch(role); settled {
 		return err
 	}
 
-	p.log.AllowUpkeep(true)
+	p.log.AllowCleanup(true)
 	leads := state.Leader == p.manager.Self
 	var epochStart meta.Offset
 	var err error
@@ -70,24 +70,24 @@ func (p *Partition) assume(directive Directive) error {
 
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	p.assignment, p.state, p.elr, p.keepCuts = directive.Assignment, state, directive.ELR, directive.KeepTruncated
+	p.assignment, p.state, p.elr, p.keepCuts = role.Assignment, state, role.ELR, role.KeepTruncated
 	p.following = !leads && state.Leader != meta.NoBroker
 	if leads && err == nil {
-		p.lead(epochStart, time.Now())
+		p.makeLeader(epochStart, time.Now())
 	} else {
 		p.stepDown()
 	}
-	p.stirCursors(wakeAll)
+	p.markCursorsDirty(wakeAll)
 	return err
 }
 
-// amend settles a directive that does not begin a new role: a stale one, or news within the current epoch.
-func (p *Partition) amend(directive Directive) (settled bool, err error) {
-	assignment, state := directive.Assignment, directive.Leadership
+// applyWithinEpoch deals with a Role that does not begin a new role: a stale one, or news within the current epoch.
+func (p *Partition) applyWithinEpoch(role Role) (settled bool, err error) {
+	assignment, state := role.Assignment, role.Leadership
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	idle := p.tenure == nil && !p.following
-	if directive.isFirst() && idle && (p.log.EndOffset() > 0 || p.state.LeaderEpoch > 0) {
+	idle := p.leader == nil && !p.following
+	if role.isFirst() && idle && (p.log.LogEndOffset() > 0 || p.state.LeaderEpoch > 0) {
 		p.markRestored(state.LeaderEpoch) // the topic's znode has been put back, without its partitions' states
 	}
 	if p.restored = p.restored && state.LeaderEpoch <= p.epochFloor; p.restored {
@@ -105,13 +105,13 @@ func (p *Partition) amend(directive Directive) (settled bool, err error) {
 		return false, nil
 	}
 	p.assignment = assignment
-	if p.tenure != nil {
-		p.tenure.track(assignment.Replicas, p.manager.Self)
+	if p.leader != nil {
+		p.leader.track(assignment.Replicas, p.manager.Self)
 	}
 	if state.PartitionEpoch == p.state.PartitionEpoch {
-		p.elr = directive.ELR // Kafka's controller, if it has taken over, keeps none
+		p.elr = role.ELR // Kafka's controller, if it has taken over, keeps none
 	}
-	p.learnISR(state.ISR, directive.ELR, state.PartitionEpoch)
+	p.learnISR(state.ISR, role.ELR, state.PartitionEpoch)
 	return true, nil
 }
 
@@ -143,10 +143,10 @@ func (p *Partition) retire() {
 }
 
 func (p *Partition) idle() {
-	p.log.AllowUpkeep(false)
+	p.log.AllowCleanup(false)
 	p.following = false
 	p.stepDown()
-	p.stirCursors(wakeAll)
+	p.markCursorsDirty(wakeAll)
 }
 
 // checkLeads refuses a request unless this broker leads, in the epoch that the request names if it names one.
@@ -159,7 +159,7 @@ func (p *Partition) checkLeads(epoch meta.LeaderEpoch) error {
 		return kerr.FencedLeaderEpoch
 	case epoch > p.state.LeaderEpoch:
 		return kerr.UnknownLeaderEpoch
-	case p.tenure == nil:
+	case p.leader == nil:
 		return kerr.NotLeaderForPartition
 	}
 	return nil

@@ -23,15 +23,15 @@ type Position struct {
 	BytesMax int
 }
 
-// Terms is the conditions of one fetch.
-type Terms struct {
+// FetchParams is the conditions of one fetch.
+type FetchParams struct {
 	BytesMin, BytesMax int
 	WaitMax            time.Duration
 	BrokerEpoch        meta.BrokerEpoch   // of a follower
 	Full               bool               // answer for every partition, not only those with news
 	NoZstd             bool               // the reader is too old for it
 	StableOnly         bool               // a consumer with isolation.level=read_committed
-	Screen             func(Target) error // unless nil, refuses what the reader may not see
+	Authorize          func(Target) error // unless nil, refuses what the reader may not see
 }
 
 // Reader is a consumer's or follower's place in any number of partitions.
@@ -44,9 +44,9 @@ type Reader struct {
 	queue    []*cursor // those that may have news, the longest unserved first
 	served   []*cursor // kept for its capacity
 
-	wake    chan struct{}
-	mu      sync.Mutex
-	stirred []*cursor
+	wake  chan struct{}
+	mu    sync.Mutex
+	dirty []*cursor
 }
 
 // NewReader returns a Reader for the given follower, or for a consumer if that is NoBroker. It must be closed.
@@ -85,12 +85,12 @@ func (r *Reader) Close() {
 }
 
 // Fetch waits until there is enough to send, or an error, or no more time.
-func (r *Reader) Fetch(ctx context.Context, terms Terms) []wire.FetchedPartition {
+func (r *Reader) Fetch(ctx context.Context, terms FetchParams) []wire.FetchedPartition {
 	now := time.Now()
 	deadline := now.Add(terms.WaitMax)
 	var timer *time.Timer
 	for first := true; ; first = false {
-		found := r.sweep(terms, now, first)
+		found := r.readAll(terms, now, first)
 		if found.urgent || found.bytes >= terms.BytesMin || !now.Before(deadline) || len(r.cursors) == 0 || ctx.Err() != nil {
 			return r.answer(terms, now)
 		}
@@ -113,9 +113,9 @@ func (r *Reader) Fetch(ctx context.Context, terms Terms) []wire.FetchedPartition
 	}
 }
 
-// sweep is one look at every partition that may have news.
-type sweep struct {
-	Terms
+// readPass is one look at every partition that may have news.
+type readPass struct {
+	FetchParams
 	now   time.Time
 	first bool // only then do positions prove what a follower holds now
 
@@ -125,14 +125,14 @@ type sweep struct {
 	throttledFor   time.Duration
 }
 
-func (r *Reader) sweep(terms Terms, now time.Time, first bool) sweep {
+func (r *Reader) readAll(terms FetchParams, now time.Time, first bool) readPass {
 	r.mu.Lock()
-	for _, c := range r.stirred {
-		c.stirred = false
+	for _, c := range r.dirty {
+		c.dirty = false
 		r.enqueue(c)
 	}
-	clear(r.stirred)
-	r.stirred = r.stirred[:0]
+	clear(r.dirty)
+	r.dirty = r.dirty[:0]
 	select {
 	case <-r.wake:
 	default:
@@ -140,7 +140,7 @@ func (r *Reader) sweep(terms Terms, now time.Time, first bool) sweep {
 	r.mu.Unlock()
 
 	r.queue = slices.DeleteFunc(r.queue, func(c *cursor) bool { return c.forgotten })
-	s := sweep{Terms: terms, now: now, first: first}
+	s := readPass{FetchParams: terms, now: now, first: first}
 	for _, c := range r.queue {
 		c.read(&s)
 	}
@@ -154,21 +154,21 @@ func (r *Reader) enqueue(c *cursor) {
 	}
 }
 
-// stir tells the reader that a cursor's partition has changed.
-func (r *Reader) stir(c *cursor, wake bool) {
+// markDirty tells the reader that a cursor's partition has changed.
+func (r *Reader) markDirty(c *cursor, wake bool) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if !c.stirred {
-		c.stirred = true
-		r.stirred = append(r.stirred, c)
+	if !c.dirty {
+		c.dirty = true
+		r.dirty = append(r.dirty, c)
 	}
 	if wake {
 		routine.Signal(r.wake)
 	}
 }
 
-// answer reports the last sweep, and sends those it serves to the back of the queue so that none starves.
-func (r *Reader) answer(terms Terms, now time.Time) []wire.FetchedPartition {
+// answer reports the last pass, and sends those it serves to the back of the queue so that none starves.
+func (r *Reader) answer(terms FetchParams, now time.Time) []wire.FetchedPartition {
 	news := make([]wire.FetchedPartition, 0, len(r.queue))
 	unserved := r.queue[:0]
 	for _, c := range r.queue {
@@ -184,7 +184,7 @@ func (r *Reader) answer(terms Terms, now time.Time) []wire.FetchedPartition {
 			if c.throttled {
 				r.manager.leaderThrottle.Spend(now, result.Records.Length)
 			}
-		case c.settled:
+		case c.caughtUp:
 			c.queued = false
 		default:
 			unserved = append(unserved, c)

@@ -14,7 +14,7 @@ import (
 // leadAlone has broker 0 lead further partitions of the topic, with no followers.
 func (c *trio) leadAlone(count int32) (partitions []*Partition) {
 	for index := range count {
-		outcome := c.brokers[0].Assume([]Directive{{
+		outcome := c.brokers[0].ApplyLeaderAndISR([]Role{{
 			ID: meta.PartitionID{Topic: orders.Topic, Index: index}, TopicID: ordersID, New: true,
 			Assignment: meta.Assignment{Replicas: ids(0)}, Leadership: meta.Leadership{ISR: ids(0)},
 		}})[0]
@@ -36,7 +36,7 @@ func TestALongPollEndsWithEnoughDataAndSkipsIdlePartitions(t *testing.T) {
 		c := newTrio(t, nil)
 		partitions := c.leadAlone(50)
 		reader := consumerOf(c.brokers[0], partitions)
-		terms := Terms{BytesMin: 2 * len(batchOf("a")), BytesMax: 1 << 20, WaitMax: time.Minute}
+		terms := FetchParams{BytesMin: 2 * len(batchOf("a")), BytesMax: 1 << 20, WaitMax: time.Minute}
 		if first := reader.Fetch(t.Context(), terms); len(first) != 50 || len(reader.queue) != 0 {
 			t.Fatalf("the first fetch reported %d partitions and left %d to look at", len(first), len(reader.queue))
 		}
@@ -69,7 +69,7 @@ func TestPartitionsTakeTurnsWhenAResponseHoldsOnlyOne(t *testing.T) {
 	reader := consumerOf(c.brokers[0], partitions)
 	for turn := range int32(6) {
 		var served []int32
-		for _, news := range reader.Fetch(t.Context(), Terms{BytesMax: 1}) {
+		for _, news := range reader.Fetch(t.Context(), FetchParams{BytesMax: 1}) {
 			if news.Records.Length > 0 {
 				served = append(served, news.Partition.Index)
 			}
@@ -96,7 +96,7 @@ func TestTheLeaderThrottlePacesOnlyAFollowerThatIsCatchingUp(t *testing.T) {
 			defer reader.Close()
 			for tail := follower.Tail(0); tail.Offset < batches; tail = follower.Tail(0) {
 				reader.Seek(Target{Partition: orders}, Position{Tail: tail, BytesMax: 1 << 20})
-				answer := reader.Fetch(t.Context(), Terms{BytesMin: 1, BytesMax: 1 << 20, WaitMax: time.Second, Full: true})[0]
+				answer := reader.Fetch(t.Context(), FetchParams{BytesMin: 1, BytesMax: 1 << 20, WaitMax: time.Second, Full: true})[0]
 				wantError(t, follower.Replicate(tail, bytesOf(answer.Records), LeaderOffsets{HighWatermark: answer.HighWatermark}), nil)
 			}
 			return time.Since(began)
@@ -119,6 +119,6 @@ func BenchmarkWriteAndFetchAmongIdlePartitions(b *testing.B) {
 		record.Batch(batch).SetBaseOffset(0) // the last append stamped it
 		receipt := must(partitions[0].Append(batch, AcksAll))
 		reader.Seek(Target{Partition: orders}, Position{Tail: consumerAt(receipt.BaseOffset), BytesMax: 1 << 20})
-		reader.Fetch(b.Context(), Terms{BytesMax: 1 << 20})
+		reader.Fetch(b.Context(), FetchParams{BytesMax: 1 << 20})
 	}
 }

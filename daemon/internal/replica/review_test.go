@@ -21,7 +21,7 @@ func TestASettledPartitionIsReviewedAgainOnlyOnceSomethingHappens(t *testing.T) 
 				leader := c.brokers[0]
 				leader.write(AcksLeader, "a")
 				c.catchUp(1)
-				if leader.Review(); len(leader.unsettled) > 0 {
+				if leader.Review(); len(leader.toReview) > 0 {
 					t.Fatal("a settled partition is still reviewed")
 				}
 				event(c)

@@ -24,14 +24,14 @@ func wantError(t *testing.T, got, want error) {
 	}
 }
 
-func wantPending(t *testing.T, receipt Receipt) {
+func wantPending(t *testing.T, receipt PendingWrite) {
 	t.Helper()
 	if known, err := receipt.Committed(); known {
 		t.Fatalf("the write was answered (%v) before it was replicated", err)
 	}
 }
 
-func wantOutcome(t *testing.T, receipt Receipt, want error) {
+func wantOutcome(t *testing.T, receipt PendingWrite, want error) {
 	t.Helper()
 	if known, err := receipt.Committed(); !known || !errors.Is(err, want) {
 		t.Fatalf("known = %v, error = %v; want %v", known, err, want)
@@ -264,11 +264,11 @@ func TestAProposalNamesTheRegistrationThatCaughtUp(t *testing.T) {
 	leader.fetchOnce(1, Tail{LastEpoch: meta.NoLeaderEpoch}, 200)
 	leader.fetchOnce(1, Tail{LastEpoch: meta.NoLeaderEpoch}, 300)
 	var named []kmsg.AlterPartitionRequestTopicPartitionNewEpochISR
-	leader.verdict = func(asked kmsg.AlterPartitionRequestTopicPartition) kmsg.AlterPartitionResponseTopicPartition {
+	leader.answer = func(asked kmsg.AlterPartitionRequestTopicPartition) kmsg.AlterPartitionResponseTopicPartition {
 		named = asked.NewEpochISR
 		return kmsg.AlterPartitionResponseTopicPartition{ErrorCode: kerr.IneligibleReplica.Code}
 	}
-	wantError(t, leader.proposer.put(t.Context(), leader.proposer.take()), nil)
+	wantError(t, leader.alterPartitions.send(t.Context(), leader.alterPartitions.take()), nil)
 	if len(named) != 2 || named[1].BrokerID != 1 || named[1].BrokerEpoch != 200 {
 		t.Fatalf("the controller was asked for %+v", named)
 	}
@@ -324,10 +324,10 @@ func TestStaleOrdersAreRefused(t *testing.T) {
 	c.elect(0, ids(0))
 	n := c.brokers[0]
 	wantError(t, n.direct(ordersID, stale), kerr.StaleControllerEpoch)
-	wantError(t, n.Dismiss([]Dismissal{{orders, stale.LeaderEpoch, true}})[0].Err, kerr.FencedLeaderEpoch)
+	wantError(t, n.StopReplicas([]Stop{{orders, stale.LeaderEpoch, true}})[0].Err, kerr.FencedLeaderEpoch)
 	n.write(AcksAll, "still the leader")
 
-	wantError(t, n.Dismiss([]Dismissal{{orders, meta.EpochOfDeletion, true}})[0].Err, nil)
+	wantError(t, n.StopReplicas([]Stop{{orders, meta.EpochOfDeletion, true}})[0].Err, nil)
 	if n.Store.Log(orders) != nil {
 		t.Fatal("the log outlived its deletion")
 	}
@@ -349,7 +349,7 @@ func TestARecreatedTopicStartsEmptyAndTheOldDataIsKept(t *testing.T) {
 	c.elect(0, ids(0))
 	n := c.brokers[0]
 	n.write(AcksAll, "precious")
-	wantError(t, n.apply(Directive{TopicID: meta.TopicID{2}, Leadership: meta.Leadership{ISR: ids(0)}, New: true}), nil)
+	wantError(t, n.apply(Role{TopicID: meta.TopicID{2}, Leadership: meta.Leadership{ISR: ids(0)}, New: true}), nil)
 	if got := n.contents(); len(got) > 0 {
 		t.Fatalf("the new topic serves %v", got)
 	}
@@ -380,7 +380,7 @@ func TestAWaitingWriteEndsByCommitTimeoutOrElection(t *testing.T) {
 				synctest.Wait()
 				test.event(c)
 				wantError(t, <-outcome, test.want)
-				if len(receipt.tenure.waiters) > 0 {
+				if len(receipt.leaderState.waiters) > 0 {
 					t.Error("a waiter was left behind")
 				}
 			})
@@ -402,7 +402,7 @@ func TestAFrozenHighWatermarkAdmitsNoLaggard(t *testing.T) {
 func TestStartingAMoveDoesNotFreezeTheHighWatermark(t *testing.T) {
 	n := newTrio(t, map[string]string{"min.insync.replicas": "2"}).brokers[0]
 	moving := meta.Assignment{Replicas: ids(1, 0), Adding: ids(1), Removing: ids(0)}
-	wantError(t, n.Assume([]Directive{{ID: orders, Assignment: moving, Leadership: meta.Leadership{ISR: ids(0)}}})[0].Err, nil)
+	wantError(t, n.ApplyLeaderAndISR([]Role{{ID: orders, Assignment: moving, Leadership: meta.Leadership{ISR: ids(0)}}})[0].Err, nil)
 	n.write(AcksLeader, "a")
 	n.wantHighWatermark(1)
 }
@@ -424,7 +424,7 @@ func TestAPartitionLeftOutOfTheWholeStateIsNoLongerLed(t *testing.T) {
 	c.elect(0, ids(0))
 	n := c.brokers[0]
 	n.write(AcksAll, "kept")
-	n.Dismiss(n.Unnamed(nil))
+	n.StopReplicas(n.Unnamed(nil))
 	_, err := n.partition().Append(batchOf("refused"), AcksLeader)
 	wantError(t, err, kerr.NotLeaderForPartition)
 	if got := n.contents(); len(got) != 1 {
@@ -436,7 +436,7 @@ func TestNothingIsCommittedWhileThereIsAnELR(t *testing.T) {
 	c := newTrio(t, nil) // this broker has already heard that min ISR is 1, and the controller has not
 	leader := c.brokers[0]
 	alone := meta.Leadership{ISR: ids(0)}
-	must(0, leader.apply(Directive{TopicID: ordersID, Leadership: alone, ELR: ids(1)}))
+	must(0, leader.apply(Role{TopicID: ordersID, Leadership: alone, ELR: ids(1)}))
 	receipt := leader.write(AcksAll, "a")
 	wantPending(t, receipt)
 
@@ -452,7 +452,7 @@ func TestAFollowerSetsAsideWhatItCutsOnlyIfThatMayBeCommitted(t *testing.T) {
 		deposed := c.brokers[0]
 		deposed.write(AcksLeader, "above the high watermark")
 		c.elect(1, ids(1), 1)
-		must(0, deposed.apply(Directive{TopicID: ordersID, Leadership: c.state, KeepTruncated: keep}))
+		must(0, deposed.apply(Role{TopicID: ordersID, Leadership: c.state, KeepTruncated: keep}))
 		c.brokers[1].write(AcksLeader, "the new leader's")
 		c.catchUp(0)
 		if asides := deposed.Store.Asides(); (len(asides) == 1) != keep || !slices.Equal(deposed.contents(), c.brokers[1].contents()) {
@@ -470,11 +470,11 @@ func TestALogThatWasSetAsideReturnsOnlyWhereItWillBeCompared(t *testing.T) {
 	must(0, n.Store.SetAside(orders, logformat.AsideDisplaced, "an earlier release guessed"))
 
 	c.elect(0, ids(0), 0, 1)
-	if end := n.partition().log.EndOffset(); end != 0 || !n.Store.CanRestore(orders, ordersID) {
+	if end := n.partition().log.LogEndOffset(); end != 0 || !n.Store.CanRestore(orders, ordersID) {
 		t.Fatalf("a replica that copies an empty leader has a log that ends at %d", end)
 	}
 	c.state.LeaderEpoch, c.state.ISR = c.state.LeaderEpoch+1, ids(0, 1)
-	if fault := faultOf(n.direct(ordersID, c.state)); fault == nil || fault.Fault != meta.LogRestored || n.partition().log.EndOffset() != 2 {
+	if fault := faultOf(n.direct(ordersID, c.state)); fault == nil || fault.Fault != meta.LogRestored || n.partition().log.LogEndOffset() != 2 {
 		t.Errorf("in the ISR it answers %v", fault)
 	}
 }

@@ -2,8 +2,8 @@ package replica
 
 import "time"
 
-// Stalls finds work on the disks that never returns. It looks from outside, so that writing pays nothing for it.
-type Stalls struct {
+// StallDetector finds work on the disks that never returns. It looks from outside, so that writing pays nothing for it.
+type StallDetector struct {
 	since map[string]stall // by what is stalled
 }
 
@@ -13,7 +13,7 @@ type stall struct {
 }
 
 // Longest looks again, and names the work that has gone on without getting anywhere for the longest.
-func (s *Stalls) Longest(m *Manager, now time.Time) (work string, longest time.Duration) {
+func (s *StallDetector) Longest(m *Manager, now time.Time) (work string, longest time.Duration) {
 	stalled := map[string]stall{}
 	busy := func(name string, progress int64) {
 		seen, known := s.since[name]
@@ -24,14 +24,14 @@ func (s *Stalls) Longest(m *Manager, now time.Time) (work string, longest time.D
 			work, longest = name, now.Sub(seen.began)
 		}
 	}
-	if m.ordersBusy.Load() > 0 {
-		busy("opening or deleting a log", m.ordersDone.Load())
+	if m.changesBusy.Load() > 0 {
+		busy("opening or deleting a log", m.changesDone.Load())
 	}
 	for _, p := range m.all() {
 		if p.appending.TryLock() {
 			p.appending.Unlock()
 		} else {
-			busy("a write to "+p.ID().String(), int64(p.log.EndOffset()))
+			busy("a write to "+p.ID().String(), int64(p.log.LogEndOffset()))
 		}
 	}
 	s.since = stalled

@@ -10,21 +10,22 @@ import (
 	"klamm/daemon/internal/record"
 )
 
-// Guard is where a producer stood in a partition before its coordinator was asked about it.
-// A marker written meanwhile voids the answer: records after it would open a transaction that nobody ends.
+// Guard is where a producer stood in a partition before its coordinator was asked about it (KIP-890). A marker written
+// meanwhile voids the answer: records after it would open a transaction that nobody ends, and hold back every
+// read_committed consumer.
 type Guard struct {
 	Known bool // the log has seen this epoch of the producer, and so checks its sequence numbers
 	Open  bool // it has a transaction open here, so the coordinator need not be asked
 
-	tenure     *tenure
-	producer   meta.ProducerID
-	lastMarker meta.Offset
+	leaderState *leaderState
+	producer    meta.ProducerID
+	lastMarker  meta.Offset
 }
 
 // Guard prepares for AppendGuarded.
 func (p *Partition) Guard(id meta.ProducerID, epoch meta.ProducerEpoch) (Guard, error) {
 	p.mu.Lock()
-	tenure, err := p.tenure, p.checkLeads(meta.NoLeaderEpoch)
+	leaderState, err := p.leader, p.checkLeads(meta.NoLeaderEpoch)
 	p.mu.Unlock()
 	if err != nil {
 		return Guard{}, err
@@ -33,23 +34,23 @@ func (p *Partition) Guard(id meta.ProducerID, epoch meta.ProducerEpoch) (Guard, 
 	known := producer.Epoch == epoch
 	return Guard{
 		Known: known, Open: known && producer.TransactionStart != meta.NoOffset,
-		tenure: tenure, producer: id, lastMarker: producer.LastMarker,
+		leaderState: leaderState, producer: id, lastMarker: producer.LastMarker,
 	}, nil
 }
 
 // AppendGuarded is Append, unless the producer's transaction has ended since the guard was taken.
-func (p *Partition) AppendGuarded(data []byte, acks Acks, guard *Guard) (Receipt, error) {
+func (p *Partition) AppendGuarded(data []byte, acks Acks, guard *Guard) (PendingWrite, error) {
 	now := time.Now()
 	batch, err := p.admit(data, now)
 	if err != nil {
-		return Receipt{}, err
+		return PendingWrite{}, err
 	}
 	return p.write(batch, acks, guard, now)
 }
 
 // check is called with the append lock held.
-func (g *Guard) check(p *Partition, current *tenure, epoch meta.ProducerEpoch) error {
-	if g.tenure != current {
+func (g *Guard) check(p *Partition, current *leaderState, epoch meta.ProducerEpoch) error {
+	if g.leaderState != current {
 		return kerr.NotLeaderForPartition
 	}
 	// A producer that has been fenced is told so by the log.
@@ -60,9 +61,9 @@ func (g *Guard) check(p *Partition, current *tenure, epoch meta.ProducerEpoch) e
 }
 
 // AppendMarker ends a producer's transaction, unless the producer or its coordinator has been replaced.
-func (p *Partition) AppendMarker(producer meta.ProducerID, epoch meta.ProducerEpoch, marker record.Marker) (Receipt, error) {
+func (p *Partition) AppendMarker(producer meta.ProducerID, epoch meta.ProducerEpoch, marker record.Marker) (PendingWrite, error) {
 	if producer < 0 || epoch < 0 {
-		return Receipt{}, meta.Refuse(kerr.InvalidRequest, "A marker cannot be for producer %d in epoch %d.", producer, epoch)
+		return PendingWrite{}, meta.Refuse(kerr.InvalidRequest, "A marker cannot be for producer %d in epoch %d.", producer, epoch)
 	}
 	now, control := time.Now(), marker.Record()
 	control.Timestamp = meta.Timestamp(now.UnixMilli())
@@ -70,14 +71,14 @@ func (p *Partition) AppendMarker(producer meta.ProducerID, epoch meta.ProducerEp
 	builder.Add(control)
 	batch, err := builder.Build()
 	if err != nil {
-		return Receipt{}, err
+		return PendingWrite{}, err
 	}
 	return p.write(batch, AcksAll, nil, now)
 }
 
 // ActiveProducers lists the producers that the leader remembers.
 func (p *Partition) ActiveProducers() ([]producerstate.ActiveProducer, error) {
-	if _, err := p.horizon(meta.NoLeaderEpoch, Everything); err != nil {
+	if _, err := p.visibleEnd(meta.NoLeaderEpoch, Everything); err != nil {
 		return nil, err
 	}
 	return p.log.ActiveProducers(), nil

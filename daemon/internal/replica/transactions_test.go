@@ -48,7 +48,7 @@ func TestAReadCommittedPollEndsWhenTheMarkerIsReplicated(t *testing.T) {
 
 		reader, answer := leader.NewReader(meta.NoBroker), make(chan []wire.FetchedPartition, 1)
 		reader.Seek(Target{Partition: orders}, Position{Tail: Tail{Epoch: meta.NoLeaderEpoch, LastEpoch: meta.NoLeaderEpoch}, BytesMax: 1 << 20})
-		terms := Terms{BytesMin: 1, BytesMax: 1 << 20, StableOnly: true}
+		terms := FetchParams{BytesMin: 1, BytesMax: 1 << 20, StableOnly: true}
 		if got := reader.Fetch(t.Context(), terms)[0]; got.Records.Length > 0 || got.LastStableOffset != 0 || got.HighWatermark != 2 {
 			t.Fatalf("with the transaction open: %+v", got)
 		}

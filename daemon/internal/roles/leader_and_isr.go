@@ -16,27 +16,27 @@ import (
 
 // LeaderAndISR takes up the roles of leader and follower. After an error, hang up: the controller then sends the request again.
 func (a *Applier) LeaderAndISR(ctx context.Context, request *kmsg.LeaderAndISRRequest) (*kmsg.LeaderAndISRResponse, error) {
-	directives := readDirectives(request)
+	roles := readRoles(request)
 	// A partition must not be led on default settings that its topic overrides, min.insync.replicas above all.
-	if topics := a.Replicas.UnfamiliarTopics(directives); len(topics) > 0 {
+	if topics := a.Replicas.UnfamiliarTopics(roles); len(topics) > 0 {
 		ctx, cancel := a.withTimeout(ctx)
 		defer cancel()
 		if err := a.Session().LoadTopicConfigs(ctx, a.Settings, topics); err != nil {
 			return nil, fmt.Errorf("reading the settings of new topics: %w", err)
 		}
-		if err := a.noteSuccessors(ctx, directives); err != nil {
+		if err := a.markRecreated(ctx, roles); err != nil {
 			return nil, fmt.Errorf("reading which topics were deleted: %w", err)
 		}
 	}
-	a.loadThrottles(ctx, directives)
+	a.loadThrottles(ctx, roles)
 
 	var outcomes []replica.Outcome
 	err := a.fenced(header{request.ControllerID, request.ControllerEpoch, request.BrokerEpoch, request.IsKRaftController}, func() {
 		a.lackedLogs.CompareAndSwap(false, a.Store.MayLackLogs())
-		outcomes = a.Replicas.Assume(directives)
+		outcomes = a.Replicas.ApplyLeaderAndISR(roles)
 		a.rolesChanged(outcomes)
 		if request.Type == typeFull {
-			a.rolesChanged(a.Replicas.Dismiss(a.Replicas.Unnamed(directives)))
+			a.rolesChanged(a.Replicas.StopReplicas(a.Replicas.Unnamed(roles)))
 			a.toldAll.Store(true)
 			routine.Signal(a.unassigned)
 		}
@@ -47,12 +47,12 @@ func (a *Applier) LeaderAndISR(ctx context.Context, request *kmsg.LeaderAndISRRe
 
 	response := &kmsg.LeaderAndISRResponse{Version: request.Version, ErrorCode: meta.ErrorCode(err)}
 	for i, outcome := range outcomes {
-		id, topicID := directives[i].ID, directives[i].TopicID
+		id, topicID := roles[i].ID, roles[i].TopicID
 		answer := kmsg.LeaderAndISRResponseTopicPartition{Topic: id.Topic, Partition: id.Index, ErrorCode: meta.ErrorCode(outcome.Err)}
 		if fault := a.Replicas.Fault(id); fault != nil {
 			wire.TagReplicaFault.Set(&answer.UnknownTags, int64(fault.Fault), int64(fault.Epoch))
 		}
-		if i == 0 || directives[i-1].ID.Topic != id.Topic {
+		if i == 0 || roles[i-1].ID.Topic != id.Topic {
 			response.Topics = append(response.Topics, kmsg.LeaderAndISRResponseTopic{TopicID: topicID})
 		}
 		topic := &response.Topics[len(response.Topics)-1]
@@ -62,28 +62,28 @@ func (a *Applier) LeaderAndISR(ctx context.Context, request *kmsg.LeaderAndISRRe
 	return response, nil
 }
 
-// noteSuccessors marks as new each partition whose log here belongs to a deleted topic of the same name. The controller says
+// markRecreated marks as new each partition whose log here belongs to a deleted topic of the same name. The controller says
 // so only once, and may die first. The old log would then pass for evidence that the topic's znode has the wrong id.
-func (a *Applier) noteSuccessors(ctx context.Context, directives []replica.Directive) error {
+func (a *Applier) markRecreated(ctx context.Context, roles []replica.Role) error {
 	logIDs := map[int]meta.TopicID{}
-	for i, directive := range directives {
-		if log := a.Store.Log(directive.ID); log != nil && !directive.New && log.TopicID().Conflicts(directive.TopicID) {
+	for i, role := range roles {
+		if log := a.Store.Log(role.ID); log != nil && !role.New && log.TopicID().Conflicts(role.TopicID) {
 			logIDs[i] = log.TopicID()
 		}
 	}
 	deleted, err := a.Session().WereDeleted(ctx, slices.Collect(maps.Values(logIDs)))
 	for i, id := range logIDs {
-		directives[i].New = deleted[id]
+		roles[i].New = deleted[id]
 	}
 	return err
 }
 
-func readDirectives(request *kmsg.LeaderAndISRRequest) []replica.Directive {
-	var directives []replica.Directive
+func readRoles(request *kmsg.LeaderAndISRRequest) []replica.Role {
+	var roles []replica.Role
 	read := func(topic string, topicID meta.TopicID, state kmsg.LeaderAndISRRequestTopicPartition) {
 		elr, _ := wire.TagELR.Get(&state.UnknownTags)
 		_, keepTruncated := wire.TagKeepTruncated.Get(&state.UnknownTags)
-		directives = append(directives, replica.Directive{
+		roles = append(roles, replica.Role{
 			ID:            meta.PartitionID{Topic: topic, Index: state.Partition},
 			TopicID:       topicID,
 			New:           state.IsNew,
@@ -111,5 +111,5 @@ func readDirectives(request *kmsg.LeaderAndISRRequest) []replica.Directive {
 			read(topic.Topic, topic.TopicID, state)
 		}
 	}
-	return directives
+	return roles
 }

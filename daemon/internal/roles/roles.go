@@ -30,7 +30,7 @@ const typeFull = 2
 type Options struct {
 	Self         meta.BrokerID
 	Settings     *config.Live
-	View         *meta.View
+	View         *meta.MetadataCache
 	Store        *storage.Store
 	Replicas     *replica.Manager
 	Fetchers     *fetcher.Pool

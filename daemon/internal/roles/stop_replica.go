@@ -10,24 +10,24 @@ import (
 
 // StopReplica stops serving partitions, and deletes the logs that it is told to.
 func (a *Applier) StopReplica(request *kmsg.StopReplicaRequest) *kmsg.StopReplicaResponse {
-	dismissals := readDismissals(request)
+	stops := readStops(request)
 	var outcomes []replica.Outcome
 	err := a.fenced(header{request.ControllerID, request.ControllerEpoch, request.BrokerEpoch, request.IsKRaftController}, func() {
-		outcomes = a.Replicas.Dismiss(dismissals)
+		outcomes = a.Replicas.StopReplicas(stops)
 		a.rolesChanged(outcomes)
 		routine.Signal(a.unassigned)
 	})
 	response := &kmsg.StopReplicaResponse{ErrorCode: meta.ErrorCode(err)}
 	for i, outcome := range outcomes {
 		response.Partitions = append(response.Partitions, kmsg.StopReplicaResponsePartition{
-			Topic: dismissals[i].ID.Topic, Partition: dismissals[i].ID.Index, ErrorCode: meta.ErrorCode(outcome.Err),
+			Topic: stops[i].ID.Topic, Partition: stops[i].ID.Index, ErrorCode: meta.ErrorCode(outcome.Err),
 		})
 	}
 	return response
 }
 
-func readDismissals(request *kmsg.StopReplicaRequest) []replica.Dismissal {
-	var dismissals []replica.Dismissal
+func readStops(request *kmsg.StopReplicaRequest) []replica.Stop {
+	var stops []replica.Stop
 	for _, topic := range request.Topics {
 		if request.Version == 0 {
 			topic.Partitions = []int32{topic.Partition}
@@ -38,10 +38,10 @@ func readDismissals(request *kmsg.StopReplicaRequest) []replica.Dismissal {
 			})
 		}
 		for _, state := range topic.PartitionStates {
-			dismissals = append(dismissals, replica.Dismissal{
+			stops = append(stops, replica.Stop{
 				ID: meta.PartitionID{Topic: topic.Topic, Index: state.Partition}, LeaderEpoch: meta.LeaderEpoch(state.LeaderEpoch), Delete: state.Delete,
 			})
 		}
 	}
-	return dismissals
+	return stops
 }

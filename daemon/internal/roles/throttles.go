@@ -9,12 +9,12 @@ import (
 )
 
 // loadThrottles puts a move's throttle in force before its first byte is copied. The throttle is
-// saved before the move, but its notice may arrive after. Failing to read it delays no directive.
-func (a *Applier) loadThrottles(ctx context.Context, directives []replica.Directive) {
+// saved before the move, but its notice may arrive after. Failing to read it delays no role.
+func (a *Applier) loadThrottles(ctx context.Context, roles []replica.Role) {
 	var topics []string
-	for _, directive := range directives {
-		if len(directive.Assignment.Adding) > 0 {
-			topics = append(topics, directive.ID.Topic)
+	for _, role := range roles {
+		if len(role.Assignment.Adding) > 0 {
+			topics = append(topics, role.ID.Topic)
 		}
 	}
 	if len(topics) == 0 {

@@ -11,7 +11,7 @@ import (
 // that waits, so that whatever contains the owner's panics contains its helpers' too.
 type Group struct {
 	members  *errgroup.Group
-	panicked atomic.Pointer[mishap]
+	panicked atomic.Pointer[panicError]
 }
 
 // Unlimited is the limit of a group whose members all run at once.
@@ -36,7 +36,7 @@ func (g *Group) Go(work func() error) {
 	g.members.Go(func() (err error) {
 		defer func() {
 			if failure := recover(); failure != nil {
-				found := mishapOf(failure)
+				found := panicErrorOf(failure)
 				g.panicked.CompareAndSwap(nil, found)
 				err = found
 			}

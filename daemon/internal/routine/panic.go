@@ -16,27 +16,29 @@ var ErrInternal = errors.New("internal error, please report it")
 func Contain(work func() error) (err error) {
 	defer func() {
 		if failure := recover(); failure != nil {
-			err = mishapOf(failure)
+			err = panicErrorOf(failure)
 		}
 	}()
 	return work()
 }
 
-// mishap is a panic with the place where it began.
-type mishap struct {
+// panicError is a panic with the place where it began.
+type panicError struct {
 	failure any
 	site    string
 }
 
-func (m *mishap) Error() string { return fmt.Sprintf("%v: %v, at %s", ErrInternal, m.failure, m.site) }
-func (m *mishap) Unwrap() error { return ErrInternal }
+func (m *panicError) Error() string {
+	return fmt.Sprintf("%v: %v, at %s", ErrInternal, m.failure, m.site)
+}
+func (m *panicError) Unwrap() error { return ErrInternal }
 
-// mishapOf must be called by the deferred function that recovered the failure.
-func mishapOf(failure any) *mishap {
-	if passedOn, ok := failure.(*mishap); ok {
+// panicErrorOf must be called by the deferred function that recovered the failure.
+func panicErrorOf(failure any) *panicError {
+	if passedOn, ok := failure.(*panicError); ok {
 		return passedOn
 	}
-	const skipped, named = 3, 4 // runtime.Callers, mishapOf and the deferred function
+	const skipped, named = 3, 4 // runtime.Callers, panicErrorOf and the deferred function
 	var callers [16]uintptr
 	var places []string
 	frames := runtime.CallersFrames(callers[:runtime.Callers(skipped, callers[:])])
@@ -46,5 +48,5 @@ func mishapOf(failure any) *mishap {
 			places = append(places, fmt.Sprintf("%s:%d", filepath.Base(frame.File), frame.Line))
 		}
 	}
-	return &mishap{failure, strings.Join(places, " from ")}
+	return &panicError{failure, strings.Join(places, " from ")}
 }

@@ -40,7 +40,7 @@ type Partition struct {
 
 	New          bool            // it has no state yet, and so no records
 	MinISR       int             // min.insync.replicas
-	LastKnownELR []meta.BrokerID // see meta.Succession
+	LastKnownELR []meta.BrokerID // see meta.ELRState
 	Doubted      []meta.BrokerID // the members of the ISR that may have lost records
 	// Recovering says that the partition is in unclean recovery (KIP-966): it has no leader until its replicas have compared logs.
 	Recovering bool

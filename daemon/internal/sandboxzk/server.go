@@ -1,5 +1,8 @@
-// Package sandboxzk is a durable, single-node server of ZooKeeper's client protocol.
-// It lets the sandbox and the tests run the same coordination code as production, without Java.
+// Package sandboxzk is a durable, single-node server of ZooKeeper's client protocol. It lets the sandbox and the tests
+// run the same coordination code as production, without Java.
+//
+// One goroutine owns the tree, and a change is on disk before it is answered. The one lock guards a connection's queue
+// of replies.
 package sandboxzk
 
 import (

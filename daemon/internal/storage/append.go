@@ -53,7 +53,7 @@ func (l *Log) appendAsLeader(batch record.Batch, epoch meta.LeaderEpoch, setting
 		if err := l.takeRoom(batch); err != nil {
 			return Appended{}, err
 		}
-		batch.SetBaseOffset(l.EndOffset())
+		batch.SetBaseOffset(l.LogEndOffset())
 		batch.SetLeaderEpoch(epoch)
 		if err := l.write(batch, settings); err != nil {
 			return Appended{}, l.writeFailed(err)
@@ -74,8 +74,8 @@ func (l *Log) AppendAsFollower(data []byte, leaderEpoch meta.LeaderEpoch) error 
 		return err
 	}
 	// The leader's log can start inside a batch. A follower that starts there too takes the whole of it.
-	first, end := record.Batch(data), l.EndOffset()
-	if first.BaseOffset() < end && end <= first.LastOffset() && end == l.StartOffset() {
+	first, end := record.Batch(data), l.LogEndOffset()
+	if first.BaseOffset() < end && end <= first.LastOffset() && end == l.LogStartOffset() {
 		if err := l.ResetTo(first.BaseOffset()); err != nil {
 			return err
 		}
@@ -88,8 +88,8 @@ func (l *Log) AppendAsFollower(data []byte, leaderEpoch meta.LeaderEpoch) error 
 }
 
 func (l *Log) appendAsFollower(data []byte, settings *config.Topic) error {
-	if first := record.Batch(data); first.BaseOffset() < l.EndOffset() {
-		return l.offsetsGoBack(first, l.EndOffset())
+	if first := record.Batch(data); first.BaseOffset() < l.LogEndOffset() {
+		return l.offsetsGoBack(first, l.LogEndOffset())
 	}
 	if err := l.takeRoom(data); err != nil {
 		return err
@@ -186,7 +186,7 @@ func (l *Log) publish(data []byte, settings *config.Topic) {
 	l.mutex.Lock()
 	defer l.mutex.Unlock()
 	active := l.active()
-	next := boundary{l.EndOffset(), active.sizeBytes.Load()}
+	next := boundary{l.LogEndOffset(), active.sizeBytes.Load()}
 	if l.tail == nil {
 		l.tail = &tail{}
 		l.tail.add(next)
@@ -210,7 +210,7 @@ func (l *Log) publish(data []byte, settings *config.Topic) {
 
 // roll starts a new segment for the batch.
 func (l *Log) roll(batch record.Batch) error {
-	if end := l.EndOffset(); batch.LastOffset()-end <= math.MaxInt32 {
+	if end := l.LogEndOffset(); batch.LastOffset()-end <= math.MaxInt32 {
 		return l.rollAt(end)
 	}
 	return l.rollAt(batch.BaseOffset())

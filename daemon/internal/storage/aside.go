@@ -42,7 +42,7 @@ func (s *Store) SetAside(id meta.PartitionID, cause logformat.AsideCause, reason
 
 // isUnused is false for a log that retention has emptied, since its offsets must not be given out again.
 // Of a failed log nothing is known.
-func (l *Log) isUnused() bool { return l.EndOffset() == 0 && l.Failure() == nil }
+func (l *Log) isUnused() bool { return l.LogEndOffset() == 0 && l.Failure() == nil }
 
 // setAside is for a future that was loaded, and moveAside for one that was not.
 func (l *Log) setAside(reason string) error { return l.setAsideAs(logformat.AsideIncomplete, reason) }
@@ -76,7 +76,7 @@ func (l *Log) setAsideAs(cause logformat.AsideCause, reason string) error {
 
 // checkpointed is what the checkpoints would say of the log now.
 func (l *Log) checkpointed() logformat.Checkpointed {
-	return logformat.Checkpointed{RecoveryPoint: l.recoveryPoint.load(), HighWatermark: l.HighWatermark(), Start: l.StartOffset(), CleanedEnd: max(cleanedBelow(l), 0)}
+	return logformat.Checkpointed{RecoveryPoint: l.recoveryPoint.load(), HighWatermark: l.HighWatermark(), Start: l.LogStartOffset(), CleanedEnd: max(cleanedBelow(l), 0)}
 }
 
 // moveAsideAs writes the record before it moves the folder, so that no crash separates the two.

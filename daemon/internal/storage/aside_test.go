@@ -19,7 +19,7 @@ import (
 const asideTop = "/data/" + logformat.AsideFolderName
 
 func offsetsOf(l *Log) [3]meta.Offset {
-	return [3]meta.Offset{l.StartOffset(), l.HighWatermark(), l.EndOffset()}
+	return [3]meta.Offset{l.LogStartOffset(), l.HighWatermark(), l.LogEndOffset()}
 }
 
 // fillWithHistory makes orders a log of several segments that starts at 3, is committed to 15 and ends at 20.
@@ -72,7 +72,7 @@ func TestDisplacedLogReturnsAsItWas(t *testing.T) {
 		check(t, r.SetAside(orders, logformat.AsideDisplaced, "a \"reason\"\nof two lines"))
 		_, err := l.AppendAsLeader(plain(t, 1), 4)
 		refused(t, err, kerr.NotLeaderForPartition)
-		equal(t, "end of a new log", r.fill(0).EndOffset(), 0)
+		equal(t, "end of a new log", r.fill(0).LogEndOffset(), 0)
 		aside := r.onlyAside()
 		if restart {
 			r.restart()
@@ -109,7 +109,7 @@ func TestOnlyALogThatNeverHadARecordIsEmpty(t *testing.T) {
 	_, err := r.Restore(orders, ordersID)
 	mentions(t, err, "orders-0", "in use")
 	check(t, r.Delete(orders))
-	equal(t, "end", r.restore().EndOffset(), 50)
+	equal(t, "end", r.restore().LogEndOffset(), 50)
 }
 
 func TestBestDisplacedLogReturnsFirst(t *testing.T) {
@@ -122,7 +122,7 @@ func TestBestDisplacedLogReturnsFirst(t *testing.T) {
 	produce(t, r.fill(0), plain(t, 30), 7)
 	check(t, r.SetAside(orders, logformat.AsideDamaged, "it failed"))
 	for _, end := range []meta.Offset{4, 3, 9, 20} {
-		equal(t, "end", r.restore().EndOffset(), end)
+		equal(t, "end", r.restore().LogEndOffset(), end)
 		check(t, r.Delete(orders))
 	}
 	equal(t, "whether a damaged log can return", r.CanRestore(orders, ordersID), false)
@@ -144,7 +144,7 @@ func TestInterruptedSetAsideAndRestoreLoseNothing(t *testing.T) {
 	for _, disk := range disks {
 		after := startRig(t, disk, r.settings)
 		l := after.Log(orders)
-		if l == nil || l.EndOffset() == 0 {
+		if l == nil || l.LogEndOffset() == 0 {
 			l = after.restore()
 		}
 		equal(t, "offsets", offsetsOf(l), [3]meta.Offset{3, 15, 20})
@@ -193,7 +193,7 @@ func TestLogThatReturnsShortEndsTheIncarnation(t *testing.T) {
 	equal(t, "incarnation while it is aside", r.incarnation(), before)
 	segment := r.onlyAside().Path + "/" + logformat.FileName(0, logformat.LogSuffix)
 	r.write(segment, r.read(segment)[:len(plain(t, 1))+5])
-	equal(t, "end", r.restore().EndOffset(), 1)
+	equal(t, "end", r.restore().LogEndOffset(), 1)
 	r.restart()
 	equal(t, "whether the incarnation is kept", r.incarnation() == before, false)
 }
@@ -215,7 +215,7 @@ func TestFailedLogIsSetAsideOrDeleted(t *testing.T) {
 			} else {
 				check(t, r.SetAside(orders, logformat.AsideDamaged, name))
 			}
-			equal(t, "end of a new log", r.fill(1).EndOffset(), 1)
+			equal(t, "end of a new log", r.fill(1).LogEndOffset(), 1)
 			r.restart()
 			equal(t, name+": whether it is kept", len(r.Asides()) == 1, !deleted && name != "folder gone")
 			if !deleted {
@@ -312,7 +312,7 @@ func TestOperatorMayRemoveAnAside(t *testing.T) {
 	for _, levels := range []string{"", "/..", "/../.."} {
 		for _, notice := range []func(*rig, logformat.Aside){
 			func(r *rig, aside logformat.Aside) { check(t, r.DeleteAside(aside)) },
-			func(r *rig, _ logformat.Aside) { r.sweep() },
+			func(r *rig, _ logformat.Aside) { r.releaseIdle() },
 		} {
 			r := newRig(t, nil)
 			r.fill(1)

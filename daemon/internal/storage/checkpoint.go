@@ -20,7 +20,7 @@ type checkpoint struct {
 
 // checkpointedStartOffset is the log's start offset, unless its first segment's name says as much.
 func checkpointedStartOffset(l *Log) meta.Offset {
-	if start := l.StartOffset(); start > l.firstBase.load() {
+	if start := l.LogStartOffset(); start > l.firstBase.load() {
 		return start
 	}
 	return meta.NoOffset
@@ -94,7 +94,7 @@ func (d *logDir) checkpointOne(c *checkpoint) error {
 	return d.writeCheckpoint(c)
 }
 
-// checkpointOrPostpone is for a checkpoint that would vouch for the wrong records if others were appended.
+// checkpointOrPostpone is for a checkpoint that would describe the wrong records if others were appended.
 // On a volume with no byte left that can wait, since the directory takes none until it has been written.
 func (d *logDir) checkpointOrPostpone() error { return d.unlessOutOfRoom(d.checkpointAll()) }
 

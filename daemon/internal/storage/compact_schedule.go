@@ -39,7 +39,7 @@ func cleanedBelow(l *Log) meta.Offset { return cmp.Or(l.cleaning.end.load(), met
 
 // loadCleaning takes up from the log's entry in cleaner-offset-checkpoint.
 func (l *Log) loadCleaning(cleanedEnd meta.Offset) error {
-	if cleanedEnd <= l.EndOffset() {
+	if cleanedEnd <= l.LogEndOffset() {
 		l.cleaning.end.store(cleanedEnd)
 	}
 	return l.loadRemovals(cleanedEnd)
@@ -55,7 +55,7 @@ func (s *Store) runCleaner(ctx context.Context) {
 		// In slices, so that a shorter backoff takes effect at once.
 		for began := time.Now(); ; {
 			left := max(s.settings.Broker().Cleaner.Backoff, shortestInterval) - time.Since(began)
-			if left <= 0 || !routine.Pause(ctx, min(left, choreInterval)) {
+			if left <= 0 || !routine.Pause(ctx, min(left, periodicInterval)) {
 				break
 			}
 		}
@@ -79,7 +79,7 @@ func (s *Store) compactDue(ctx context.Context, now time.Time) bool {
 		return due
 	})
 	slices.SortFunc(due, func(a, b *Log) int { return cmp.Compare(urgency[b], urgency[a]) })
-	s.secure(ctx, due)
+	s.flushRolled(ctx, due)
 
 	var taken atomic.Int64
 	var progressed atomic.Bool
@@ -89,7 +89,7 @@ func (s *Store) compactDue(ctx context.Context, now time.Time) bool {
 			for next := int(taken.Add(1)); next <= len(due) && ctx.Err() == nil; next = int(taken.Add(1)) {
 				l := due[next-1]
 				before := l.cleaning.end.load()
-				l.postponeCompaction(l.upkeep.whenFree(ctx, func(ctx context.Context) error {
+				l.postponeCompaction(l.cleanup.whenFree(ctx, func(ctx context.Context) error {
 					return l.compact(ctx, now, settings.DedupeBufferBytes/int64(settings.Threads))
 				}))
 				if l.cleaning.end.load() > before {
@@ -176,12 +176,12 @@ func (l *Log) cleanable(segments []*segment, now time.Time) ([]*segment, error) 
 	return segments, nil
 }
 
-// compact makes one pass over the log. The caller holds the right to upkeep.
+// compact makes one pass over the log. The caller holds the right to cleanup.
 func (l *Log) compact(ctx context.Context, now time.Time, keyBytesMax int64) error {
 	if err := l.writable(); err != nil || !compacts(l.settings()) || l.future.Load() != nil {
 		return err
 	}
-	segments, err := l.cleanable(l.securedSegments(), now)
+	segments, err := l.cleanable(l.durableSegments(), now)
 	if err != nil || len(segments) == 1 {
 		return err
 	}

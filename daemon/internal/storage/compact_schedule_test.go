@@ -30,7 +30,7 @@ func compactedOnASmallVolume(t tester, keys int, roomBytes int64) *ledger {
 	check(t, err)
 	g.write("/data/ballast", make([]byte, usableBytes-vfs.ReserveBytes(smallVolumeBytes)-roomBytes))
 	check(t, g.dirs[0].measure())
-	g.log().AllowUpkeep(true)
+	g.log().AllowCleanup(true)
 	return g
 }
 

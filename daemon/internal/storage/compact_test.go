@@ -57,7 +57,7 @@ func (g *ledger) put(id meta.ProducerID, keys ...string) {
 	for i, key := range keys {
 		r := record.Record{Timestamp: recently, Key: []byte(strings.TrimPrefix(key, "-"))}
 		if key[0] != '-' {
-			r.Value = fmt.Appendf(nil, "value number %d", int(g.log().EndOffset())+i)
+			r.Value = fmt.Appendf(nil, "value number %d", int(g.log().LogEndOffset())+i)
 		}
 		builder.Add(r)
 	}
@@ -67,12 +67,12 @@ func (g *ledger) put(id meta.ProducerID, keys ...string) {
 // seal rolls the log and commits all of it.
 func (g *ledger) seal() {
 	check(g.t, g.log().rollIf(func(*segment) bool { return true }))
-	g.log().SetHighWatermark(g.log().EndOffset())
+	g.log().SetHighWatermark(g.log().LogEndOffset())
 }
 
 func (g *ledger) compactAfter(passed time.Duration) {
 	g.now = g.now.Add(passed)
-	g.log().AllowUpkeep(true)
+	g.log().AllowCleanup(true)
 	g.compactDue(context.Background(), g.now)
 	equal(g.t, "time until which compaction is put off", g.log().cleaning.postponedTill.Load(), 0)
 	check(g.t, g.log().home().err())
@@ -133,7 +133,7 @@ func table(t tester, batches []record.Batch, isAborted func(marker record.Batch)
 func (g *ledger) audit() {
 	l := g.log()
 	stored := fetchAll(g.t, l)
-	equal(g.t, "whether the last batch is there", len(g.batches) == 0 || stored[len(stored)-1].LastOffset()+1 == l.EndOffset(), true)
+	equal(g.t, "whether the last batch is there", len(g.batches) == 0 || stored[len(stored)-1].LastOffset()+1 == l.LogEndOffset(), true)
 	sizeBytes := 0
 	for _, batch := range stored {
 		sizeBytes += len(batch)
@@ -151,7 +151,7 @@ func (g *ledger) audit() {
 		check(g.t, err)
 		return !marker.Commit
 	}
-	aborted, err := l.AbortedTransactions(0, l.EndOffset())
+	aborted, err := l.AbortedTransactions(0, l.LogEndOffset())
 	check(g.t, err)
 	byIndex := func(batch record.Batch) bool {
 		return slices.ContainsFunc(aborted, func(a meta.AbortedTransaction) bool { return a.Marker == batch.BaseOffset() })
@@ -313,7 +313,7 @@ func TestCompactionLeavesALogWholeIfItCannotFinish(t *testing.T) {
 		g.seal()
 		harm(g)
 		before := string(g.read(firstLog))
-		g.log().AllowUpkeep(true)
+		g.log().AllowCleanup(true)
 		g.compactDue(context.Background(), g.now)
 		mentions(t, fmt.Errorf("%s", &g.logged), "cannot compact", cause)
 		equal(t, "segment", string(g.read(firstLog)), before)
@@ -356,7 +356,7 @@ func TestCrashAtEveryWriteOfCompaction(t *testing.T) {
 		g.flush()
 		for _, disk := range crashesDuring(g.disk, random, func() { g.compactAfter(time.Second) }) {
 			after := &ledger{world: &world{rig: startRig(t, disk, compacted), model: g.model}, now: g.now}
-			equal(t, "end", after.log().EndOffset(), g.log().EndOffset())
+			equal(t, "end", after.log().LogEndOffset(), g.log().LogEndOffset())
 			equal(t, "files left over", len(after.find(ordersFolder+"0*.*.*")), 0)
 			after.audit()
 			after.seal()
@@ -387,10 +387,10 @@ func TestCompactionFollowsItsModel(t *testing.T) {
 			"epoch": step(g.beginEpoch),
 			"commit": step(func() {
 				g.seal()
-				committed = g.log().EndOffset()
+				committed = g.log().LogEndOffset()
 			}),
 			"compact":  step(func() { g.compactAfter(time.Duration(rapid.IntRange(0, 1).Draw(t, "seconds")) * time.Second) }),
-			"truncate": step(func() { g.truncate(max(committed, g.log().EndOffset()-3)) }),
+			"truncate": step(func() { g.truncate(max(committed, g.log().LogEndOffset()-3)) }),
 			"restart":  step(g.restartCleanly),
 			"power cut": step(func() {
 				g.flush()

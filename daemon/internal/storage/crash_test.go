@@ -28,9 +28,9 @@ func script(w *world) []func() {
 		}
 	}
 	return []func(){
-		appendSome(6), w.settle, w.beginEpoch, appendSome(7), w.flush, w.checkpoint,
-		func() { w.truncate(9) }, w.beginEpoch, appendSome(5), func() { w.replicate(0, 5, 0, 0, 0) }, w.settle, w.checkpoint,
-		func() { w.truncate(w.log().EndOffset() - 3) }, w.flush, appendSome(4), w.checkpoint,
+		appendSome(6), w.forgetCommitted, w.beginEpoch, appendSome(7), w.flush, w.checkpoint,
+		func() { w.truncate(9) }, w.beginEpoch, appendSome(5), func() { w.replicate(0, 5, 0, 0, 0) }, w.forgetCommitted, w.checkpoint,
+		func() { w.truncate(w.log().LogEndOffset() - 3) }, w.flush, appendSome(4), w.checkpoint,
 		func() { w.reset(4) }, w.beginEpoch, appendSome(5),
 		func() { check(w.t, w.Close()) },
 	}
@@ -86,7 +86,7 @@ func TestCrashAtEveryWriteOfRecovery(t *testing.T) {
 	}
 	for _, first := range []*vfs.Memory{w.disk.Kill(), w.disk.CrashTorn(random), w.disk.CrashTorn(random)} {
 		r := &rig{t: t, settings: smallSegments}
-		for _, second := range crashesDuring(first, random, func() { r.start(first); r.settle() }) {
+		for _, second := range crashesDuring(first, random, func() { r.start(first); r.forgetCommitted() }) {
 			survive(t, second, w.model)
 		}
 	}
@@ -143,7 +143,7 @@ func TestRecreatedLogInheritsNothing(t *testing.T) {
 		r.start(r.disk.Crash())
 		l = r.Log(orders)
 		equal(t, "topic id", l.TopicID(), meta.TopicID{9})
-		equal(t, "offsets", [3]meta.Offset{l.StartOffset(), l.HighWatermark(), l.EndOffset()}, [3]meta.Offset{0, 0, 6})
+		equal(t, "offsets", [3]meta.Offset{l.LogStartOffset(), l.HighWatermark(), l.LogEndOffset()}, [3]meta.Offset{0, 0, 6})
 	}
 }
 

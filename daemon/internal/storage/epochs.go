@@ -15,7 +15,7 @@ func (l *Log) BeginEpoch(epoch meta.LeaderEpoch) (meta.Offset, error) {
 		}
 		l.mutex.Lock()
 		defer l.mutex.Unlock()
-		l.epochs.Note(epoch, l.EndOffset())
+		l.epochs.Note(epoch, l.LogEndOffset())
 		start = l.epochs.Latest().Start
 		return nil
 	})
@@ -33,7 +33,7 @@ func (l *Log) LatestEpoch() meta.LeaderEpoch {
 func (l *Log) EpochAt(offset meta.Offset) meta.LeaderEpoch {
 	l.mutex.Lock()
 	defer l.mutex.Unlock()
-	if count := l.epochs.CountBelow(min(offset, l.EndOffset()) + 1); count > 0 {
+	if count := l.epochs.CountBelow(min(offset, l.LogEndOffset()) + 1); count > 0 {
 		return l.epochs.Entries[count-1].Epoch
 	}
 	return meta.NoLeaderEpoch
@@ -49,7 +49,7 @@ func (l *Log) EndOfEpoch(epoch meta.LeaderEpoch) (meta.LeaderEpoch, meta.Offset)
 		return meta.NoLeaderEpoch, meta.NoOffset
 	}
 	if epoch == latest {
-		return epoch, l.EndOffset()
+		return epoch, l.LogEndOffset()
 	}
 	next := sort.Search(len(entries), func(i int) bool { return entries[i].Epoch > epoch })
 	if next > 0 {

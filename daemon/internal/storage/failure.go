@@ -127,7 +127,7 @@ func (d *logDir) probe() error {
 }
 
 // Failure is why this one log is offline, or nil. It matches kerr.KafkaStorageError, and leaves out the directory's failure.
-// A failed log refuses reads and writes and gets no upkeep. It stays in the store until it is deleted or set aside.
+// A failed log refuses reads and writes and gets no cleanup. It stays in the store until it is deleted or set aside.
 // Its offsets are the last that were known, and say nothing of what can be read.
 func (l *Log) Failure() error {
 	if failure := l.failure.Load(); failure != nil {

@@ -27,7 +27,7 @@ func besideANeighbour(t tester, overrides settings) *rig {
 	_, err := r.Create(neighbour, meta.TopicID{})
 	check(t, err)
 	r.restart()
-	r.Log(orders).AllowUpkeep(true)
+	r.Log(orders).AllowCleanup(true)
 	return r
 }
 
@@ -37,11 +37,11 @@ func (r *rig) onlyOrdersHasFailed() {
 	refused(r.t, r.CheckOnline(orders, false), kerr.KafkaStorageError)
 	_, err := r.Log(orders).AppendAsLeader(plain(r.t, 1), 0)
 	refused(r.t, err, kerr.KafkaStorageError)
-	_, err = r.Log(orders).Read(r.Log(orders).StartOffset(), math.MaxInt64, 100, true)
+	_, err = r.Log(orders).Read(r.Log(orders).LogStartOffset(), math.MaxInt64, 100, true)
 	refused(r.t, err, kerr.KafkaStorageError)
 	equal(r.t, "signals", len(r.Failures()), 1)
 	produce(r.t, r.Log(neighbour), plain(r.t, 1), 0)
-	r.settle()
+	r.forgetCommitted()
 }
 
 func (r *rig) incarnationNow() string {
@@ -119,7 +119,7 @@ var troubles = map[string]func(r *rig, l *Log) error{
 	"a panic in a flush": func(r *rig, l *Log) error {
 		produce(r.t, l, plain(r.t, 1), 1)
 		r.panicOn("rename", ".tmp")
-		r.settle()
+		r.forgetCommitted()
 		return l.Failure()
 	},
 	"a panic in retention": func(r *rig, l *Log) error {
@@ -152,7 +152,7 @@ func TestOneLogsTroubleCostsOnlyThatLog(t *testing.T) {
 				r.fill(1)
 				r.restart()
 				equal(t, "whether the stop was clean", r.dirs[0].cleanStop, true)
-				equal(t, "the neighbour's end", r.Log(neighbour).EndOffset(), 1)
+				equal(t, "the neighbour's end", r.Log(neighbour).LogEndOffset(), 1)
 				check(t, r.Close())
 				equal(t, "open files", r.disk.OpenFiles(), 0)
 			})
@@ -209,7 +209,7 @@ func TestALogThatCannotBeLoadedKeepsItsCheckpoints(t *testing.T) {
 			equal(t, "whether the incarnation goes on", r.incarnationNow() == before, false)
 			r.restart()
 			l := r.Log(orders)
-			equal(t, "offsets", [3]meta.Offset{l.StartOffset(), l.HighWatermark(), l.EndOffset()}, [3]meta.Offset{3, 20, 20})
+			equal(t, "offsets", [3]meta.Offset{l.LogStartOffset(), l.HighWatermark(), l.LogEndOffset()}, [3]meta.Offset{3, 20, 20})
 			equal(t, "batches", len(fetchAll(t, l)), 17)
 		})
 	}
@@ -305,8 +305,8 @@ func TestNoShortageFailsADirectory(t *testing.T) {
 					}
 					r.restart()
 					l := r.Log(orders)
-					equal(t, "whether what had to stay is there", l.StartOffset() <= 13 && l.EndOffset() >= 15, true)
-					equal(t, "batches", meta.Offset(len(fetchAll(t, l))), l.EndOffset()-l.StartOffset())
+					equal(t, "whether what had to stay is there", l.LogStartOffset() <= 13 && l.LogEndOffset() >= 15, true)
+					equal(t, "batches", meta.Offset(len(fetchAll(t, l))), l.LogEndOffset()-l.LogStartOffset())
 				}
 			})
 		}
@@ -333,7 +333,7 @@ func TestARestartDoesNotHideALostIndexOfAborts(t *testing.T) {
 	path := w.find(ordersFolder + "*" + logformat.AbortedIndexSuffix)[0]
 	data := w.read(path)
 	check(t, w.disk.Remove(path))
-	_, _, err := w.log().ReadCommitted(0, w.log().EndOffset(), 1000, true)
+	_, _, err := w.log().ReadCommitted(0, w.log().LogEndOffset(), 1000, true)
 	refused(t, err, fs.ErrNotExist)
 	w.restart()
 	mentions(t, w.CheckOnline(orders, false), path, "put it back")

@@ -20,7 +20,7 @@ const (
 
 // flushIfRequired honours flush.messages, and a flush.ms of zero, before an append returns.
 func (l *Log) flushIfRequired(settings *config.Topic) error {
-	if int64(l.EndOffset()-l.recoveryPoint.load()) < settings.FlushMessages && settings.FlushInterval > 0 {
+	if int64(l.LogEndOffset()-l.recoveryPoint.load()) < settings.FlushMessages && settings.FlushInterval > 0 {
 		return nil
 	}
 	return l.flush(everything)
@@ -75,14 +75,14 @@ func (l *Log) planFlush(scope scope) flushPlan {
 	}
 	plan := flushPlan{rolled: l.segments[first:last], active: l.active(), snapshot: l.rolledSnapshot, recoveryPoint: l.active().Base}
 	if scope == everything {
-		plan.syncActive, plan.recoveryPoint = true, l.EndOffset()
+		plan.syncActive, plan.recoveryPoint = true, l.LogEndOffset()
 		l.stopFlushTimer()
 	}
 	if l.topicIDDirty {
 		plan.topicID = l.topicID
 	}
 	// An epoch that has no records yet is forgotten at a restart, so it alone is not worth a write.
-	if l.epochs.Changed && l.EndOffset() > l.recoveryPoint.load() {
+	if l.epochs.Changed && l.LogEndOffset() > l.recoveryPoint.load() {
 		plan.writeEpochs, plan.epochs = true, slices.Clone(l.epochs.Entries)
 	}
 	return plan
@@ -151,10 +151,10 @@ func (l *Log) completeFlush(plan flushPlan) {
 	l.recoveryPoint.store(max(l.recoveryPoint.load(), plan.recoveryPoint))
 }
 
-// sweep expires producers, and frees the buffers of a log that has had no append since the last sweep.
-func (l *Log) sweep() error { return l.unlessClosed(l.changing(l.sweepAsWriter)) }
+// releaseIdle expires producers, and frees the buffers of a log that has had no append since the last call.
+func (l *Log) sweep() error { return l.unlessClosed(l.changing(l.releaseIdleAsWriter)) }
 
-func (l *Log) sweepAsWriter() error {
+func (l *Log) releaseIdleAsWriter() error {
 	if len(l.producers) > 0 {
 		l.producers.Expire(l.store.settings.Broker().ProducerIDExpiration)
 	}
@@ -230,7 +230,7 @@ func (l *Log) seal() {
 	l.shut()
 	l.active().indexMaxTimestamp()
 	// After a clean stop, no snapshot at all means no producers.
-	if end := l.EndOffset(); len(l.producers) > 0 || len(l.snapshots) > 0 && !slices.Contains(l.snapshots, end) {
+	if end := l.LogEndOffset(); len(l.producers) > 0 || len(l.snapshots) > 0 && !slices.Contains(l.snapshots, end) {
 		l.rolledSnapshot = &snapshot{offset: end, data: l.producers.Encode()}
 	}
 }

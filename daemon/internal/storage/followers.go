@@ -144,7 +144,7 @@ func (t *followerTracker) heldFrom(now time.Time, tombstoneRetention time.Durati
 }
 
 // beginRemoval precedes a swap that removes tombstones or markers below the offset, and endRemoval follows it, whether
-// or not this succeeds. It fails with errHeld if a follower needs them. The caller holds the right to upkeep.
+// or not this succeeds. It fails with errHeld if a follower needs them. The caller holds the right to cleanup.
 func (l *Log) beginRemoval(below meta.Offset, now time.Time) error {
 	r, retention := &l.removals, l.settings().TombstoneRetention
 	err := holding(&r.mutex, func() error {

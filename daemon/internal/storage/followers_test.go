@@ -48,13 +48,13 @@ func (s *replicaSet) elect(id meta.BrokerID) {
 	next := s.replicas[id]
 	next.batches, next.epoch, s.leader = slices.Clone(s.led().batches), s.led().epoch, id
 	next.beginEpoch()
-	next.log().SetHighWatermark(next.log().EndOffset())
+	next.log().SetHighWatermark(next.log().LogEndOffset())
 	next.log().TrackFollowers(next.epoch, []meta.BrokerID{0, 1, 2}, func(id meta.BrokerID) bool { return !s.dead[id] })
 }
 
 func (s *replicaSet) follower(id meta.BrokerID) Follower {
 	l := s.replicas[id].log()
-	f := Follower{Broker: id, CopyID: l.CopyID(), Start: l.StartOffset(), End: l.EndOffset()}
+	f := Follower{Broker: id, CopyID: l.CopyID(), Start: l.LogStartOffset(), End: l.LogEndOffset()}
 	if s.tagless[id] {
 		f.CopyID = NoCopyID
 	}
@@ -75,7 +75,7 @@ func (s *replicaSet) fetch(id meta.BrokerID, meanwhile ...func()) {
 	for _, event := range meanwhile {
 		event()
 	}
-	span, removedBelow, err := leader.ReadForFollower(f, leader.EndOffset(), 1, true)
+	span, removedBelow, err := leader.ReadForFollower(f, leader.LogEndOffset(), 1, true)
 	check(s.t, err)
 	data := make([]byte, span.Length)
 	if check(s.t, span.ReadInto(data)); len(data) > 0 {
@@ -86,7 +86,7 @@ func (s *replicaSet) fetch(id meta.BrokerID, meanwhile ...func()) {
 }
 
 func (s *replicaSet) level(id meta.BrokerID) bool {
-	return s.replicas[id].log().EndOffset() == s.led().log().EndOffset()
+	return s.replicas[id].log().LogEndOffset() == s.led().log().LogEndOffset()
 }
 
 func (s *replicaSet) catchUp(id meta.BrokerID, meanwhile ...func()) {
@@ -130,7 +130,7 @@ func (s *replicaSet) verify() {
 		}
 		l := g.log()
 		equal(s.t, fmt.Sprint("table of replica ", id), fmt.Sprint(table(s.t, fetchAll(s.t, l), byMarker)), want)
-		equal(s.t, fmt.Sprint("stable end of replica ", id), l.unstable.stableEnd(l.EndOffset()), unstableOf(history).stableEnd(l.EndOffset()))
+		equal(s.t, fmt.Sprint("stable end of replica ", id), l.unstable.stableEnd(l.LogEndOffset()), unstableOf(history).stableEnd(l.LogEndOffset()))
 	}
 }
 
@@ -333,7 +333,7 @@ func TestAFollowerThatIsCutBelowWhatItCompactedCopiesAfresh(t *testing.T) {
 		s.elect(1) // unclean, without the last record
 		l := s.replicas[follower].log()
 		check(t, l.TruncateKeeping(3, "the leader has less"))
-		equal(t, name+": end", l.EndOffset(), test.wantEnd)
+		equal(t, name+": end", l.LogEndOffset(), test.wantEnd)
 		s.catchUp(follower)
 		equal(t, name+": contents", s.replicas[follower].contents(), "[b@0][a@1][c@2]")
 		equal(t, name+": whether the last record was kept", slices.Contains(s.replicas[follower].keptOffsets(), 3), true)
@@ -375,7 +375,7 @@ func TestReplicasAgreeWhateverIsCompactedMeanwhile(t *testing.T) {
 						s.led().endTransaction(id, rapid.Bool().Draw(t, "commit"))
 					}
 				}
-				s.led().log().SetHighWatermark(s.led().log().EndOffset())
+				s.led().log().SetHighWatermark(s.led().log().LogEndOffset())
 			}),
 			"fetch":    onFollower(func(id meta.BrokerID, _ *ledger) { s.fetch(id) }),
 			"catch up": onFollower(func(id meta.BrokerID, _ *ledger) { s.catchUp(id) }),

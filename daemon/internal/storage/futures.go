@@ -63,8 +63,8 @@ func (s *Store) resumeMove(f *Log) error {
 		return f.setAside("it is left from a move of an earlier topic with the same name")
 	}
 	// While the future's disk was offline, the log may have been compacted or copied afresh, and lost tombstones that the future needs.
-	if f.EndOffset() < max(l.cleaning.end.load(), l.removals.current().removedBelow) {
-		if err := f.ResetTo(l.StartOffset()); err != nil {
+	if f.LogEndOffset() < max(l.cleaning.end.load(), l.removals.current().removedBelow) {
+		if err := f.ResetTo(l.LogStartOffset()); err != nil {
 			return err
 		}
 	}

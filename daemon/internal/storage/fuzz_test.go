@@ -39,7 +39,7 @@ func FuzzIndexes(f *testing.F) {
 	f.Add(uint8(5), uint16(3), []byte{}, false)
 	f.Fuzz(func(t *testing.T, file uint8, at uint16, patch []byte, cleanStop bool) {
 		l := startRig(t, damagedDisk(t, "*index", file, at, patch, cleanStop), smallSegments).Log(orders)
-		equal(t, "end offset", l.EndOffset(), damagedBatches)
+		equal(t, "end offset", l.LogEndOffset(), damagedBatches)
 		for offset := range meta.Offset(damagedBatches) {
 			equal(t, "offset read", fetch(t, l, offset, math.MaxInt64, 1, true)[0].BaseOffset(), offset)
 		}
@@ -58,8 +58,8 @@ func FuzzSegments(f *testing.F) {
 			return
 		}
 		l := r.Log(orders)
-		equal(t, "whether the log starts before it ends", l.StartOffset() <= l.EndOffset(), true)
-		for offset := range min(l.EndOffset(), damagedBatches) {
+		equal(t, "whether the log starts before it ends", l.LogStartOffset() <= l.LogEndOffset(), true)
+		for offset := range min(l.LogEndOffset(), damagedBatches) {
 			span, err := l.Read(offset, math.MaxInt64, 1, true)
 			if err != nil || span.Length == 0 {
 				continue

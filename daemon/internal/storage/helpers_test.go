@@ -139,10 +139,10 @@ func (r *rig) run() (stop func() error) {
 	}
 }
 
-// settle does the background flushes at once.
-func (r *rig) settle() {
+// forgetCommitted does the background flushes at once.
+func (r *rig) forgetCommitted() {
 	r.t.Helper()
-	r.flushNewborn(time.Now().Add(choreInterval))
+	r.flushNewLogs(time.Now().Add(periodicInterval))
 	equal(r.t, "success of the flushes", r.flushQueued(context.Background()), true)
 }
 
@@ -263,7 +263,7 @@ func fetch(t tester, l *Log, from, before meta.Offset, bytesMax int, atLeastOne 
 
 func fetchAll(t tester, l *Log) (batches []record.Batch) {
 	t.Helper()
-	for from := l.StartOffset(); ; from = batches[len(batches)-1].LastOffset() + 1 {
+	for from := l.LogStartOffset(); ; from = batches[len(batches)-1].LastOffset() + 1 {
 		more := fetch(t, l, from, math.MaxInt64, math.MaxInt, true)
 		if len(more) == 0 {
 			return batches

@@ -285,8 +285,8 @@ func (s *Store) checkListedLogs(found []*Log) error {
 
 // deletedPartitions names the *-delete folders that the survey found.
 func (s *Store) deletedPartitions() map[meta.PartitionID]bool {
-	s.choresMutex.Lock()
-	defer s.choresMutex.Unlock()
+	s.queuesMutex.Lock()
+	defer s.queuesMutex.Unlock()
 	deleted := map[meta.PartitionID]bool{}
 	for _, trash := range s.discarded {
 		name := filepath.Base(trash.path)

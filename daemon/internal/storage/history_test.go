@@ -220,7 +220,7 @@ func TestCopyMadeWhileADiskWasMissingPrevails(t *testing.T) {
 			disk := h.disk.Crash()
 			for _, disk := range interruptions(disk, func() { h.start(disk) }) {
 				after := startRig(t, disk, h.settings)
-				equal(t, "end", after.Log(orders).EndOffset(), 7)
+				equal(t, "end", after.Log(orders).LogEndOffset(), 7)
 				equal(t, "whether the incarnation is kept", after.incarnation() == h.lastIncarnation, false)
 				check(t, after.Delete(orders))
 				equal(t, "batches of the outdated copy", len(fetchAll(t, after.restore())), 4)
@@ -247,7 +247,7 @@ func TestCopiesThatWereUsedInTurnAreLeftToTheOperator(t *testing.T) {
 	}
 	h.remove("/data/orders-0")
 	h.boot(true, true)
-	equal(t, "end", h.Log(orders).EndOffset(), 7)
+	equal(t, "end", h.Log(orders).LogEndOffset(), 7)
 }
 
 func TestHistoryNeedsNoRoom(t *testing.T) {

@@ -12,9 +12,9 @@ import (
 
 const incarnationName = "klamm-incarnation.properties"
 
-// Incarnation names a spell in which these disks have lost nothing. It is new after a crash,
-// when a directory is new, gone, out of date or has failed, and when records are found missing or damaged.
-// Call it after Load and before anything is served.
+// Incarnation is an id that changes whenever the broker may have lost data: after a crash, when a directory is new,
+// gone, out of date or has failed, and when records are found missing or damaged. Call it after Load and before
+// anything is served.
 func (s *Store) Incarnation() (string, error) {
 	s.identityMutex.Lock()
 	defer s.identityMutex.Unlock()
@@ -24,7 +24,7 @@ func (s *Store) Incarnation() (string, error) {
 	heading := fmt.Sprintf("version=1\ndirectories=%d\nincarnation=", len(s.dirs))
 	var found []string
 	for _, d := range s.dirs {
-		// A file that cannot be read vouches for nothing, which is the safe reading.
+		// A file that cannot be read counts as a possible loss, which is the safe reading.
 		text, err := vfs.ReadFile(d.root.FS, d.root.Join(incarnationName))
 		if name, ours := strings.CutPrefix(string(text), heading); err == nil && ours && d.cleanStop && d.failure.Load() == nil {
 			found = append(found, strings.TrimSpace(name))
@@ -42,8 +42,9 @@ func (s *Store) Incarnation() (string, error) {
 	return name, nil
 }
 
-// endIncarnation durably withdraws the directory's word that nothing was lost. It must come
-// before whatever erases the evidence of a loss, since the start may get no further.
+// endIncarnation deletes the incarnation file and syncs that, so that the controller treats this broker as having
+// possibly lost data. It must come before whatever erases the evidence of a loss, since the broker may crash in
+// between.
 func (d *logDir) endIncarnation() error {
 	d.store.identityMutex.Lock()
 	defer d.store.identityMutex.Unlock()

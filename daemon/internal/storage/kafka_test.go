@@ -106,13 +106,13 @@ func TestRecoveryDerivesWhatKafkaWrote(t *testing.T) {
 	r.start(r.disk)
 	checkConsumed(r)
 	for _, l := range r.Logs() {
-		if l.EndOffset() == 0 || l.id.Topic == "compacted" { // No batch shows where their epoch began.
+		if l.LogEndOffset() == 0 || l.id.Topic == "compacted" { // No batch shows where their epoch began.
 			delete(want, l.folder.Join(logformat.EpochsName))
 		}
 		if len(l.snapshots) == 0 {
 			continue
 		}
-		kafkas, _, err := l.readSnapshot(l.EndOffset())
+		kafkas, _, err := l.readSnapshot(l.LogEndOffset())
 		check(t, err)
 		ours := producerstate.Producers{}
 		for _, batch := range fetchAll(t, l) {

@@ -11,14 +11,14 @@ import (
 	"klamm/daemon/internal/record"
 )
 
-// listSegments finds the segments and snapshots in the folder, after settling what was left half done.
+// listSegments finds the segments and snapshots in the folder, after resolving what was left half done.
 func (l *Log) listSegments() ([]*segment, error) {
 	entries, err := l.listFiles()
 	if err != nil {
 		return nil, err
 	}
 	if slices.ContainsFunc(entries, entry.leftover) {
-		if err := l.settleLeftovers(entries); err != nil {
+		if err := l.resolveLeftovers(entries); err != nil {
 			return nil, err
 		}
 		if entries, err = l.listFiles(); err != nil {
@@ -82,9 +82,9 @@ func (l *Log) listFiles() ([]entry, error) {
 	return entries, err
 }
 
-// settleLeftovers completes a compaction that had been committed and undoes one that had not.
+// resolveLeftovers completes a compaction that had been committed and undoes one that had not.
 // Each step is durable before the next, so that a crash leads to the same decision.
-func (l *Log) settleLeftovers(entries []entry) error {
+func (l *Log) resolveLeftovers(entries []entry) error {
 	// While any .cleaned file is left, the .swap files from its offset on are not a complete set.
 	uncommittedFrom := meta.Offset(math.MaxInt64)
 	for _, e := range entries {

@@ -76,7 +76,7 @@ func (l *Log) load(ctx context.Context, saved logformat.Checkpointed) error {
 	if err != nil {
 		return err
 	}
-	end := l.EndOffset()
+	end := l.LogEndOffset()
 	if end < saved.RecoveryPoint {
 		l.store.logger.Error("a log ends before its recovery point, so records that were on disk are gone",
 			"partition", l.id, "end", end, "recoveryPoint", saved.RecoveryPoint)
@@ -140,9 +140,9 @@ func (l *Log) loadSegments(ctx context.Context, saved logformat.Checkpointed) (t
 	}
 	if saved.CleanStop {
 		// The clean-stop marker is still there, so a crash now must find whole indexes.
-		return l.EndOffset(), l.dir.unlessOutOfRoom(l.active().replaceIndexes())
+		return l.LogEndOffset(), l.dir.unlessOutOfRoom(l.active().replaceIndexes())
 	}
-	return min(saved.RecoveryPoint, l.EndOffset()), l.storeRecovered(l.active())
+	return min(saved.RecoveryPoint, l.LogEndOffset()), l.storeRecovered(l.active())
 }
 
 // openIndexes reports whether the offset and time indexes look right, going by their last entries.
@@ -264,7 +264,7 @@ func (l *Log) loadEpochs(trusted meta.Offset) error {
 	if err != nil {
 		return err
 	}
-	l.epochs.DropBefore(l.StartOffset())
+	l.epochs.DropBefore(l.LogStartOffset())
 	l.epochs.Changed = !slices.Equal(stored, l.epochs.Entries)
 	if lost && l.epochs.Changed && trusted > 0 {
 		err := l.folder.Replace(logformat.EpochsName, l.epochs.Encode())
@@ -278,7 +278,7 @@ func (l *Log) loadProducers(cleanStop bool, trusted meta.Offset) error {
 	if cleanStop && len(l.snapshots) == 0 {
 		return nil
 	}
-	if err := l.dropSnapshotsAbove(l.EndOffset()); err != nil {
+	if err := l.dropSnapshotsAbove(l.LogEndOffset()); err != nil {
 		return err
 	}
 	if err := l.restoreProducers(trusted); err != nil {

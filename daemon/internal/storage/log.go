@@ -44,7 +44,7 @@ type Log struct {
 
 	// The five locks are taken in this order.
 
-	upkeep upkeep
+	cleanup cleanup
 
 	// flushMutex spans syncs, which must not hold up appends.
 	flushMutex    sync.Mutex
@@ -57,7 +57,7 @@ type Log struct {
 	rolledSnapshot *snapshot // taken at the last roll and not yet written
 	topicIDDirty   bool      // partition.metadata is not yet durable
 	flushTimer     *time.Timer
-	appended       bool // since the last sweep
+	appended       bool // since the last releaseIdle
 
 	// cutMutex is shared by readers that search files, and keeps truncation out meanwhile.
 	cutMutex sync.RWMutex
@@ -90,7 +90,7 @@ func newLog(dir *logDir, id meta.PartitionID, folderName string) *Log {
 		id: id, store: dir.store, dir: dir, settings: dir.store.settings.TopicHandle(id.Topic), producers: producerstate.Producers{},
 		folder: dir.root.At(dir.root.Join(folderName)),
 	}
-	l.upkeep.log = l
+	l.cleanup.log = l
 	return l
 }
 
@@ -100,20 +100,20 @@ func (l *Log) ID() meta.PartitionID { return l.id }
 // SizeBytes is the size of the .log files.
 func (l *Log) SizeBytes() int64 { return l.sizeBytes.Load() }
 
-// StartOffset is the first offset that may be read.
-func (l *Log) StartOffset() meta.Offset { return l.start.load() }
+// LogStartOffset is the first offset that may be read.
+func (l *Log) LogStartOffset() meta.Offset { return l.start.load() }
 
-// EndOffset is the offset of the next record.
-func (l *Log) EndOffset() meta.Offset { return l.end.load() }
+// LogEndOffset is the offset of the next record.
+func (l *Log) LogEndOffset() meta.Offset { return l.end.load() }
 
 // HighWatermark is the first offset not known to be committed.
-func (l *Log) HighWatermark() meta.Offset { return max(l.highWatermark.load(), l.StartOffset()) }
+func (l *Log) HighWatermark() meta.Offset { return max(l.highWatermark.load(), l.LogStartOffset()) }
 
 // SetHighWatermark moves the high watermark, no further than either end of the log.
 func (l *Log) SetHighWatermark(offset meta.Offset) {
 	l.leaderHighWatermark.store(offset)
-	l.highWatermark.store(min(offset, l.EndOffset()))
-	l.highWatermark.lower(l.EndOffset()) // A truncation may have come in between.
+	l.highWatermark.store(min(offset, l.LogEndOffset()))
+	l.highWatermark.lower(l.LogEndOffset()) // A truncation may have come in between.
 }
 
 // TopicID is zero if the folder does not say which topic it belongs to.
@@ -201,7 +201,7 @@ func (l *Log) writable() error {
 
 // exclusively runs action while nothing else uses the log's files.
 func (l *Log) exclusively(action func() error) error {
-	defer l.upkeep.seize()()
+	defer l.cleanup.seize()()
 	l.flushMutex.Lock()
 	defer l.flushMutex.Unlock()
 	l.writeMutex.Lock()

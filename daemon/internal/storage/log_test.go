@@ -72,7 +72,7 @@ func TestBadArgumentsAreRefused(t *testing.T) {
 	}
 	r.restart()
 	l = r.Log(orders)
-	equal(t, "offsets", [3]meta.Offset{l.StartOffset(), l.HighWatermark(), l.EndOffset()}, [3]meta.Offset{1, 2, 3})
+	equal(t, "offsets", [3]meta.Offset{l.LogStartOffset(), l.HighWatermark(), l.LogEndOffset()}, [3]meta.Offset{1, 2, 3})
 }
 
 func TestFollowerChecksWhatItStores(t *testing.T) {
@@ -94,7 +94,7 @@ func TestFollowerChecksWhatItStores(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			l := newRig(t, nil).fill(2)
 			refused(t, l.AppendAsFollower(test.data, 1), test.err)
-			equal(t, "end", l.EndOffset(), test.end)
+			equal(t, "end", l.LogEndOffset(), test.end)
 		})
 	}
 }
@@ -103,7 +103,7 @@ func TestFollowerStartsInsideABatch(t *testing.T) {
 	l := newRig(t, nil).fill(0)
 	check(t, l.ResetTo(12))
 	check(t, l.AppendAsFollower(replicated(t, 10, 0, 5), 0))
-	equal(t, "offsets", [2]meta.Offset{l.StartOffset(), l.EndOffset()}, [2]meta.Offset{10, 15})
+	equal(t, "offsets", [2]meta.Offset{l.LogStartOffset(), l.LogEndOffset()}, [2]meta.Offset{10, 15})
 }
 
 func TestEndOfEpoch(t *testing.T) {
@@ -124,7 +124,7 @@ func TestEndOfEpoch(t *testing.T) {
 	}
 	check(t, l.TruncateTo(7))
 	equal(t, "latest epoch", l.LatestEpoch(), 5)
-	r.settle()
+	r.forgetCommitted()
 	equal(t, "file", string(r.read(ordersFolder+logformat.EpochsName)), "0\n2\n2 0\n5 3\n")
 }
 
@@ -152,7 +152,7 @@ func TestRangeNeverYieldsOtherRecords(t *testing.T) {
 func TestLargeIndexIsSearchedOnDisk(t *testing.T) {
 	r := newRig(t, settings{"log.index.interval.bytes": "0"})
 	l := r.fill(0)
-	r.settle()
+	r.forgetCommitted()
 	for i := range 3000 {
 		produce(t, l, build(t, record.Builder{}, recently+meta.Timestamp(i)), 0)
 	}
@@ -214,14 +214,14 @@ func TestConcurrentUse(t *testing.T) {
 				if span.ReadInto(data) == nil && len(data) > 0 && data.BaseOffset() != from {
 					t.Errorf("read from %d began at %d", from, data.BaseOffset())
 				}
-				r.sweep()
+				r.releaseIdle()
 			}
 		})
 	}
 	for range 100 {
 		r.fill(9)
-		check(t, l.TruncateTo(l.EndOffset()-3))
-		l.SetHighWatermark(l.EndOffset())
+		check(t, l.TruncateTo(l.LogEndOffset()-3))
+		l.SetHighWatermark(l.LogEndOffset())
 	}
 	close(done)
 	readers.Wait()

@@ -79,7 +79,7 @@ func (w *world) endTransaction(id meta.ProducerID, commit bool) {
 // replicate appends one batch after each gap, all in one call.
 func (w *world) replicate(gaps ...meta.Offset) {
 	var data []byte
-	next := w.log().EndOffset()
+	next := w.log().LogEndOffset()
 	for _, gap := range gaps {
 		batch := replicated(w.t, next+gap, w.epoch, 2)
 		data, next, w.batches = append(data, batch...), batch.LastOffset()+1, append(w.batches, batch)
@@ -91,7 +91,7 @@ func (w *world) beginEpoch() {
 	w.epoch++
 	start, err := w.log().BeginEpoch(w.epoch)
 	check(w.t, err)
-	equal(w.t, "start of the epoch", start, w.log().EndOffset())
+	equal(w.t, "start of the epoch", start, w.log().LogEndOffset())
 }
 
 func (w *world) truncate(offset meta.Offset) {
@@ -110,7 +110,7 @@ func (w *world) flush() {
 }
 
 func (w *world) checkpoint() {
-	w.log().SetHighWatermark(w.log().EndOffset())
+	w.log().SetHighWatermark(w.log().LogEndOffset())
 	check(w.t, w.dirs[0].checkpointAll())
 }
 
@@ -122,7 +122,7 @@ func (w *world) restartCleanly() {
 // recoverOn starts on what a crash left, and keeps as much of the model as survived.
 func (w *world) recoverOn(disk *vfs.Memory) {
 	w.start(disk)
-	survived := w.below(w.fill(0).EndOffset())
+	survived := w.below(w.fill(0).LogEndOffset())
 	if w.log().SizeBytes() == 0 { // A reset leaves nothing, wherever the log ends.
 		survived = model{}
 	}
@@ -133,9 +133,9 @@ func (w *world) recoverOn(disk *vfs.Memory) {
 // verify compares everything that can be asked of the log with the model.
 func (w *world) verify() {
 	l := w.log()
-	visible := w.from(l.StartOffset())
+	visible := w.from(l.LogStartOffset())
 	equal(w.t, "agreement of the batches", sameBatches(fetchAll(w.t, l), visible), true)
-	equal(w.t, "high watermark within the log", l.StartOffset() <= l.HighWatermark() && l.HighWatermark() <= l.EndOffset(), true)
+	equal(w.t, "high watermark within the log", l.LogStartOffset() <= l.HighWatermark() && l.HighWatermark() <= l.LogEndOffset(), true)
 	sizeBytes := 0
 	for _, batch := range w.batches {
 		sizeBytes += len(batch)
@@ -166,7 +166,7 @@ func (w *world) verifyTimes(visible []record.Batch) {
 	for _, batch := range visible {
 		for r, err := range batch.Records() {
 			check(w.t, err)
-			if r.Offset < w.log().StartOffset() || r.Timestamp <= newest.Timestamp {
+			if r.Offset < w.log().LogStartOffset() || r.Timestamp <= newest.Timestamp {
 				continue
 			}
 			found, _, err := w.log().OffsetForTime(newest.Timestamp + 1)
@@ -213,7 +213,7 @@ func TestLogFollowsItsModel(t *testing.T) {
 			"commit":    step(func() { w.endTransaction(3, true) }),
 			"replicate": step(func() { w.replicate(between(0, 3), 0, between(0, 3)) }),
 			"epoch":     step(w.beginEpoch),
-			"truncate":  step(func() { w.truncate(max(w.log().EndOffset()+1-between(0, 30), 0)) }),
+			"truncate":  step(func() { w.truncate(max(w.log().LogEndOffset()+1-between(0, 30), 0)) }),
 			"reset": step(func() {
 				if between(0, 3) == 3 {
 					w.reset(between(0, 60))
@@ -222,13 +222,13 @@ func TestLogFollowsItsModel(t *testing.T) {
 			"advance": step(func() { check(t, w.log().AdvanceStartOffset(between(0, w.log().HighWatermark()))) }),
 			"read": step(func() {
 				l := w.log()
-				w.verifyRead(between(l.StartOffset(), l.EndOffset()), between(0, l.EndOffset()+1),
+				w.verifyRead(between(l.LogStartOffset(), l.LogEndOffset()), between(0, l.LogEndOffset()+1),
 					rapid.IntRange(0, 700).Draw(t, "bytesMax"), rapid.Bool().Draw(t, "atLeastOne"))
 			}),
-			"settle":     step(w.settle),
+			"settle":     step(w.forgetCommitted),
 			"flush":      step(w.flush),
 			"checkpoint": step(w.checkpoint),
-			"sweep":      step(func() { w.sweep() }),
+			"sweep":      step(func() { w.releaseIdle() }),
 			"restart":    step(w.restartCleanly),
 			"kill": step(func() {
 				count := len(w.batches)

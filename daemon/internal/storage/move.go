@@ -94,7 +94,7 @@ func (s *Store) prefer(id meta.PartitionID, d *logDir) {
 // beginMove stops compaction until the move ends: the future may hold a record, and miss its tombstone.
 func (l *Log) beginMove(f *Log) {
 	l.future.Store(f)
-	l.upkeep.seize()()
+	l.cleanup.seize()()
 	l.store.mutex.Lock()
 	defer l.store.mutex.Unlock()
 	f.dir.incoming[l.id] = l
@@ -150,7 +150,7 @@ func (d *logDir) runMoves(ctx context.Context) {
 				return
 			}
 			copiedBytes, steady := l.advanceMove(int64(chunkBytes))
-			if s.moveThrottle.Spend(time.Now(), copiedBytes); !steady && !routine.Pause(ctx, choreInterval) {
+			if s.moveThrottle.Spend(time.Now(), copiedBytes); !steady && !routine.Pause(ctx, periodicInterval) {
 				return
 			}
 		}
@@ -199,7 +199,7 @@ func (l *Log) stepTowards(f *Log, bytesMax int64) (int, error) {
 	if err := errors.Join(l.writable(), f.writable(), f.dir.checkRoom(l.SizeBytes()-f.SizeBytes())); err != nil {
 		return 0, err
 	}
-	end := l.EndOffset()
+	end := l.LogEndOffset()
 	var data []byte
 	err := holding(l.cutMutex.RLocker(), func() (err error) {
 		data, err = l.nextFor(f, bytesMax)
@@ -208,7 +208,7 @@ func (l *Log) stepTowards(f *Log, bytesMax int64) (int, error) {
 	if err == nil {
 		err = f.follow(l, data)
 	}
-	if err != nil || len(data) > 0 && f.EndOffset() < end {
+	if err != nil || len(data) > 0 && f.LogEndOffset() < end {
 		return len(data), err
 	}
 	// The bulk is synced while appends go on. If they went far meanwhile, there is more to copy first.
@@ -224,7 +224,7 @@ func (l *Log) nextFor(f *Log, bytesMax int64) ([]byte, error) {
 	if err := f.reconcileWith(l); err != nil {
 		return nil, err
 	}
-	span, err := l.search(f.EndOffset(), l.EndOffset(), bytesMax, true)
+	span, err := l.search(f.LogEndOffset(), l.LogEndOffset(), bytesMax, true)
 	if err != nil {
 		return nil, err
 	}
@@ -235,15 +235,15 @@ func (l *Log) nextFor(f *Log, bytesMax int64) ([]byte, error) {
 // reconcileWith cuts a future back to what it shares with its log, which may have been truncated or trimmed.
 func (l *Log) reconcileWith(current *Log) error {
 	for {
-		start, end := current.StartOffset(), l.EndOffset()
-		if l.SizeBytes() == 0 && l.StartOffset() == start && end == start {
+		start, end := current.LogStartOffset(), l.LogEndOffset()
+		if l.SizeBytes() == 0 && l.LogStartOffset() == start && end == start {
 			return nil
 		}
-		if end <= start || l.StartOffset() > start {
+		if end <= start || l.LogStartOffset() > start {
 			return l.ResetTo(start)
 		}
 		epoch := l.EpochAt(end - 1)
-		if end <= current.EndOffset() && current.EpochAt(end-1) == epoch {
+		if end <= current.LogEndOffset() && current.EpochAt(end-1) == epoch {
 			return nil
 		}
 		_, shared := current.EndOfEpoch(epoch)

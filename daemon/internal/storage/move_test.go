@@ -61,7 +61,7 @@ func TestMoveKeepsEverything(t *testing.T) {
 	check(t, w.Move(orders, "/more/"))
 	w.log().advanceMove(400)
 	future := w.Dirs()[1].Logs[0]
-	equal(t, "whether a part has been copied", future.IsFuture() && future.EndOffset() > 0 && future.EndOffset() < 10, true)
+	equal(t, "whether a part has been copied", future.IsFuture() && future.LogEndOffset() > 0 && future.LogEndOffset() < 10, true)
 	equal(t, "futures", len(w.find("/more/orders-0.*-future")), 1)
 	w.produceAs(1, recently)
 	span, err := w.log().Read(0, 1, 1000, true)
@@ -90,7 +90,7 @@ func TestMoveCarriesWhatRetentionLeft(t *testing.T) {
 		w.start(w.disk.Crash())
 		w.isIn("/more")
 		l := w.log()
-		equal(t, "start, end and producers", [3]meta.Offset{l.StartOffset(), l.EndOffset(), meta.Offset(len(l.ActiveProducers()))}, [3]meta.Offset{start, 20, 2})
+		equal(t, "start, end and producers", [3]meta.Offset{l.LogStartOffset(), l.LogEndOffset(), meta.Offset(len(l.ActiveProducers()))}, [3]meta.Offset{start, 20, 2})
 		equal(t, "agreement of the batches", sameBatches(fetchAll(t, l), w.from(start)), true)
 	}
 }
@@ -225,7 +225,7 @@ func TestMovingLogFollowsItsModel(t *testing.T) {
 			"abort":     step(func() { w.endTransaction(1, false) }),
 			"replicate": step(func() { w.replicate(2, 0) }),
 			"truncate": step(func() {
-				w.truncate(max(w.log().EndOffset()-meta.Offset(rapid.IntRange(0, 9).Draw(t, "records")), 0))
+				w.truncate(max(w.log().LogEndOffset()-meta.Offset(rapid.IntRange(0, 9).Draw(t, "records")), 0))
 				w.beginEpoch()
 			}),
 			"move": step(func() {
@@ -233,7 +233,7 @@ func TestMovingLogFollowsItsModel(t *testing.T) {
 			}),
 			"copy":    step(func() { w.log().advanceMove(rapid.Int64Range(1, 900).Draw(t, "bytes")) }),
 			"finish":  step(w.finishMove),
-			"settle":  step(w.settle),
+			"settle":  step(w.forgetCommitted),
 			"restart": step(w.restartCleanly),
 			"power cut": step(func() {
 				w.recoverOn(w.disk.CrashTorn(rand.New(rand.NewPCG(rapid.Uint64().Draw(t, "seed"), 0))))
@@ -266,7 +266,7 @@ func TestFailedDiskTakesOnlyItsOwnLogsOffline(t *testing.T) {
 		refused(t, w.CheckOnline(orders, false), kerr.KafkaStorageError)
 		refused(t, w.CheckOnline(absent, false), kerr.KafkaStorageError)
 		check(t, errors.Join(w.CheckOnline(absent, true), w.CheckOnline(other, false)))
-		equal(t, "end of the healthy log", w.Log(other).EndOffset(), 1)
+		equal(t, "end of the healthy log", w.Log(other).LogEndOffset(), 1)
 
 		w.disk.SetFault(failUnder("/", cause))
 		refused(t, w.RememberSession(8), cause)

@@ -59,7 +59,7 @@ func (d *logDir) unclaimedBytes() int64 {
 
 // awaitedBytes estimates what a replica has yet to copy, taking those records to be like the ones that it has.
 func (l *Log) awaitedBytes() int64 {
-	end := l.EndOffset()
+	end := l.LogEndOffset()
 	held, lacking := end-l.firstBase.load(), l.leaderHighWatermark.load()-end
 	if held <= 0 || lacking <= 0 || l.future.Load() != nil || l.Failure() != nil {
 		return 0

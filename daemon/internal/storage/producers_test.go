@@ -40,7 +40,7 @@ func TestSequenceRules(t *testing.T) {
 			got, err := r.Log(orders).AppendAsLeader(idempotent(t, test.epoch, test.sequence, test.records), 0)
 			refused(t, err, test.err)
 			equal(t, "result", got, test.want)
-			equal(t, "end", r.Log(orders).EndOffset(), max(test.want.EndOffset, 12))
+			equal(t, "end", r.Log(orders).LogEndOffset(), max(test.want.EndOffset, 12))
 		})
 	}
 }
@@ -107,7 +107,7 @@ func TestSilentProducersExpire(t *testing.T) {
 		time.Sleep(59 * time.Second)
 		_, err := l.AppendAsLeader(from(0, 50), 0)
 		refused(t, err, kerr.OutOfOrderSequenceNumber)
-		time.Sleep(sweepInterval + 2*time.Second)
+		time.Sleep(idleCheckInterval + 2*time.Second)
 		produce(t, l, from(0, 50), 0)
 		_, err = l.AppendAsLeader(from(1, 50), 0) // Its transaction is open.
 		refused(t, err, kerr.OutOfOrderSequenceNumber)

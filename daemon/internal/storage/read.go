@@ -26,7 +26,7 @@ func (l *Log) Read(from, before meta.Offset, bytesMax int, atLeastOneBatch bool)
 	if err := l.checkReadFrom(from); err != nil {
 		return vfs.Range{}, err
 	}
-	return l.search(from, min(before, l.EndOffset()), limitBytes, atLeastOneBatch)
+	return l.search(from, min(before, l.LogEndOffset()), limitBytes, atLeastOneBatch)
 }
 
 // search is Read from the files. The caller holds cutMutex.
@@ -55,7 +55,7 @@ func (l *Log) search(from, before meta.Offset, limitBytes int64, atLeastOneBatch
 func (l *Log) readTail(from, before meta.Offset, bytesMax int64, atLeastOneBatch bool) (vfs.Range, bool, error) {
 	l.mutex.Lock()
 	defer l.mutex.Unlock()
-	if err := l.checkReadFrom(from); err != nil || from >= min(before, l.EndOffset()) {
+	if err := l.checkReadFrom(from); err != nil || from >= min(before, l.LogEndOffset()) {
 		return vfs.Range{}, true, err
 	}
 	position, length, ok := l.tail.span(from, before, bytesMax, atLeastOneBatch)
@@ -66,7 +66,7 @@ func (l *Log) readTail(from, before meta.Offset, bytesMax int64, atLeastOneBatch
 }
 
 func (l *Log) checkReadFrom(offset meta.Offset) error {
-	if start, end := l.StartOffset(), l.EndOffset(); offset < start || offset > end {
+	if start, end := l.LogStartOffset(), l.LogEndOffset(); offset < start || offset > end {
 		return meta.Refuse(kerr.OffsetOutOfRange, "Offset %d is outside %s, which runs from %d to %d.", offset, l.id, start, end)
 	}
 	return l.readable()
@@ -75,7 +75,7 @@ func (l *Log) checkReadFrom(offset meta.Offset) error {
 // replay visits the header of every batch from the offset on. The log must be at rest.
 // Damage is logged and passed over: it lies below the recovery point, where nothing is dropped.
 func (l *Log) replay(from meta.Offset, visit func(*segment, record.Batch) error) error {
-	if from >= l.EndOffset() {
+	if from >= l.LogEndOffset() {
 		return nil
 	}
 	for _, s := range l.segmentsFrom(from) {
@@ -120,7 +120,7 @@ func (l *Log) OffsetForTime(t meta.Timestamp) (Found, bool, error) {
 func (l *Log) OffsetOfMaxTime() (Found, bool, error) {
 	l.cutMutex.RLock()
 	defer l.cutMutex.RUnlock()
-	start, largest := l.StartOffset(), meta.Timestamp(0)
+	start, largest := l.LogStartOffset(), meta.Timestamp(0)
 	for _, s := range l.segmentsFrom(start) {
 		if s.Base >= start {
 			largest = max(largest, meta.Timestamp(s.MaxTimestamp.Load()))
@@ -142,7 +142,7 @@ func (l *Log) findTime(t meta.Timestamp) (found Found, ok bool, err error) {
 	if err := l.readable(); err != nil {
 		return Found{}, false, err
 	}
-	start := l.StartOffset()
+	start := l.LogStartOffset()
 	for _, s := range l.segmentsFrom(start) {
 		if s.MaxTimestamp.Load() < int64(t) {
 			continue

@@ -49,7 +49,7 @@ func TestOnlyATornTailIsDropped(t *testing.T) {
 			damaged := test.damage(r.read(firstLog))
 			r.write(firstLog, damaged)
 			r.start(r.disk.Kill())
-			equal(t, "end", r.Log(orders).EndOffset(), meta.Offset(test.end))
+			equal(t, "end", r.Log(orders).LogEndOffset(), meta.Offset(test.end))
 			aside := r.find(ordersFolder + "aside.*")
 			equal(t, "whether anything is kept", len(aside) == 1, test.kept)
 			if test.kept {
@@ -65,7 +65,7 @@ func TestSegmentsAfterLostRecordsAreSetAside(t *testing.T) {
 	r.fill(14)
 	r.write(firstLog, r.read(firstLog)[:2*len(plain(t, 1))])
 	r.start(r.disk.Kill())
-	equal(t, "end", r.Log(orders).EndOffset(), 2)
+	equal(t, "end", r.Log(orders).LogEndOffset(), 2)
 	equal(t, "segments kept", len(r.find(ordersFolder+"aside.*.log.*")), 2)
 }
 
@@ -79,7 +79,7 @@ func TestDamageBelowTheRecoveryPointDropsNothing(t *testing.T) {
 	check(t, r.disk.Remove(ordersFolder+logformat.FileName(0, logformat.OffsetIndexSuffix)))
 	r.start(r.disk)
 	l := r.Log(orders)
-	equal(t, "end", l.EndOffset(), 14)
+	equal(t, "end", l.LogEndOffset(), 14)
 	equal(t, "batches before the damage", len(fetch(t, l, 0, 14, 10000, true)), 2)
 	_, err := l.Read(2, 14, 10000, true)
 	mentions(t, err, firstLog, "damaged")

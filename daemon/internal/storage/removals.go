@@ -86,7 +86,7 @@ func (l *Log) loadRemovals(cleanedEnd meta.Offset) error {
 		return err
 	}
 	if cleanedEnd > state.cleanedBelow {
-		state.removedBelow = max(state.removedBelow, min(cleanedEnd, l.EndOffset()))
+		state.removedBelow = max(state.removedBelow, min(cleanedEnd, l.LogEndOffset()))
 	}
 	l.removals.state = state
 	return nil
@@ -137,7 +137,7 @@ func (l *Log) changeRemovalsAsWriter(change func(*removalState)) error {
 // capRemovals precedes leading. What the log writes from its end on has no gaps, and
 // an offset left beyond it would have followers that are in sync start again. The caller is the writer.
 func (l *Log) capRemovals() error {
-	end := l.EndOffset()
+	end := l.LogEndOffset()
 	if l.removals.current().removedBelow <= end {
 		return nil
 	}
@@ -150,7 +150,7 @@ func (l *Log) capRemovals() error {
 // CopyID is what a follower names in a fetch, so that its leader knows a log that it has filled from empty.
 // It is NoCopyID once that no longer matters.
 func (l *Log) CopyID() CopyID {
-	if state, end := l.removals.current(), l.EndOffset(); end == l.StartOffset() || end < state.removedBelow {
+	if state, end := l.removals.current(), l.LogEndOffset(); end == l.LogStartOffset() || end < state.removedBelow {
 		return state.copyID
 	}
 	return NoCopyID
@@ -159,14 +159,14 @@ func (l *Log) CopyID() CopyID {
 // InheritRemovals must precede AppendAsFollower of the same data: what the leader has removed, this log never gets.
 // If the leader does not say, leaderRemovedBelow is NoOffset, and any gap among committed offsets may have been a tombstone.
 func (l *Log) InheritRemovals(data []byte, leaderRemovedBelow, leaderHighWatermark meta.Offset) error {
-	end, before := l.EndOffset(), l.removals.current().removedBelow
+	end, before := l.LogEndOffset(), l.removals.current().removedBelow
 	// Beyond its end the log will lack only what this leader does, whatever an earlier one said.
 	after := min(before, end)
 	switch {
 	case leaderRemovedBelow > end:
 		after = leaderRemovedBelow
 		// The leader takes a log that starts where it ends for empty, so no transaction may be open in it.
-		if end == l.StartOffset() && (l.SizeBytes() > 0 || l.unstable.any.Load()) {
+		if end == l.LogStartOffset() && (l.SizeBytes() > 0 || l.unstable.any.Load()) {
 			if err := l.ResetTo(end); err != nil {
 				return err
 			}

@@ -67,7 +67,7 @@ func (s *Store) restore(id meta.PartitionID, topicID meta.TopicID) (*Log, error)
 			return nil
 		}))
 	}
-	s.logger.Warn("restored a log that was set aside", "partition", id, "from", best.Path, "start", l.StartOffset(), "end", l.EndOffset())
+	s.logger.Warn("restored a log that was set aside", "partition", id, "from", best.Path, "start", l.LogStartOffset(), "end", l.LogEndOffset())
 	if err := l.dir.removeAsideFolder(filepath.Dir(best.Path)); err != nil {
 		s.logger.Warn("could not remove the folder that a restored log has left; the next start will try again", "partition", id, "error", err)
 	}
@@ -88,7 +88,7 @@ func (l *Log) loadAside(kept keptLog) error {
 	if err := cmp.Or(l.Failure(), l.AssignTopicID(kept.TopicID)); err != nil {
 		return err
 	}
-	if l.EndOffset() < max(kept.Offsets.RecoveryPoint, kept.Offsets.HighWatermark) {
+	if l.LogEndOffset() < max(kept.Offsets.RecoveryPoint, kept.Offsets.HighWatermark) {
 		if err := l.dir.writeNow(l.dir.endIncarnation); err != nil {
 			return err
 		}

@@ -46,12 +46,12 @@ func (s *Store) enforceRetention(ctx context.Context, now time.Time) {
 		report(l, err)
 		return due
 	})
-	s.secure(ctx, due)
+	s.flushRolled(ctx, due)
 	for _, l := range due {
 		if ctx.Err() != nil {
 			return
 		}
-		report(l, l.upkeep.whenFree(ctx, func(context.Context) error { return l.unlessClosed(l.deleteExpired(now)) }))
+		report(l, l.cleanup.whenFree(ctx, func(context.Context) error { return l.unlessClosed(l.deleteExpired(now)) }))
 	}
 }
 
@@ -63,19 +63,19 @@ func (l *Log) prepareRetention(now time.Time) (bool, error) {
 		count    int
 	)
 	err := holding(l.cutMutex.RLocker(), func() (err error) {
-		segments, end = l.segmentsFrom(0), l.EndOffset()
+		segments, end = l.segmentsFrom(0), l.LogEndOffset()
 		count, err = l.countExpired(segments, end, now)
 		return err
 	})
 	if err == nil && count == len(segments) {
-		err = l.rollIf(func(active *segment) bool { return active == segments[count-1] && l.EndOffset() == end })
+		err = l.rollIf(func(active *segment) bool { return active == segments[count-1] && l.LogEndOffset() == end })
 	}
 	return err == nil && count > 0, l.unlessClosed(err)
 }
 
 // countExpired counts the leading segments that may go, of a run that ends at the offset.
 func (l *Log) countExpired(segments []*segment, end meta.Offset, now time.Time) (int, error) {
-	settings, start, committed := l.settings(), l.StartOffset(), l.HighWatermark()
+	settings, start, committed := l.settings(), l.LogStartOffset(), l.HighWatermark()
 	remainingBytes := l.SizeBytes()
 	for i, s := range segments {
 		next, sizeBytes := end, s.sizeBytes.Load()
@@ -119,7 +119,7 @@ func (l *Log) deleteExpired(now time.Time) error {
 	if err := l.writable(); err != nil {
 		return err
 	}
-	segments := l.securedSegments()
+	segments := l.durableSegments()
 	count, err := l.countExpiredRolled(segments, now)
 	if err == nil && count == 0 && l.dir.full.Load() {
 		// Securing a segment takes room, which only this deletion can make. Should the broker crash
@@ -137,7 +137,7 @@ func (l *Log) deleteExpired(now time.Time) error {
 	if err := l.deleteOldest(doomed, start); err != nil {
 		return l.writeFailed(err)
 	}
-	l.store.logger.Info("deleted expired segments", "partition", l.id, "segments", count, "bytes", sizeBytes-l.SizeBytes(), "start", l.StartOffset())
+	l.store.logger.Info("deleted expired segments", "partition", l.id, "segments", count, "bytes", sizeBytes-l.SizeBytes(), "start", l.LogStartOffset())
 	return nil
 }
 
@@ -187,7 +187,7 @@ func (s *Store) SyncStartOffsets(logs []*Log) []error {
 	errs := make([]error, len(logs))
 	for i, l := range logs {
 		// A log that came back shorter than its start would hand out offsets a second time.
-		if l.recoveryPoint.load() < l.StartOffset() {
+		if l.recoveryPoint.load() < l.LogStartOffset() {
 			errs[i] = l.flush(everything)
 		}
 	}

@@ -20,7 +20,7 @@ import (
 // aged is a committed log of 20 batches, six to a segment, each a second younger than the last.
 func aged(t tester, overrides settings) *world {
 	w := &world{rig: newRig(t, with(smallSegments, overrides))}
-	w.fill(0).AllowUpkeep(true)
+	w.fill(0).AllowCleanup(true)
 	for i := range meta.Timestamp(20) {
 		w.produceAs(meta.ProducerID(min(i, 1)*2), recently+1000*i)
 	}
@@ -44,7 +44,7 @@ func TestRetention(t *testing.T) {
 		"old":                 {byTime, nil, 16, 6, 6},
 		"all old":             {byTime, nil, 30, 20, 20},
 		"not committed":       {byTime, func(l *Log) { l.SetHighWatermark(17) }, 30, 12, 12},
-		"not yet named":       {byTime, func(l *Log) { l.AllowUpkeep(false) }, 30, 0, 0},
+		"not yet named":       {byTime, func(l *Log) { l.AllowCleanup(false) }, 30, 0, 0},
 		"unlimited":           {settings{"log.retention.ms": "-1"}, nil, 1e9, 0, 0},
 		"only compacted":      {with(byTime, settings{"log.cleanup.policy": "compact"}), nil, 30, 0, 0},
 		"large":               {settings{"log.retention.bytes": "744"}, nil, 0, 12, 12},
@@ -58,7 +58,7 @@ func TestRetention(t *testing.T) {
 		w.expireAt(test.seconds)
 		for range 2 {
 			l := w.log()
-			equal(t, name+": start and first segment", [2]meta.Offset{l.StartOffset(), l.segments[0].Base}, [2]meta.Offset{test.start, test.firstBase})
+			equal(t, name+": start and first segment", [2]meta.Offset{l.LogStartOffset(), l.segments[0].Base}, [2]meta.Offset{test.start, test.firstBase})
 			equal(t, name+": agreement of the batches", sameBatches(fetchAll(t, l), w.from(test.start)), true)
 			equal(t, name+": size", l.SizeBytes(), int64(20-test.firstBase)*93)
 			equal(t, name+": producers", len(l.ActiveProducers()), 2)
@@ -90,11 +90,11 @@ func TestRetentionGoesByTheFileIfRecordsHaveNoTime(t *testing.T) {
 	l := r.fill(0)
 	produce(t, l, build(t, record.Builder{}, meta.NoTimestamp), 0)
 	l.SetHighWatermark(1)
-	l.AllowUpkeep(true)
+	l.AllowCleanup(true)
 	r.enforceRetention(context.Background(), time.Now())
-	equal(t, "start at once", l.StartOffset(), 0)
+	equal(t, "start at once", l.LogStartOffset(), 0)
 	r.enforceRetention(context.Background(), time.Now().Add(time.Hour))
-	equal(t, "start later", l.StartOffset(), 1)
+	equal(t, "start later", l.LogStartOffset(), 1)
 }
 
 func TestRetentionCostsAnIdleLogNoIO(t *testing.T) {
@@ -131,28 +131,28 @@ func TestCrashAtEveryWriteOfRetention(t *testing.T) {
 	check(t, w.log().AdvanceStartOffset(2))
 	check(t, errors.Join(w.SyncStartOffsets(w.Logs())...))
 	for _, seconds := range []int64{22, 30} {
-		before := w.log().StartOffset()
+		before := w.log().LogStartOffset()
 		for _, disk := range crashesDuring(w.disk, random, func() { w.expireAt(seconds) }) {
 			l := startRig(t, disk, w.settings).Log(orders)
-			equal(t, "whether the start is between the old and the new", before <= l.StartOffset() && l.StartOffset() <= w.log().StartOffset(), true)
-			equal(t, "agreement of the batches", sameBatches(fetchAll(t, l), w.from(l.StartOffset())), true)
-			equal(t, "end and producers", [2]int{int(l.EndOffset()), len(l.ActiveProducers())}, [2]int{20, 2})
+			equal(t, "whether the start is between the old and the new", before <= l.LogStartOffset() && l.LogStartOffset() <= w.log().LogStartOffset(), true)
+			equal(t, "agreement of the batches", sameBatches(fetchAll(t, l), w.from(l.LogStartOffset())), true)
+			equal(t, "end and producers", [2]int{int(l.LogEndOffset()), len(l.ActiveProducers())}, [2]int{20, 2})
 		}
 	}
-	equal(t, "start", w.log().StartOffset(), 20)
+	equal(t, "start", w.log().LogStartOffset(), 20)
 }
 
 func TestUpkeepBesideAppendsReadsAndDeletion(t *testing.T) {
 	g := newLedger(t, with(compacted, settings{"log.cleanup.policy": "compact,delete", "log.retention.bytes": "2000"}))
 	l := g.log()
-	l.AllowUpkeep(true)
+	l.AllowCleanup(true)
 	ctx, stop := context.WithCancel(context.Background())
 	var others sync.WaitGroup
 	for _, work := range []func(){
 		func() { g.compactDue(ctx, g.now) },
 		func() { g.enforceRetention(ctx, g.now) },
 		func() {
-			span, _, err := l.ReadCommitted(l.StartOffset(), math.MaxInt64, 500, true)
+			span, _, err := l.ReadCommitted(l.LogStartOffset(), math.MaxInt64, 500, true)
 			if err != nil && !errors.Is(err, kerr.OffsetOutOfRange) && !l.closed.Load() {
 				t.Error(err)
 			}
@@ -170,12 +170,12 @@ func TestUpkeepBesideAppendsReadsAndDeletion(t *testing.T) {
 			}
 		})
 	}
-	for i := 0; i < 300 || l.cleaning.end.load() == 0 || l.StartOffset() == 0; i++ {
+	for i := 0; i < 300 || l.cleaning.end.load() == 0 || l.LogStartOffset() == 0; i++ {
 		g.put(-1, "a", string(rune('A'+i%500)))
 		if i%50 == 49 {
-			g.truncate(l.EndOffset() - 1)
+			g.truncate(l.LogEndOffset() - 1)
 		}
-		l.SetHighWatermark(l.EndOffset())
+		l.SetHighWatermark(l.LogEndOffset())
 	}
 	check(t, g.Delete(orders))
 	stop()
@@ -191,7 +191,7 @@ func BenchmarkRetentionCheckOf30000IdleLogs(b *testing.B) {
 		check(b, err)
 		produce(b, l, plain(b, 1), 0)
 		l.SetHighWatermark(1)
-		l.AllowUpkeep(true)
+		l.AllowCleanup(true)
 	}
 	for b.Loop() {
 		r.enforceRetention(context.Background(), time.Now())

@@ -11,17 +11,17 @@ import (
 )
 
 const (
-	flushersPerDir   = 4
-	choreInterval    = time.Second // also the pause before a failed flush is tried again
-	sweepInterval    = 30 * time.Second
-	shortestInterval = 10 * time.Millisecond
+	flushersPerDir    = 4
+	periodicInterval  = time.Second // also the pause before a failed flush is tried again
+	idleCheckInterval = 30 * time.Second
+	shortestInterval  = 10 * time.Millisecond
 )
 
 // Run does the background work until ctx ends: flushes, checkpoints, retention, compaction, deleting
 // files, expiring producers and closing idle files. It also moves logs between directories.
 // Once every directory has failed it returns why, and the broker should stop.
 func (s *Store) Run(ctx context.Context) error {
-	err := routine.Contain(func() error { return s.runChores(ctx) })
+	err := routine.Contain(func() error { return s.runPeriodic(ctx) })
 	if errors.Is(err, routine.ErrInternal) {
 		// Whatever it left half done, no directory may pass for cleanly stopped.
 		for _, d := range s.dirs {
@@ -31,7 +31,7 @@ func (s *Store) Run(ctx context.Context) error {
 	return err
 }
 
-func (s *Store) runChores(ctx context.Context) error {
+func (s *Store) runPeriodic(ctx context.Context) error {
 	group, ctx := routine.NewGroupContext(ctx, routine.Unlimited)
 	group.Go(func() error { return s.runFlushes(ctx) })
 	duties := []func(context.Context){s.runRetention, s.runCleaner}
@@ -52,12 +52,12 @@ func (s *Store) runChores(ctx context.Context) error {
 			return nil
 		})
 	}
-	every(func() time.Duration { return choreInterval }, func() { s.deleteDue(ctx) })
-	every(func() time.Duration { return choreInterval }, func() { s.flushNewborn(time.Now()) })
-	every(func() time.Duration { return sweepInterval }, s.sweep)
+	every(func() time.Duration { return periodicInterval }, func() { s.deleteDue(ctx) })
+	every(func() time.Duration { return periodicInterval }, func() { s.flushNewLogs(time.Now()) })
+	every(func() time.Duration { return idleCheckInterval }, s.releaseIdle)
 	for _, d := range s.dirs {
 		write := func(checkpoint func() error) func() { return func() { d.attempt(checkpoint) } }
-		every(func() time.Duration { return choreInterval }, write(d.probe))
+		every(func() time.Duration { return periodicInterval }, write(d.probe))
 		every(func() time.Duration { return s.settings.Broker().RecoveryPointCheckpointInterval }, write(d.checkpointAll))
 		every(func() time.Duration { return s.settings.Broker().HighWatermarkCheckpointInterval },
 			write(func() error { return d.checkpointOne(&d.highWatermarks) }))
@@ -102,27 +102,27 @@ func (s *Store) flushSoon(l *Log) {
 	if l.queued.Swap(true) {
 		return
 	}
-	s.choresMutex.Lock()
-	defer s.choresMutex.Unlock()
+	s.queuesMutex.Lock()
+	defer s.queuesMutex.Unlock()
 	s.unflushed = append(s.unflushed, l)
 	s.wake()
 }
 
 // flushWhenQuiet puts off a new log's syncs, which would slow the creation of those that follow it.
 func (s *Store) flushWhenQuiet(l *Log) {
-	s.choresMutex.Lock()
-	defer s.choresMutex.Unlock()
+	s.queuesMutex.Lock()
+	defer s.queuesMutex.Unlock()
 	s.newborn, s.lastBirth = append(s.newborn, l), time.Now()
 }
 
-func (s *Store) flushNewborn(now time.Time) {
+func (s *Store) flushNewLogs(now time.Time) {
 	const newbornMax = 50_000
 	var due []*Log
-	s.choresMutex.Lock()
-	if now.Sub(s.lastBirth) >= choreInterval || len(s.newborn) > newbornMax {
+	s.queuesMutex.Lock()
+	if now.Sub(s.lastBirth) >= periodicInterval || len(s.newborn) > newbornMax {
 		due, s.newborn = s.newborn, nil
 	}
-	s.choresMutex.Unlock()
+	s.queuesMutex.Unlock()
 	for _, l := range due {
 		s.flushSoon(l)
 	}
@@ -137,7 +137,7 @@ func (s *Store) runFlushes(ctx context.Context) error {
 		if err := s.checkAnyOnline(); err != nil {
 			return err
 		}
-		if !complete && !routine.Pause(ctx, choreInterval) {
+		if !complete && !routine.Pause(ctx, periodicInterval) {
 			return nil
 		}
 		select {
@@ -150,10 +150,10 @@ func (s *Store) runFlushes(ctx context.Context) error {
 
 // flushQueued reports whether every flush succeeded. Those that did not are queued again.
 func (s *Store) flushQueued(ctx context.Context) bool {
-	s.choresMutex.Lock()
+	s.queuesMutex.Lock()
 	logs := s.unflushed
 	s.unflushed = nil
-	s.choresMutex.Unlock()
+	s.queuesMutex.Unlock()
 	group := routine.NewGroup(flushersPerDir * len(s.dirs))
 	for _, l := range logs {
 		if ctx.Err() != nil {
@@ -182,7 +182,7 @@ func (l *Log) flushInBackground() error {
 	return err
 }
 
-func (s *Store) sweep() {
+func (s *Store) releaseIdle() {
 	for _, d := range s.onlineDirs() {
 		for _, l := range d.logs() {
 			if err := l.sweep(); err != nil && l.Failure() == nil {
@@ -224,14 +224,14 @@ func (d discarded) retire() {
 }
 
 func (s *Store) discard(trash discarded) {
-	s.choresMutex.Lock()
-	defer s.choresMutex.Unlock()
+	s.queuesMutex.Lock()
+	defer s.queuesMutex.Unlock()
 	s.discarded = append(s.discarded, trash)
 }
 
 func (s *Store) takeDiscarded(wanted func(discarded) bool) (taken []discarded) {
-	s.choresMutex.Lock()
-	defer s.choresMutex.Unlock()
+	s.queuesMutex.Lock()
+	defer s.queuesMutex.Unlock()
 	s.discarded = slices.DeleteFunc(s.discarded, func(trash discarded) bool {
 		if !wanted(trash) {
 			return false

@@ -93,7 +93,7 @@ func (l *Log) thinSnapshots() error {
 }
 
 // ensureSnapshotAt precedes the loss of batches below the base of a segment. With no snapshot there, a truncation or a crash
-// could forget the producers that wrote only those. The caller holds flushMutex and the right to upkeep.
+// could forget the producers that wrote only those. The caller holds flushMutex and the right to cleanup.
 func (l *Log) ensureSnapshotAt(base meta.Offset) error {
 	if slices.Contains(l.snapshots, base) {
 		return nil

@@ -58,7 +58,7 @@ func crowd(t tester, overrides settings) *world {
 	w.fill(0)
 	for id := range meta.ProducerID(400) {
 		w.produceAs(2*id, recently)
-		w.settle()
+		w.forgetCommitted()
 	}
 	w.checkpoint()
 	return w
@@ -103,9 +103,9 @@ func TestProducersOutliveTheirBatchesThoughSnapshotsAreFew(t *testing.T) {
 		"crash":      func(w *world) { w.start(w.disk.Kill()) },
 	} {
 		w := crowd(t, settings{"log.retention.bytes": "10000"})
-		w.log().AllowUpkeep(true)
+		w.log().AllowCleanup(true)
 		w.enforceRetention(context.Background(), time.Now())
-		equal(t, "whether most of the log is gone", w.log().StartOffset() > 200, true)
+		equal(t, "whether most of the log is gone", w.log().LogStartOffset() > 200, true)
 		w.wantSnapshotsInProportion()
 		disturb(w)
 		state, _ := w.producers()

@@ -107,7 +107,7 @@ func (d *logDir) measure() error {
 
 // watchSpace follows the volume until ctx ends.
 func (d *logDir) watchSpace(ctx context.Context) {
-	ticker := time.NewTicker(choreInterval)
+	ticker := time.NewTicker(periodicInterval)
 	defer ticker.Stop()
 	for {
 		select {

@@ -54,7 +54,7 @@ func appendUntilRefused(t tester, l *Log) {
 			refused(t, err, kerr.KafkaStorageError)
 			return
 		}
-		l.SetHighWatermark(l.EndOffset())
+		l.SetHighWatermark(l.LogEndOffset())
 	}
 }
 
@@ -75,8 +75,8 @@ func TestAppendsStopAtTheReserveWithoutAskingTheDisk(t *testing.T) {
 	equal(t, "whether about the reserve is free", r.freeBytes() > 4500 && r.freeBytes() < 5500, true)
 	equal(t, "fullness, as reported and signalled", [3]bool{l.DiskFull(), r.Dirs()[0].Full, r.signalled()}, [3]bool{true, true, true})
 	check(t, r.CheckOnline(orders, false))
-	refused(t, l.AppendAsFollower(replicated(t, l.EndOffset(), 0, 1), 0), ErrDiskFull)
-	equal(t, "records read", meta.Offset(10*len(fetchAll(t, l))), l.EndOffset())
+	refused(t, l.AppendAsFollower(replicated(t, l.LogEndOffset(), 0, 1), 0), ErrDiskFull)
+	equal(t, "records read", meta.Offset(10*len(fetchAll(t, l))), l.LogEndOffset())
 
 	// Readers need groups, and transactions that end. Those get half of the reserve.
 	produce(t, l, markerBatch(t, record.Producer{ID: 7}, record.Marker{}), 0)
@@ -123,7 +123,7 @@ func TestEveryRemedyEndsTheIncidentUnaided(t *testing.T) {
 			check(r.t, r.Store.settings.SetTopic(orders.Topic, settings{"retention.ms": "0"}))
 			time.Sleep(time.Until(time.UnixMilli(int64(recently))))
 		},
-		"deleting records": func(r *rig, l *Log) { check(r.t, l.AdvanceStartOffset(l.EndOffset())) },
+		"deleting records": func(r *rig, l *Log) { check(r.t, l.AdvanceStartOffset(l.LogEndOffset())) },
 		"deleting the log": func(r *rig, _ *Log) { check(r.t, r.Delete(orders)) },
 	}
 	for name, remedy := range remedies {
@@ -133,11 +133,11 @@ func TestEveryRemedyEndsTheIncidentUnaided(t *testing.T) {
 					r := onSmallDisk(t, nil) // Everything is in the active segment.
 					defer func() { check(t, r.Store.settings.SetTopic(orders.Topic, nil)) }()
 					l := r.fill(0)
-					l.AllowUpkeep(true)
+					l.AllowCleanup(true)
 					if appendUntilRefused(t, l); lastByte {
 						r.leaveFree(0)
 					}
-					end := l.EndOffset()
+					end := l.LogEndOffset()
 					remedy(r, l)
 					stop := r.run()
 					time.Sleep(5 * time.Second) // far less than file.delete.delay.ms or the interval of retention
@@ -149,7 +149,7 @@ func TestEveryRemedyEndsTheIncidentUnaided(t *testing.T) {
 					}
 					r.fill(1)
 					r.start(r.disk.Kill())
-					equal(t, "offsets", [2]meta.Offset{r.Log(orders).StartOffset(), r.Log(orders).EndOffset()}, [2]meta.Offset{end, end + 1})
+					equal(t, "offsets", [2]meta.Offset{r.Log(orders).LogStartOffset(), r.Log(orders).LogEndOffset()}, [2]meta.Offset{end, end + 1})
 				})
 			})
 		}
@@ -163,15 +163,15 @@ func TestAWriteThatIsCutShortLeavesNothingBehind(t *testing.T) {
 		l := r.fill(3)
 		r.leaveFree(freeBytes)
 		for !l.DiskFull() {
-			end := l.EndOffset()
+			end := l.LogEndOffset()
 			err := l.AppendAsFollower(slices.Concat(replicated(t, end, 1, 1), replicated(t, end+1, 1, 1), replicated(t, end+2, 1, 1)), 1)
 			if err = errors.Join(err, l.flush(everything), l.dir.writeNow(l.dir.checkpointAll)); err != nil {
 				refused(t, err, ErrDiskFull)
 			}
 		}
 		check(t, r.CheckOnline(orders, false))
-		end := l.EndOffset()
-		equal(t, "end after a kill", startRig(t, r.disk.Kill(), smallSegments).Log(orders).EndOffset(), end)
+		end := l.LogEndOffset()
+		equal(t, "end after a kill", startRig(t, r.disk.Kill(), smallSegments).Log(orders).LogEndOffset(), end)
 
 		check(t, errors.Join(r.disk.Remove(filler), r.dirs[0].reviewSpace()))
 		produce(t, l, plain(t, 1), 1)
@@ -199,7 +199,7 @@ func TestAStoreStartsAndStopsWithNoByteFree(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			r := onSmallDisk(t, smallSegments)
 			r.fill(8)
-			r.settle()
+			r.forgetCommitted()
 			r.fill(12)
 			r.disk = stop(r)
 			r.leaveFree(0)
@@ -259,8 +259,8 @@ func TestNewLogsGoByRoom(t *testing.T) {
 
 // copyUpTo has the log take batches from a leader whose high watermark is further on.
 func copyUpTo(t tester, l *Log, end, leaderHighWatermark meta.Offset) {
-	for l.EndOffset() < end {
-		check(t, l.AppendAsFollower(replicated(t, l.EndOffset(), 0, 1), 0))
+	for l.LogEndOffset() < end {
+		check(t, l.AppendAsFollower(replicated(t, l.LogEndOffset(), 0, 1), 0))
 		l.SetHighWatermark(leaderHighWatermark)
 	}
 }

@@ -32,7 +32,7 @@ func TestHotPathsDoNotAllocate(t *testing.T) {
 	for name, action := range map[string]func(){
 		"leader": func() { produce(t, l, batch, 0) },
 		"follower": func() {
-			batch.SetBaseOffset(l.EndOffset())
+			batch.SetBaseOffset(l.LogEndOffset())
 			check(t, l.AppendAsFollower(batch, 0))
 		},
 	} {
@@ -40,8 +40,8 @@ func TestHotPathsDoNotAllocate(t *testing.T) {
 		equal(t, "allocations as "+name, testing.AllocsPerRun(1, func() {
 			for range 600 {
 				action()
-				span, err := l.Read(l.EndOffset()-400, l.EndOffset()-200, 1<<20, true)
-				if l.EndOffset() > 200 && (err != nil || span.Length != len(batch)) {
+				span, err := l.Read(l.LogEndOffset()-400, l.LogEndOffset()-200, 1<<20, true)
+				if l.LogEndOffset() > 200 && (err != nil || span.Length != len(batch)) {
 					t.Fatalf("read %d bytes: %v", span.Length, err)
 				}
 			}

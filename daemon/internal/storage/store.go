@@ -68,7 +68,7 @@ type Store struct {
 	loaded, closed bool
 	preferred      map[meta.PartitionID]*logDir // for logs that are yet to be created
 
-	choresMutex sync.Mutex
+	queuesMutex sync.Mutex
 	unflushed   []*Log // each at most once
 	newborn     []*Log // yet to be queued for their first flush
 	lastBirth   time.Time

@@ -79,7 +79,7 @@ func TestNewLogsSpreadEvenlyWithoutSyncs(t *testing.T) {
 		produce(t, l, plain(t, 1), 2)
 	}
 	equal(t, "whether anything was synced", slices.ContainsFunc(stop(), isSync), false)
-	r.settle()
+	r.forgetCommitted()
 	r.start(r.disk.Crash())
 	for _, dir := range r.Dirs() {
 		equal(t, "logs in "+dir.Path, len(dir.Logs), 30)
@@ -96,11 +96,11 @@ func TestOpenFilesAreBounded(t *testing.T) {
 		r.createMany(50)
 		for _, l := range slices.Concat(r.Logs(), r.Logs()) {
 			produce(t, l, plain(t, 1), 0)
-			equal(t, "batches", meta.Offset(len(fetchAll(t, l))), l.EndOffset())
+			equal(t, "batches", meta.Offset(len(fetchAll(t, l))), l.LogEndOffset())
 		}
 		equal(t, "open files, with the lock", r.disk.OpenFiles(), 9)
 		stop := r.run()
-		time.Sleep(2*sweepInterval + time.Second)
+		time.Sleep(2*idleCheckInterval + time.Second)
 		check(t, stop())
 		equal(t, "open files when idle", r.disk.OpenFiles(), 1)
 		equal(t, "buffer when idle", r.Logs()[0].tail, nil)
@@ -130,7 +130,7 @@ func TestCleanRestartLeavesLogsAlone(t *testing.T) {
 }
 
 func TestFlushSettings(t *testing.T) {
-	survivors := func(r *rig) meta.Offset { return startRig(t, r.disk.Crash(), nil).fill(0).EndOffset() }
+	survivors := func(r *rig) meta.Offset { return startRig(t, r.disk.Crash(), nil).fill(0).LogEndOffset() }
 	r := newRig(t, settings{"log.flush.interval.messages": "3"})
 	r.fill(7)
 	equal(t, "records that flush.messages saved", survivors(r), 6)

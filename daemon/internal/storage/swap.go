@@ -100,7 +100,7 @@ func (d *draft) finish() error {
 }
 
 // swapIn puts a finished draft in the place of the outgoing segments, by the steps that
-// settleLeftovers and Kafka's own recovery can complete or undo. Appends and reads go on meanwhile.
+// resolveLeftovers and Kafka's own recovery can complete or undo. Appends and reads go on meanwhile.
 func (l *Log) swapIn(cleaned *segment, outgoing []*segment) error {
 	l.flushMutex.Lock()
 	defer l.flushMutex.Unlock()

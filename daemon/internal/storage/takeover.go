@@ -47,15 +47,15 @@ func (l *Log) complete(f *Log) error {
 	if err := f.AssignTopicID(l.topicID); err != nil {
 		return err
 	}
-	end := l.EndOffset()
+	end := l.LogEndOffset()
 	err := f.exclusively(func() error {
 		return f.dir.writeNow(func() error {
-			if f.EndOffset() < end { // The log ends in a gap.
+			if f.LogEndOffset() < end { // The log ends in a gap.
 				if err := f.rollAt(end); err != nil {
 					return err
 				}
 			}
-			f.start.store(l.StartOffset())
+			f.start.store(l.LogStartOffset())
 			f.SetHighWatermark(l.HighWatermark())
 			// The log also knows the producers whose batches retention had deleted before the move.
 			if err := f.dropSnapshotsAbove(end - 1); err != nil {
@@ -85,7 +85,7 @@ func (l *Log) adopt(f *Log) {
 	l.dir, l.folder, l.epochs.Changed = f.dir, f.folder, true
 	l.mutex.Unlock()
 	l.snapshots, l.rolledSnapshot, l.topicIDDirty, l.appended = f.snapshots, nil, false, true
-	l.setSegments(f.segments, l.EndOffset())
+	l.setSegments(f.segments, l.LogEndOffset())
 	l.recoveryPoint.store(f.recoveryPoint.load())
 	l.cleaning.end.store(0) // A future that was resumed may hold records that the log had compacted away.
 	l.endMove(f)

@@ -13,7 +13,7 @@ import (
 
 // LastStableOffset is the first offset that is not committed, or whose transaction's outcome is not.
 func (l *Log) LastStableOffset() meta.Offset {
-	return max(l.unstable.stableEnd(l.HighWatermark()), l.StartOffset())
+	return max(l.unstable.stableEnd(l.HighWatermark()), l.LogStartOffset())
 }
 
 // ActiveProducers lists, by id, the producers that have not expired. It waits for an append in progress.
@@ -117,7 +117,7 @@ func abortedIn(segments []*segment, from, before meta.Offset) (aborted []meta.Ab
 // restoreUnstable follows restoreProducers. A snapshot does not say where an ended transaction
 // began, so those with markers from the high watermark on are found by replay from an earlier one.
 func (l *Log) restoreUnstable(trusted meta.Offset) error {
-	state, from, highWatermark := l.producers, l.EndOffset(), l.HighWatermark()
+	state, from, highWatermark := l.producers, l.LogEndOffset(), l.HighWatermark()
 	if highWatermark < from && state.AnyMarked() {
 		var err error
 		if state, from, err = l.readSnapshot(min(trusted, highWatermark)); err != nil {

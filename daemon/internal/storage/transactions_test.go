@@ -70,13 +70,13 @@ func TestStableOffsetAndAbortsSurviveRestartsAndTruncations(t *testing.T) {
 			case 10:
 				r.restart()
 			case 11:
-				r.settle()
+				r.forgetCommitted()
 				r.start(r.disk.Kill())
 			case 12:
-				h = h[:between(l.HighWatermark(), l.EndOffset())]
+				h = h[:between(l.HighWatermark(), l.LogEndOffset())]
 				check(t, l.TruncateTo(meta.Offset(len(h))))
 			case 13, 14, 9:
-				l.SetHighWatermark(between(l.HighWatermark(), l.EndOffset()))
+				l.SetHighWatermark(between(l.HighWatermark(), l.LogEndOffset()))
 			default:
 				kind := rapid.IntRange(0, 4).Draw(t, "kind")
 				h = append(h, deed{meta.ProducerID(rapid.IntRange(0, 2).Draw(t, "producer")), kind > 1, kind == 4})

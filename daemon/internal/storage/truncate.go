@@ -59,7 +59,7 @@ func isUnchanged(err error) bool {
 
 // truncateWith calls keep before it changes anything.
 func (l *Log) truncateWith(offset meta.Offset, keep func(cutPlan) (*keptLog, error)) error {
-	if offset >= l.EndOffset() && l.dropEmptyEpoch(offset) {
+	if offset >= l.LogEndOffset() && l.dropEmptyEpoch(offset) {
 		return cmp.Or(l.readable(), l.home().err())
 	}
 	return l.cut(offset, func() (err error) {
@@ -91,10 +91,10 @@ func (l *Log) dropEmptyEpoch(offset meta.Offset) bool {
 	defer l.writeMutex.Unlock()
 	l.mutex.Lock()
 	defer l.mutex.Unlock()
-	if offset < l.EndOffset() {
+	if offset < l.LogEndOffset() {
 		return false
 	}
-	l.epochs.DropFrom(l.EndOffset())
+	l.epochs.DropFrom(l.LogEndOffset())
 	return true
 }
 
@@ -209,7 +209,7 @@ func (s *segment) resumeAfterCut() error {
 
 func (l *Log) reset(offset meta.Offset) error {
 	// Nothing that the folder says about epochs or producers holds any more.
-	if err := l.retreatTo(min(offset, l.StartOffset()), 0); err != nil {
+	if err := l.retreatTo(min(offset, l.LogStartOffset()), 0); err != nil {
 		return err
 	}
 	if err := l.dropSnapshotsAbove(meta.NoOffset); err != nil {
@@ -231,9 +231,9 @@ func (l *Log) reset(offset meta.Offset) error {
 }
 
 // retreatTo withdraws every claim about the offsets from end on, and about durability from trusted on,
-// before the files change. A checkpoint left too high would vouch for the records that take their place.
+// before the files change. A checkpoint left too high would pass off the records that take their place as flushed and committed.
 func (l *Log) retreatTo(end, trusted meta.Offset) error {
-	before, epochsBefore, endBefore := l.checkpointed(), l.epochs, l.EndOffset()
+	before, epochsBefore, endBefore := l.checkpointed(), l.epochs, l.LogEndOffset()
 	l.mutex.Lock()
 	l.tail = nil
 	l.epochs.DropFrom(trusted)
@@ -275,7 +275,7 @@ func (l *Log) removeSegments(segments []*segment) error {
 // The new start is durable after the next checkpoint. A crash may bring the old one back, so the epochs
 // below it are kept until the next start.
 func (l *Log) AdvanceStartOffset(offset meta.Offset) error {
-	if offset <= l.StartOffset() {
+	if offset <= l.LogStartOffset() {
 		return nil
 	}
 	l.writeMutex.Lock()
@@ -286,6 +286,6 @@ func (l *Log) AdvanceStartOffset(offset meta.Offset) error {
 	if committed := l.HighWatermark(); offset > committed {
 		return meta.Refuse(kerr.OffsetOutOfRange, "%s cannot start at %d, above its high watermark %d.", l.id, offset, committed)
 	}
-	l.start.store(max(offset, l.StartOffset()))
+	l.start.store(max(offset, l.LogStartOffset()))
 	return nil
 }

@@ -60,7 +60,7 @@ func (l *Log) mayLackSuperseded(offset meta.Offset) (bool, error) {
 	}
 	l.cutMutex.RLock()
 	defer l.cutMutex.RUnlock()
-	next, gap := l.StartOffset(), false
+	next, gap := l.LogStartOffset(), false
 	for _, s := range l.segmentsFrom(next) {
 		_, err := logformat.Scan(s.data, 0, s.sizeBytes.Load(), logformat.Headers, func(batch record.Batch, _ int64) bool {
 			end := batch.LastOffset() + 1
@@ -89,7 +89,7 @@ func (p cutPlan) from(s *segment) int64 {
 
 func (l *Log) copyCut(plan cutPlan, reason string) (_ keptLog, err error) {
 	d, fsys := l.dir, l.folder.FS
-	record := logformat.NewAsideRecord(logformat.AsideTruncated, reason, l.topicID, logformat.Checkpointed{Start: max(plan.end, l.StartOffset()), HighWatermark: l.HighWatermark()})
+	record := logformat.NewAsideRecord(logformat.AsideTruncated, reason, l.topicID, logformat.Checkpointed{Start: max(plan.end, l.LogStartOffset()), HighWatermark: l.HighWatermark()})
 	parent, err := d.beginAside(record, logformat.UnfinishedSuffix)
 	if err != nil {
 		return keptLog{}, err

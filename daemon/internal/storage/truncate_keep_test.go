@@ -73,7 +73,7 @@ func TestTruncationKeepsWhatItCuts(t *testing.T) {
 			if links {
 				equal(t, "whether a segment was copied", copies > 0, offset == 8 || offset == 24)
 			}
-			equal(t, "end", l.EndOffset(), offset)
+			equal(t, "end", l.LogEndOffset(), offset)
 			for range 10 { // What takes their place must not reach the files that were kept.
 				produce(t, l, plain(t, 2), 1)
 			}
@@ -93,7 +93,7 @@ func TestTruncationThatCutsNoBatchKeepsNothing(t *testing.T) {
 	r := newRig(t, nil)
 	check(t, r.fill(3).TruncateKeeping(3, "at the end"))
 	check(t, errors.Join(r.Log(orders).ResetTo(9), r.Log(orders).TruncateKeeping(2, "empty")))
-	equal(t, "end", r.Log(orders).EndOffset(), 2)
+	equal(t, "end", r.Log(orders).LogEndOffset(), 2)
 	equal(t, "folders", len(r.find(asideTop)), 0)
 }
 
@@ -183,7 +183,7 @@ func TestTroubleInATruncationFailsOnlyItsLog(t *testing.T) {
 		refused(t, r.Log(orders).Failure(), kerr.KafkaStorageError)
 		check(t, r.Dirs()[0].Err)
 		check(t, r.SetAside(orders, logformat.AsideDamaged, name))
-		equal(t, "end of a new log", r.fill(1).EndOffset(), 1)
+		equal(t, "end of a new log", r.fill(1).LogEndOffset(), 1)
 	}
 }
 
@@ -198,7 +198,7 @@ func TestWholeSegmentsAreKeptWithLittleRoom(t *testing.T) {
 	check(t, err)
 	r.disk.SetCapacity("/data", total-usable+4096)
 	mentions(t, l.TruncateKeeping(3000, "inside a segment"), "not cut", "free some space")
-	equal(t, "end", l.EndOffset(), 90000)
+	equal(t, "end", l.LogEndOffset(), 90000)
 	check(t, l.TruncateKeeping(0, "all of it"))
 	equal(t, "batches kept", len(r.keptOffsets()), 30)
 }

@@ -40,7 +40,7 @@ func (u *unstable) note(batch record.Batch, highWatermark meta.Offset) {
 		if _, err := batch.Marker(); err == nil {
 			delete(u.open, id)
 			u.ended = append(u.ended, endedTransaction{first, batch.BaseOffset()})
-			u.settle(highWatermark) // nobody may ever ask a follower
+			u.forgetCommitted(highWatermark) // nobody may ever ask a follower
 		}
 	}
 }
@@ -59,8 +59,8 @@ func (u *unstable) holdAt(first meta.Offset) {
 	}
 }
 
-// settle forgets the transactions whose markers are committed.
-func (u *unstable) settle(highWatermark meta.Offset) {
+// forgetCommitted forgets the transactions whose markers are committed.
+func (u *unstable) forgetCommitted(highWatermark meta.Offset) {
 	count := 0
 	for count < len(u.ended) && u.ended[count].marker < highWatermark {
 		count++
@@ -90,7 +90,7 @@ func (u *unstable) stableEnd(highWatermark meta.Offset) meta.Offset {
 	}
 	u.mutex.Lock()
 	defer u.mutex.Unlock()
-	if u.settle(highWatermark); !u.any.Load() {
+	if u.forgetCommitted(highWatermark); !u.any.Load() {
 		return highWatermark
 	}
 	return min(u.first, highWatermark)

@@ -1,8 +1,11 @@
-// Package txn coordinates transactions, and hands out producer ids.
+// Package txn coordinates transactions (KIP-98), verifies writes to them (KIP-890), and hands out producer ids.
 //
-// A transaction is a two-phase commit. Its partitions and then its outcome are recorded in
-// __transaction_state; only once that is replicated does each partition get a marker. Whoever
-// leads that partition of the topic next finds the outcome there, and sends the markers again.
+// A transaction is a two-phase commit. Its partitions and then its outcome are recorded in __transaction_state; only
+// once that is replicated does each partition get a marker. Whoever leads that partition of the topic next finds the
+// outcome there, and sends the markers again.
+//
+// The machines take no locks; package coordinator runs them. The three locks, of the marker queues, the connections and
+// the deferred writes, are never held together.
 package txn
 
 import (
@@ -35,7 +38,7 @@ type Options struct {
 	Self        meta.BrokerID
 	BrokerEpoch func() meta.BrokerEpoch
 	Settings    *config.Live
-	View        *meta.View
+	View        *meta.MetadataCache
 	Peers       *wire.Peers
 	Session     func() *zkstore.Session // the latest, which may have expired
 	Log         *slog.Logger
@@ -48,7 +51,7 @@ type Coordinator struct {
 	ids      *producerIDs
 	markers  *markerSender
 	remotes  *remotes
-	stalls   stalls
+	deferred deferredWrites
 
 	alive   context.Context //nolint:containedctx // the lifetime of what machines start
 	stop    context.CancelFunc
@@ -64,13 +67,13 @@ func New(options Options) *Coordinator {
 	c.machines = coordinator.New(coordinator.Options{
 		Topic: meta.TransactionsTopic, LoadBufferBytes: settings.LoadBufferBytes, CommitTimeout: commitTimeout, View: options.View, Log: options.Log,
 	}, func(host coordinator.Host) *machine {
-		return newMachine(host, settings, options.Log, func(v *verdict) func() { return c.deliver(host.Partition(), v) })
+		return newMachine(host, settings, options.Log, func(v *decision) func() { return c.deliver(host.Partition(), v) })
 	})
 	c.running.Go(func() { c.supplyProducerIDs(c.alive) })
 	return c
 }
 
-// Update takes up and gives up partitions after the controller's orders.
+// Update takes up and gives up partitions after the controller has changed their roles.
 func (c *Coordinator) Update(outcomes []replica.Outcome) { c.machines.Update(outcomes) }
 
 // Close waits for all that the coordinator has started. No request may be in progress.
@@ -85,7 +88,7 @@ func (c *Coordinator) Close() {
 // InitProducer gives a transactional id to a producer. holds is NoProducer unless it had the id before.
 func (c *Coordinator) InitProducer(ctx context.Context, id string, timeout time.Duration, holds Producer) (Producer, error) {
 	attempt := func(unused meta.ProducerID) (Producer, error) {
-		return patiently(ctx, c, id, func(m *machine) (Producer, error) { return m.initProducer(id, timeout, holds, unused) })
+		return retryingOnce(ctx, c, id, func(m *machine) (Producer, error) { return m.initProducer(id, timeout, holds, unused) })
 	}
 	producer, err := attempt(meta.NoProducer)
 	if !errors.Is(err, errNeedsProducerID) {
@@ -100,13 +103,13 @@ func (c *Coordinator) InitProducer(ctx context.Context, id string, timeout time.
 
 // AddPartitions adds to the producer's transaction, which it begins if need be.
 func (c *Coordinator) AddPartitions(ctx context.Context, id string, producer Producer, partitions []meta.PartitionID) error {
-	_, err := patiently(ctx, c, id, func(m *machine) (struct{}, error) { return struct{}{}, m.addPartitions(id, producer, partitions) })
+	_, err := retryingOnce(ctx, c, id, func(m *machine) (struct{}, error) { return struct{}{}, m.addPartitions(id, producer, partitions) })
 	return err
 }
 
 // End returns nil once the outcome is certain. The partitions hear of it afterwards.
 func (c *Coordinator) End(ctx context.Context, id string, producer Producer, commit bool) error {
-	_, err := patiently(ctx, c, id, func(m *machine) (struct{}, error) { return struct{}{}, m.end(id, producer, commit) })
+	_, err := retryingOnce(ctx, c, id, func(m *machine) (struct{}, error) { return struct{}{}, m.end(id, producer, commit) })
 	return err
 }
 
@@ -127,8 +130,8 @@ func do[R any](ctx context.Context, c *Coordinator, id string, operation func(*m
 	return coordinator.Do(ctx, c.machines, c.machines.AwaitPartitionOf(ctx, id), operation)
 }
 
-// patiently is do, and once more if the last transaction was still ending and soon has.
-func patiently[R any](ctx context.Context, c *Coordinator, id string, operation func(*machine) (R, error)) (R, error) {
+// retryingOnce is do, and once more if the last transaction was still ending and soon has.
+func retryingOnce[R any](ctx context.Context, c *Coordinator, id string, operation func(*machine) (R, error)) (R, error) {
 	result, err := do(ctx, c, id, operation)
 	if ending, found := errors.AsType[stillEndingError](err); found {
 		select {
@@ -141,8 +144,8 @@ func patiently[R any](ctx context.Context, c *Coordinator, id string, operation 
 	return result, err
 }
 
-// deliver sends a verdict's markers and then tells the partition's machine, for as long as that takes.
-func (c *Coordinator) deliver(partition int32, v *verdict) (cancel func()) {
+// deliver sends a decision's markers and then tells the partition's machine, for as long as that takes.
+func (c *Coordinator) deliver(partition int32, v *decision) (cancel func()) {
 	ctx, cancel := context.WithCancel(c.alive)
 	c.running.Go(func() {
 		defer cancel()

@@ -20,8 +20,8 @@ type machine struct {
 	host     coordinator.Host
 	settings config.Transactions
 	log      *slog.Logger
-	// deliver gets a verdict to its partitions, and then has delivered called in a later turn.
-	deliver func(*verdict) (cancel func())
+	// deliver gets a decision to its partitions, and then has delivered called in a later turn.
+	deliver func(*decision) (cancel func())
 
 	ids     map[string]*entry
 	endings map[string]*ending // of the ids in a Prepare state
@@ -34,8 +34,8 @@ type entry struct {
 	bumpedFrom Producer
 }
 
-// verdict is the outcome of a transaction, on its way to the partitions as markers. It is immutable.
-type verdict struct {
+// decision is the outcome of a transaction, on its way to the partitions as markers. It is immutable.
+type decision struct {
 	id         string
 	producer   Producer
 	marker     record.Marker
@@ -43,12 +43,12 @@ type verdict struct {
 }
 
 type ending struct {
-	verdict *verdict
-	cancel  func()
-	over    chan struct{}
+	decision *decision
+	cancel   func()
+	over     chan struct{}
 }
 
-func newMachine(host coordinator.Host, settings config.Transactions, log *slog.Logger, deliver func(*verdict) func()) *machine {
+func newMachine(host coordinator.Host, settings config.Transactions, log *slog.Logger, deliver func(*decision) func()) *machine {
 	return &machine{host: host, settings: settings, log: log, deliver: deliver, ids: map[string]*entry{}, endings: map[string]*ending{}}
 }
 
@@ -144,15 +144,15 @@ func (m *machine) fence(t Transaction) error {
 // announce sends a decision's markers, but only once no later coordinator can decide otherwise.
 func (m *machine) announce(t Transaction) {
 	marker := record.Marker{Commit: t.State == PrepareCommit, CoordinatorEpoch: int32(m.host.Epoch())}
-	e := &ending{verdict: &verdict{t.ID, t.Producer, marker, t.Partitions}, cancel: func() {}, over: make(chan struct{})}
+	e := &ending{decision: &decision{t.ID, t.Producer, marker, t.Partitions}, cancel: func() {}, over: make(chan struct{})}
 	m.endings[t.ID] = e
-	m.host.AfterCommit(func() { e.cancel = m.deliver(e.verdict) })
+	m.host.AfterCommit(func() { e.cancel = m.deliver(e.decision) })
 }
 
 // delivered completes a transaction whose markers are all replicated.
-func (m *machine) delivered(v *verdict) {
+func (m *machine) delivered(v *decision) {
 	e := m.endings[v.id]
-	if e == nil || e.verdict != v {
+	if e == nil || e.decision != v {
 		return
 	}
 	t := m.ids[v.id].Transaction
@@ -168,13 +168,13 @@ func (m *machine) delivered(v *verdict) {
 	close(e.over)
 }
 
-// every repeats a chore. What a failed write leaves undone is found again the next time.
-func (m *machine) every(interval time.Duration, chore func() error) {
+// every repeats a task. What a failed write leaves undone is found again the next time.
+func (m *machine) every(interval time.Duration, task func() error) {
 	m.host.After(interval, func() {
-		if err := chore(); err != nil {
+		if err := task(); err != nil {
 			m.log.Debug("putting off the upkeep of transactions", "error", err)
 		}
-		m.every(interval, chore)
+		m.every(interval, task)
 	})
 }
 

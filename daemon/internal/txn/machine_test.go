@@ -68,7 +68,7 @@ func TestMarkersWaitUntilTheDecisionIsReplicated(t *testing.T) {
 	want(t, w.m.end(teller, producer, true), kerr.ConcurrentTransactions)
 	want(t, w.m.end(teller, producer, false), kerr.InvalidTxnState)
 
-	equal(t, w.settle(), []*verdict{{teller, producer, record.Marker{Commit: true, CoordinatorEpoch: 1}, ledger}})
+	equal(t, w.settle(), []*decision{{teller, producer, record.Marker{Commit: true, CoordinatorEpoch: 1}, ledger}})
 	w.wantState(CompleteCommit)
 	want(t, w.m.end(teller, producer, true), nil)
 	want(t, w.m.end(teller, producer, false), kerr.InvalidTxnState)
@@ -84,7 +84,7 @@ func TestTheNextCoordinatorFinishesADecidedTransaction(t *testing.T) {
 	w.failOver(len(w.log))
 	w.m.delivered(stale)
 	w.wantState(PrepareCommit)
-	equal(t, w.settle(), []*verdict{{teller, producer, record.Marker{Commit: true, CoordinatorEpoch: 2}, ledger}})
+	equal(t, w.settle(), []*decision{{teller, producer, record.Marker{Commit: true, CoordinatorEpoch: 2}, ledger}})
 	w.wantState(CompleteCommit)
 }
 
@@ -93,7 +93,7 @@ func TestANewProducerAbortsAndFencesTheOld(t *testing.T) {
 	old := w.begin()
 	w.initFails(NoProducer, kerr.ConcurrentTransactions)
 	want(t, w.m.end(teller, old, true), kerr.ProducerFenced)
-	equal(t, w.settle(), []*verdict{{teller, Producer{old.ID, 1}, record.Marker{CoordinatorEpoch: 1}, ledger}})
+	equal(t, w.settle(), []*decision{{teller, Producer{old.ID, 1}, record.Marker{CoordinatorEpoch: 1}, ledger}})
 	equal(t, w.begin(), Producer{old.ID, 2})
 
 	w.initFails(old, kerr.ProducerFenced)

@@ -12,35 +12,35 @@ import (
 	"klamm/daemon/internal/meta"
 )
 
-// markerSender gets verdicts to the leaders of their partitions.
+// markerSender gets decisions to the leaders of their partitions.
 type markerSender struct {
-	view      *meta.View
+	view      *meta.MetadataCache
 	log       *slog.Logger
 	dial      func(meta.Broker) link
 	isDeleted func(context.Context, meta.PartitionID) (bool, error)
 
-	alive context.Context //nolint:containedctx // the lifetime of the couriers
+	alive context.Context //nolint:containedctx // the lifetime of the channels
 	stop  context.CancelFunc
 
 	mu       sync.Mutex
-	couriers map[meta.BrokerID]*courier
+	channels map[meta.BrokerID]*markerChannel
 	running  sync.WaitGroup
 }
 
-func newMarkerSender(view *meta.View, log *slog.Logger, dial func(meta.Broker) link, isDeleted func(context.Context, meta.PartitionID) (bool, error)) *markerSender {
-	s := &markerSender{view: view, log: log, dial: dial, isDeleted: isDeleted, couriers: map[meta.BrokerID]*courier{}}
+func newMarkerSender(view *meta.MetadataCache, log *slog.Logger, dial func(meta.Broker) link, isDeleted func(context.Context, meta.PartitionID) (bool, error)) *markerSender {
+	s := &markerSender{view: view, log: log, dial: dial, isDeleted: isDeleted, channels: map[meta.BrokerID]*markerChannel{}}
 	s.alive, s.stop = context.WithCancel(context.Background())
 	return s
 }
 
-// close stops the couriers, once nothing more is sent.
+// close stops the channels, once nothing more is sent.
 func (s *markerSender) close() {
 	s.stop()
 	s.running.Wait()
 }
 
 // send returns true once every partition that still exists has replicated its marker, or false if ctx ends first.
-func (s *markerSender) send(ctx context.Context, v *verdict) bool {
+func (s *markerSender) send(ctx context.Context, v *decision) bool {
 	remaining := v.partitions
 	for failures := 0; ctx.Err() == nil; failures++ {
 		var why error
@@ -56,11 +56,11 @@ func (s *markerSender) send(ctx context.Context, v *verdict) bool {
 }
 
 // attempt returns the partitions that must be tried again, and what is wrong with one of them.
-func (s *markerSender) attempt(ctx context.Context, v *verdict, partitions []meta.PartitionID) (remaining []meta.PartitionID, why error) {
+func (s *markerSender) attempt(ctx context.Context, v *decision, partitions []meta.PartitionID) (remaining []meta.PartitionID, why error) {
 	retry := func(id meta.PartitionID, err error) {
 		remaining, why = append(remaining, id), fmt.Errorf("%s: %w", id, err)
 	}
-	cluster, parcels := s.view.Cluster(), map[meta.BrokerID]*parcel{}
+	cluster, markers := s.view.Cluster(), map[meta.BrokerID]*pendingMarker{}
 	var unknown []meta.PartitionID
 	for _, id := range partitions {
 		partition, known := cluster.Partition(id)
@@ -70,13 +70,13 @@ func (s *markerSender) attempt(ctx context.Context, v *verdict, partitions []met
 		case !led:
 			retry(id, kerr.LeaderNotAvailable)
 		default:
-			if parcels[partition.Leader] == nil {
-				parcels[partition.Leader] = &parcel{verdict: v, abandoned: ctx.Done(), answered: make(chan struct{})}
+			if markers[partition.Leader] == nil {
+				markers[partition.Leader] = &pendingMarker{decision: v, abandoned: ctx.Done(), answered: make(chan struct{})}
 			}
-			parcels[partition.Leader].partitions = append(parcels[partition.Leader].partitions, id)
+			markers[partition.Leader].partitions = append(markers[partition.Leader].partitions, id)
 		}
 	}
-	for leader, p := range parcels {
+	for leader, p := range markers {
 		s.post(leader, p)
 	}
 	var unsure error // one failure to ask will do for all
@@ -89,7 +89,7 @@ func (s *markerSender) attempt(ctx context.Context, v *verdict, partitions []met
 			retry(id, errors.Join(kerr.UnknownTopicOrPartition, unsure))
 		}
 	}
-	for _, p := range parcels {
+	for _, p := range markers {
 		select {
 		case <-p.answered:
 		case <-ctx.Done():
@@ -106,7 +106,7 @@ func (s *markerSender) attempt(ctx context.Context, v *verdict, partitions []met
 
 // isFinal reports whether there is no point in sending a marker again. A coordinator that is
 // told it has been replaced carries on until it hears so from the controller, which stops it.
-func (s *markerSender) isFinal(v *verdict, id meta.PartitionID, err error) bool {
+func (s *markerSender) isFinal(v *decision, id meta.PartitionID, err error) bool {
 	switch {
 	case errors.Is(err, kerr.InvalidProducerEpoch):
 		s.log.Warn("a partition refuses a transaction's marker because it has seen a later epoch of the producer",

@@ -17,7 +17,7 @@ import (
 
 // leaders plays the brokers that a markerSender writes to.
 type leaders struct {
-	view    *meta.View
+	view    *meta.MetadataCache
 	sender  *markerSender
 	deleted atomic.Bool
 	sending sync.WaitGroup
@@ -57,7 +57,7 @@ func (l fakeLink) RequestUpTo(ctx context.Context, request kmsg.Request, _ int16
 
 func withLeaders(t *testing.T, test func(*testing.T, *leaders)) {
 	synctest.Test(t, func(t *testing.T) {
-		l := &leaders{view: meta.NewView(), requests: make(chan markerRequest, 10)}
+		l := &leaders{view: meta.NewMetadataCache(), requests: make(chan markerRequest, 10)}
 		l.sender = newMarkerSender(l.view, quiet, func(b meta.Broker) link { return fakeLink{l, b.ID} },
 			func(context.Context, meta.PartitionID) (bool, error) { return l.deleted.Load(), nil })
 		defer l.sender.close()
@@ -75,7 +75,7 @@ func (l *leaders) elect(leader meta.BrokerID) {
 func (l *leaders) send(t *testing.T, producer meta.ProducerID) *atomic.Bool {
 	var done atomic.Bool
 	l.sending.Go(func() {
-		done.Store(l.sender.send(t.Context(), &verdict{producer: Producer{ID: producer}, partitions: ledger[:1]}))
+		done.Store(l.sender.send(t.Context(), &decision{producer: Producer{ID: producer}, partitions: ledger[:1]}))
 	})
 	synctest.Wait()
 	return &done

@@ -47,7 +47,7 @@ type simulation struct {
 	clients  []*client
 	attempts []*attempt
 	places   map[place]*presence
-	marked   map[*verdict]int // how many of its partitions
+	marked   map[*decision]int // how many of its partitions
 	holders  map[Producer]*client
 	latest   map[string]*client
 }
@@ -126,10 +126,10 @@ func (s *simulation) act(c *client) {
 	}
 }
 
-// mark writes a verdict's next marker. Those of deposed coordinators are still on their way.
-func (s *simulation) mark(v *verdict) {
+// mark writes a decision's next marker. Those of deposed coordinators are still on their way.
+func (s *simulation) mark(v *decision) {
 	if s.marked[v] == len(v.partitions) {
-		s.sent = slices.DeleteFunc(s.sent, func(other *verdict) bool { return other == v })
+		s.sent = slices.DeleteFunc(s.sent, func(other *decision) bool { return other == v })
 		s.m.delivered(v)
 		return
 	}
@@ -171,7 +171,7 @@ func TestTransactionsAreAtomicWhateverFails(t *testing.T) {
 		worn := Transaction{ID: "clerk", Producer: Producer{7, lastEpoch - 3}, UpdatedAt: 1_000_000}
 		s := &simulation{
 			dice: rand.New(rand.NewPCG(rapid.Uint64().Draw(t, "seed"), 0)), lag: rapid.IntRange(1, 8).Draw(t, "lag"),
-			world: newWorld(t, worn), places: map[place]*presence{}, marked: map[*verdict]int{},
+			world: newWorld(t, worn), places: map[place]*presence{}, marked: map[*decision]int{},
 			holders: map[Producer]*client{}, latest: map[string]*client{},
 		}
 		for range 500 {

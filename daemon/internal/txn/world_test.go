@@ -37,7 +37,7 @@ type world struct {
 	safe    int // how much of the log is committed
 	waiting []func() bool
 	frail   bool // too few replicas are in sync
-	sent    []*verdict
+	sent    []*decision
 	nextID  meta.ProducerID
 }
 
@@ -57,7 +57,7 @@ func (w *world) failOver(kept int) {
 	}
 	w.log, w.safe, w.waiting, w.timers = w.log[:kept], kept, nil, coordinator.Timers{}
 	w.epoch++
-	w.m = newMachine(w, settings, quiet, func(v *verdict) func() {
+	w.m = newMachine(w, settings, quiet, func(v *decision) func() {
 		w.sent = append(w.sent, v)
 		return func() {}
 	})
@@ -81,7 +81,7 @@ func (w *world) replicate(upTo int) {
 }
 
 // settle replicates everything, and takes every marker for written.
-func (w *world) settle() (sent []*verdict) {
+func (w *world) settle() (sent []*decision) {
 	w.replicate(len(w.log))
 	sent, w.sent = w.sent, nil
 	for _, v := range sent {

@@ -1,5 +1,6 @@
-// Package vfs is the seam between the broker and the disk. Production uses OS.
-// Tests use Memory, which can fail any write and lose whatever was not synced.
+// Package vfs is the seam between the broker and the disk. Production uses OS. Tests use Memory, which can fail any
+// write and lose whatever was not synced, so storage must do all its I/O through here. Memory has one lock, and OS
+// none.
 package vfs
 
 import (

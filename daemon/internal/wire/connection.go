@@ -63,7 +63,7 @@ func newConnection(server *Server, listener string, socket net.Conn, usage *acce
 	}
 }
 
-// attach settles what is read and written: the socket itself, or TLS on top of it.
+// attach chooses what is read and written: the socket itself, or TLS on top of it.
 func (c *connection) attach(socket net.Conn) {
 	c.socket, c.reader, c.writer = socket, bufio.NewReaderSize(socket, readAheadBytes), newFrameWriter(socket, &c.server.outbox, c.abort)
 }

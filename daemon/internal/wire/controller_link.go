@@ -13,12 +13,12 @@ import (
 // ControllerLink sends requests to whichever broker is the controller. One goroutine uses it at a time.
 type ControllerLink struct {
 	peers  *Peers
-	view   *meta.View
+	view   *meta.MetadataCache
 	client *Client
 }
 
 // ControllerLink returns a link that finds the controller in view.
-func (p *Peers) ControllerLink(view *meta.View) *ControllerLink {
+func (p *Peers) ControllerLink(view *meta.MetadataCache) *ControllerLink {
 	return &ControllerLink{peers: p.ControlPlane(), view: view}
 }
 

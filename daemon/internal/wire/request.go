@@ -1,5 +1,13 @@
-// Package wire carries Kafka's protocol over connections: framing, ordering,
-// memory limits and zero-copy fetch responses. It does not know what requests mean.
+// Package wire carries Kafka's protocol over connections: framing, ordering, memory limits and zero-copy fetch
+// responses. It does not know what requests mean.
+//
+// Invariants:
+//   - A connection's responses leave in the order of its requests.
+//   - No peer can make the broker allocate without bound: frames, decoded requests and unsent responses each draw on a
+//     budget.
+//   - Replication has a budget of its own, or producers could starve the fetches that their acknowledgements wait for.
+//
+// Each lock guards one budget or table, and none is held across a read or write of a socket.
 package wire
 
 import (
@@ -25,7 +33,7 @@ type Handler interface {
 	Handle(ctx context.Context, caller *Caller, request kmsg.Request) (Reply, error)
 }
 
-// Admission is the terms on which a request is read.
+// Admission is the conditions on which a request is read.
 type Admission struct {
 	FrameBytesMax int
 	// Replication requests draw on a budget of their own, so that producers

@@ -30,7 +30,7 @@ type Server struct {
 
 	clients, replication *lane
 	outbox               outbox
-	census               census
+	quotas               connectionQuotas
 	complaints           *rate.Limiter // so that a misbehaving client cannot flood the log
 }
 
@@ -48,7 +48,7 @@ func NewServer(handler Handler, settings *config.Live, log *slog.Logger) *Server
 		log:         log,
 		clients:     newLane(int(budgetBytes)),
 		replication: newLane(int(budgetBytes)),
-		census:      census{accepted: map[*accepted]struct{}{}, byAddress: map[netip.Addr]int{}},
+		quotas:      connectionQuotas{accepted: map[*accepted]struct{}{}, byAddress: map[netip.Addr]int{}},
 		complaints:  rate.NewLimiter(1, 20),
 	}
 }
@@ -93,7 +93,7 @@ func (s *Server) Serve(ctx context.Context, name string, listener net.Listener) 
 			}
 			lastArrival = arrival.at
 			connections.Go(func() {
-				defer s.census.leave(arrival)
+				defer s.quotas.leave(arrival)
 				defer arrival.close()
 				newConnection(s, name, socket, arrival).serve(serving)
 			})

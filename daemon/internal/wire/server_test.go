@@ -151,7 +151,7 @@ func TestAClientSpeaksTheNewestVersionThatAllAllow(t *testing.T) {
 }
 
 func TestALinkGivesUpOnAControllerThatIsReplaced(t *testing.T) {
-	view, successor := meta.NewView(), serve(t, nil, echo)
+	view, successor := meta.NewMetadataCache(), serve(t, nil, echo)
 	successor.ID = 1
 	hung := serve(t, nil, func(ctx context.Context, _ kmsg.Request) Reply {
 		view.Publish(view.Cluster().With(1, []meta.Broker{successor}, nil))

@@ -21,7 +21,7 @@ import (
 var redialBackoff = routine.Backoff{First: 20 * time.Millisecond, Max: time.Second}
 
 const (
-	firstPatience = time.Second
+	firstDialTimeout = time.Second
 	// greetingBytesMax is far more than ZooKeeper's answer to a handshake takes.
 	greetingBytesMax = 256
 	// longestRewatchWait is how long replies are held for a session that turns out to have no watches to set again.
@@ -111,7 +111,7 @@ func (l *link) patience() time.Duration {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	rounds := max(l.attempts-1, 0) / len(l.servers)
-	return min(firstPatience<<min(rounds, 10), l.handshakeTimeout)
+	return min(firstDialTimeout<<min(rounds, 10), l.handshakeTimeout)
 }
 
 func (l *link) dial(_, server string, _ time.Duration) (net.Conn, error) {

@@ -62,7 +62,7 @@ func (r *Route) elect(ctx context.Context, session *zkstore.Session, request *km
 	}
 
 	response := request.ResponseKind().(*kmsg.ElectLeadersResponse)
-	response.Topics = metaops.AnswerElections(metaops.Verdicts(results))
+	response.Topics = metaops.AnswerElections(metaops.PartitionResults(results))
 	return response, nil
 }
 

@@ -17,9 +17,9 @@ import (
 	"klamm/daemon/internal/zkstore"
 )
 
-// mergePatience is how long the controller gets to notice a change to a
+// mergeWaitMax is how long the controller gets to notice a change to a
 // pending request. Kafka's never does: it only watches for the znode's creation.
-const mergePatience = time.Second
+const mergeWaitMax = time.Second
 
 // plan gives partitions their target replicas.
 type plan = map[meta.PartitionID][]meta.BrokerID
@@ -60,7 +60,7 @@ func (r *Route) reassign(ctx context.Context, session *zkstore.Session, request 
 	}
 
 	response := request.ResponseKind().(*kmsg.AlterPartitionAssignmentsResponse)
-	response.Topics = metaops.AnswerReassignments(metaops.Verdicts(results))
+	response.Topics = metaops.AnswerReassignments(metaops.PartitionResults(results))
 	return response, nil
 }
 
@@ -90,7 +90,7 @@ func submitPlan(ctx context.Context, session *zkstore.Session, targets plan, tim
 		return nil, err
 	}
 	if merged {
-		timeout = min(timeout, mergePatience)
+		timeout = min(timeout, mergeWaitMax)
 	}
 	patience, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()

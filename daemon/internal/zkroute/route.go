@@ -151,7 +151,7 @@ func awaitOutage(ctx context.Context, session *zkstore.Session, length time.Dura
 }
 
 func (r *Route) Request(ctx context.Context, request kmsg.Request) (kmsg.Response, error) {
-	// No broker is there to settle on a version.
+	// No broker is there to agree on a version.
 	request.SetVersion(request.MaxVersion())
 	return inSession(ctx, r, func(ctx context.Context, session *zkstore.Session) (kmsg.Response, error) {
 		// The previous command may have written through another server of the ensemble.

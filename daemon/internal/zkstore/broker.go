@@ -125,7 +125,7 @@ func (s *Session) Register(ctx context.Context, broker meta.Broker) (meta.Broker
 		if err := s.Commit(ctx, zkclient.CreateEphemeral(path, data)); zkclient.Ignore(err, zkclient.ErrExists) != nil {
 			return meta.NoBrokerEpoch, err
 		}
-		// A create yields no zxid. Reading it back also settles who owns the znode.
+		// A create yields no zxid. Reading it back also shows who owns the znode.
 		node, err := s.LookUp(ctx, path)
 		switch {
 		case err != nil:

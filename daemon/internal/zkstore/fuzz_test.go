@@ -47,8 +47,8 @@ func FuzzZnodes(f *testing.F) {
 	} {
 		f.Add([]byte(seed))
 	}
-	f.Add(EncodeSuccession("a", meta.Succession{}, 1))
-	f.Add(EncodeReceipt(Receipt{}))
+	f.Add(EncodeELRState("a", meta.ELRState{}, 1))
+	f.Add(EncodeThrottleRecord(ThrottleRecord{}))
 	f.Add(encode(specJSON{}))
 	f.Fuzz(func(t *testing.T, data []byte) {
 		settles(t, data, ofNode(DecodeTopic), EncodeTopic)
@@ -56,11 +56,11 @@ func FuzzZnodes(f *testing.F) {
 		settles(t, data, DecodeConfig, EncodeConfig)
 		settles(t, data, DecodeReassignment, EncodeReassignment)
 		settles(t, data, DecodePartitionList, EncodePartitionList)
-		settles(t, data, DecodeReceipt, EncodeReceipt)
+		settles(t, data, DecodeThrottleRecord, EncodeThrottleRecord)
 		settles(t, data, decodeACLs, encodeACLs)
 		settles(t, data,
-			func(data []byte) (meta.Succession, error) { return DecodeSuccession(data, 1) },
-			func(succession meta.Succession) []byte { return EncodeSuccession("a", succession, 1) })
+			func(data []byte) (meta.ELRState, error) { return DecodeELRState(data, 1) },
+			func(elrState meta.ELRState) []byte { return EncodeELRState("a", elrState, 1) })
 		settles(t, data,
 			func(data []byte) (SCRAMCredential, error) { return DecodeSCRAMCredential(string(data)) },
 			func(credential SCRAMCredential) []byte { return []byte(credential.Encode()) })

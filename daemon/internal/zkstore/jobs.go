@@ -74,19 +74,19 @@ func (s *Session) EnsureJobFolders(ctx context.Context) error {
 // JobDriver reads who the controller is, if anyone, and whether it drives jobs.
 func (s *Session) JobDriver(ctx context.Context) (controller meta.BrokerID, drives bool, err error) {
 	for {
-		seat, err := s.LookUp(ctx, ControllerPath)
-		if err != nil || !seat.Exists {
+		holder, err := s.LookUp(ctx, ControllerPath)
+		if err != nil || !holder.Exists {
 			return meta.NoBroker, false, err
 		}
-		if controller, err = DecodeController(seat.Data); err != nil {
+		if controller, err = DecodeController(holder.Data); err != nil {
 			return meta.NoBroker, false, zkclient.Ignore(err, ErrMalformed)
 		}
-		mark, err := s.LookUp(ctx, markPath(seat.Owner))
+		mark, err := s.LookUp(ctx, markPath(holder.Owner))
 		if err != nil || mark.Exists {
 			return controller, mark.Exists, err
 		}
 		// The mark is also missing if that session has just ended.
-		if again, err := s.LookUp(ctx, ControllerPath); err != nil || again.Created == seat.Created {
+		if again, err := s.LookUp(ctx, ControllerPath); err != nil || again.Created == holder.Created {
 			return controller, false, err
 		}
 	}
@@ -162,7 +162,7 @@ func (s *Session) ReadPlan(ctx context.Context, j *job.Job) error {
 	if err != nil {
 		return err
 	}
-	if j.Plan, err = decodePlan(chunks, len(j.Status.Marks)); err != nil {
+	if j.Plan, err = decodePlan(chunks, len(j.Status.Moves)); err != nil {
 		j.Fault = err.Error()
 	}
 	return nil
@@ -211,7 +211,7 @@ func (s *Session) StoreJob(ctx context.Context, id job.ID, spec job.Spec, plan j
 		}
 		checks = append(checks, zkclient.Check(path, 0))
 	}
-	status := job.Status{Marks: job.AllWaiting(len(plan)), Updated: spec.Created}
+	status := job.Status{Moves: job.AllWaiting(len(plan)), Updated: spec.Created}
 	err := s.Commit(ctx, append(checks,
 		zkclient.Create(JobPath(id), encode(specJSON{currentJobFormat, spec})),
 		zkclient.Create(statusPath(id), encode(statusJSON{currentJobFormat, status})))...)

@@ -5,15 +5,15 @@ import (
 	"klamm/daemon/internal/meta"
 )
 
-// Receipt records that jobs have throttled a broker or a topic, and what to put back. It is
+// ThrottleRecord records that jobs have throttled a broker or a topic, and what to put back. It is
 // written in one step with the settings, so the two never disagree.
-type Receipt struct {
-	job.Hold
+type ThrottleRecord struct {
+	job.Throttled
 	Digest  string            // of what was set
 	Earlier map[string]string // those of the throttle's settings that had a value
 }
 
-type receiptJSON struct {
+type throttleRecordJSON struct {
 	versionJSON
 	Broker  *meta.BrokerID    `json:"broker,omitempty"`
 	Topic   string            `json:"topic,omitempty"`
@@ -22,44 +22,44 @@ type receiptJSON struct {
 	Earlier map[string]string `json:"earlier"`
 }
 
-// ReceiptPath holds a Receipt.
-func ReceiptPath(hold job.Hold) string { return ThrottlesPath + "/" + hold.String() }
+// ThrottleRecordPath holds a ThrottleRecord.
+func ThrottleRecordPath(hold job.Throttled) string { return ThrottlesPath + "/" + hold.String() }
 
-// HeldEntity holds the settings that a Receipt is for.
-func HeldEntity(hold job.Hold) Entity {
+// ThrottledEntity holds the settings that a ThrottleRecord is for.
+func ThrottledEntity(hold job.Throttled) Entity {
 	if hold.Topic != "" {
 		return TopicEntity(hold.Topic)
 	}
 	return BrokerEntity(hold.Broker)
 }
 
-// EncodeReceipt writes the data of a ReceiptPath.
-func EncodeReceipt(receipt Receipt) []byte {
-	document := receiptJSON{versionJSON: currentJobFormat, Digest: receipt.Digest, Earlier: receipt.Earlier}
-	if receipt.Topic != "" {
-		document.Topic, document.TopicID = receipt.Topic, receipt.TopicID.String()
+// EncodeThrottleRecord writes the data of a ThrottleRecordPath.
+func EncodeThrottleRecord(record ThrottleRecord) []byte {
+	document := throttleRecordJSON{versionJSON: currentJobFormat, Digest: record.Digest, Earlier: record.Earlier}
+	if record.Topic != "" {
+		document.Topic, document.TopicID = record.Topic, record.TopicID.String()
 	} else {
-		document.Broker = &receipt.Broker
+		document.Broker = &record.Broker
 	}
 	return encode(document)
 }
 
-// DecodeReceipt reads a ReceiptPath.
-func DecodeReceipt(data []byte) (Receipt, error) {
+// DecodeThrottleRecord reads a ThrottleRecordPath.
+func DecodeThrottleRecord(data []byte) (ThrottleRecord, error) {
 	const what = "record of a throttle"
-	var document receiptJSON
+	var document throttleRecordJSON
 	if err := decodeJobDocument(what, data, &document); err != nil {
-		return Receipt{}, err
+		return ThrottleRecord{}, err
 	}
-	receipt := Receipt{Digest: document.Digest, Earlier: document.Earlier}
+	record := ThrottleRecord{Digest: document.Digest, Earlier: document.Earlier}
 	if document.Broker != nil {
-		receipt.Broker = *document.Broker
-		return receipt, nil
+		record.Broker = *document.Broker
+		return record, nil
 	}
 	id, err := meta.ParseTopicID(document.TopicID)
 	if err != nil || meta.CheckTopicName(document.Topic) != nil {
-		return Receipt{}, malformed(what, "it names neither a broker nor a topic")
+		return ThrottleRecord{}, malformed(what, "it names neither a broker nor a topic")
 	}
-	receipt.Topic, receipt.TopicID = document.Topic, id
-	return receipt, nil
+	record.Topic, record.TopicID = document.Topic, id
+	return record, nil
 }

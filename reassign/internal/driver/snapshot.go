@@ -11,8 +11,8 @@ import (
 	"klamm/daemon/client"
 )
 
-// electionPatience is how long a look waits to learn whose controller the next one is.
-const electionPatience = 3 * time.Second
+// electionWaitMax is how long a look waits to learn whose controller the next one is.
+const electionWaitMax = 3 * time.Second
 
 // Snapshot is the cluster as a command finds it, before it acts on a plan.
 type Snapshot struct {
@@ -24,7 +24,7 @@ type Snapshot struct {
 
 // Look reads the jobs first, so that a move that starts in between is seen twice, not never.
 func Look(ctx context.Context, cluster *client.Cluster, plan Plan) (now Snapshot, err error) {
-	patience, cancel := context.WithTimeout(ctx, electionPatience)
+	patience, cancel := context.WithTimeout(ctx, electionWaitMax)
 	defer cancel()
 	var failure error
 	err = client.Poll(patience, func() (bool, error) {

@@ -14,7 +14,7 @@ const (
 	noNews       news = iota
 	metadataNews      // every broker's metadata
 	roleNews          // its replicas too
-	birthNews         // and they have no log yet
+	creationNews      // and they have no log yet
 )
 
 // unannounced is what brokers have yet to be told.
@@ -22,11 +22,11 @@ type unannounced struct {
 	changed        []*partition
 	tombstones     []*PartitionState
 	stops          map[meta.BrokerID][]Stop
-	newcomers      []meta.BrokerID
+	toldEverything []meta.BrokerID
 	brokersChanged bool
 }
 
-func (s *State) report(p *partition, kind news) {
+func (s *State) notify(p *partition, kind news) {
 	if p.news == noNews {
 		s.pending.changed = append(s.pending.changed, p)
 	}
@@ -35,7 +35,7 @@ func (s *State) report(p *partition, kind news) {
 
 func (s *State) stop(id meta.BrokerID, stop Stop) {
 	if stop.Delete {
-		s.brokers[id].owed[stop.Partition] = stop
+		s.brokers[id].unconfirmedDeletions[stop.Partition] = stop
 	}
 	if s.pending.stops == nil {
 		s.pending.stops = map[meta.BrokerID][]Stop{}
@@ -54,11 +54,11 @@ func (s *State) announce() {
 	}()
 
 	// When a term begins, everyone is told everything and the changes need no list.
-	onlyNewcomers := !slices.ContainsFunc(s.registered, func(b meta.Broker) bool { return !slices.Contains(u.newcomers, b.ID) })
+	everyoneToldEverything := !slices.ContainsFunc(s.registered, func(b meta.Broker) bool { return !slices.Contains(u.toldEverything, b.ID) })
 	metadata := u.tombstones
 	roles := map[meta.BrokerID][]Role{}
 	for _, p := range u.changed {
-		if p.topic.deleting || onlyNewcomers {
+		if p.topic.deleting || everyoneToldEverything {
 			continue
 		}
 		metadata = append(metadata, p.published())
@@ -70,12 +70,12 @@ func (s *State) announce() {
 			}
 		}
 	}
-	if len(metadata)+len(u.stops)+len(u.newcomers) == 0 && !u.brokersChanged {
+	if len(metadata)+len(u.stops)+len(u.toldEverything) == 0 && !u.brokersChanged {
 		return
 	}
 
 	var everything []*PartitionState
-	if len(u.newcomers) > 0 {
+	if len(u.toldEverything) > 0 {
 		everything = s.allMetadata()
 	}
 	s.pending.Messages = slices.Grow(s.pending.Messages, len(s.registered))
@@ -85,9 +85,9 @@ func (s *State) announce() {
 			To: to, Brokers: s.registered, BrokersChanged: u.brokersChanged,
 			Roles: roles[to.ID], Metadata: metadata, IDQueries: s.idQueries(b),
 			// A replica that was dropped and added again keeps its log.
-			Stops: slices.DeleteFunc(u.stops[to.ID], func(stop Stop) bool { return stop.Delete && b.owed[stop.Partition] != stop }),
+			Stops: slices.DeleteFunc(u.stops[to.ID], func(stop Stop) bool { return stop.Delete && b.unconfirmedDeletions[stop.Partition] != stop }),
 		}
-		if slices.Contains(u.newcomers, to.ID) {
+		if slices.Contains(u.toldEverything, to.ID) {
 			message = s.fullMessage(b, everything)
 		} else {
 			message.Stops = append(message.Stops, b.pauses(message.Roles)...)
@@ -112,7 +112,7 @@ func (s *State) fullMessage(b *broker, metadata []*PartitionState) Message {
 			message.Roles = append(message.Roles, p.role(b.ID))
 		}
 	}
-	message.Stops = slices.SortedFunc(maps.Values(b.owed), func(x, y Stop) int { return x.Partition.Compare(y.Partition) })
+	message.Stops = slices.SortedFunc(maps.Values(b.unconfirmedDeletions), func(x, y Stop) int { return x.Partition.Compare(y.Partition) })
 	message.Stops = append(message.Stops, b.pauses(message.Roles)...)
 	return message
 }
@@ -135,9 +135,10 @@ func (s *State) allMetadata() []*PartitionState {
 	return metadata
 }
 
-// pauses keeps a leaving broker from following: it would only ask to rejoin ISRs that it may not.
+// pauses stops the fetchers of a broker that is shutting down. Otherwise it would keep catching up and being proposed
+// for ISRs, which the controller refuses.
 func (b *broker) pauses(roles []Role) []Stop {
-	if !b.leaving {
+	if !b.shuttingDown {
 		return nil
 	}
 	var stops []Stop
@@ -150,10 +151,10 @@ func (b *broker) pauses(roles []Role) []Stop {
 	return stops
 }
 
-func (p *partition) hasRoles() bool { return p.born() && p.topic.idQuery == nil }
+func (p *partition) hasRoles() bool { return p.hasState() && p.topic.idQuery == nil }
 
 func (p *partition) role(id meta.BrokerID) Role {
-	return Role{p.PartitionState, p.news == birthNews || slices.Contains(p.Adding, id) && !slices.Contains(p.ISR, id)}
+	return Role{p.PartitionState, p.news == creationNews || slices.Contains(p.Adding, id) && !slices.Contains(p.ISR, id)}
 }
 
 // tombstone takes the partition out of the metadata. Only with EpochOfDeletion do its group offsets go too.

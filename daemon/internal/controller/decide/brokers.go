@@ -16,9 +16,9 @@ func (s *State) BrokersChanged(registered []meta.Broker) {
 	for _, before := range s.registered {
 		if !slices.ContainsFunc(registered, func(now meta.Broker) bool { return now.ID == before.ID }) {
 			b := s.brokers[before.ID]
-			b.live, b.leaving = false, false
+			b.live, b.shuttingDown = false, false
 			affected = append(affected, b)
-			s.excuse(b)
+			s.skipDeadBroker(b)
 		}
 	}
 	var started []meta.BrokerID
@@ -26,25 +26,25 @@ func (s *State) BrokersChanged(registered []meta.Broker) {
 		b := s.broker(now.ID)
 		switch {
 		case !b.live || b.Epoch != now.Epoch:
-			b.live, b.leaving = true, false
+			b.live, b.shuttingDown = true, false
 			clear(b.faults)
 			affected, started = append(affected, b), append(started, b.ID)
 		case b.Rack != now.Rack || !slices.Equal(b.Endpoints, now.Endpoints):
 			// Messages queued for its old address are lost.
-			s.pending.newcomers, s.pending.brokersChanged = append(s.pending.newcomers, b.ID), true
+			s.pending.toldEverything, s.pending.brokersChanged = append(s.pending.toldEverything, b.ID), true
 		}
 		b.Broker = now
 	}
 	s.registered = registered
-	s.pending.newcomers = append(s.pending.newcomers, started...)
+	s.pending.toldEverything = append(s.pending.toldEverything, started...)
 	s.pending.brokersChanged = s.pending.brokersChanged || len(affected) > 0
 
 	restarted := func(id meta.BrokerID) bool { return slices.Contains(started, id) }
 	for _, p := range hostedByAny(affected) {
-		s.settle(p, restarted)
+		s.reconcile(p, restarted)
 	}
 	for _, t := range slices.Clone(s.unsureIDs) {
-		s.settleID(t) // it may have been waiting for a broker that has died
+		s.resolveTopicID(t) // it may have been waiting for a broker that has died
 	}
 }
 
@@ -89,12 +89,12 @@ func (s *State) Shutdown(id meta.BrokerID, epoch meta.BrokerEpoch) ([]meta.Parti
 			return nil, err
 		}
 	}
-	if !b.leaving { // it asks again and again while partitions remain
-		b.leaving = true
+	if !b.shuttingDown { // it asks again and again while partitions remain
+		b.shuttingDown = true
 		for _, p := range slices.Clone(b.hosted) {
-			s.settle(p, nobody)
+			s.reconcile(p, nobody)
 			if p.Leader != id {
-				s.report(p, roleNews) // even where it was only catching up, so that it stops
+				s.notify(p, roleNews) // even where it was only catching up, so that it stops
 			}
 		}
 	}

@@ -11,17 +11,17 @@ import (
 type Decision struct {
 	Writes   []Write   // to commit first, in order
 	Messages []Message // to send once every write is committed, in order
-	// Stranded names topics with a partition that only an unclean election can
+	// UncleanCandidates names topics with a partition that only an unclean election can
 	// give a leader. Answer with AllowUnclean where the topic's settings say so.
-	Stranded []string
-	Warnings []string
+	UncleanCandidates []string
+	Warnings          []string
 }
 
 // Write is one atomic change to ZooKeeper. A Version is the one that the znode must still have.
 type Write interface{ isWrite() }
 
 type (
-	// SaveLeadership writes a state znode, creating it if PartitionEpoch is zero, and the succession with it.
+	// SaveLeadership writes a state znode, creating it if PartitionEpoch is zero, and the ELR state with it.
 	SaveLeadership struct {
 		*PartitionState
 		FormerLeader meta.BrokerID
@@ -40,8 +40,8 @@ type (
 		Version     int32
 		Deletions   []meta.ReplicaDeletion // of the replicas that it no longer has
 	}
-	// RemoveSuccessions removes what is stored under an id that a topic no longer has.
-	RemoveSuccessions struct{ ID meta.TopicID }
+	// RemoveELRStates removes what is stored under an id that a topic no longer has.
+	RemoveELRStates struct{ ID meta.TopicID }
 	// RemoveTopic removes a topic's znodes, with its settings and the request to delete it last.
 	RemoveTopic struct {
 		Name string
@@ -50,8 +50,8 @@ type (
 		Idle      []meta.BrokerID
 		Deletions []meta.ReplicaDeletion
 	}
-	// DismissDeletion removes a request to delete a topic, and nothing else.
-	DismissDeletion struct{ Name string }
+	// DropDeletionRequest removes a request to delete a topic, and nothing else.
+	DropDeletionRequest struct{ Name string }
 	// SavePlan replaces /admin/reassign_partitions, or removes it if no move is left.
 	SavePlan struct {
 		Targets map[meta.PartitionID][]meta.BrokerID
@@ -71,16 +71,16 @@ type (
 	}
 )
 
-func (SaveLeadership) isWrite()    {}
-func (SaveIncarnation) isWrite()   {}
-func (SaveTopic) isWrite()         {}
-func (RemoveSuccessions) isWrite() {}
-func (RemoveTopic) isWrite()       {}
-func (DismissDeletion) isWrite()   {}
-func (SavePlan) isWrite()          {}
-func (SaveJob) isWrite()           {}
-func (RemoveJob) isWrite()         {}
-func (SaveThrottles) isWrite()     {}
+func (SaveLeadership) isWrite()      {}
+func (SaveIncarnation) isWrite()     {}
+func (SaveTopic) isWrite()           {}
+func (RemoveELRStates) isWrite()     {}
+func (RemoveTopic) isWrite()         {}
+func (DropDeletionRequest) isWrite() {}
+func (SavePlan) isWrite()            {}
+func (SaveJob) isWrite()             {}
+func (RemoveJob) isWrite()           {}
+func (SaveThrottles) isWrite()       {}
 
 // Reason says why a partition's state changed.
 type Reason string
@@ -147,8 +147,8 @@ func (s *State) Take() Decision {
 // pending is the decision being made.
 type pending struct {
 	Decision
-	unsavedTopics []*topic
-	stranded      map[*topic]struct{}
+	unsavedTopics     []*topic
+	uncleanCandidates map[*topic]struct{}
 	unannounced
 }
 

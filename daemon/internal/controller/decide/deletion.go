@@ -14,20 +14,20 @@ type Deletion struct {
 }
 
 // DeletionsRequested takes in what is under /admin/delete_topics. A topic
-// leaves the metadata at once, and ZooKeeper when every replica is confirmed gone or excused.
+// leaves the metadata at once, and ZooKeeper when every replica is confirmed gone, or its broker is down and will find the deletion recorded.
 func (s *State) DeletionsRequested(requests []Deletion) {
 	for _, request := range requests {
 		name := request.Name
 		switch t := s.topics[name]; {
 		case t == nil:
 			s.warn("dismissing the request to delete topic %s, which does not exist or is unreadable", name)
-			s.write(DismissDeletion{name})
+			s.write(DropDeletionRequest{name})
 		case request.Created < t.created:
 			s.warn("dismissing the request to delete topic %s, which was made before this topic of that name", name)
-			s.write(DismissDeletion{name})
+			s.write(DropDeletionRequest{name})
 		case !s.policy.DeleteTopics:
 			s.warn("dismissing the request to delete topic %s, because delete.topic.enable is false", name)
-			s.write(DismissDeletion{name})
+			s.write(DropDeletionRequest{name})
 		case !t.deleting:
 			s.retire(t, true)
 			s.removeIfGone(t)
@@ -35,7 +35,7 @@ func (s *State) DeletionsRequested(requests []Deletion) {
 	}
 }
 
-// retire takes the topic out of service, with any move it is part of.
+// retire takes a topic that is deleted or has vanished out of the metadata, and stops its replicas and its moves.
 func (s *State) retire(t *topic, deleteLogs bool) {
 	t.deleting = true
 	epoch := meta.NoLeaderEpoch
@@ -48,7 +48,7 @@ func (s *State) retire(t *topic, deleteLogs bool) {
 		s.pending.tombstones = append(s.pending.tombstones, p.tombstone(epoch))
 		for _, id := range p.Replicas {
 			delete(s.brokers[id].faults, p)
-			if !s.excused(id) {
+			if !s.maySkip(id) {
 				s.stop(id, Stop{Partition: p.ID, TopicID: t.id, LeaderEpoch: meta.EpochOfDeletion, Delete: deleteLogs})
 				t.undeleted++
 			}
@@ -61,10 +61,10 @@ func (s *State) retire(t *topic, deleteLogs bool) {
 func (s *State) ReplicasDeleted(id meta.BrokerID, stops []Stop) {
 	b := s.broker(id)
 	for _, stop := range stops {
-		if b.owed[stop.Partition] != stop {
+		if b.unconfirmedDeletions[stop.Partition] != stop {
 			continue
 		}
-		delete(b.owed, stop.Partition)
+		delete(b.unconfirmedDeletions, stop.Partition)
 		t := s.topicsByID[stop.TopicID]
 		if t == nil || !t.deleting || stop.LeaderEpoch != meta.EpochOfDeletion {
 			continue
@@ -74,14 +74,14 @@ func (s *State) ReplicasDeleted(id meta.BrokerID, stops []Stop) {
 	}
 }
 
-// excused reports whether a deletion may finish without the broker. When they return,
-// Klamm's find the deletion recorded, and know the topic's logs by their id. Kafka's must be waited for.
-func (s *State) excused(id meta.BrokerID) bool { return !s.brokers[id].live && s.isKlamm(id) }
+// maySkip reports whether a topic's deletion may finish without the broker. A Klamm broker that is down finds the
+// deletion recorded when it returns. A Kafka broker would keep its logs, so it must be waited for.
+func (s *State) maySkip(id meta.BrokerID) bool { return !s.brokers[id].live && s.isKlamm(id) }
 
-// excuse lets the deletions that waited for a broker finish, now that it has died.
-func (s *State) excuse(b *broker) {
-	if s.excused(b.ID) {
-		stops := slices.SortedFunc(maps.Values(b.owed), func(x, y Stop) int { return x.Partition.Compare(y.Partition) })
+// skipDeadBroker lets the deletions that waited for a broker finish, now that it has died.
+func (s *State) skipDeadBroker(b *broker) {
+	if s.maySkip(b.ID) {
+		stops := slices.SortedFunc(maps.Values(b.unconfirmedDeletions), func(x, y Stop) int { return x.Partition.Compare(y.Partition) })
 		s.ReplicasDeleted(b.ID, slices.DeleteFunc(stops, func(stop Stop) bool { return stop.LeaderEpoch != meta.EpochOfDeletion }))
 	}
 }

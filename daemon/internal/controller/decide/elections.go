@@ -43,7 +43,7 @@ func (s *State) ElectPreferred(id meta.PartitionID) error {
 func (s *State) electPreferred(p *partition, reason Reason) error {
 	leader, err := s.describe(p).ElectPreferred()
 	if err == nil {
-		s.lead(p, leader, p.ISR, reason)
+		s.newLeaderEpoch(p, leader, p.ISR, reason)
 	}
 	return err
 }
@@ -64,10 +64,10 @@ func (s *State) electUnclean(p *partition) error {
 	}
 	if s.fault(leader, p) == meta.LogMissing { // told that the partition is new, it starts an empty log
 		delete(s.brokers[leader].faults, p)
-		s.report(p, birthNews)
+		s.notify(p, creationNews)
 	}
-	s.lead(p, leader, []meta.BrokerID{leader}, ReasonUnclean)
-	s.settle(p, nobody)
+	s.newLeaderEpoch(p, leader, []meta.BrokerID{leader}, ReasonUnclean)
+	s.reconcile(p, nobody)
 	return nil
 }
 
@@ -78,21 +78,21 @@ func (s *State) electable(id meta.PartitionID) (*partition, error) {
 	return s.changeable(id)
 }
 
-// AllowUnclean elects for the topic's stranded partitions. It is not
+// AllowUnclean elects for the topic's partitions that have no leader and no live ISR. It is not
 // remembered: the setting can lose data, so it is read afresh each time.
 func (s *State) AllowUnclean(name string) {
 	if t := s.topics[name]; t != nil {
 		for _, p := range t.partitions {
-			if s.stranded(p) { // so a setting never starts a partition empty
-				_ = s.electUnclean(p) // It refuses none that is stranded.
+			if s.needsUncleanElection(p) { // so a setting never starts a partition empty
+				_ = s.electUnclean(p) // It refuses none that needsUncleanElection.
 			}
 		}
 	}
 }
 
-// Stranded lists all the topics that AllowUnclean would change.
-func (s *State) Stranded() []string {
-	return slices.DeleteFunc(s.Topics(), func(name string) bool { return !slices.ContainsFunc(s.topics[name].partitions, s.stranded) })
+// UncleanCandidates lists all the topics that AllowUnclean would change.
+func (s *State) UncleanCandidates() []string {
+	return slices.DeleteFunc(s.Topics(), func(name string) bool { return !slices.ContainsFunc(s.topics[name].partitions, s.needsUncleanElection) })
 }
 
 // Rebalance hands a broker the partitions that prefer it, if others lead more than the given share of them.

@@ -49,7 +49,7 @@ func (s *State) electableELR(p *partition) []meta.BrokerID {
 		return nil
 	}
 	return meta.Keep(p.ELRMembers(), func(id meta.BrokerID) bool {
-		return s.online(id, p) && !s.brokers[id].leaving && s.brokers[id].Incarnation == p.ELR[id]
+		return s.online(id, p) && !s.brokers[id].shuttingDown && s.brokers[id].Incarnation == p.ELR[id]
 	})
 }
 
@@ -70,6 +70,6 @@ func (s *State) releaseELRs() {
 	}
 	slices.SortFunc(released, func(a, b *partition) int { return a.ID.Compare(b.ID) })
 	for _, p := range released {
-		s.lead(p, p.Leader, p.ISR, ReasonMinISR)
+		s.newLeaderEpoch(p, p.Leader, p.ISR, ReasonMinISR)
 	}
 }

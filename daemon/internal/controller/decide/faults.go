@@ -9,7 +9,7 @@ import (
 // DisksChanged has a broker told of all its replicas again. Its answer says which have a fault now.
 func (s *State) DisksChanged(id meta.BrokerID) {
 	if b := s.brokers[id]; b != nil && b.live {
-		s.pending.newcomers = append(s.pending.newcomers, id)
+		s.pending.toldEverything = append(s.pending.toldEverything, id)
 	}
 }
 
@@ -29,7 +29,7 @@ func (s *State) ReplicasReported(id meta.BrokerID, epoch meta.BrokerEpoch, repor
 	}
 	for _, report := range reports {
 		p := s.partition(report.Partition)
-		if p == nil || p.topic.deleting || p.damaged || !p.born() || p.TopicID != report.TopicID || !slices.Contains(p.Replicas, id) {
+		if p == nil || p.topic.deleting || p.damaged || !p.hasState() || p.TopicID != report.TopicID || !slices.Contains(p.Replicas, id) {
 			continue
 		}
 		switch report.Fault {
@@ -54,15 +54,15 @@ func (s *State) faultChanged(b *broker, p *partition, fault meta.ReplicaFault) {
 	if fault == meta.OtherTopicID && (p.topic.idQuery != nil || slices.Contains(p.lastKnown(), b.ID)) {
 		// A replica that was in sync holds this very topic, so it is the id in ZooKeeper that is suspect.
 		s.queryID(p.topic, false)
-		s.settleID(p.topic)
+		s.resolveTopicID(p.topic)
 		return
 	}
 	epoch := p.LeaderEpoch
-	s.settle(p, nobody)
+	s.reconcile(p, nobody)
 	if fault.Offline() && p.Leader != meta.NoBroker && p.LeaderEpoch == epoch {
 		// The broker replaces its log only under a new epoch, in which the leader has forgotten
 		// how far the old log reached, and the replica is in neither the ISR nor the ELR.
-		s.lead(p, p.Leader, p.ISR, ReasonFollowerLost)
+		s.newLeaderEpoch(p, p.Leader, p.ISR, ReasonFollowerLost)
 	}
 }
 
@@ -72,7 +72,7 @@ func (s *State) compareLogs(p *partition, epoch meta.LeaderEpoch) {
 	if epoch >= p.LeaderEpoch {
 		state := p.edit()
 		state.LeaderEpoch, state.Doubted, state.ELR = epoch, p.ISR, nil
-		s.lead(p, meta.NoBroker, p.ISR, ReasonRestored)
+		s.newLeaderEpoch(p, meta.NoBroker, p.ISR, ReasonRestored)
 	}
-	s.settle(p, nobody)
+	s.reconcile(p, nobody)
 }

@@ -33,14 +33,14 @@ func (w *world) checkTransition(before decide.SavedState, write decide.SaveLeade
 	sameEpoch := write.Reason == decide.ReasonProposal && write.Leader == before.Leader && write.LeaderEpoch == before.LeaderEpoch
 	jumps := write.Reason == decide.ReasonRestored && write.LeaderEpoch > before.LeaderEpoch
 	w.require(sameEpoch || jumps || write.LeaderEpoch == before.LeaderEpoch+1, "%v: leader epoch %d follows %d", write.ID, write.LeaderEpoch, before.LeaderEpoch)
-	if leader := w.brokers[write.Leader]; leader != nil && !w.born[write.ID] && len(before.ISR)+len(before.Heirs) > 1 && write.Reason != decide.ReasonUnclean {
+	if leader := w.brokers[write.Leader]; leader != nil && !w.born[write.ID] && len(before.ISR)+len(before.LastKnownELR) > 1 && write.Reason != decide.ReasonUnclean {
 		lost := w.known[leader.ID] != "" && w.known[leader.ID] != leader.Incarnation
 		w.require(!lost, "%v: broker %d leads straight after a power cut", write.ID, leader.ID)
 	}
 	switch write.Reason {
 	case decide.ReasonProposal:
 	case decide.ReasonBestLog:
-		w.require(within(write.ISR, slices.Concat(before.ISR, before.Heirs)) || w.logs[write.Leader].Offset > 0, "%v: the best log is not among the last known", write.ID)
+		w.require(within(write.ISR, slices.Concat(before.ISR, before.LastKnownELR)) || w.logs[write.Leader].Offset > 0, "%v: the best log is not among the last known", write.ID)
 	case decide.ReasonELR:
 		w.require(before.ELR[write.Leader] == w.brokers[write.Leader].Incarnation, "%v: broker %d is not eligible", write.ID, write.Leader)
 	case decide.ReasonUnclean:
@@ -135,7 +135,7 @@ func (w *world) checkPartition(id meta.PartitionID, assignment meta.Assignment) 
 	case saved.Leader == meta.NoBroker:
 		w.require(within(saved.ISR, slices.Concat(offline, saved.Doubted)), "%v has a live replica in sync, but no leader", id)
 		silent := slices.ContainsFunc(assignment.Replicas, func(id meta.BrokerID) bool { return w.logs[id].Offset < 0 })
-		w.require(silent || !within(slices.Concat(saved.ISR, saved.Heirs), meta.Without(assignment.Replicas, offline...)), "%v has all its last known replicas, but no leader", id)
+		w.require(silent || !within(slices.Concat(saved.ISR, saved.LastKnownELR), meta.Without(assignment.Replicas, offline...)), "%v has all its last known replicas, but no leader", id)
 		w.require(len(eligible) == 0 || !w.unclean[id.Topic], "%v has had no unclean election", id)
 	default:
 		w.require(within(saved.ISR, eligible) || within(saved.ISR, leaving) || within(saved.ISR, full), "%v: isr %v, of which only %v are fit", id, saved.ISR, eligible)

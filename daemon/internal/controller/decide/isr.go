@@ -28,7 +28,7 @@ func (s *State) TopicName(id meta.TopicID) (string, bool) {
 	return "", false
 }
 
-// Propose changes an ISR as its leader asks, and returns the state to answer with.
+// Propose changes an ISR as its leader asks by AlterPartition (KIP-497), and returns the state to answer with.
 func (s *State) Propose(proposal Proposal) (*PartitionState, error) {
 	p, err := s.changeable(proposal.Partition)
 	switch {
@@ -51,7 +51,7 @@ func (s *State) Propose(proposal Proposal) (*PartitionState, error) {
 	if !s.admits(p, proposal) {
 		if proposal.Legacy {
 			// Such a leader repeats a refused proposal, holding back its high watermark, until its epoch ends.
-			s.lead(p, p.Leader, p.ISR, ReasonProposal)
+			s.newLeaderEpoch(p, p.Leader, p.ISR, ReasonProposal)
 			return nil, kerr.OperationNotAttempted
 		}
 		return nil, kerr.IneligibleReplica
@@ -60,11 +60,12 @@ func (s *State) Propose(proposal Proposal) (*PartitionState, error) {
 	next.ISR, next.Recovering = proposal.ISR, proposal.Recovering
 	s.saveLeadership(p, next, ReasonProposal)
 	accepted := p.PartitionState
-	s.settle(p, nobody) // the newcomer may complete a move, or relieve a leaving leader
+	s.reconcile(p, nobody) // the newcomer may complete a move, or relieve a leaving leader
 	return accepted, nil
 }
 
-// admits reports whether every follower is fit for the ISR, and is the registration that the leader saw catch up.
+// admits reports whether every follower may be in the ISR (KIP-841), and is still the registration that the leader saw
+// catch up (KIP-903). A broker that has restarted since may have less than the leader believes.
 func (s *State) admits(p *partition, proposal Proposal) bool {
 	for i, id := range proposal.ISR {
 		if id == p.Leader {
@@ -87,7 +88,7 @@ func (s *State) LeadershipRead(id meta.PartitionID, read meta.Leadership) {
 		return
 	}
 	state := p.edit()
-	state.Leadership, state.Succession = read, meta.Succession{}
-	s.report(p, metadataNews)
-	s.settle(p, nobody)
+	state.Leadership, state.ELRState = read, meta.ELRState{}
+	s.notify(p, metadataNews)
+	s.reconcile(p, nobody)
 }

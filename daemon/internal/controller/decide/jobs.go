@@ -8,14 +8,16 @@ import (
 	"klamm/daemon/internal/meta"
 )
 
-// jobs is what is under /klamm. A job's marks are saved after the topics that they speak of, and
-// review reads from a partition whatever a controller did and did not live to mark.
+// jobs is the reassignment jobs under /klamm.
+//
+// A job's status is written after the topic znodes. If the controller dies between the two, the status is stale, so
+// reviewJob derives each move's state from the partition's assignment.
 type jobs struct {
 	active []*activeJob // oldest first
 	ended  []job.ID     // oldest first
 	due    bool         // a job has changed since they were last driven
 
-	held           map[job.Hold]string // to the digest of what is set
+	held           map[job.Throttled]string // to the digest of what is set
 	throttlesStale bool
 }
 
@@ -34,8 +36,8 @@ func (s *State) JobAdded(read job.Job) {
 		return
 	}
 	j := &activeJob{Job: read}
-	j.Status.Marks = slices.Clone(read.Status.Marks)
-	for i, mark := range j.Status.Marks {
+	j.Status.Moves = slices.Clone(read.Status.Moves)
+	for i, mark := range j.Status.Moves {
 		if mark.Open() {
 			j.open = append(j.open, i)
 		}
@@ -48,7 +50,7 @@ func (s *State) JobAdded(read job.Job) {
 	for _, earlier := range s.jobs.active {
 		for _, i := range earlier.open {
 			move := earlier.Plan[i]
-			if _, claimed := j.Plan.Find(move.Partition); claimed && earlier.Status.Marks[i] == job.Waiting && !s.aimedAt(move) {
+			if _, claimed := j.Plan.Find(move.Partition); claimed && earlier.Status.Moves[i] == job.Waiting && !s.headsForTarget(move) {
 				earlier.mark(i, job.Superseded)
 			}
 		}
@@ -73,9 +75,9 @@ func (s *State) JobVanished(id job.ID) {
 	s.jobs.due, s.jobs.throttlesStale = true, true
 }
 
-func (j *activeJob) mark(index int, mark job.Mark) {
-	if j.Status.Marks[index] != mark {
-		j.Status.Marks[index], j.unsaved = mark, true
+func (j *activeJob) mark(index int, mark job.MoveState) {
+	if j.Status.Moves[index] != mark {
+		j.Status.Moves[index], j.unsaved = mark, true
 	}
 }
 
@@ -97,8 +99,8 @@ func (s *State) driveJobs() {
 	s.saveJobs()
 }
 
-// subject finds the partition that a move is about, unless its topic is deleted.
-func (s *State) subject(move job.Move) *partition {
+// partitionOf finds the partition that a move is about, unless its topic is deleted.
+func (s *State) partitionOf(move job.Move) *partition {
 	p := s.partition(move.Partition)
 	if p == nil || p.topic.deleting || p.TopicID.Conflicts(move.TopicID) {
 		return nil
@@ -106,13 +108,13 @@ func (s *State) subject(move job.Move) *partition {
 	return p
 }
 
-func (s *State) aimedAt(move job.Move) bool {
-	p := s.subject(move)
-	return p != nil && p.heads(move.To)
+func (s *State) headsForTarget(move job.Move) bool {
+	p := s.partitionOf(move)
+	return p != nil && p.hasTarget(move.To)
 }
 
-// heads reports whether the partition is on these replicas, or on its way to them.
-func (p *partition) heads(target []meta.BrokerID) bool {
+// hasTarget reports whether the partition is on these replicas, or on its way to them.
+func (p *partition) hasTarget(target []meta.BrokerID) bool {
 	if !p.Moving() {
 		return slices.Equal(p.Replicas, target)
 	}
@@ -122,48 +124,48 @@ func (p *partition) heads(target []meta.BrokerID) bool {
 func (s *State) reviewJob(j *activeJob) {
 	var undone []*partition
 	j.open = slices.DeleteFunc(j.open, func(i int) bool {
-		if !j.Status.Marks[i].Open() {
+		if !j.Status.Moves[i].Open() {
 			return true
 		}
-		p := s.subject(j.Plan[i])
-		if p != nil && j.Spec.Withdraws(i) && s.undo(p, j.Plan[i], j.Status.Marks[i]) {
+		p := s.partitionOf(j.Plan[i])
+		if p != nil && j.Spec.Withdraws(i) && s.undo(p, j.Plan[i], j.Status.Moves[i]) {
 			undone = append(undone, p)
 		}
-		j.mark(i, s.standing(j, i, p))
+		j.mark(i, s.moveState(j, i, p))
 		s.jobs.throttlesStale = s.jobs.throttlesStale || p == nil
-		return !j.Status.Marks[i].Open()
+		return !j.Status.Moves[i].Open()
 	})
 	s.jobs.throttlesStale = s.jobs.throttlesStale || len(j.open) == 0
-	s.settleAimed(undone)
+	s.reconcileRetargeted(undone)
 }
 
 // undo takes back a move that is no longer wanted, unless that would leave no leader.
-func (s *State) undo(p *partition, move job.Move, mark job.Mark) bool {
+func (s *State) undo(p *partition, move job.Move, mark job.MoveState) bool {
 	switch {
 	case p.damaged:
 		return false
 	case p.Moving():
-		return p.heads(move.To) && s.cancel(p) == nil
+		return p.hasTarget(move.To) && s.cancel(p) == nil
 	default: // Kafka's controller has cancelled it, and knew no better than to reorder the replicas
-		reordered := mark == job.Started && sameMembers(p.Replicas, move.From) && !p.heads(move.From) && !p.heads(move.To)
-		return reordered && s.aim(p, move.From) == nil
+		reordered := mark == job.Started && sameMembers(p.Replicas, move.From) && !p.hasTarget(move.From) && !p.hasTarget(move.To)
+		return reordered && s.retarget(p, move.From) == nil
 	}
 }
 
-// standing judges an open move by its partition, and holds the election that the job asks for.
-func (s *State) standing(j *activeJob, index int, p *partition) job.Mark {
+// moveState judges an open move by its partition, and holds the election that the job asks for.
+func (s *State) moveState(j *activeJob, index int, p *partition) job.MoveState {
 	move, withdrawn := j.Plan[index], j.Spec.Withdraws(index)
-	switch started := j.Status.Marks[index] == job.Started; {
+	switch started := j.Status.Moves[index] == job.Started; {
 	case p == nil:
 		return job.Deleted
-	case p.heads(move.To):
+	case p.hasTarget(move.To):
 		if p.Moving() || j.Spec.Elect && !withdrawn && p.Leader != move.To[0] && s.ElectPreferred(p.ID) != nil {
 			return job.Started
 		}
 		return job.Done
 	case !started && withdrawn, started && !p.Moving() && sameMembers(p.Replicas, move.From):
 		return job.Cancelled
-	case !started && (p.heads(move.From) || p.heads(move.Replaces) || len(move.Replaces) > 0 && sameMembers(p.Replicas, move.From)):
+	case !started && (p.hasTarget(move.From) || p.hasTarget(move.Replaces) || len(move.Replaces) > 0 && sameMembers(p.Replicas, move.From)):
 		return job.Waiting
 	default:
 		return job.Superseded
@@ -179,16 +181,16 @@ func (s *State) startMoves() bool {
 	var started []*partition
 	for _, j := range s.jobs.active {
 		for _, i := range j.open {
-			if j.Spec.Paused || j.Status.Marks[i] != job.Waiting {
+			if j.Spec.Paused || j.Status.Moves[i] != job.Waiting {
 				continue
 			}
-			if p := s.subject(j.Plan[i]); s.startMove(p, j.Plan[i].To, j.Spec.MovesPerBrokerMax, load) {
+			if p := s.partitionOf(j.Plan[i]); s.startMove(p, j.Plan[i].To, j.Spec.MovesPerBrokerMax, load) {
 				j.mark(i, job.Started)
 				started = append(started, p)
 			}
 		}
 	}
-	s.settleAimed(started)
+	s.reconcileRetargeted(started)
 	return len(started) > 0
 }
 
@@ -199,8 +201,8 @@ func (s *State) startMove(p *partition, target []meta.BrokerID, bound int, load 
 	}
 	load.Add(p.involved(), -1) // a move that is replaced gives up its place
 	defer func() { load.Add(p.involved(), 1) }()
-	fits := !p.born() || load.Admits(origin, target, p.Leader, bound, func(id meta.BrokerID) bool { return s.eligible(id, p) })
-	return fits && !p.damaged && s.aim(p, target) == nil
+	fits := !p.hasState() || load.Admits(origin, target, p.Leader, bound, func(id meta.BrokerID) bool { return s.eligible(id, p) })
+	return fits && !p.damaged && s.retarget(p, target) == nil
 }
 
 func (p *partition) involved() []meta.BrokerID {
@@ -214,7 +216,7 @@ func (p *partition) involved() []meta.BrokerID {
 func (s *State) orderBeforeMove(p *partition) []meta.BrokerID {
 	origin := p.Origin()
 	for _, j := range s.jobs.active {
-		if i, found := j.Plan.Find(p.ID); found && j.Status.Marks[i].Open() && p.heads(j.Plan[i].To) && sameMembers(origin, j.Plan[i].From) {
+		if i, found := j.Plan.Find(p.ID); found && j.Status.Moves[i].Open() && p.hasTarget(j.Plan[i].To) && sameMembers(origin, j.Plan[i].From) {
 			return j.Plan[i].From
 		}
 	}
@@ -228,7 +230,7 @@ func (s *State) saveJobs() {
 		if j.unsaved || j.Status.Ended || j.Status.Revision != j.Spec.Revision {
 			j.unsaved, j.Status.Revision = false, j.Spec.Revision
 			status := j.Status
-			status.Marks = slices.Clone(status.Marks)
+			status.Moves = slices.Clone(status.Moves)
 			s.write(SaveJob{ID: j.ID, Status: status})
 		}
 		if j.Status.Ended {

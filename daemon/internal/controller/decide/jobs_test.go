@@ -12,7 +12,7 @@ import (
 )
 
 func (w *world) readJobs(s *decide.State) {
-	held := map[job.Hold]string{}
+	held := map[job.Throttled]string{}
 	for hold, throttle := range w.throttles {
 		held[hold] = throttle.Digest()
 	}
@@ -39,7 +39,7 @@ func splitOptions(args []string) (moves, options []string) {
 
 func (w *world) submitJob(args []string) {
 	moves, options := splitOptions(args)
-	j := &job.Job{ID: 1, Status: job.Status{Marks: job.AllWaiting(len(moves))}}
+	j := &job.Job{ID: 1, Status: job.Status{Moves: job.AllWaiting(len(moves))}}
 	for id := range w.jobs {
 		j.ID = max(j.ID, id+1)
 	}
@@ -80,7 +80,7 @@ func (w *world) order(j *job.Job, order job.Order, options []string) {
 			"preserve": func() { order.PreserveThrottles = new(true) },
 			"pause":    func() { order.Paused = new(true) },
 			"resume":   func() { order.Paused = new(false) },
-			"cancel":   func() { order.Withdraw = slices.Repeat(job.Marks{job.Cancelled}, len(j.Plan)) },
+			"cancel":   func() { order.Withdraw = slices.Repeat(job.MoveStates{job.Cancelled}, len(j.Plan)) },
 		}[name]()
 	}
 	var err error
@@ -91,8 +91,8 @@ func (w *world) order(j *job.Job, order job.Order, options []string) {
 func (w *world) saveJob(write decide.SaveJob) {
 	j := w.jobs[write.ID]
 	w.require(!j.Status.Ended, "job %v is saved after its end", j.ID)
-	for i, mark := range write.Status.Marks {
-		before, move := j.Status.Marks[i], j.Plan[i]
+	for i, mark := range write.Status.Moves {
+		before, move := j.Status.Moves[i], j.Plan[i]
 		w.require(before.Open() || before == mark, "%v had ended as %c, and is now %c", move.Partition, before, mark)
 		if mark == job.Done && before != mark {
 			saved := w.topics[move.Partition.Topic].Assignments[move.Partition.Index]
@@ -106,20 +106,20 @@ func (w *world) saveJob(write decide.SaveJob) {
 
 func (w *world) saveThrottles(write decide.SaveThrottles) (survived bool) {
 	for _, lift := range write.Lift {
-		_, held := w.throttles[lift.Hold]
-		w.require(held, "%v is not throttled", lift.Hold)
-		delete(w.throttles, lift.Hold)
+		_, held := w.throttles[lift.Throttled]
+		w.require(held, "%v is not throttled", lift.Throttled)
+		delete(w.throttles, lift.Throttled)
 		if lift.Restore {
-			w.say("%s: earlier settings restored", describeHold(lift.Hold))
+			w.say("%s: earlier settings restored", describeHold(lift.Throttled))
 		} else {
-			w.say("%s: settings left as they are", describeHold(lift.Hold))
+			w.say("%s: settings left as they are", describeHold(lift.Throttled))
 		}
 		if !w.survives() {
 			return false
 		}
 	}
 	for _, throttle := range write.Set {
-		w.throttles[throttle.Hold] = throttle
+		w.throttles[throttle.Throttled] = throttle
 		w.say("%s", describeThrottle(throttle))
 		if !w.survives() {
 			return false
@@ -141,12 +141,12 @@ func (w *world) jobsOutcome() string {
 }
 
 func describeJob(j *job.Job) string {
-	words := map[job.Mark]string{
+	words := map[job.MoveState]string{
 		job.Waiting: "waiting", job.Started: "started", job.Done: "done",
 		job.Cancelled: "cancelled", job.Superseded: "superseded", job.Deleted: "deleted",
 	}
 	var marks []string
-	for _, mark := range j.Status.Marks {
+	for _, mark := range j.Status.Moves {
 		marks = append(marks, words[mark])
 	}
 	text := fmt.Sprintf("job %v: %s", j.ID, strings.Join(marks, ", "))
@@ -156,7 +156,7 @@ func describeJob(j *job.Job) string {
 	return text
 }
 
-func describeHold(hold job.Hold) string {
+func describeHold(hold job.Throttled) string {
 	if hold.Topic != "" {
 		return hold.Topic
 	}
@@ -167,5 +167,5 @@ func describeThrottle(throttle decide.Throttle) string {
 	if throttle.Topic != "" {
 		return fmt.Sprintf("%s: throttled from %v to %v", throttle.Topic, throttle.Leaders, throttle.Followers)
 	}
-	return fmt.Sprintf("%s: throttled at %d", describeHold(throttle.Hold), throttle.BytesPerSecond)
+	return fmt.Sprintf("%s: throttled at %d", describeHold(throttle.Throttled), throttle.BytesPerSecond)
 }

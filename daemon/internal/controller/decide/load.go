@@ -40,12 +40,12 @@ func load(policy Policy, snapshot Snapshot, remembered map[meta.BrokerID]*broker
 	}
 	for id, before := range remembered {
 		b := s.broker(id)
-		b.leaving = b.live && before.leaving && before.Epoch == b.Epoch
-		for _, stop := range before.owed {
+		b.shuttingDown = b.live && before.shuttingDown && before.Epoch == b.Epoch
+		for _, stop := range before.unconfirmedDeletions {
 			p := s.partition(stop.Partition)
 			dropSaved := p != nil && p.TopicID == stop.TopicID && !slices.Contains(p.Replicas, id)
 			if dropSaved && stop.LeaderEpoch != meta.EpochOfDeletion {
-				b.owed[stop.Partition] = stop
+				b.unconfirmedDeletions[stop.Partition] = stop
 			}
 		}
 	}

@@ -15,7 +15,7 @@ type Move struct {
 	Replicas  []meta.BrokerID // in a request, nil cancels the move under way
 }
 
-// Reassign starts, replaces or cancels moves, and returns the outcome of each.
+// Reassign starts, replaces or cancels moves (KIP-455), and returns the outcome of each.
 func (s *State) Reassign(moves []Move) []error {
 	s.saveTopics() // the plan may have lost entries for moves that are not yet saved as finished
 	outcomes := make([]error, len(moves))
@@ -26,12 +26,12 @@ func (s *State) Reassign(moves []Move) []error {
 			moved = append(moved, p)
 		}
 	}
-	s.settleAimed(moved)
+	s.reconcileRetargeted(moved)
 	return outcomes
 }
 
-// settleAimed follows up on new targets that did not come from the plan.
-func (s *State) settleAimed(aimed []*partition) {
+// reconcileRetargeted follows up on new targets that did not come from the plan.
+func (s *State) reconcileRetargeted(aimed []*partition) {
 	if len(aimed) == 0 {
 		return
 	}
@@ -40,7 +40,7 @@ func (s *State) settleAimed(aimed []*partition) {
 	}
 	// The plan goes first, or the next controller would follow it back to what was replaced.
 	s.savePlan()
-	s.settleMoved(aimed)
+	s.reconcileMoved(aimed)
 }
 
 func (s *State) request(move Move) (*partition, error) {
@@ -54,7 +54,7 @@ func (s *State) request(move Move) (*partition, error) {
 	if err := s.outline(p).CheckTarget(move.Replicas); err != nil {
 		return nil, err
 	}
-	return p, s.aim(p, move.Replicas)
+	return p, s.retarget(p, move.Replicas)
 }
 
 func (s *State) cancel(p *partition) error {
@@ -62,12 +62,12 @@ func (s *State) cancel(p *partition) error {
 	if err := s.outline(p).CheckCancel(origin); err != nil {
 		return err
 	}
-	return s.aim(p, origin)
+	return s.retarget(p, origin)
 }
 
-// aim points the partition at a target. The replicas it had before any move
+// retarget points the partition at a target. The replicas it had before any move
 // stay until the target is in sync; those only an earlier move wanted go now.
-func (s *State) aim(p *partition, target []meta.BrokerID) error {
+func (s *State) retarget(p *partition, target []meta.BrokerID) error {
 	next, err := s.describe(p).Reassign(target)
 	if err != nil || slices.Equal(target, p.Target()) {
 		return err
@@ -80,11 +80,11 @@ func (s *State) aim(p *partition, target []meta.BrokerID) error {
 	return nil
 }
 
-// settleMoved saves the new assignments before anything can be built on their new replicas.
-func (s *State) settleMoved(moved []*partition) {
+// reconcileMoved saves the new assignments before anything can be built on their new replicas.
+func (s *State) reconcileMoved(moved []*partition) {
 	s.saveTopics()
 	for _, p := range moved {
-		s.settle(p, nobody)
+		s.reconcile(p, nobody)
 	}
 }
 
@@ -104,15 +104,15 @@ func (s *State) assign(p *partition, next meta.Assignment) {
 	dropped := meta.Without(p.Replicas, next.Replicas...)
 	s.place(p, next)
 	s.markUnsaved(p.topic)
-	s.report(p, metadataNews)
-	if !p.born() {
+	s.notify(p, metadataNews)
+	if !p.hasState() {
 		return
 	}
 	leader, isr := p.Leader, meta.Without(p.ISR, dropped...)
 	if slices.Contains(dropped, leader) {
 		leader = rules.FirstOf(next.Replicas, isr)
 	}
-	s.lead(p, leader, isr, ReasonMove)
+	s.newLeaderEpoch(p, leader, isr, ReasonMove)
 	for _, id := range dropped {
 		delete(s.brokers[id].faults, p)
 		s.noteDropped(p, id)

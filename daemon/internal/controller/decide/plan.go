@@ -40,7 +40,7 @@ func (s *State) PlanChanged(targets map[meta.PartitionID][]meta.BrokerID, versio
 		}
 	}
 	s.plan.unsaved = len(s.plan.targets) < len(targets) || len(targets) == 0
-	s.settleMoved(moved)
+	s.reconcileMoved(moved)
 }
 
 // PlanRemoved takes in that /admin/reassign_partitions is gone. Moves under way carry on, as in Kafka.
@@ -54,7 +54,7 @@ func (s *State) follow(move Move) (*partition, error) {
 	if err := rules.CheckReplicas(move.Replicas); err != nil {
 		return nil, err
 	}
-	return p, s.aim(p, move.Replicas)
+	return p, s.retarget(p, move.Replicas)
 }
 
 func (s *State) savePlan() {

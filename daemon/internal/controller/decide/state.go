@@ -38,7 +38,7 @@ type State struct {
 	topics     map[string]*topic
 	topicsByID map[meta.TopicID]*topic
 	moving     map[*partition]struct{}
-	hearings   []*partition // those whose witnesses have begun to answer
+	recovering []*partition // those whose replicas have begun to answer
 	withELR    map[*partition]struct{}
 	unsureIDs  []*topic // those whose replicas are being asked for the topic id
 	plan       plan
@@ -48,13 +48,13 @@ type State struct {
 
 type broker struct {
 	meta.Broker
-	live    bool
-	known   string       // the last incarnation that every partition was settled for
-	leaving bool         // it has asked for a controlled shutdown
-	hosted  []*partition // so that its death costs only what it holds
-	faults  map[*partition]meta.ReplicaFault
-	// owed is the deletions it has yet to confirm. They are repeated whenever it is told everything.
-	owed map[meta.PartitionID]Stop
+	live         bool
+	known        string       // the last incarnation that every partition was reconciled with
+	shuttingDown bool         // it has asked for a controlled shutdown
+	hosted       []*partition // so that its death costs only what it holds
+	faults       map[*partition]meta.ReplicaFault
+	// unconfirmedDeletions is the deletions it has yet to confirm. They are repeated whenever it is told everything.
+	unconfirmedDeletions map[meta.PartitionID]Stop
 }
 
 type topic struct {
@@ -75,12 +75,12 @@ type topic struct {
 
 type partition struct {
 	*PartitionState
-	topic       *topic
-	slots       []int32 // for each replica, this partition's place in that broker's hosted
-	damaged     bool    // its state znode is unreadable, so nothing can be decided safely
-	news        news
-	testimonies map[meta.BrokerID]testimony // in this leader epoch
-	patience    int                         // ticks left to wait for the rest
+	topic             *topic
+	slots             []int32 // for each replica, this partition's place in that broker's hosted
+	damaged           bool    // its state znode is unreadable, so nothing can be decided safely
+	news              news
+	logEndReports     map[meta.BrokerID]logEndReport // in this leader epoch
+	recoveryTicksLeft int                            // ticks left to wait for the rest
 }
 
 // PartitionState is a partition at one moment. It is shared, so never modify it.
@@ -89,14 +89,14 @@ type PartitionState struct {
 	TopicID meta.TopicID
 	meta.Assignment
 	meta.Leadership
-	meta.Succession
+	meta.ELRState
 	Offline []meta.BrokerID // replicas on a dead broker or a broken disk
 }
 
-// unborn is the leadership of a partition that has no state znode yet.
-var unborn = meta.Leadership{Leader: meta.NoBroker, LeaderEpoch: meta.NoLeaderEpoch, PartitionEpoch: -1}
+// noState is the leadership of a partition that has no state znode yet.
+var noState = meta.Leadership{Leader: meta.NoBroker, LeaderEpoch: meta.NoLeaderEpoch, PartitionEpoch: -1}
 
-func (p *partition) born() bool { return p.PartitionEpoch >= 0 }
+func (p *partition) hasState() bool { return p.PartitionEpoch >= 0 }
 
 // edit returns the state for changing, leaving alone the one that messages may hold.
 func (p *partition) edit() *PartitionState {
@@ -137,7 +137,7 @@ func (s *State) changeable(id meta.PartitionID) (*partition, error) {
 func (s *State) broker(id meta.BrokerID) *broker {
 	b := s.brokers[id]
 	if b == nil {
-		b = &broker{Broker: meta.Broker{ID: id}, faults: map[*partition]meta.ReplicaFault{}, owed: map[meta.PartitionID]Stop{}}
+		b = &broker{Broker: meta.Broker{ID: id}, faults: map[*partition]meta.ReplicaFault{}, unconfirmedDeletions: map[meta.PartitionID]Stop{}}
 		s.brokers[id] = b
 	}
 	return b
@@ -146,7 +146,7 @@ func (s *State) broker(id meta.BrokerID) *broker {
 // replica is how a broker stands towards the partition. What it said of its replica holds only while it is alive.
 func (s *State) replica(id meta.BrokerID, p *partition) rules.Replica {
 	if b := s.brokers[id]; b != nil && b.live {
-		return rules.Replica{Alive: true, ShuttingDown: b.leaving, Fault: b.faults[p]}
+		return rules.Replica{Alive: true, ShuttingDown: b.shuttingDown, Fault: b.faults[p]}
 	}
 	return rules.Replica{}
 }
@@ -168,8 +168,8 @@ func (s *State) outline(p *partition) rules.Partition {
 // describe is outline with all that only the controller knows.
 func (s *State) describe(p *partition) rules.Partition {
 	described := s.outline(p)
-	described.New, described.MinISR, described.LastKnownELR, described.Doubted = !p.born(), s.minISR(p), p.Heirs, s.doubted(p)
-	described.Recovering, described.AwaitsLogEnds, described.LogEnds = p.InDoubt(), s.awaitsWitnesses(p), s.logEnds(p)
+	described.New, described.MinISR, described.LastKnownELR, described.Doubted = !p.hasState(), s.minISR(p), p.LastKnownELR, s.doubted(p)
+	described.Recovering, described.AwaitsLogEnds, described.LogEnds = p.InDoubt(), s.awaitsLogEnds(p), s.logEnds(p)
 	return described
 }
 
@@ -183,7 +183,7 @@ func (s *State) place(p *partition, assignment meta.Assignment) {
 		b := s.broker(id)
 		p.slots[i] = int32(len(b.hosted))
 		b.hosted = append(b.hosted, p)
-		delete(b.owed, p.ID)
+		delete(b.unconfirmedDeletions, p.ID)
 	}
 	if assignment.Moving() {
 		s.moving[p] = struct{}{}

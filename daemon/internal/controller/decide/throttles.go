@@ -13,7 +13,7 @@ import (
 
 // Throttle is what the jobs want set on a broker or on a topic.
 type Throttle struct {
-	job.Hold
+	job.Throttled
 	BytesPerSecond          int64 // of a broker
 	rules.ThrottledReplicas       // of a topic
 }
@@ -26,13 +26,13 @@ func (t Throttle) Digest() string {
 
 // Lift ends a throttle.
 type Lift struct {
-	job.Hold
+	job.Throttled
 	Restore bool // put back the earlier settings; otherwise leave them as they are
 }
 
 // ThrottlesRead takes in what earlier controllers have set for jobs, by digest. Once the jobs
 // are known, whatever they no longer want is lifted.
-func (s *State) ThrottlesRead(held map[job.Hold]string) {
+func (s *State) ThrottlesRead(held map[job.Throttled]string) {
 	s.jobs.held, s.jobs.due, s.jobs.throttlesStale = maps.Clone(held), true, true
 }
 
@@ -42,7 +42,7 @@ func (s *State) saveThrottles() {
 		return
 	}
 	s.jobs.throttlesStale = false
-	wanted, preserved := map[job.Hold]Throttle{}, map[job.Hold]Throttle{}
+	wanted, preserved := map[job.Throttled]Throttle{}, map[job.Throttled]Throttle{}
 	for _, j := range s.jobs.active {
 		if len(j.open) > 0 {
 			s.addThrottles(wanted, j)
@@ -51,15 +51,15 @@ func (s *State) saveThrottles() {
 		}
 	}
 	var write SaveThrottles
-	for _, hold := range sortedHolds(s.jobs.held) {
+	for _, hold := range sortedThrottled(s.jobs.held) {
 		if _, stays := wanted[hold]; !stays {
 			_, preserve := preserved[hold]
 			gone := hold.Topic != "" && s.topicsByID[hold.TopicID] == nil // its name may be another topic's by now
-			write.Lift = append(write.Lift, Lift{Hold: hold, Restore: !preserve && !gone})
+			write.Lift = append(write.Lift, Lift{Throttled: hold, Restore: !preserve && !gone})
 		}
 	}
-	held := make(map[job.Hold]string, len(wanted))
-	for _, hold := range sortedHolds(wanted) {
+	held := make(map[job.Throttled]string, len(wanted))
+	for _, hold := range sortedThrottled(wanted) {
 		if held[hold] = wanted[hold].Digest(); held[hold] != s.jobs.held[hold] {
 			write.Set = append(write.Set, wanted[hold])
 		}
@@ -71,24 +71,24 @@ func (s *State) saveThrottles() {
 
 // addThrottles covers the whole plan for as long as the job runs, so that settings change seldom.
 // A broker has one rate for all its moves; the lowest keeps the promise of every job.
-func (s *State) addThrottles(throttles map[job.Hold]Throttle, j *activeJob) {
+func (s *State) addThrottles(throttles map[job.Throttled]Throttle, j *activeJob) {
 	rate := j.Spec.BytesPerSecond
 	for _, move := range j.Plan {
-		p := s.subject(move)
+		p := s.partitionOf(move)
 		if rate == 0 || p == nil {
 			continue
 		}
-		topic := Throttle{Hold: job.Hold{Topic: p.ID.Topic, TopicID: p.TopicID}}
-		topic.ThrottledReplicas = throttles[topic.Hold].ThrottledReplicas
+		topic := Throttle{Throttled: job.Throttled{Topic: p.ID.Topic, TopicID: p.TopicID}}
+		topic.ThrottledReplicas = throttles[topic.Throttled].ThrottledReplicas
 		for _, id := range topic.Add(p.ID.Index, move.From, move.To) {
-			throttles[topic.Hold] = topic
-			if hold := (job.Hold{Broker: id}); throttles[hold].BytesPerSecond == 0 || rate < throttles[hold].BytesPerSecond {
-				throttles[hold] = Throttle{Hold: hold, BytesPerSecond: rate}
+			throttles[topic.Throttled] = topic
+			if hold := (job.Throttled{Broker: id}); throttles[hold].BytesPerSecond == 0 || rate < throttles[hold].BytesPerSecond {
+				throttles[hold] = Throttle{Throttled: hold, BytesPerSecond: rate}
 			}
 		}
 	}
 }
 
-func sortedHolds[T any](holds map[job.Hold]T) []job.Hold {
-	return slices.SortedFunc(maps.Keys(holds), func(a, b job.Hold) int { return strings.Compare(a.String(), b.String()) })
+func sortedThrottled[T any](holds map[job.Throttled]T) []job.Throttled {
+	return slices.SortedFunc(maps.Keys(holds), func(a, b job.Throttled) int { return strings.Compare(a.String(), b.String()) })
 }

@@ -40,7 +40,7 @@ func (s *State) queryID(t *topic, lost bool) {
 	t.idQuery = &idQuery{lost: lost, answers: map[meta.BrokerID]idAnswer{}}
 	s.unsureIDs = append(s.unsureIDs, t)
 	for _, p := range t.partitions {
-		s.report(p, metadataNews)
+		s.notify(p, metadataNews)
 	}
 }
 
@@ -51,7 +51,7 @@ func (s *State) idQueries(b *broker) (partitions []meta.PartitionID) {
 			continue
 		}
 		for _, p := range t.partitions {
-			if p.born() && slices.Contains(p.Replicas, b.ID) {
+			if p.hasState() && slices.Contains(p.Replicas, b.ID) {
 				partitions = append(partitions, p.ID)
 			}
 		}
@@ -63,17 +63,17 @@ func (s *State) idQueries(b *broker) (partitions []meta.PartitionID) {
 func (s *State) LogsIdentified(id meta.BrokerID, epoch meta.BrokerEpoch, name string, logs []LogID) {
 	if t := s.topics[name]; t != nil && t.idQuery != nil {
 		t.idQuery.answers[id] = idAnswer{epoch, logs}
-		s.settleID(t)
+		s.resolveTopicID(t)
 	}
 }
 
-// settleID ends the query once every live replica has answered, if the answers allow it.
-func (s *State) settleID(t *topic) {
+// resolveTopicID ends the query once every live replica has answered, if the answers allow it.
+func (s *State) resolveTopicID(t *topic) {
 	query := t.idQuery
 	memberIsAway := false
 	for _, p := range t.partitions {
 		for _, id := range meta.Keep(p.Replicas, s.isKlamm) {
-			if b := s.brokers[id]; b.live && p.born() && query.answers[id].brokerEpoch != b.Epoch {
+			if b := s.brokers[id]; b.live && p.hasState() && query.answers[id].brokerEpoch != b.Epoch {
 				return
 			} else if !b.live && slices.Contains(p.lastKnown(), id) {
 				memberIsAway = true
@@ -158,14 +158,14 @@ func (s *State) endQuery(t *topic, id meta.TopicID) {
 	}
 	for _, p := range t.partitions {
 		epoch := p.LeaderEpoch
-		s.settle(p, nobody)
-		if p.born() && p.LeaderEpoch == epoch {
-			s.lead(p, p.Leader, p.ISR, ReasonTopicID) // which stores its succession under the id
+		s.reconcile(p, nobody)
+		if p.hasState() && p.LeaderEpoch == epoch {
+			s.newLeaderEpoch(p, p.Leader, p.ISR, ReasonTopicID) // which stores its ELR state under the id
 		}
-		s.report(p, metadataNews)
+		s.notify(p, metadataNews)
 	}
 	if id != former {
-		s.write(RemoveSuccessions{former})
+		s.write(RemoveELRStates{former})
 	}
 }
 

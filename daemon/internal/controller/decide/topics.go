@@ -23,7 +23,7 @@ type Topic struct {
 // SavedState is a partition's state znode. The zero value is a missing one.
 type SavedState struct {
 	meta.Leadership
-	meta.Succession
+	meta.ELRState
 	Written int64 // the zxid that last wrote it
 	Damaged bool
 }
@@ -54,7 +54,7 @@ func (s *State) TopicVanished(name string) {
 	}
 	s.warn("the znode of topic %s was removed by hand; its replicas stop and keep their data", name)
 	if t.deleting {
-		s.write(DismissDeletion{name})
+		s.write(DropDeletionRequest{name})
 	} else {
 		s.retire(t, false)
 	}
@@ -90,7 +90,7 @@ func (s *State) addTopic(read Topic) {
 			p.damaged = true
 			s.warn("leaving %v alone because its state znode is unreadable; repair it, then delete /controller", p.ID)
 		case saved.Written != 0:
-			p.Leadership, p.Succession = saved.Leadership, saved.Succession
+			p.Leadership, p.ELRState = saved.Leadership, saved.ELRState
 			s.indexELR(p)
 		}
 	}
@@ -105,7 +105,7 @@ func (t Topic) state(index int) SavedState {
 
 func (s *State) addPartition(t *topic, assignment meta.Assignment) *partition {
 	id := meta.PartitionID{Topic: t.name, Index: int32(len(t.partitions))}
-	p := &partition{topic: t, PartitionState: &PartitionState{ID: id, TopicID: t.id, Leadership: unborn}}
+	p := &partition{topic: t, PartitionState: &PartitionState{ID: id, TopicID: t.id, Leadership: noState}}
 	t.partitions = append(t.partitions, p)
 	s.place(p, assignment)
 	return p
@@ -117,8 +117,8 @@ func (s *State) adopt(read Topic) {
 	if t == nil || t.deleting {
 		return
 	}
-	if read.ID.IsZero() && slices.ContainsFunc(t.partitions, (*partition).born) {
-		defer s.settleID(t) // a topic with no Klamm broker among its replicas has nobody to wait for
+	if read.ID.IsZero() && slices.ContainsFunc(t.partitions, (*partition).hasState) {
+		defer s.resolveTopicID(t) // a topic with no Klamm broker among its replicas has nobody to wait for
 		s.queryID(t, true)
 	} else if read.ID.IsZero() {
 		s.markUnsaved(t)
@@ -126,12 +126,12 @@ func (s *State) adopt(read Topic) {
 	for index, p := range t.partitions {
 		// A broker that registered after the state was written has restarted since, unnoticed.
 		written, epoch := read.state(index).Written, p.LeaderEpoch
-		s.settle(p, func(id meta.BrokerID) bool { return int64(s.brokers[id].Epoch) > written })
-		if p.Moving() && p.born() && p.LeaderEpoch == epoch {
+		s.reconcile(p, func(id meta.BrokerID) bool { return int64(s.brokers[id].Epoch) > written })
+		if p.Moving() && p.hasState() && p.LeaderEpoch == epoch {
 			// Kafka's controller saves a move before the epoch that makes brokers act on it.
-			s.lead(p, p.Leader, p.ISR, ReasonMove)
+			s.newLeaderEpoch(p, p.Leader, p.ISR, ReasonMove)
 		}
-		s.report(p, roleNews)
+		s.notify(p, roleNews)
 	}
 }
 
@@ -154,8 +154,8 @@ func (s *State) updateTopic(t *topic, read Topic) {
 	}
 	for _, assignment := range read.Assignments[known:] {
 		p := s.addPartition(t, assignment)
-		s.settle(p, nobody)
-		s.report(p, metadataNews)
+		s.reconcile(p, nobody)
+		s.notify(p, metadataNews)
 	}
 	switch {
 	case t.idIsLost() && !read.ID.IsZero() && s.topicsByID[read.ID] == nil:

@@ -39,7 +39,7 @@ type world struct {
 	logIDs              map[replicaID]meta.TopicID
 
 	jobs      map[job.ID]*job.Job
-	throttles map[job.Hold]decide.Throttle
+	throttles map[job.Throttled]decide.Throttle
 
 	placed map[meta.PartitionID]meta.Assignment // by the decision being committed, which saves topics last
 	born   map[meta.PartitionID]bool            // by the same
@@ -69,7 +69,7 @@ func newWorld(t failer) *world {
 		t: t, policy: decide.Policy{DeleteTopics: true, TrackRecovery: true, FetchesNameEpochs: true, TopicBytesMax: 200, EndedJobsKept: 2},
 		incarnations: map[meta.BrokerID]string{}, known: map[meta.BrokerID]string{}, logs: map[meta.BrokerID]decide.LogEndReport{}, minISR: 1,
 		missing: map[replicaID]bool{}, oldLogs: map[replicaID]meta.LeaderEpoch{}, logIDs: map[replicaID]meta.TopicID{},
-		jobs: map[job.ID]*job.Job{}, throttles: map[job.Hold]decide.Throttle{},
+		jobs: map[job.ID]*job.Job{}, throttles: map[job.Throttled]decide.Throttle{},
 		brokers: map[meta.BrokerID]*fakeBroker{}, topics: map[string]*decide.Topic{}, deletions: map[string]int64{}, unclean: map[string]bool{},
 	}
 	w.policy.MinISR = func(string) int { return w.minISR }
@@ -142,7 +142,7 @@ func (w *world) tell(event func(*decide.State)) {
 	event(w.state)
 	for !w.batching {
 		decision := w.state.Take()
-		if len(decision.Writes)+len(decision.Messages)+len(decision.Stranded)+len(decision.Warnings) == 0 {
+		if len(decision.Writes)+len(decision.Messages)+len(decision.UncleanCandidates)+len(decision.Warnings) == 0 {
 			return
 		}
 		for _, warning := range decision.Warnings {
@@ -160,7 +160,7 @@ func (w *world) tell(event func(*decide.State)) {
 		for _, message := range decision.Messages {
 			w.deliver(message)
 		}
-		for _, name := range decision.Stranded {
+		for _, name := range decision.UncleanCandidates {
 			if w.unclean[name] {
 				w.state.AllowUnclean(name)
 			}
@@ -184,8 +184,8 @@ func (w *world) commit(write decide.Write) (survived bool) {
 		for len(topic.States) <= int(write.ID.Index) {
 			topic.States = append(topic.States, decide.SavedState{})
 		}
-		topic.States[write.ID.Index] = decide.SavedState{Leadership: write.Leadership, Succession: write.Succession, Written: w.nextZxid()}
-		w.say("%v: %s, epoch %d (%s)", write.ID, describeLeadership(write.Leadership)+describeSuccession(write.Succession), write.LeaderEpoch, write.Reason)
+		topic.States[write.ID.Index] = decide.SavedState{Leadership: write.Leadership, ELRState: write.ELRState, Written: w.nextZxid()}
+		w.say("%v: %s, epoch %d (%s)", write.ID, describeLeadership(write.Leadership)+describeSuccession(write.ELRState), write.LeaderEpoch, write.Reason)
 	case decide.SaveIncarnation:
 		w.known[write.Broker] = write.Incarnation
 	case decide.SaveTopic:
@@ -215,7 +215,7 @@ func (w *world) commit(write decide.Write) (survived bool) {
 		w.say("job %v removed", write.ID)
 	case decide.SaveThrottles:
 		return w.saveThrottles(write)
-	case decide.DismissDeletion:
+	case decide.DropDeletionRequest:
 		delete(w.deletions, write.Name)
 	case decide.RemoveTopic:
 		w.require(w.doomed(write.Name), "nobody asked to delete %s", write.Name)
@@ -365,9 +365,9 @@ func describeLeadership(l meta.Leadership) string {
 	return strings.Replace(text, "leader -1", "no leader", 1)
 }
 
-func describeSuccession(s meta.Succession) (text string) {
-	if len(s.Heirs) > 0 {
-		text += ", heirs " + list(s.Heirs)
+func describeSuccession(s meta.ELRState) (text string) {
+	if len(s.LastKnownELR) > 0 {
+		text += ", heirs " + list(s.LastKnownELR)
 	}
 	if len(s.ELR) > 0 {
 		text += ", elr " + list(s.ELRMembers())

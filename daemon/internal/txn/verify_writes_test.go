@@ -8,10 +8,10 @@ import (
 )
 
 func TestNoBatchOvertakesOneThatCouldNotBeVerified(t *testing.T) {
-	var s stalls
-	judge := func(epoch Producer, write Write, verdict, wanted error) {
+	var s deferredWrites
+	judge := func(epoch Producer, write Write, decided, wanted error) {
 		t.Helper()
-		want(t, s.judge(epoch, write, verdict, time.Now()), wanted)
+		want(t, s.judge(epoch, write, decided, time.Now()), wanted)
 	}
 	producer := Producer{7, 0}
 	judge(producer, Write{Sequence: 0}, kerr.NotCoordinator, kerr.NotEnoughReplicas)

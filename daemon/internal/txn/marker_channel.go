@@ -15,9 +15,9 @@ import (
 
 const (
 	markersVersionMax = 1
-	// partitionsPerRequest is where a courier stops adding parcels to a request.
+	// partitionsPerRequest is where a channel stops adding markers to a request.
 	partitionsPerRequest = 5000
-	courierIdleMax       = time.Minute
+	channelIdleMax       = time.Minute
 )
 
 var errUnanswered = errors.New("the response leaves the partition out")
@@ -28,9 +28,9 @@ type link interface {
 	Close()
 }
 
-// parcel is one attempt at the markers of one transaction on one broker.
-type parcel struct {
-	verdict    *verdict
+// pendingMarker is one attempt at the markers of one transaction on one broker.
+type pendingMarker struct {
+	decision   *decision
 	partitions []meta.PartitionID
 	abandoned  <-chan struct{}
 
@@ -39,7 +39,7 @@ type parcel struct {
 	codes    map[meta.PartitionID]int16
 }
 
-func (p *parcel) outcome(id meta.PartitionID) error {
+func (p *pendingMarker) outcome(id meta.PartitionID) error {
 	code, found := p.codes[id]
 	switch {
 	case p.failure != nil:
@@ -50,7 +50,7 @@ func (p *parcel) outcome(id meta.PartitionID) error {
 	return kerr.ErrorForCode(code)
 }
 
-func (p *parcel) isAbandoned() bool {
+func (p *pendingMarker) isAbandoned() bool {
 	select {
 	case <-p.abandoned:
 		return true
@@ -59,28 +59,28 @@ func (p *parcel) isAbandoned() bool {
 	}
 }
 
-// courier takes parcels to one broker, in each request all that gathered during the last.
-type courier struct {
+// markerChannel takes markers to one broker, in each request all that gathered during the last.
+type markerChannel struct {
 	broker meta.Broker
 	link   link
 	wake   chan struct{}
-	queue  []*parcel // at most one for each transaction that is ending; guarded by markerSender.mu
+	queue  []*pendingMarker // at most one for each transaction that is ending; guarded by markerSender.mu
 }
 
-func (s *markerSender) post(leader meta.BrokerID, p *parcel) {
+func (s *markerSender) post(leader meta.BrokerID, p *pendingMarker) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	c := s.couriers[leader]
+	c := s.channels[leader]
 	if c == nil {
-		c = &courier{broker: meta.Broker{ID: leader}, wake: make(chan struct{}, 1)}
-		s.couriers[leader] = c
-		s.running.Go(func() { s.runCourier(s.alive, c) })
+		c = &markerChannel{broker: meta.Broker{ID: leader}, wake: make(chan struct{}, 1)}
+		s.channels[leader] = c
+		s.running.Go(func() { s.runChannel(s.alive, c) })
 	}
 	c.queue = append(c.queue, p)
 	routine.Signal(c.wake)
 }
 
-func (s *markerSender) runCourier(ctx context.Context, c *courier) {
+func (s *markerSender) runChannel(ctx context.Context, c *markerChannel) {
 	defer c.hangUp()
 	for ctx.Err() == nil {
 		if load := s.load(c); len(load) > 0 {
@@ -90,7 +90,7 @@ func (s *markerSender) runCourier(ctx context.Context, c *courier) {
 		select {
 		case <-c.wake:
 		case <-ctx.Done():
-		case <-time.After(courierIdleMax):
+		case <-time.After(channelIdleMax):
 			if s.retire(c) {
 				return
 			}
@@ -98,23 +98,23 @@ func (s *markerSender) runCourier(ctx context.Context, c *courier) {
 	}
 }
 
-func (s *markerSender) retire(c *courier) bool {
+func (s *markerSender) retire(c *markerChannel) bool {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if len(c.queue) == 0 {
-		delete(s.couriers, c.broker.ID)
+		delete(s.channels, c.broker.ID)
 	}
 	return len(c.queue) == 0
 }
 
-// load takes the parcels for the next request. A response tells them apart only by producer.
-func (s *markerSender) load(c *courier) map[meta.ProducerID]*parcel {
+// load takes the markers for the next request. A response tells them apart only by producer.
+func (s *markerSender) load(c *markerChannel) map[meta.ProducerID]*pendingMarker {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	load, partitions := map[meta.ProducerID]*parcel{}, 0
-	var later []*parcel
+	load, partitions := map[meta.ProducerID]*pendingMarker{}, 0
+	var later []*pendingMarker
 	for _, p := range c.queue {
-		switch producer := p.verdict.producer.ID; {
+		switch producer := p.decision.producer.ID; {
 		case p.isAbandoned():
 		case load[producer] != nil || partitions >= partitionsPerRequest:
 			later = append(later, p)
@@ -127,12 +127,12 @@ func (s *markerSender) load(c *courier) map[meta.ProducerID]*parcel {
 	return load
 }
 
-func (s *markerSender) carry(ctx context.Context, c *courier, load map[meta.ProducerID]*parcel) {
+func (s *markerSender) carry(ctx context.Context, c *markerChannel, load map[meta.ProducerID]*pendingMarker) {
 	request := kmsg.NewPtrWriteTxnMarkersRequest()
 	for producer, p := range load {
 		marker := kmsg.NewWriteTxnMarkersRequestMarker()
-		marker.ProducerID, marker.ProducerEpoch = int64(producer), int16(p.verdict.producer.Epoch)
-		marker.Committed, marker.CoordinatorEpoch = p.verdict.marker.Commit, p.verdict.marker.CoordinatorEpoch
+		marker.ProducerID, marker.ProducerEpoch = int64(producer), int16(p.decision.producer.Epoch)
+		marker.Committed, marker.CoordinatorEpoch = p.decision.marker.Commit, p.decision.marker.CoordinatorEpoch
 		for _, topic := range ByTopic(p.partitions) {
 			marker.Topics = append(marker.Topics, kmsg.WriteTxnMarkersRequestMarkerTopic{Topic: topic.Name, Partitions: topic.Indexes})
 		}
@@ -158,7 +158,7 @@ func (s *markerSender) carry(ctx context.Context, c *courier, load map[meta.Prod
 	}
 }
 
-func (s *markerSender) exchange(ctx context.Context, c *courier, request *kmsg.WriteTxnMarkersRequest) ([]kmsg.WriteTxnMarkersResponseMarker, error) {
+func (s *markerSender) exchange(ctx context.Context, c *markerChannel, request *kmsg.WriteTxnMarkersRequest) ([]kmsg.WriteTxnMarkersResponseMarker, error) {
 	broker, alive := s.view.Cluster().Broker(c.broker.ID)
 	if !alive {
 		return nil, kerr.BrokerNotAvailable
@@ -176,14 +176,14 @@ func (s *markerSender) exchange(ctx context.Context, c *courier, request *kmsg.W
 	return response.(*kmsg.WriteTxnMarkersResponse).Markers, nil
 }
 
-func (c *courier) hangUp() {
+func (c *markerChannel) hangUp() {
 	if c.link != nil {
 		c.link.Close()
 	}
 }
 
 // whileAlive returns a context that ends when the broker leaves the cluster, so that nobody waits for a hung one.
-func whileAlive(ctx context.Context, view *meta.View, broker meta.Broker) (_ context.Context, done func()) {
+func whileAlive(ctx context.Context, view *meta.MetadataCache, broker meta.Broker) (_ context.Context, done func()) {
 	ctx, cancel := context.WithCancel(ctx)
 	var watcher sync.WaitGroup
 	watcher.Go(func() {

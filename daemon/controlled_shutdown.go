@@ -18,9 +18,9 @@ import (
 
 const (
 	handOverPollInterval = 100 * time.Millisecond
-	// outagePatience is all the time given to a controller that, like this broker, probably cannot reach ZooKeeper.
-	outagePatience = 2 * time.Second
-	// zooKeeperSilenceMax is long enough for ZooKeeper to elect a leader, and far shorter than a service manager's patience.
+	// outageWaitMax is all the time given to a controller that, like this broker, probably cannot reach ZooKeeper.
+	outageWaitMax = 2 * time.Second
+	// zooKeeperSilenceMax is long enough for ZooKeeper to elect a leader, and far shorter than a service manager's timeout.
 	zooKeeperSilenceMax = 5 * time.Second
 )
 
@@ -50,7 +50,7 @@ func (b *broker) handOver(ctx context.Context) {
 			b.log.Warn("stopping without a handover; the next controller to notice will elect new leaders", "error", cmp.Or(context.Cause(ctx), err))
 		case err != nil:
 			continue
-		case !late && slices.ContainsFunc(remaining, b.replicas.HasSuccessor):
+		case !late && slices.ContainsFunc(remaining, b.replicas.HasLiveFollower):
 			continue
 		case len(remaining) > 0:
 			b.log.Warn("partitions with no other in-sync replica go offline until this broker returns",
@@ -65,7 +65,7 @@ func (b *broker) handOver(ctx context.Context) {
 func (m *membership) awaitOutage(ctx context.Context) error {
 	silenceMax := zooKeeperSilenceMax
 	if m.session.Load().Outage() != nil {
-		silenceMax = outagePatience
+		silenceMax = outageWaitMax
 	}
 	for heard := time.Now(); routine.Pause(ctx, handOverPollInterval); {
 		bounded, cancel := context.WithDeadline(ctx, heard.Add(silenceMax))

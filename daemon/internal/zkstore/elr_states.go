@@ -17,13 +17,13 @@ const (
 	klammPath        = "/klamm"
 	marksPath        = klammPath + "/sessions"
 	incarnationsPath = klammPath + "/incarnations"
-	successionsPath  = klammPath + "/successions"
+	elrStatesPath    = klammPath + "/successions"
 
 	safetyFormat = 1
 )
 
-// Mark is what a Klamm broker's session says of it beyond its registration.
-type Mark struct {
+// Presence is what a Klamm broker's session says of it beyond its registration.
+type Presence struct {
 	Incarnation string `json:"incarnation"`
 	// SparedUntil, in milliseconds since 1970, is when a refused connection may next be taken for its death.
 	SparedUntil meta.Timestamp `json:"spared_until"`
@@ -32,17 +32,17 @@ type Mark struct {
 type (
 	markJSON struct {
 		versionJSON
-		Mark
+		Presence
 	}
 	incarnationJSON struct {
 		versionJSON
 		Incarnation string `json:"incarnation"`
 	}
-	successionJSON struct {
+	elrStateJSON struct {
 		versionJSON
 		Topic          string                   `json:"topic,omitempty"`
 		PartitionEpoch meta.PartitionEpoch      `json:"partition_epoch"`
-		Heirs          []meta.BrokerID          `json:"heirs,omitempty"`
+		LastKnownELR   []meta.BrokerID          `json:"heirs,omitempty"`
 		Doubted        []meta.BrokerID          `json:"doubted,omitempty"`
 		ELR            map[meta.BrokerID]string `json:"elr,omitempty"`
 		KeepTruncated  bool                     `json:"keep_truncated,omitempty"`
@@ -56,29 +56,29 @@ func decodeSafety(what string, data []byte, document any) error {
 func markPath(session int64) string { return fmt.Sprintf("%s/%x", marksPath, uint64(session)) }
 
 // Mark says that this session is a Klamm broker's. It precedes Register, so that whoever sees the one sees the other.
-func (s *Session) Mark(ctx context.Context, mark Mark) error {
+func (s *Session) Mark(ctx context.Context, mark Presence) error {
 	if err := s.Ensure(ctx, klammPath, marksPath); err != nil {
 		return err
 	}
 	return zkclient.Ignore(s.Commit(ctx, zkclient.CreateEphemeral(markPath(s.ID()), encode(markJSON{versionJSON{safetyFormat}, mark}))), zkclient.ErrExists)
 }
 
-// MarkOf reads the mark of the session that holds an ephemeral znode; a Kafka broker's is the zero Mark.
+// PresenceOf reads the mark of the session that holds an ephemeral znode; a Kafka broker's is the zero Mark.
 // It returns ErrNoNode if that znode has gone, since its mark would then be missing too.
-func (s *Session) MarkOf(ctx context.Context, path string, held zkclient.Node) (Mark, error) {
+func (s *Session) PresenceOf(ctx context.Context, path string, held zkclient.Node) (Presence, error) {
 	node, err := s.LookUp(ctx, markPath(held.Owner))
 	if err != nil {
-		return Mark{}, err
+		return Presence{}, err
 	}
 	if node.Exists {
 		var document markJSON
 		err := decodeSafety("session mark", node.Data, &document)
-		return document.Mark, err
+		return document.Presence, err
 	}
 	if node, err = s.Get(ctx, path); err == nil && node.Created != held.Created {
 		err = &zkclient.PathError{Path: path, Err: zkclient.ErrNoNode}
 	}
-	return Mark{}, err
+	return Presence{}, err
 }
 
 // IncarnationPath holds the incarnation of a broker that the controller last acted on.
@@ -91,7 +91,7 @@ func EncodeIncarnation(incarnation string) []byte {
 
 // Incarnations reads every IncarnationPath. An unreadable one matches no incarnation, which errs towards doubt.
 func (s *Session) Incarnations(ctx context.Context) (map[meta.BrokerID]string, error) {
-	if err := s.Ensure(ctx, klammPath, incarnationsPath, successionsPath); err != nil {
+	if err := s.Ensure(ctx, klammPath, incarnationsPath, elrStatesPath); err != nil {
 		return nil, err
 	}
 	names, nodes, err := s.ReadFolder(ctx, incarnationsPath)
@@ -109,34 +109,34 @@ func (s *Session) Incarnations(ctx context.Context) (map[meta.BrokerID]string, e
 	return incarnations, err
 }
 
-// SuccessionsPath is the parent of a topic's SuccessionPaths.
-func SuccessionsPath(topic meta.TopicID) string { return successionsPath + "/" + topic.String() }
+// ELRStatesPath is the parent of a topic's ELRStatePaths.
+func ELRStatesPath(topic meta.TopicID) string { return elrStatesPath + "/" + topic.String() }
 
-// SuccessionPath holds a partition's meta.Succession, unless that is zero.
-func SuccessionPath(topic meta.TopicID, index int32) string {
-	return fmt.Sprint(SuccessionsPath(topic), "/", index)
+// ELRStatePath holds a partition's meta.ELRState, unless that is zero.
+func ELRStatePath(topic meta.TopicID, index int32) string {
+	return fmt.Sprint(ELRStatesPath(topic), "/", index)
 }
 
-// EncodeSuccession writes the data of a SuccessionPath. It holds only for that version
+// EncodeELRState writes the data of a ELRStatePath. It holds only for that version
 // of the state znode, so whatever a Kafka controller has written since outdates it.
-func EncodeSuccession(topic string, succession meta.Succession, epoch meta.PartitionEpoch) []byte {
-	return encode(successionJSON{versionJSON{safetyFormat}, topic, epoch, succession.Heirs, succession.Doubted, succession.ELR, succession.KeepTruncated})
+func EncodeELRState(topic string, elrState meta.ELRState, epoch meta.PartitionEpoch) []byte {
+	return encode(elrStateJSON{versionJSON{safetyFormat}, topic, epoch, elrState.LastKnownELR, elrState.Doubted, elrState.ELR, elrState.KeepTruncated})
 }
 
-// DecodeSuccession reads a SuccessionPath, which says nothing unless it was written with the given state.
-func DecodeSuccession(data []byte, epoch meta.PartitionEpoch) (meta.Succession, error) {
-	var document successionJSON
+// DecodeELRState reads a ELRStatePath, which says nothing unless it was written with the given state.
+func DecodeELRState(data []byte, epoch meta.PartitionEpoch) (meta.ELRState, error) {
+	var document elrStateJSON
 	if err := decodeSafety("succession", data, &document); err != nil || document.PartitionEpoch != epoch {
-		return meta.Succession{}, err
+		return meta.ELRState{}, err
 	}
-	return meta.Succession{Heirs: document.Heirs, Doubted: document.Doubted, ELR: document.ELR, KeepTruncated: document.KeepTruncated}, nil
+	return meta.ELRState{LastKnownELR: document.LastKnownELR, Doubted: document.Doubted, ELR: document.ELR, KeepTruncated: document.KeepTruncated}, nil
 }
 
-// SuccessionIDs lists, by topic name, the ids under which successions are stored. It takes what Successions returns.
-func SuccessionIDs(saved map[string][]byte) map[string][]meta.TopicID {
+// ELRStateIDs lists, by topic name, the ids under which ELR states are stored. It takes what ELRStates returns.
+func ELRStateIDs(saved map[string][]byte) map[string][]meta.TopicID {
 	ids := map[string][]meta.TopicID{}
 	for _, stored := range slices.Sorted(maps.Keys(saved)) {
-		var document successionJSON
+		var document elrStateJSON
 		id, err := meta.ParseTopicID(path.Base(path.Dir(stored)))
 		if err == nil && decodeSafety("succession", saved[stored], &document) == nil && !slices.Contains(ids[document.Topic], id) {
 			ids[document.Topic] = append(ids[document.Topic], id)
@@ -145,15 +145,15 @@ func SuccessionIDs(saved map[string][]byte) map[string][]meta.TopicID {
 	return ids
 }
 
-// Successions reads the data of every SuccessionsPath and SuccessionPath, by path.
-func (s *Session) Successions(ctx context.Context) (map[string][]byte, error) {
-	topics, err := s.Children(ctx, successionsPath)
+// ELRStates reads the data of every ELRStatesPath and ELRStatePath, by path.
+func (s *Session) ELRStates(ctx context.Context) (map[string][]byte, error) {
+	topics, err := s.Children(ctx, elrStatesPath)
 	if err != nil {
 		return nil, zkclient.Ignore(err, zkclient.ErrNoNode)
 	}
 	found := map[string][]byte{}
 	for _, topic := range topics {
-		folder := successionsPath + "/" + topic
+		folder := elrStatesPath + "/" + topic
 		names, nodes, err := s.ReadFolder(ctx, folder)
 		if err != nil {
 			return nil, err

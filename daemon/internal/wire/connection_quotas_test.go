@@ -24,7 +24,7 @@ func TestTheLeastUsedConnectionMakesRoom(t *testing.T) {
 			arrival := &accepted{at: time.Now(), close: func() { closed = append(closed, name) }}
 			if surplus := must(server.enter(t.Context(), "PLAINTEXT", arrival)); surplus != nil {
 				surplus.close()
-				server.census.leave(surplus)
+				server.quotas.leave(surplus)
 			}
 			if request != nil {
 				arrival.noteRequest()
@@ -46,8 +46,8 @@ func TestTheLeastUsedConnectionMakesRoom(t *testing.T) {
 		if want := []string{"silent", "idle", "busy", "Kafka's follower"}; !slices.Equal(closed, want) {
 			t.Errorf("closed %q, want %q", closed, want)
 		}
-		if len(server.census.accepted) != 5 || server.census.byAddress[addressOf(new(net.TCPConn))] != 5 {
-			t.Errorf("%d connections are counted, by address %v", len(server.census.accepted), server.census.byAddress)
+		if len(server.quotas.accepted) != 5 || server.quotas.byAddress[addressOf(new(net.TCPConn))] != 5 {
+			t.Errorf("%d connections are counted, by address %v", len(server.quotas.accepted), server.quotas.byAddress)
 		}
 	})
 }

@@ -17,8 +17,8 @@ import (
 // probeTimeout is how long the holder of this broker's id has to show that it is alive.
 const probeTimeout = time.Second
 
-// enrol connects to ZooKeeper, settles which broker of which cluster this is, and waits until that id and its addresses are free.
-func (b *broker) enrol(ctx context.Context) (err error) {
+// claimIdentity connects to ZooKeeper, determines which broker of which cluster this is, and waits until that id and its addresses are free.
+func (b *broker) claimIdentity(ctx context.Context) (err error) {
 	m := &membership{store: b.store, settings: b.settings, security: b.security, log: b.log, identity: b.store.Identity()}
 	if m.identity.Broker == meta.NoBroker || m.identity.Cluster == "" {
 		if m.contents, err = b.store.Contents(); err != nil {
@@ -28,7 +28,7 @@ func (b *broker) enrol(ctx context.Context) (err error) {
 	if err := m.connect(ctx); err != nil {
 		return err
 	}
-	if err = m.settleIdentity(ctx); err == nil {
+	if err = m.determineIdentity(ctx); err == nil {
 		b.membership, b.peers = m, wire.NewPeers(b.settings.Broker(), m.identity.Broker).Secured(b.security)
 		err = m.clearPredecessor(ctx, b.peers)
 	}
@@ -81,7 +81,7 @@ func (m *membership) wrongCluster(found string) error {
 		m.identity.Cluster, m.settings.Broker().ZooKeeperConnect, holds)
 }
 
-func (m *membership) settleIdentity(ctx context.Context) (err error) {
+func (m *membership) determineIdentity(ctx context.Context) (err error) {
 	settings, session, onDisk := m.settings.Broker(), m.session.Load(), m.identity.Broker
 	if m.identity.Cluster == "" {
 		if m.identity.Cluster, err = session.CreateClusterID(ctx); err != nil {

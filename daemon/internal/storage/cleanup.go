@@ -14,9 +14,9 @@ import (
 	"klamm/daemon/internal/routine"
 )
 
-// upkeep is the right to delete or rewrite a log's rolled segments, which stay as they are for its holder.
-// Retention and compaction hold it for long, so they give way to whoever else wants it.
-type upkeep struct {
+// cleanup is the lock for deleting or rewriting a log's rolled segments, which stay as they are for its holder.
+// Retention and compaction hold it for long, so they are interrupted when a truncation or a deletion wants it.
+type cleanup struct {
 	log       *Log
 	allowed   atomic.Bool
 	mutex     sync.Mutex
@@ -24,12 +24,12 @@ type upkeep struct {
 	interrupt atomic.Pointer[context.CancelFunc]
 }
 
-// AllowUpkeep lets retention and compaction work on the log, or stops them. At first they may not: until
+// AllowCleanup lets retention and compaction work on the log, or stops them. At first they may not: until
 // the controller has named the partition, the settings under its name may be another topic's, or none's.
-func (l *Log) AllowUpkeep(allowed bool) { l.upkeep.allowed.Store(allowed) }
+func (l *Log) AllowCleanup(allowed bool) { l.cleanup.allowed.Store(allowed) }
 
 // seize interrupts the holder and takes its place.
-func (u *upkeep) seize() (release func()) {
+func (u *cleanup) seize() (release func()) {
 	u.claimants.Add(1)
 	defer u.claimants.Add(-1)
 	if interrupt := u.interrupt.Load(); interrupt != nil {
@@ -40,7 +40,7 @@ func (u *upkeep) seize() (release func()) {
 }
 
 // whenFree runs work unless the right is taken. Being interrupted is no error.
-func (u *upkeep) whenFree(ctx context.Context, work func(context.Context) error) error {
+func (u *cleanup) whenFree(ctx context.Context, work func(context.Context) error) error {
 	if !u.mutex.TryLock() {
 		return nil
 	}
@@ -58,11 +58,11 @@ func (u *upkeep) whenFree(ctx context.Context, work func(context.Context) error)
 	return nil
 }
 
-// keptLogs lists the logs that are open to upkeep and wanted.
+// keptLogs lists the logs that are open to cleanup and wanted.
 func (s *Store) keptLogs(wanted func(*Log) bool) (logs []*Log) {
 	for _, d := range s.onlineDirs() {
 		for _, l := range d.logs() {
-			if !l.upkeep.allowed.Load() || l.Failure() != nil {
+			if !l.cleanup.allowed.Load() || l.Failure() != nil {
 				continue
 			}
 			_ = l.guarded(func() error { // Its only error is the log's failure, which is logged.
@@ -76,8 +76,8 @@ func (s *Store) keptLogs(wanted func(*Log) bool) (logs []*Log) {
 	return logs
 }
 
-// secure makes the logs' rolled segments eligible for upkeep, with one checkpoint for each directory.
-func (s *Store) secure(ctx context.Context, logs []*Log) {
+// flushRolled makes the logs' rolled segments eligible for cleanup, with one checkpoint for each directory.
+func (s *Store) flushRolled(ctx context.Context, logs []*Log) {
 	group := routine.NewGroup(flushersPerDir * len(s.dirs))
 	homes := map[*logDir]bool{}
 	for _, l := range logs {
@@ -111,9 +111,9 @@ func (l *Log) unlessReported(err error) error {
 	return l.unlessClosed(err)
 }
 
-// securedSegments returns the leading segments that recovery will never read again, and one more, whose
+// durableSegments returns the leading segments that recovery will never read again, and one more, whose
 // base is where they end. Producer state comes from replay above the checkpoint, so that part must stay whole.
-func (l *Log) securedSegments() []*segment {
+func (l *Log) durableSegments() []*segment {
 	l.dir.checkpointMutex.Lock()
 	trusted := l.dir.recoveryPoints.stored[l.id]
 	l.dir.checkpointMutex.Unlock()
@@ -136,7 +136,7 @@ func (l *Log) rollIf(due func(active *segment) bool) error {
 	if err := l.writable(); err != nil {
 		return err
 	}
-	if err := l.rollAt(l.EndOffset()); err != nil {
+	if err := l.rollAt(l.LogEndOffset()); err != nil {
 		return l.writeFailed(err)
 	}
 	return nil
@@ -150,7 +150,7 @@ func (l *Log) replaceSegments(outgoing []*segment, incoming ...*segment) {
 	defer l.cutMutex.Unlock()
 	from := len(l.segments) - len(l.segmentsFrom(outgoing[0].Base))
 	segments := append(append(l.segments[:from:from], incoming...), l.segments[from+len(outgoing):]...)
-	l.setSegments(segments, l.EndOffset())
+	l.setSegments(segments, l.LogEndOffset())
 }
 
 // dropSnapshotsBelow deletes the snapshots from which a replay would miss batches, such as the marker

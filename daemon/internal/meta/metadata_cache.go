@@ -5,31 +5,31 @@ import (
 	"sync/atomic"
 )
 
-// View holds a broker's current Cluster. Reading it takes no lock.
-type View struct{ current atomic.Pointer[edition] }
+// MetadataCache holds a broker's current Cluster. Reading it takes no lock.
+type MetadataCache struct{ current atomic.Pointer[edition] }
 
 type edition struct {
 	cluster    *Cluster
 	superseded chan struct{}
 }
 
-// NewView starts with no brokers and no controller.
-func NewView() *View {
-	view := &View{}
+// NewMetadataCache starts with no brokers and no controller.
+func NewMetadataCache() *MetadataCache {
+	view := &MetadataCache{}
 	view.current.Store(&edition{&Cluster{Controller: NoBroker}, make(chan struct{})})
 	return view
 }
 
 // Cluster returns the latest snapshot.
-func (v *View) Cluster() *Cluster { return v.current.Load().cluster }
+func (v *MetadataCache) Cluster() *Cluster { return v.current.Load().cluster }
 
 // Publish replaces the snapshot.
-func (v *View) Publish(cluster *Cluster) {
+func (v *MetadataCache) Publish(cluster *Cluster) {
 	close(v.current.Swap(&edition{cluster, make(chan struct{})}).superseded)
 }
 
 // Await returns the first snapshot that satisfies the condition, or the latest one and false once ctx ends.
-func (v *View) Await(ctx context.Context, condition func(*Cluster) bool) (*Cluster, bool) {
+func (v *MetadataCache) Await(ctx context.Context, condition func(*Cluster) bool) (*Cluster, bool) {
 	for {
 		current := v.current.Load()
 		if condition(current.cluster) {

@@ -30,8 +30,9 @@ type Controller interface {
 	RequestUpTo(ctx context.Context, request kmsg.Request, versionMax int16) (kmsg.Response, error)
 }
 
-// proposer takes ISR changes to the controller. Those that arise while one request is out share the next.
-type proposer struct {
+// alterPartitionManager sends ISR changes to the controller (KIP-497). Those that arise while one request is out share
+// the next.
+type alterPartitionManager struct {
 	manager *Manager
 	wake    chan struct{}
 
@@ -41,67 +42,67 @@ type proposer struct {
 	submitted map[*Partition]struct{}
 }
 
-// motion is a proposal in a request.
-type motion struct {
+// pendingISRChange is a proposal in a request.
+type pendingISRChange struct {
 	partition *Partition
 	proposal  *proposal
 }
 
-func newProposer(manager *Manager) *proposer {
-	return &proposer{manager: manager, wake: make(chan struct{}, 1), submitted: map[*Partition]struct{}{}}
+func newAlterPartitionManager(manager *Manager) *alterPartitionManager {
+	return &alterPartitionManager{manager: manager, wake: make(chan struct{}, 1), submitted: map[*Partition]struct{}{}}
 }
 
-func (s *proposer) submit(partition *Partition) {
+func (s *alterPartitionManager) submit(partition *Partition) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.submitted[partition] = struct{}{}
 	routine.Signal(s.wake)
 }
 
-func (s *proposer) take() map[meta.PartitionID]motion {
+func (s *alterPartitionManager) take() map[meta.PartitionID]pendingISRChange {
 	s.mu.Lock()
 	submitted := s.submitted
 	s.submitted = map[*Partition]struct{}{}
 	s.mu.Unlock()
 
-	motions := make(map[meta.PartitionID]motion, len(submitted))
+	changes := make(map[meta.PartitionID]pendingISRChange, len(submitted))
 	for partition := range submitted {
 		if pending := partition.pendingProposal(); pending != nil {
-			motions[partition.ID()] = motion{partition, pending}
+			changes[partition.ID()] = pendingISRChange{partition, pending}
 		}
 	}
-	return motions
+	return changes
 }
 
-func (s *proposer) run(ctx context.Context) {
+func (s *alterPartitionManager) run(ctx context.Context) {
 	for failures := 0; ctx.Err() == nil; {
 		select {
 		case <-s.wake:
 		case <-ctx.Done():
 			return
 		}
-		motions := s.take()
-		if len(motions) == 0 {
+		changes := s.take()
+		if len(changes) == 0 {
 			continue
 		}
-		err := s.put(ctx, motions)
+		err := s.send(ctx, changes)
 		if err == nil {
 			failures = 0
 			continue
 		}
 		if proposalBackoff.JustPeaked(failures) {
-			s.manager.Log.Warn("ISR changes are waiting for the controller", "partitions", len(motions), "error", err)
+			s.manager.Log.Warn("ISR changes are waiting for the controller", "partitions", len(changes), "error", err)
 		}
-		for _, motion := range motions {
-			s.submit(motion.partition)
+		for _, pendingISRChange := range changes {
+			s.submit(pendingISRChange.partition)
 		}
 		proposalBackoff.Wait(ctx, failures)
 		failures++
 	}
 }
 
-func (s *proposer) put(ctx context.Context, motions map[meta.PartitionID]motion) error {
-	request, versionMax := s.request(motions)
+func (s *alterPartitionManager) send(ctx context.Context, changes map[meta.PartitionID]pendingISRChange) error {
+	request, versionMax := s.request(changes)
 	answer, err := s.manager.Controller.RequestUpTo(ctx, request, versionMax)
 	if err != nil {
 		return err
@@ -119,14 +120,14 @@ func (s *proposer) put(ctx context.Context, motions map[meta.PartitionID]motion)
 		if response.Version > alterPartitionByNameVersion {
 			topic.Topic = names[topic.TopidID]
 		}
-		for _, verdict := range topic.Partitions {
-			motion, asked := motions[meta.PartitionID{Topic: topic.Topic, Index: verdict.Partition}]
+		for _, answer := range topic.Partitions {
+			pendingISRChange, asked := changes[meta.PartitionID{Topic: topic.Topic, Index: answer.Partition}]
 			if !asked {
 				continue
 			}
-			if before := s.settle(motion, verdict); before != nil {
+			if before := s.applyAnswer(pendingISRChange, answer); before != nil {
 				changed++
-				s.noteChange(motion.partition.ID(), before, meta.BrokerIDs(verdict.ISR), changed <= isrChangesLoggedMax)
+				s.noteChange(pendingISRChange.partition.ID(), before, meta.BrokerIDs(answer.ISR), changed <= isrChangesLoggedMax)
 			}
 		}
 	}
@@ -136,26 +137,26 @@ func (s *proposer) put(ctx context.Context, motions map[meta.PartitionID]motion)
 	return nil
 }
 
-func (s *proposer) request(motions map[meta.PartitionID]motion) (_ *kmsg.AlterPartitionRequest, versionMax int16) {
+func (s *alterPartitionManager) request(changes map[meta.PartitionID]pendingISRChange) (_ *kmsg.AlterPartitionRequest, versionMax int16) {
 	request := kmsg.NewPtrAlterPartitionRequest()
 	request.BrokerID, request.BrokerEpoch = int32(s.manager.Self), int64(s.manager.BrokerEpoch())
 	versionMax = alterPartitionVersionMax
 	places := map[string]int{}
-	for id, motion := range motions {
+	for id, pendingISRChange := range changes {
 		place, listed := places[id.Topic]
 		if !listed {
 			place, places[id.Topic] = len(request.Topics), len(request.Topics)
-			request.Topics = append(request.Topics, kmsg.AlterPartitionRequestTopic{Topic: id.Topic, TopicID: motion.partition.TopicID()})
+			request.Topics = append(request.Topics, kmsg.AlterPartitionRequestTopic{Topic: id.Topic, TopicID: pendingISRChange.partition.TopicID()})
 		}
-		if motion.partition.TopicID().IsZero() {
+		if pendingISRChange.partition.TopicID().IsZero() {
 			versionMax = alterPartitionByNameVersion
 		}
 		entry := kmsg.NewAlterPartitionRequestTopicPartition()
-		entry.Partition, entry.NewISR = id.Index, meta.Int32s(motion.proposal.isr)
-		entry.LeaderEpoch, entry.PartitionEpoch = int32(motion.proposal.leaderEpoch), int32(motion.proposal.partitionEpoch)
+		entry.Partition, entry.NewISR = id.Index, meta.Int32s(pendingISRChange.proposal.isr)
+		entry.LeaderEpoch, entry.PartitionEpoch = int32(pendingISRChange.proposal.leaderEpoch), int32(pendingISRChange.proposal.partitionEpoch)
 		for i, member := range entry.NewISR {
 			entry.NewEpochISR = append(entry.NewEpochISR, kmsg.AlterPartitionRequestTopicPartitionNewEpochISR{
-				BrokerID: member, BrokerEpoch: int64(motion.proposal.brokerEpochs[i]),
+				BrokerID: member, BrokerEpoch: int64(pendingISRChange.proposal.brokerEpochs[i]),
 			})
 		}
 		request.Topics[place].Partitions = append(request.Topics[place].Partitions, entry)
@@ -163,23 +164,23 @@ func (s *proposer) request(motions map[meta.PartitionID]motion) (_ *kmsg.AlterPa
 	return request, versionMax
 }
 
-// settle applies the controller's verdict, and returns the ISR that it replaced, if any.
-func (s *proposer) settle(motion motion, verdict kmsg.AlterPartitionResponseTopicPartition) []meta.BrokerID {
-	err := kerr.ErrorForCode(verdict.ErrorCode)
+// applyAnswer applies the controller's answer, and returns the ISR that it replaced, if any.
+func (s *alterPartitionManager) applyAnswer(pendingISRChange pendingISRChange, answer kmsg.AlterPartitionResponseTopicPartition) []meta.BrokerID {
+	err := kerr.ErrorForCode(answer.ErrorCode)
 	switch {
-	case err == nil && meta.LeaderEpoch(verdict.LeaderEpoch) == motion.proposal.leaderEpoch:
-		elr, _ := wire.TagELR.Get(&verdict.UnknownTags)
-		return motion.partition.accepted(motion.proposal, meta.BrokerIDs(verdict.ISR), meta.ConvertIDs[meta.BrokerID](elr), meta.PartitionEpoch(verdict.PartitionEpoch))
+	case err == nil && meta.LeaderEpoch(answer.LeaderEpoch) == pendingISRChange.proposal.leaderEpoch:
+		elr, _ := wire.TagELR.Get(&answer.UnknownTags)
+		return pendingISRChange.partition.accepted(pendingISRChange.proposal, meta.BrokerIDs(answer.ISR), meta.ConvertIDs[meta.BrokerID](elr), meta.PartitionEpoch(answer.PartitionEpoch))
 	case errors.Is(err, kerr.IneligibleReplica), errors.Is(err, kerr.OperationNotAttempted):
-		motion.partition.refused(motion.proposal, time.Now())
+		pendingISRChange.partition.refused(pendingISRChange.proposal, time.Now())
 	}
 	// Any other answer means that the controller knows of a state that this broker does not.
-	// The proposal stands, and is put again, until a directive says what that state is.
-	s.manager.Log.Debug("the controller did not take an ISR change", "partition", motion.partition.ID(), "error", err)
+	// The proposal stands, and is sent again, until LeaderAndIsr says what that state is.
+	s.manager.Log.Debug("the controller did not take an ISR change", "partition", pendingISRChange.partition.ID(), "error", err)
 	return nil
 }
 
-func (s *proposer) noteChange(id meta.PartitionID, before, after []meta.BrokerID, logged bool) {
+func (s *alterPartitionManager) noteChange(id meta.PartitionID, before, after []meta.BrokerID, logged bool) {
 	dropped := meta.Without(before, after...)
 	if len(dropped) == 0 {
 		if s.grows.Add(1); logged {

@@ -19,8 +19,8 @@ const (
 	complaintInterval   = time.Minute
 )
 
-// life is one machine from its loading to its end, and is that machine's Host.
-type life[M Machine] struct {
+// instance is one machine from its loading to its end, and is that machine's Host.
+type instance[M Machine] struct {
 	*shard[M]
 	machine M
 	ended   chan struct{}
@@ -38,13 +38,13 @@ type step struct {
 	then func()
 }
 
-func newLife[M Machine](s *shard[M]) *life[M] {
-	l := &life[M]{shard: s, ended: make(chan struct{})}
+func newInstance[M Machine](s *shard[M]) *instance[M] {
+	l := &instance[M]{shard: s, ended: make(chan struct{})}
 	l.machine = s.runtime.newMachine(l)
 	return l
 }
 
-func (l *life[M]) run(ctx context.Context) error {
+func (l *instance[M]) run(ctx context.Context) error {
 	defer close(l.ended)
 	if err := l.load(ctx); err != nil {
 		return err
@@ -57,7 +57,7 @@ func (l *life[M]) run(ctx context.Context) error {
 	defer l.term.Unwatch(committed)
 	defer alarm.Stop()
 	for l.broken == nil {
-		turn := func(*life[M]) { l.timers.Fire(time.Now()) }
+		turn := func(*instance[M]) { l.timers.Fire(time.Now()) }
 		select {
 		case turn = <-l.inbox:
 		case <-alarm.C:
@@ -79,7 +79,7 @@ func (l *life[M]) run(ctx context.Context) error {
 	return l.broken
 }
 
-func (l *life[M]) load(ctx context.Context) error {
+func (l *instance[M]) load(ctx context.Context) error {
 	began := time.Now()
 	start, end := l.term.Bounds()
 	l.applied = start
@@ -100,7 +100,7 @@ func (l *life[M]) load(ctx context.Context) error {
 }
 
 // catchUp takes in what has happened between turns: markers that others wrote, and replication.
-func (l *life[M]) catchUp(ctx context.Context) error {
+func (l *instance[M]) catchUp(ctx context.Context) error {
 	committed, err := l.term.HighWatermark()
 	if err != nil {
 		return err
@@ -117,7 +117,7 @@ func (l *life[M]) catchUp(ctx context.Context) error {
 	return l.broken
 }
 
-func (l *life[M]) applyUpTo(ctx context.Context, end meta.Offset) error {
+func (l *instance[M]) applyUpTo(ctx context.Context, end meta.Offset) error {
 	for l.applied < end {
 		data, err := l.term.Read(l.applied, end, l.runtime.options.LoadBufferBytes)
 		if err = errors.Join(err, ctx.Err()); err != nil {
@@ -142,7 +142,7 @@ func (l *life[M]) applyUpTo(ctx context.Context, end meta.Offset) error {
 	return nil
 }
 
-func (l *life[M]) apply(batch record.Batch) error {
+func (l *instance[M]) apply(batch record.Batch) error {
 	entry := Entry{Producer: meta.NoProducer}
 	if batch.Transactional() {
 		entry.Producer = batch.ProducerID()
@@ -169,29 +169,29 @@ func (l *life[M]) apply(batch record.Batch) error {
 	return nil
 }
 
-func (l *life[M]) Now() time.Time          { return time.Now() }
-func (l *life[M]) Partition() int32        { return l.index }
-func (l *life[M]) Epoch() meta.LeaderEpoch { return l.term.Epoch }
+func (l *instance[M]) Now() time.Time          { return time.Now() }
+func (l *instance[M]) Partition() int32        { return l.index }
+func (l *instance[M]) Epoch() meta.LeaderEpoch { return l.term.Epoch }
 
-func (l *life[M]) AfterCommit(then func()) {
+func (l *instance[M]) AfterCommit(then func()) {
 	l.uncommitted = append(l.uncommitted, step{l.applied, then})
 }
 
-func (l *life[M]) After(delay time.Duration, then func()) (cancel func()) {
+func (l *instance[M]) After(delay time.Duration, then func()) (cancel func()) {
 	return l.timers.Add(time.Now().Add(delay), then)
 }
 
-func (l *life[M]) Write(records ...record.Record) error {
+func (l *instance[M]) Write(records ...record.Record) error {
 	return l.write(record.Builder{}, nil, records)
 }
 
-func (l *life[M]) WriteInTransaction(transaction Transaction, records ...record.Record) error {
+func (l *instance[M]) WriteInTransaction(transaction Transaction, records ...record.Record) error {
 	const noSequence = -1 // the coordinator never retries a batch
 	producer := record.Producer{ID: transaction.Producer, Epoch: transaction.Epoch, BaseSequence: noSequence}
 	return l.write(record.Builder{Transactional: true, Producer: &producer}, transaction.Guard, records)
 }
 
-func (l *life[M]) write(builder record.Builder, guard *replica.Guard, records []record.Record) error {
+func (l *instance[M]) write(builder record.Builder, guard *replica.Guard, records []record.Record) error {
 	switch {
 	case l.broken != nil:
 		return kerr.NotCoordinator
@@ -224,7 +224,7 @@ func (l *life[M]) write(builder record.Builder, guard *replica.Guard, records []
 }
 
 // explain turns a log's refusal into a coordinator's. Clients are told only a code, so the operator is told the cause.
-func (l *life[M]) explain(err error) error {
+func (l *instance[M]) explain(err error) error {
 	var code *kerr.Error
 	switch {
 	case errors.Is(err, kerr.NotLeaderForPartition):

@@ -9,36 +9,38 @@ import (
 
 func nobody(meta.BrokerID) bool { return false }
 
-// settle brings a partition in line with the brokers as they are now, and
-// finishes its move if it can. On a settled partition it does nothing.
-// restarted tells which online brokers have restarted since its state was saved.
-func (s *State) settle(p *partition, restarted func(meta.BrokerID) bool) {
+// reconcile holds whatever leader election the partition needs, given the brokers as they are now, and finishes its
+// move if it can. If it needs none, nothing changes. restarted tells which online brokers have restarted since the
+// partition's state was saved.
+func (s *State) reconcile(p *partition, restarted func(meta.BrokerID) bool) {
 	switch {
 	case p.damaged:
-	case p.born():
-		s.repair(p, restarted)
+	case p.hasState():
+		s.electFromISR(p, restarted)
 		s.finishMove(p)
 	case p.topic.idQuery == nil:
 		if isr := s.outline(p).EligibleReplicas(); len(isr) > 0 {
-			s.lead(p, isr[0], isr, ReasonNew)
-			s.report(p, birthNews)
+			s.newLeaderEpoch(p, isr[0], isr, ReasonNew)
+			s.notify(p, creationNews)
 			s.finishMove(p)
 		}
 	}
 	s.noteOffline(p)
 }
 
-func (s *State) repair(p *partition, restarted func(meta.BrokerID) bool) {
+// electFromISR is the ordinary leader election, Kafka's offline and controlled shutdown elections in one: the first
+// replica in the assignment that is in the ISR and online. Elections on request are in package rules.
+func (s *State) electFromISR(p *partition, restarted func(meta.BrokerID) bool) {
 	doubted := s.doubted(p)
 	isr := meta.Keep(s.outline(p).InSync(), func(id meta.BrokerID) bool { return !slices.Contains(doubted, id) })
 	if len(isr) == 0 {
-		s.bereave(p, doubted)
+		s.handleNoLiveISR(p, doubted)
 		return
 	}
 	// A restart may have cost the end of the log, and a broker that is leaving or has a full
 	// disk is about to fall behind. Each keeps its place only if nobody better is in sync.
 	isr = prefer(isr, func(id meta.BrokerID) bool { return !restarted(id) })
-	isr = prefer(isr, func(id meta.BrokerID) bool { return !s.brokers[id].leaving })
+	isr = prefer(isr, func(id meta.BrokerID) bool { return !s.brokers[id].shuttingDown })
 	isr = prefer(isr, func(id meta.BrokerID) bool { return s.fault(id, p) != meta.DiskFull })
 
 	leader, reason := p.Leader, ReasonFollowerLost
@@ -49,19 +51,19 @@ func (s *State) repair(p *partition, restarted func(meta.BrokerID) bool) {
 		reason = ReasonLeaderLost
 	case restarted(leader) || slices.Contains(doubted, leader):
 		reason = ReasonRestart // a new epoch even if it leads on, so that followers check their logs against its own
-	case !slices.Contains(isr, leader) && s.brokers[leader].leaving:
+	case !slices.Contains(isr, leader) && s.brokers[leader].shuttingDown:
 		reason = ReasonShutdown
 	case !slices.Contains(isr, leader):
 		reason = ReasonDiskFull
 	case slices.ContainsFunc(p.Replicas, s.mayHaveLost) && !s.policy.FetchesNameEpochs:
-		// A new epoch voids any proposal that vouches for the log it had before.
+		// A new epoch voids any proposal that was made for the log that it had before.
 	case len(isr) == len(p.ISR) && !slices.ContainsFunc(isr, restarted):
 		return
 	}
 	if !slices.Contains(isr, leader) {
 		leader = rules.FirstOf(p.Replicas, isr)
 	}
-	s.lead(p, leader, isr, reason)
+	s.newLeaderEpoch(p, leader, isr, reason)
 }
 
 // prefer returns the ids that pass, or all of them if none does.
@@ -72,30 +74,30 @@ func prefer(ids []meta.BrokerID, passes func(meta.BrokerID) bool) []meta.BrokerI
 	return ids
 }
 
-// lead starts a new leader epoch. Every change the controller makes takes
+// newLeaderEpoch starts a new leader epoch. Every change the controller makes takes
 // one, because Kafka's older brokers ignore a LeaderAndIsr without it.
-func (s *State) lead(p *partition, leader meta.BrokerID, isr []meta.BrokerID, reason Reason) {
+func (s *State) newLeaderEpoch(p *partition, leader meta.BrokerID, isr []meta.BrokerID, reason Reason) {
 	next := p.Leadership
 	next.Leader, next.ISR = leader, isr
 	next.LeaderEpoch++
 	if reason == ReasonUnclean {
 		next.Recovering = s.policy.TrackRecovery
 	}
-	p.testimonies = nil
+	p.logEndReports = nil
 	s.saveLeadership(p, next, reason)
-	s.report(p, roleNews)
+	s.notify(p, roleNews)
 }
 
 func (s *State) saveLeadership(p *partition, next meta.Leadership, reason Reason) {
 	former := p.Leader
 	next.PartitionEpoch++
 	next.ControllerEpoch = s.policy.Epoch
-	succession := s.succession(p, next, reason)
+	elrState := s.nextELRState(p, next, reason)
 	state := p.edit()
-	state.Leadership, state.Succession = next, succession
+	state.Leadership, state.ELRState = next, elrState
 	s.indexELR(p)
 	s.write(SaveLeadership{PartitionState: p.PartitionState, FormerLeader: former, Reason: reason})
-	s.report(p, metadataNews)
+	s.notify(p, metadataNews)
 }
 
 func (s *State) noteOffline(p *partition) {
@@ -107,22 +109,22 @@ func (s *State) noteOffline(p *partition) {
 	}
 	if !slices.Equal(offline, p.Offline) {
 		p.edit().Offline = offline
-		s.report(p, metadataNews)
+		s.notify(p, metadataNews)
 	}
 }
 
-func (s *State) noteStranded(p *partition) {
-	if _, noted := s.pending.stranded[p.topic]; noted || !s.stranded(p) {
+func (s *State) noteUncleanCandidate(p *partition) {
+	if _, noted := s.pending.uncleanCandidates[p.topic]; noted || !s.needsUncleanElection(p) {
 		return
 	}
-	if s.pending.stranded == nil {
-		s.pending.stranded = map[*topic]struct{}{}
+	if s.pending.uncleanCandidates == nil {
+		s.pending.uncleanCandidates = map[*topic]struct{}{}
 	}
-	s.pending.stranded[p.topic] = struct{}{}
-	s.pending.Stranded = append(s.pending.Stranded, p.topic.name)
+	s.pending.uncleanCandidates[p.topic] = struct{}{}
+	s.pending.UncleanCandidates = append(s.pending.UncleanCandidates, p.topic.name)
 }
 
-// stranded reports whether the partition has no leader, though a replica outside its ISR could be one.
-func (s *State) stranded(p *partition) bool {
-	return p.Leader == meta.NoBroker && p.hasRoles() && !p.topic.deleting && !s.awaitsWitnesses(p) && len(s.outline(p).EligibleReplicas()) > 0
+// needsUncleanElection reports whether the partition has no leader, though a replica outside its ISR could be one.
+func (s *State) needsUncleanElection(p *partition) bool {
+	return p.Leader == meta.NoBroker && p.hasRoles() && !p.topic.deleting && !s.awaitsLogEnds(p) && len(s.outline(p).EligibleReplicas()) > 0
 }

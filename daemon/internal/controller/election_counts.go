@@ -8,14 +8,14 @@ import (
 	"klamm/daemon/internal/meta"
 )
 
-// Tally counts the leaders that a broker has elected over all its terms, by reason. A nil Tally counts nothing.
-type Tally struct {
+// ElectionCounts counts the leaders that a broker has elected over all its terms, by reason. A nil one counts nothing.
+type ElectionCounts struct {
 	mu        sync.Mutex
 	elections map[decide.Reason]int64
 }
 
 // Elections returns the counts so far. That of unclean elections is there from the start, so that its first rise shows.
-func (t *Tally) Elections() map[decide.Reason]int64 {
+func (t *ElectionCounts) Elections() map[decide.Reason]int64 {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	counts := map[decide.Reason]int64{decide.ReasonUnclean: 0}
@@ -23,7 +23,7 @@ func (t *Tally) Elections() map[decide.Reason]int64 {
 	return counts
 }
 
-func (t *Tally) count(decision decide.Decision) {
+func (t *ElectionCounts) count(decision decide.Decision) {
 	if t == nil {
 		return
 	}

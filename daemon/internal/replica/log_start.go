@@ -18,7 +18,7 @@ const ToHighWatermark meta.Offset = -1
 const livenessInterval = 250 * time.Millisecond
 
 // StartOffset is the first offset that this replica serves.
-func (p *Partition) StartOffset() meta.Offset { return p.log.StartOffset() }
+func (p *Partition) StartOffset() meta.Offset { return p.log.LogStartOffset() }
 
 // SyncStartOffsets makes the partitions' start offsets durable. It returns an error, or nil, for each.
 func (m *Manager) SyncStartOffsets(partitions []*Partition) []error {
@@ -54,7 +54,7 @@ func (p *Partition) DeleteRecords(before meta.Offset) (meta.Offset, error) {
 	}
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	p.stirCursors(wakeAll)
+	p.markCursorsDirty(wakeAll)
 	return before, nil
 }
 
@@ -71,7 +71,7 @@ func (p *Partition) AwaitStart(ctx context.Context, offset meta.Offset, deadline
 		case <-time.After(min(time.Until(deadline), livenessInterval)):
 		case <-ctx.Done():
 		}
-		Receipt{partition: p, tenure: waiting}.abandon(wake)
+		PendingWrite{partition: p, leaderState: waiting}.abandon(wake)
 		if ctx.Err() != nil || !time.Now().Before(deadline) {
 			return lowest, kerr.RequestTimedOut
 		}
@@ -79,15 +79,15 @@ func (p *Partition) AwaitStart(ctx context.Context, offset meta.Offset, deadline
 }
 
 // lowWatermark is the earliest start among the live replicas. If that is below wanted,
-// it arranges for a signal on wake, and returns the tenure that will send it.
-func (p *Partition) lowWatermark(wanted meta.Offset, wake chan<- struct{}) (meta.Offset, *tenure, error) {
+// it arranges for a signal on wake, and returns the leaderState that will send it.
+func (p *Partition) lowWatermark(wanted meta.Offset, wake chan<- struct{}) (meta.Offset, *leaderState, error) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if err := p.checkLeads(meta.NoLeaderEpoch); err != nil {
 		return meta.NoOffset, nil, err
 	}
-	lowest := p.log.StartOffset()
-	for _, f := range p.tenure.followers {
+	lowest := p.log.LogStartOffset()
+	for _, f := range p.leader.followers {
 		if _, alive := p.manager.View.Cluster().Broker(f.id); alive {
 			lowest = min(lowest, f.start)
 		}
@@ -95,14 +95,14 @@ func (p *Partition) lowWatermark(wanted meta.Offset, wake chan<- struct{}) (meta
 	if lowest >= wanted {
 		return lowest, nil, nil
 	}
-	p.tenure.waiters = append(p.tenure.waiters, commitWaiter{math.MaxInt64, wake})
-	return lowest, p.tenure, nil
+	p.leader.waiters = append(p.leader.waiters, commitWaiter{math.MaxInt64, wake})
+	return lowest, p.leader, nil
 }
 
 // learnStart notes where a follower's log starts. The caller holds mu.
 func (p *Partition) learnStart(f *follower, start meta.Offset) {
 	if start != f.start {
 		f.start = start
-		p.tenure.releaseAll()
+		p.leader.releaseAll()
 	}
 }

@@ -13,8 +13,8 @@ import (
 // diskConcurrency is how many logs are created or deleted at once.
 const diskConcurrency = 8
 
-// Directive is the controller's word on one partition.
-type Directive struct {
+// Role is one partition of a LeaderAndIsr request.
+type Role struct {
 	ID         meta.PartitionID
 	TopicID    meta.TopicID
 	Assignment meta.Assignment
@@ -25,63 +25,63 @@ type Directive struct {
 	KeepTruncated bool
 }
 
-// Dismissal tells this broker to stop serving a partition.
-type Dismissal struct {
+// Stop is one partition of a StopReplica request.
+type Stop struct {
 	ID          meta.PartitionID
 	LeaderEpoch meta.LeaderEpoch // negative: whatever the partition's epoch is
 	Delete      bool
 }
 
-// Outcome is the result of a Directive or a Dismissal.
+// Outcome is the result of a Role or a Stop.
 type Outcome struct {
 	Partition *Partition // nil if there is none
 	Err       error
 }
 
 // UnfamiliarTopics names the topics that are not known to have a log here already.
-func (m *Manager) UnfamiliarTopics(directives []Directive) []string {
+func (m *Manager) UnfamiliarTopics(roles []Role) []string {
 	var topics []string
-	for _, directive := range directives {
-		if log := m.Store.Log(directive.ID); log == nil || log.TopicID() != directive.TopicID {
-			topics = append(topics, directive.ID.Topic)
+	for _, role := range roles {
+		if log := m.Store.Log(role.ID); log == nil || log.TopicID() != role.TopicID {
+			topics = append(topics, role.ID.Topic)
 		}
 	}
 	slices.Sort(topics)
 	return slices.Compact(topics)
 }
 
-// Assume takes up the roles that the controller has decided on, creating logs as needed.
-func (m *Manager) Assume(directives []Directive) []Outcome {
-	return direct(m, directives, func(d Directive) meta.PartitionID { return d.ID }, m.assume)
+// ApplyLeaderAndISR makes this broker leader or follower of each partition, creating logs as needed.
+func (m *Manager) ApplyLeaderAndISR(roles []Role) []Outcome {
+	return direct(m, roles, func(d Role) meta.PartitionID { return d.ID }, m.applyRole)
 }
 
-// Dismiss stops serving partitions, and deletes the logs that it is told to.
-func (m *Manager) Dismiss(dismissals []Dismissal) []Outcome {
-	return direct(m, dismissals, func(d Dismissal) meta.PartitionID { return d.ID }, m.dismiss)
+// StopReplicas stops serving partitions, and deletes the logs that it is told to.
+func (m *Manager) StopReplicas(stops []Stop) []Outcome {
+	return direct(m, stops, func(d Stop) meta.PartitionID { return d.ID }, m.stopReplica)
 }
 
-// Unnamed returns a dismissal for each assigned partition that a complete list of directives leaves out.
+// Unnamed returns a Stop for each assigned partition that a complete list of roles leaves out.
 // Those were taken away while this broker was not listening. Their logs stay.
-func (m *Manager) Unnamed(directives []Directive) []Dismissal {
-	named := make(map[meta.PartitionID]bool, len(directives))
-	for _, directive := range directives {
-		named[directive.ID] = true
+func (m *Manager) Unnamed(roles []Role) []Stop {
+	named := make(map[meta.PartitionID]bool, len(roles))
+	for _, role := range roles {
+		named[role.ID] = true
 	}
-	var dismissals []Dismissal
+	var stops []Stop
 	m.mu.RLock()
 	defer m.mu.RUnlock()
 	for id := range m.assigned {
 		if !named[id] {
-			dismissals = append(dismissals, Dismissal{ID: id, LeaderEpoch: meta.NoLeaderEpoch})
+			stops = append(stops, Stop{ID: id, LeaderEpoch: meta.NoLeaderEpoch})
 		}
 	}
-	return dismissals
+	return stops
 }
 
 // direct carries out orders side by side, which is safe because no two may name the same partition.
 func direct[Order any](m *Manager, orders []Order, subject func(Order) meta.PartitionID, carryOut func(Order) (*Partition, error)) []Outcome {
-	m.directing.Lock()
-	defer m.directing.Unlock()
+	m.applying.Lock()
+	defer m.applying.Unlock()
 	outcomes := make([]Outcome, len(orders))
 	named := make(map[meta.PartitionID]bool, len(orders))
 	workers := routine.NewGroup(diskConcurrency)
@@ -93,9 +93,9 @@ func direct[Order any](m *Manager, orders []Order, subject func(Order) meta.Part
 		}
 		named[id] = true
 		workers.Go(func() error {
-			m.ordersBusy.Add(1)
-			defer m.ordersDone.Add(1)
-			defer m.ordersBusy.Add(-1)
+			m.changesBusy.Add(1)
+			defer m.changesDone.Add(1)
+			defer m.changesBusy.Add(-1)
 			outcomes[i].Err = routine.Contain(func() (err error) {
 				outcomes[i].Partition, err = carryOut(order)
 				return err
@@ -107,23 +107,23 @@ func direct[Order any](m *Manager, orders []Order, subject func(Order) meta.Part
 		})
 	}
 	if err := workers.Wait(); err != nil {
-		m.Log.Warn("not all of the controller's orders were carried out", "first", err)
+		m.Log.Warn("could not apply the controller's request to every partition", "first", err)
 	}
 	return outcomes
 }
 
-func (m *Manager) assume(directive Directive) (*Partition, error) {
-	if !slices.Contains(directive.Assignment.Replicas, m.Self) {
-		return nil, meta.Refuse(kerr.UnknownTopicOrPartition, "Broker %d is not among the replicas %v.", m.Self, directive.Assignment.Replicas)
+func (m *Manager) applyRole(role Role) (*Partition, error) {
+	if !slices.Contains(role.Assignment.Replicas, m.Self) {
+		return nil, meta.Refuse(kerr.UnknownTopicOrPartition, "Broker %d is not among the replicas %v.", m.Self, role.Assignment.Replicas)
 	}
-	partition, err := m.host(directive)
+	partition, err := m.host(role)
 	if err != nil {
-		partition = m.suspend(directive.ID)
+		partition = m.suspend(role.ID)
 	} else {
-		err = partition.assume(directive)
+		err = partition.applyRole(role)
 	}
-	m.noteAnswer(directive.ID, err)
-	if fault := faultOf(err); fault != nil && fault.Fault == meta.LogMissing && directive.Leadership.Leader == meta.NoBroker {
+	m.noteAnswer(role.ID, err)
+	if fault := faultOf(err); fault != nil && fault.Fault == meta.LogMissing && role.Leadership.Leader == meta.NoBroker {
 		// There is no role to refuse, and after an error Kafka's controller would not send the next.
 		return partition, nil
 	}
@@ -132,8 +132,8 @@ func (m *Manager) assume(directive Directive) (*Partition, error) {
 
 // SuspendOffline stops serving the partitions whose log or log directory has failed.
 func (m *Manager) SuspendOffline() (outcomes []Outcome) {
-	m.directing.Lock()
-	defer m.directing.Unlock()
+	m.applying.Lock()
+	defer m.applying.Unlock()
 	for _, partition := range m.all() {
 		if err := m.Store.CheckOnline(partition.ID(), false); err != nil {
 			outcomes = append(outcomes, Outcome{m.suspend(partition.ID()), err})
@@ -158,19 +158,19 @@ func (m *Manager) suspend(id meta.PartitionID) *Partition {
 	return partition
 }
 
-func (m *Manager) dismiss(dismissal Dismissal) (*Partition, error) {
-	partition := m.hosted(dismissal.ID)
+func (m *Manager) stopReplica(stop Stop) (*Partition, error) {
+	partition := m.hosted(stop.ID)
 	if partition != nil {
-		if err := partition.stop(dismissal.LeaderEpoch); err != nil {
+		if err := partition.stop(stop.LeaderEpoch); err != nil {
 			return partition, err
 		}
 	}
-	m.unassign(dismissal.ID)
-	if !dismissal.Delete || m.Store.Log(dismissal.ID) == nil {
+	m.unassign(stop.ID)
+	if !stop.Delete || m.Store.Log(stop.ID) == nil {
 		return partition, nil
 	}
-	m.evict(dismissal.ID)
-	return partition, m.Store.Delete(dismissal.ID)
+	m.evict(stop.ID)
+	return partition, m.Store.Delete(stop.ID)
 }
 
 // evict forgets a partition whose log is about to go.

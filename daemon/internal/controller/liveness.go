@@ -16,12 +16,12 @@ import (
 // The first redial decides how fast a failover is, so it comes at once.
 var redialBackoff = routine.Backoff{First: time.Millisecond, Max: 500 * time.Millisecond}
 
-// startVigil notices at once when a broker's process dies: the connection to it closes, and its
-// port refuses a new one. The controller watches every broker so, and every broker the controller.
+// startLivenessProbe notices at once when a broker's process dies: the connection to it closes, and its port refuses a
+// new one. The controller probes every broker, and every broker the controller.
 //
-// All that a vigil does is end the registration early, as its session's expiry would. If the
-// broker is alive after all it registers again, and asks to be spared for a while.
-func (o Options) startVigil(ctx context.Context, session *zkstore.Session, broker meta.Broker) (stop func()) {
+// All that the probe does is end the registration early, as its session's expiry would, so safety still rests on
+// epochs. If the broker is alive after all it registers again, and asks not to be probed for a while.
+func (o Options) startLivenessProbe(ctx context.Context, session *zkstore.Session, broker meta.Broker) (stop func()) {
 	if broker.ID == o.Self || !o.Settings.Broker().FastFailover {
 		return func() {}
 	}
@@ -46,7 +46,7 @@ func (o Options) awaitDeath(ctx context.Context, broker meta.Broker) bool {
 	// A port that has only ever refused says more of a firewall than of the broker.
 	reached := false
 	for failures := 0; ctx.Err() == nil; failures++ {
-		answered, err := client.Linger(ctx)
+		answered, err := client.WaitForClose(ctx)
 		if reached && errors.Is(err, syscall.ECONNREFUSED) {
 			return true
 		}
@@ -65,7 +65,7 @@ func (o Options) declareDead(ctx context.Context, session *zkstore.Session, brok
 		return err
 	}
 	// A Kafka broker would not notice that it had been removed, and never return.
-	mark, err := session.MarkOf(ctx, path, registration)
+	mark, err := session.PresenceOf(ctx, path, registration)
 	if err != nil || mark.Incarnation == "" || meta.Timestamp(time.Now().UnixMilli()) < mark.SparedUntil {
 		return err
 	}

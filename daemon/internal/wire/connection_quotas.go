@@ -22,8 +22,8 @@ const (
 	firstRequestTime = time.Second
 )
 
-// census counts the connections being served.
-type census struct {
+// connectionQuotas counts the connections being served.
+type connectionQuotas struct {
 	mu        sync.Mutex
 	accepted  map[*accepted]struct{}
 	byAddress map[netip.Addr]int
@@ -33,7 +33,7 @@ type census struct {
 	resolved  map[netip.Addr]int
 }
 
-// accepted is what the census knows of one connection.
+// accepted is what the quotas know of one connection.
 type accepted struct {
 	address netip.Addr
 	at      time.Time
@@ -91,7 +91,7 @@ func addressOf(socket net.Conn) netip.Addr {
 // When connections have all the descriptors that they may, it names another that must be closed. Refusing the
 // new one would let idle clients lock out the controller and followers, who cannot be told from clients until they speak.
 func (s *Server) enter(ctx context.Context, listener string, arrival *accepted) (surplus *accepted, err error) {
-	c, broker := &s.census, s.settings.Broker()
+	c, broker := &s.quotas, s.settings.Broker()
 	addressMax := s.connectionsMaxFrom(ctx, broker, arrival.address)
 	c.mu.Lock()
 	defer c.mu.Unlock()
@@ -109,7 +109,7 @@ func (s *Server) enter(ctx context.Context, listener string, arrival *accepted) 
 	return surplus, nil
 }
 
-func (c *census) leastUsed() (least *accepted) {
+func (c *connectionQuotas) leastUsed() (least *accepted) {
 	var leastUse connectionUse
 	var longestQuiet time.Duration
 	now := time.Now()
@@ -121,13 +121,13 @@ func (c *census) leastUsed() (least *accepted) {
 	return least
 }
 
-func (c *census) leave(a *accepted) {
+func (c *connectionQuotas) leave(a *accepted) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	c.forget(a)
 }
 
-func (c *census) forget(a *accepted) {
+func (c *connectionQuotas) forget(a *accepted) {
 	if _, counted := c.accepted[a]; !counted {
 		return
 	}
@@ -143,7 +143,7 @@ func isForBrokers(broker *config.Broker, listener string) bool {
 }
 
 func (s *Server) connectionsMaxFrom(ctx context.Context, broker *config.Broker, address netip.Addr) int {
-	c := &s.census
+	c := &s.quotas
 	c.resolving.Lock()
 	defer c.resolving.Unlock()
 	if !maps.Equal(c.overrides, broker.ConnectionsPerHostMax) {

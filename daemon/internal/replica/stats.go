@@ -7,36 +7,36 @@ import (
 	"klamm/daemon/internal/rules"
 )
 
-// Census counts this broker's partitions, and the ISR changes that it has made since it started.
-type Census struct {
+// Stats counts this broker's partitions, and the ISR changes that it has made since it started.
+type Stats struct {
 	Hosted, Led     int
 	UnderReplicated int // of those led; replicas that a move is adding are not missed
 	UnderMinISR     int // of those led
 	Shrinks, Grows  int64
 }
 
-// Census looks at every partition.
-func (m *Manager) Census() Census {
-	census := Census{Shrinks: m.proposer.shrinks.Load(), Grows: m.proposer.grows.Load()}
+// Stats looks at every partition.
+func (m *Manager) Stats() Stats {
+	stats := Stats{Shrinks: m.alterPartitions.shrinks.Load(), Grows: m.alterPartitions.grows.Load()}
 	for _, partition := range m.all() {
-		partition.count(&census)
+		partition.count(&stats)
 	}
-	return census
+	return stats
 }
 
-func (p *Partition) count(census *Census) {
+func (p *Partition) count(stats *Stats) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	census.Hosted++
-	if p.tenure == nil {
+	stats.Hosted++
+	if p.leader == nil {
 		return
 	}
-	census.Led++
+	stats.Led++
 	if len(p.state.ISR) < len(p.assignment.Replicas)-len(p.assignment.Adding) {
-		census.UnderReplicated++
+		stats.UnderReplicated++
 	}
 	if rules.UnderMinISR(p.settings().MinISR, p.state.ISR) {
-		census.UnderMinISR++
+		stats.UnderMinISR++
 	}
 }
 

@@ -8,10 +8,10 @@ import (
 	"klamm/daemon/internal/rules"
 )
 
-// tenure is an unbroken spell as leader, which may span several epochs. The
+// leaderState is an unbroken period as leader, which may span several epochs. The
 // log only grows during one, so an offset handed out in it keeps its record.
 // Partition.mu guards it.
-type tenure struct {
+type leaderState struct {
 	epochStart meta.Offset
 	followers  []*follower
 	proposal   *proposal // the ISR change that the controller has yet to answer
@@ -34,36 +34,36 @@ type follower struct {
 	barredUntil time.Time // the controller has just refused to admit it
 }
 
-// lead begins an epoch. Positions from earlier epochs are forgotten: a follower may have truncated since.
-func (p *Partition) lead(epochStart meta.Offset, now time.Time) {
-	if p.tenure == nil {
-		p.tenure = &tenure{}
+// makeLeader begins an epoch. Positions from earlier epochs are forgotten: a follower may have truncated since.
+func (p *Partition) makeLeader(epochStart meta.Offset, now time.Time) {
+	if p.leader == nil {
+		p.leader = &leaderState{}
 	}
-	p.tenure.epochStart, p.tenure.followers, p.tenure.proposal = epochStart, nil, nil
-	p.tenure.track(p.assignment.Replicas, p.manager.Self)
+	p.leader.epochStart, p.leader.followers, p.leader.proposal = epochStart, nil, nil
+	p.leader.track(p.assignment.Replicas, p.manager.Self)
 	p.log.TrackFollowers(p.state.LeaderEpoch, p.assignment.Replicas, func(id meta.BrokerID) bool {
 		_, alive := p.manager.View.Cluster().Broker(id)
 		return alive
 	})
-	for _, f := range p.tenure.followers {
+	for _, f := range p.leader.followers {
 		if slices.Contains(p.state.ISR, f.id) {
 			f.caughtUpAt = now
 		}
 	}
 	p.advanceHighWatermark(now)
-	p.tenure.releaseAll() // to recheck min ISR
+	p.leader.releaseAll() // to recheck min ISR
 }
 
 func (p *Partition) stepDown() {
-	if p.tenure != nil {
-		p.tenure.releaseAll()
-		p.tenure = nil
+	if p.leader != nil {
+		p.leader.releaseAll()
+		p.leader = nil
 		p.log.ForgetFollowers()
 	}
 }
 
 // track makes the followers match the replicas, keeping what is known of those that stay.
-func (t *tenure) track(replicas []meta.BrokerID, self meta.BrokerID) {
+func (t *leaderState) track(replicas []meta.BrokerID, self meta.BrokerID) {
 	t.followers = slices.DeleteFunc(t.followers, func(f *follower) bool { return !slices.Contains(replicas, f.id) })
 	for _, id := range replicas {
 		if id != self && t.follower(id) == nil {
@@ -72,7 +72,7 @@ func (t *tenure) track(replicas []meta.BrokerID, self meta.BrokerID) {
 	}
 }
 
-func (t *tenure) follower(id meta.BrokerID) *follower {
+func (t *leaderState) follower(id meta.BrokerID) *follower {
 	for _, f := range t.followers {
 		if f.id == id {
 			return f
@@ -91,25 +91,25 @@ func (f *follower) fetched(offset, leaderEnd meta.Offset, now time.Time) {
 	}
 }
 
-// advanceHighWatermark commits what every replica that could be elected holds.
-// It follows every append, fetch and change of ISR or epoch.
+// advanceHighWatermark commits what every replica that could be elected holds: the high watermark becomes the lowest
+// log end offset in the ISR. It follows every append, fetch and change of ISR or epoch.
 func (p *Partition) advanceHighWatermark(now time.Time) {
 	defer p.askForReview()
-	committed, next := p.log.HighWatermark(), p.log.EndOffset()
+	committed, next := p.log.HighWatermark(), p.log.LogEndOffset()
 	// Below min ISR nothing is committed, so a replica that left on the way down still holds all that is.
 	// The ELR says the same, and holds until the controller too has heard of a lower min ISR.
 	if next <= committed || len(p.elr) > 0 || len(p.state.ISR) < rules.EffectiveMinISR(p.settings().MinISR, p.assignment) {
 		return
 	}
-	for _, f := range p.tenure.followers {
+	for _, f := range p.leader.followers {
 		// Waiting for one that is about to join lets it reach the high watermark of a busy log.
-		if f.end < next && (p.mayBeInISR(f.id) || !p.lags(f, now) && p.admissible(f, now)) {
+		if f.end < next && (p.mayBeInISR(f.id) || !p.lags(f, now) && p.mayJoinISR(f, now)) {
 			next = f.end
 		}
 	}
 	if next > committed {
 		p.log.SetHighWatermark(next)
-		p.tenure.release(next)
-		p.stirCursors(wakeConsumers)
+		p.leader.release(next)
+		p.markCursorsDirty(wakeConsumers)
 	}
 }

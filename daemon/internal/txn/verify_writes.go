@@ -19,15 +19,16 @@ type Write struct {
 	Ordered   bool // the log knows the producer, and so would itself refuse the batch out of turn
 }
 
-// Clear verifies writes, and returns for each nil or the error with which Produce refuses it.
-func (c *Coordinator) Clear(ctx context.Context, id string, producer Producer, writes []Write) []error {
+// VerifyWrites checks that writes are part of an ongoing transaction (KIP-890), and returns for each nil or the error
+// with which Produce refuses it.
+func (c *Coordinator) VerifyWrites(ctx context.Context, id string, producer Producer, writes []Write) []error {
 	partitions := make([]meta.PartitionID, len(writes))
 	for i, write := range writes {
 		partitions[i] = write.Partition
 	}
 	outcomes := c.Verify(ctx, id, producer, partitions)
 	for i, write := range writes {
-		outcomes[i] = c.stalls.judge(producer, write, outcomes[i], time.Now())
+		outcomes[i] = c.deferred.judge(producer, write, outcomes[i], time.Now())
 	}
 	return outcomes
 }
@@ -40,41 +41,41 @@ func IsUndecided(err error) bool {
 }
 
 const (
-	stallsPerGeneration = 50_000
-	generationAgeMax    = 10 * time.Minute
+	deferredPerGeneration = 50_000
+	generationAgeMax      = 10 * time.Minute
 )
 
-// stalls remembers batches that were sent back to be retried. A log lets a producer that it does not
-// know start at any sequence, so the batch behind one of these could overtake it.
-type stalls struct {
+// deferredWrites remembers batches that were sent back to be retried. A log lets a producer that it does not know start
+// at any sequence, so the batch behind one of these could be stored first, and out of order.
+type deferredWrites struct {
 	mu             sync.Mutex
-	current, older map[stall]int32 // the lowest sequence
+	current, older map[deferredWrite]int32 // the lowest sequence
 	currentSince   time.Time
 }
 
-type stall struct {
+type deferredWrite struct {
 	producer  Producer
 	partition meta.PartitionID
 }
 
 // judge turns the coordinator's answer into the producer's. NOT_ENOUGH_REPLICAS is the
 // code that every client retries without looking for another leader.
-func (s *stalls) judge(producer Producer, write Write, verdict error, now time.Time) error {
-	if !write.Ordered && s.overtakes(stall{producer, write.Partition}, write.Sequence, IsUndecided(verdict), now) && verdict == nil {
+func (s *deferredWrites) judge(producer Producer, write Write, decided error, now time.Time) error {
+	if !write.Ordered && s.overtakes(deferredWrite{producer, write.Partition}, write.Sequence, IsUndecided(decided), now) && decided == nil {
 		return meta.Refuse(kerr.NotEnoughReplicas, "An earlier batch for %s was refused while its transaction could not be verified; send that first.", write.Partition)
 	}
 	switch {
-	case IsUndecided(verdict):
-		return meta.Refuse(kerr.NotEnoughReplicas, "Cannot verify just now that %s is part of the transaction: %v", write.Partition, verdict)
-	case errors.Is(verdict, kerr.ProducerFenced):
+	case IsUndecided(decided):
+		return meta.Refuse(kerr.NotEnoughReplicas, "Cannot verify just now that %s is part of the transaction: %v", write.Partition, decided)
+	case errors.Is(decided, kerr.ProducerFenced):
 		return meta.Refuse(kerr.InvalidProducerEpoch, "Epoch %d of producer %d is over: its transaction timed out, or another producer has its transactional.id.", producer.Epoch, producer.ID)
-	case errors.Is(verdict, kerr.TransactionAbortable):
+	case errors.Is(decided, kerr.TransactionAbortable):
 		return meta.Refuse(kerr.TransactionAbortable, "%s is not part of an ongoing transaction; add it before writing to it.", write.Partition)
 	}
-	return verdict
+	return decided
 }
 
-func (s *stalls) overtakes(key stall, sequence int32, stalled bool, now time.Time) bool {
+func (s *deferredWrites) overtakes(key deferredWrite, sequence int32, stalled bool, now time.Time) bool {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	lowest, found := s.current[key]
@@ -90,8 +91,8 @@ func (s *stalls) overtakes(key stall, sequence int32, stalled bool, now time.Tim
 		delete(s.current, key)
 		return false
 	}
-	if len(s.current) >= stallsPerGeneration || now.Sub(s.currentSince) > generationAgeMax {
-		s.current, s.older, s.currentSince = map[stall]int32{}, s.current, now
+	if len(s.current) >= deferredPerGeneration || now.Sub(s.currentSince) > generationAgeMax {
+		s.current, s.older, s.currentSince = map[deferredWrite]int32{}, s.current, now
 	}
 	s.current[key] = lowest
 	return overtakes

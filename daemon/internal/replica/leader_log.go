@@ -11,34 +11,34 @@ import (
 	"klamm/daemon/internal/routine"
 )
 
-// Term is the leadership of a partition in one epoch, for a coordinator that keeps
-// its state in the log. Once the epoch is over, whatever can fail does. Terms are comparable.
-type Term struct {
+// LeaderLog is a partition's log for as long as this broker leads it in one epoch, for a coordinator that keeps its
+// state there. Once the epoch is over its writes fail, so a deposed coordinator stores nothing. Values are comparable.
+type LeaderLog struct {
 	Epoch meta.LeaderEpoch
 
-	partition *Partition
-	tenure    *tenure
+	partition   *Partition
+	leaderState *leaderState
 }
 
-// Term returns the current term, if this broker leads.
-func (p *Partition) Term() (Term, bool) {
+// Lead returns the log for the current leader epoch, if this broker leads.
+func (p *Partition) Lead() (LeaderLog, bool) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	return Term{Epoch: p.state.LeaderEpoch, partition: p, tenure: p.tenure}, p.checkLeads(meta.NoLeaderEpoch) == nil
+	return LeaderLog{Epoch: p.state.LeaderEpoch, partition: p, leaderState: p.leader}, p.checkLeads(meta.NoLeaderEpoch) == nil
 }
 
 // over needs Partition.mu.
-func (t Term) over() bool {
-	return t.partition.tenure != t.tenure || t.partition.checkLeads(t.Epoch) != nil
+func (t LeaderLog) over() bool {
+	return t.partition.leader != t.leaderState || t.partition.checkLeads(t.Epoch) != nil
 }
 
 // Bounds returns the first offset of the log and the one after its last.
-func (t Term) Bounds() (start, end meta.Offset) {
-	return t.partition.log.StartOffset(), t.partition.log.EndOffset()
+func (t LeaderLog) Bounds() (start, end meta.Offset) {
+	return t.partition.log.LogStartOffset(), t.partition.log.LogEndOffset()
 }
 
 // Read returns at least one whole batch, committed or not, unless there is none in the range.
-func (t Term) Read(from, before meta.Offset, bytesMax int) ([]byte, error) {
+func (t LeaderLog) Read(from, before meta.Offset, bytesMax int) ([]byte, error) {
 	span, err := t.partition.log.Read(from, before, bytesMax, true)
 	if err != nil {
 		return nil, err
@@ -49,7 +49,7 @@ func (t Term) Read(from, before meta.Offset, bytesMax int) ([]byte, error) {
 
 // Append stamps a batch of the broker's own making with its offset, and writes it if enough replicas are in sync.
 // The guard may be nil.
-func (t Term) Append(batch record.Batch, guard *Guard) error {
+func (t LeaderLog) Append(batch record.Batch, guard *Guard) error {
 	p, now := t.partition, time.Now()
 	if limit := p.settings().MessageBytesMax; len(batch) > limit {
 		return meta.Refuse(kerr.MessageTooLarge, "A batch of %d bytes exceeds max.message.bytes (%d) of %s; raise it.", len(batch), limit, p.ID().Topic)
@@ -63,7 +63,7 @@ func (t Term) Append(batch record.Batch, guard *Guard) error {
 		return err
 	}
 	if guard != nil {
-		if err := guard.check(p, t.tenure, batch.ProducerEpoch()); err != nil {
+		if err := guard.check(p, t.leaderState, batch.ProducerEpoch()); err != nil {
 			return err
 		}
 	}
@@ -75,7 +75,7 @@ func (t Term) Append(batch record.Batch, guard *Guard) error {
 }
 
 // HighWatermark is the end of what is committed.
-func (t Term) HighWatermark() (meta.Offset, error) {
+func (t LeaderLog) HighWatermark() (meta.Offset, error) {
 	t.partition.mu.Lock()
 	defer t.partition.mu.Unlock()
 	if t.over() {
@@ -86,7 +86,7 @@ func (t Term) HighWatermark() (meta.Offset, error) {
 
 // Watch signals wake, which has room for one signal, no later than when all before
 // end is committed or the term is over. It replaces an earlier watch with the same channel.
-func (t Term) Watch(end meta.Offset, wake chan<- struct{}) {
+func (t LeaderLog) Watch(end meta.Offset, wake chan<- struct{}) {
 	t.partition.mu.Lock()
 	defer t.partition.mu.Unlock()
 	t.unwatch(wake)
@@ -94,16 +94,16 @@ func (t Term) Watch(end meta.Offset, wake chan<- struct{}) {
 		routine.Signal(wake)
 		return
 	}
-	t.tenure.waiters = append(t.tenure.waiters, commitWaiter{end, wake})
+	t.leaderState.waiters = append(t.leaderState.waiters, commitWaiter{end, wake})
 }
 
 // Unwatch undoes Watch.
-func (t Term) Unwatch(wake chan<- struct{}) {
+func (t LeaderLog) Unwatch(wake chan<- struct{}) {
 	t.partition.mu.Lock()
 	defer t.partition.mu.Unlock()
 	t.unwatch(wake)
 }
 
-func (t Term) unwatch(wake chan<- struct{}) {
-	t.tenure.waiters = slices.DeleteFunc(t.tenure.waiters, func(w commitWaiter) bool { return w.wake == wake })
+func (t LeaderLog) unwatch(wake chan<- struct{}) {
+	t.leaderState.waiters = slices.DeleteFunc(t.leaderState.waiters, func(w commitWaiter) bool { return w.wake == wake })
 }

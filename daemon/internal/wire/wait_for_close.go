@@ -5,8 +5,8 @@ import (
 	"time"
 )
 
-// Linger connects, and then stays silent until the connection or ctx ends. It reports whether the broker had answered.
-func (c *Client) Linger(ctx context.Context) (answered bool, err error) {
+// WaitForClose connects, and then stays silent until the connection or ctx ends. It reports whether the broker had answered.
+func (c *Client) WaitForClose(ctx context.Context) (answered bool, err error) {
 	defer c.Close()
 	if err := c.connect(ctx); err != nil {
 		return false, err
