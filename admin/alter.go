@@ -86,8 +86,7 @@ func AlterTopics(ctx context.Context, cluster *client.Cluster, selection Selecti
 }
 
 func (o AlterOptions) growth(topic client.Topic) (kmsg.CreatePartitionsRequestTopic, error) {
-	growth := kmsg.NewCreatePartitionsRequestTopic()
-	growth.Topic, growth.Count = topic.Name, o.Partitions
+	growth := kmsg.CreatePartitionsRequestTopic{Topic: topic.Name, Count: o.Partitions}
 	switch {
 	case topic.Internal:
 		return growth, refusal(kerr.InvalidRequest, "The number of partitions for the internal topic %s cannot be changed: brokers find its records by that number.", topic.Name)
@@ -99,9 +98,7 @@ func (o AlterOptions) growth(topic client.Topic) (kmsg.CreatePartitionsRequestTo
 		return growth, refusal(kerr.InvalidReplicaAssignment, "The assignment for topic %s lists %d partitions; list all %d, the existing ones first.", topic.Name, len(o.Assignment), o.Partitions)
 	}
 	for _, replicas := range o.Assignment[len(topic.Partitions):] {
-		assignment := kmsg.NewCreatePartitionsRequestTopicAssignment()
-		assignment.Replicas = replicas
-		growth.Assignment = append(growth.Assignment, assignment)
+		growth.Assignment = append(growth.Assignment, kmsg.CreatePartitionsRequestTopicAssignment{Replicas: replicas})
 	}
 	return growth, nil
 }
@@ -110,8 +107,7 @@ func addPartitions(ctx context.Context, cluster *client.Cluster, growths []kmsg.
 	if len(growths) == 0 {
 		return nil
 	}
-	request := kmsg.NewPtrCreatePartitionsRequest()
-	request.Topics, request.TimeoutMillis, request.ValidateOnly = growths, client.TimeoutMillis(ctx), validateOnly
+	request := &kmsg.CreatePartitionsRequest{Topics: growths, TimeoutMillis: client.TimeoutMillis(ctx), ValidateOnly: validateOnly}
 	response, err := cluster.Request(ctx, request)
 	if err != nil {
 		return err

@@ -77,7 +77,7 @@ func examine(ctx context.Context, cluster *client.Cluster) (*condition, error) {
 		return nil, err
 	}
 	for _, topic := range describe(layout, c.configs, moves, DescribeOptions{}).Topics {
-		minISR := max(1, numberAmong(c.configs[topic.Name], "min.insync.replicas"))
+		minISR := minISRAmong(c.configs[topic.Name])
 		for _, p := range topic.Partitions {
 			c.partitions = append(c.partitions, partitionCondition{client.Partition{Topic: topic.Name, Index: p.Index}, p, topic.Internal, minISR})
 		}
@@ -86,14 +86,14 @@ func examine(ctx context.Context, cluster *client.Cluster) (*condition, error) {
 }
 
 func brokersRequest() *kmsg.MetadataRequest {
-	request := kmsg.NewPtrMetadataRequest()
-	request.Topics = []kmsg.MetadataRequestTopic{}
-	return request
+	return &kmsg.MetadataRequest{Topics: []kmsg.MetadataRequestTopic{}}
 }
 
 func silentBrokers(ctx context.Context, cluster *client.Cluster, brokers []int32) map[int32]error {
 	silent := map[int32]error{}
-	_, errs := askEach(ctx, cluster, brokers, func(int32) kmsg.Request { return brokersRequest() })
+	_, errs := askEach(ctx, brokers, func(ctx context.Context, id int32) (kmsg.Response, error) {
+		return cluster.RequestBroker(ctx, id, brokersRequest())
+	})
 	for i, broker := range brokers {
 		if errs[i] != nil {
 			silent[broker] = errs[i]
@@ -102,16 +102,17 @@ func silentBrokers(ctx context.Context, cluster *client.Cluster, brokers []int32
 	return silent
 }
 
-func askEach(ctx context.Context, cluster *client.Cluster, brokers []int32, request func(broker int32) kmsg.Request) ([]kmsg.Response, []error) {
+// askEach asks the brokers at the same time, and gives each brokerWaitMax to answer.
+func askEach[T any](ctx context.Context, brokers []int32, ask func(context.Context, int32) (T, error)) ([]T, []error) {
 	ctx, cancel := context.WithTimeout(ctx, brokerWaitMax)
 	defer cancel()
-	responses, errs := make([]kmsg.Response, len(brokers)), make([]error, len(brokers))
+	answers, errs := make([]T, len(brokers)), make([]error, len(brokers))
 	var asking sync.WaitGroup
 	for i, broker := range brokers {
-		asking.Go(func() { responses[i], errs[i] = cluster.RequestBroker(ctx, broker, request(broker)) })
+		asking.Go(func() { answers[i], errs[i] = ask(ctx, broker) })
 	}
 	asking.Wait()
-	return responses, errs
+	return answers, errs
 }
 
 // numberAmong returns a setting's value, or zero if it has none that is a number.

@@ -76,13 +76,9 @@ func (s ConfigSelection) describeTopics(ctx context.Context, cluster *client.Clu
 	if err != nil || len(layout.Topics) == 0 {
 		return nil, err
 	}
-	request := configsRequest(kmsg.ConfigResourceTypeTopic, topicNames(layout)...)
-	var response kmsg.Response
-	if s.Inherited && cluster.ViaZooKeeper() { // ZooKeeper does not know what the brokers' files say
-		response, err = askAnyBroker(ctx, cluster, layout, func(int32) kmsg.Request { return request })
-	} else {
-		response, err = cluster.Request(ctx, request)
-	}
+	request := configsRequest(kmsg.ConfigResourceTypeTopic, nil, topicNames(layout)...)
+	request.IncludeSynonyms = true
+	response, err := askAboutTopics(ctx, cluster, layout, request, s.Inherited)
 	if err != nil {
 		return nil, err
 	}
@@ -114,8 +110,8 @@ func (s ConfigSelection) describeBrokers(ctx context.Context, cluster *client.Cl
 }
 
 func (s ConfigSelection) describeBroker(ctx context.Context, cluster *client.Cluster, name string) ([]EntityConfigs, error) {
-	request, source := configsRequest(kmsg.ConfigResourceTypeBroker, name), kmsg.ConfigSourceDynamicBrokerConfig
-	if name == "" {
+	request, source := configsRequest(kmsg.ConfigResourceTypeBroker, nil, name), kmsg.ConfigSourceDynamicBrokerConfig
+	if request.IncludeSynonyms = true; name == "" {
 		source = kmsg.ConfigSourceDynamicDefaultBrokerConfig
 	}
 	var response kmsg.Response
@@ -131,15 +127,21 @@ func (s ConfigSelection) describeBroker(ctx context.Context, cluster *client.Clu
 	return s.entitiesOf(response, source)
 }
 
-func configsRequest(kind kmsg.ConfigResourceType, names ...string) *kmsg.DescribeConfigsRequest {
-	request := kmsg.NewPtrDescribeConfigsRequest()
-	request.IncludeSynonyms = true
+// configsRequest asks for the given settings of the resources, or with nil for all.
+func configsRequest(kind kmsg.ConfigResourceType, settings []string, names ...string) *kmsg.DescribeConfigsRequest {
+	request := &kmsg.DescribeConfigsRequest{}
 	for _, name := range names {
-		resource := kmsg.NewDescribeConfigsRequestResource()
-		resource.ResourceType, resource.ResourceName = kind, name
-		request.Resources = append(request.Resources, resource)
+		request.Resources = append(request.Resources, kmsg.DescribeConfigsRequestResource{ResourceType: kind, ResourceName: name, ConfigNames: settings})
 	}
 	return request
+}
+
+// askAboutTopics has a broker answer if the effective values are wanted, since ZooKeeper does not know what is in the brokers' files.
+func askAboutTopics(ctx context.Context, cluster *client.Cluster, layout *client.Layout, request kmsg.Request, effective bool) (kmsg.Response, error) {
+	if effective && cluster.ViaZooKeeper() {
+		return askAnyBroker(ctx, cluster, layout, func(int32) kmsg.Request { return request })
+	}
+	return cluster.Request(ctx, request)
 }
 
 func (s ConfigSelection) entitiesOf(response kmsg.Response, own kmsg.ConfigSource) ([]EntityConfigs, error) {

@@ -4,9 +4,9 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"maps"
 	"slices"
-	"strconv"
 
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
@@ -50,8 +50,7 @@ func CreateTopic(ctx context.Context, cluster *client.Cluster, name string, opti
 		}
 		options.Partitions, options.ReplicationFactor = 0, 0
 	}
-	request := kmsg.NewPtrCreateTopicsRequest()
-	request.TimeoutMillis, request.ValidateOnly = client.TimeoutMillis(ctx), options.DryRun
+	request := &kmsg.CreateTopicsRequest{TimeoutMillis: client.TimeoutMillis(ctx), ValidateOnly: options.DryRun}
 	request.Topics = append(request.Topics, options.topic(name))
 	response, err := cluster.Request(ctx, request)
 	if err != nil {
@@ -83,25 +82,14 @@ func (o *CreateOptions) askForDefaults(ctx context.Context, cluster *client.Clus
 		return err
 	}
 	response, err := askAnyBroker(ctx, cluster, layout, func(broker int32) kmsg.Request {
-		resource := kmsg.NewDescribeConfigsRequestResource()
-		resource.ResourceType, resource.ResourceName = kmsg.ConfigResourceTypeBroker, strconv.Itoa(int(broker))
-		resource.ConfigNames = []string{"num.partitions", "default.replication.factor"}
-		request := kmsg.NewPtrDescribeConfigsRequest()
-		request.Resources = append(request.Resources, resource)
-		return request
+		return configsRequest(kmsg.ConfigResourceTypeBroker, []string{"num.partitions", "default.replication.factor"}, fmt.Sprint(broker))
 	})
 	if err != nil {
 		return err
 	}
 	for _, resource := range response.(*kmsg.DescribeConfigsResponse).Resources {
-		for _, config := range resource.Configs {
-			switch number, err := strconv.Atoi(*cmp.Or(config.Value, new(""))); {
-			case err == nil && config.Name == "num.partitions":
-				o.Partitions = cmp.Or(o.Partitions, int32(number))
-			case err == nil && config.Name == "default.replication.factor":
-				o.ReplicationFactor = cmp.Or(o.ReplicationFactor, int16(number))
-			}
-		}
+		o.Partitions = cmp.Or(o.Partitions, int32(numberAmong(resource.Configs, "num.partitions")))
+		o.ReplicationFactor = cmp.Or(o.ReplicationFactor, int16(numberAmong(resource.Configs, "default.replication.factor")))
 	}
 	if o.Partitions == 0 || o.ReplicationFactor == 0 {
 		return errors.New("the broker that was asked would not tell")
@@ -113,14 +101,11 @@ func (o CreateOptions) topic(name string) kmsg.CreateTopicsRequestTopic {
 	topic := kmsg.NewCreateTopicsRequestTopic()
 	topic.Topic, topic.NumPartitions, topic.ReplicationFactor = name, cmp.Or(o.Partitions, -1), cmp.Or(o.ReplicationFactor, -1)
 	for index, replicas := range o.Assignment {
-		assignment := kmsg.NewCreateTopicsRequestTopicReplicaAssignment()
-		assignment.Partition, assignment.Replicas = int32(index), replicas
+		assignment := kmsg.CreateTopicsRequestTopicReplicaAssignment{Partition: int32(index), Replicas: replicas}
 		topic.ReplicaAssignment = append(topic.ReplicaAssignment, assignment)
 	}
 	for _, key := range slices.Sorted(maps.Keys(o.Configs)) {
-		config := kmsg.NewCreateTopicsRequestTopicConfig()
-		config.Name, config.Value = key, new(o.Configs[key])
-		topic.Configs = append(topic.Configs, config)
+		topic.Configs = append(topic.Configs, kmsg.CreateTopicsRequestTopicConfig{Name: key, Value: new(o.Configs[key])})
 	}
 	return topic
 }

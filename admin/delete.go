@@ -38,15 +38,12 @@ func DeleteTopics(ctx context.Context, cluster *client.Cluster, selection Select
 	if err != nil {
 		return Deletion{}, err
 	}
-	request := kmsg.NewPtrDeleteTopicsRequest()
-	request.TopicNames, request.TimeoutMillis = topicNames(layout), client.TimeoutMillis(ctx)
+	request := &kmsg.DeleteTopicsRequest{TopicNames: topicNames(layout), TimeoutMillis: client.TimeoutMillis(ctx)}
 	for _, topic := range layout.Topics {
 		if topic.Internal && cluster.ViaZooKeeper() {
 			return Deletion{}, refusal(kerr.InvalidRequest, "Topic %s is internal, and is not deleted through ZooKeeper. If you mean it, go through a broker.", topic.Name)
 		}
-		named := kmsg.NewDeleteTopicsRequestTopic()
-		named.Topic = &topic.Name
-		request.Topics = append(request.Topics, named)
+		request.Topics = append(request.Topics, kmsg.DeleteTopicsRequestTopic{Topic: &topic.Name})
 	}
 	deletion := Deletion{Topics: topicNames(layout), Unfinished: []string{}, DryRun: options.DryRun}
 	if options.DryRun || len(deletion.Topics) == 0 {
@@ -133,8 +130,7 @@ func stillShows(seen *client.Layout, deleted client.Topic) bool {
 func lingering(ctx context.Context, cluster *client.Cluster, deleted *client.Layout) (names []string, err error) {
 	taken := map[string]bool{}
 	if !cluster.ViaZooKeeper() {
-		trial := kmsg.NewPtrCreateTopicsRequest()
-		trial.ValidateOnly, trial.TimeoutMillis = true, client.TimeoutMillis(ctx)
+		trial := &kmsg.CreateTopicsRequest{ValidateOnly: true, TimeoutMillis: client.TimeoutMillis(ctx)}
 		for _, topic := range deleted.Topics {
 			trial.Topics = append(trial.Topics, CreateOptions{Partitions: 1, ReplicationFactor: 1}.topic(topic.Name))
 		}

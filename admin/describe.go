@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"strconv"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kerr"
@@ -89,7 +88,8 @@ func describe(layout *client.Layout, configs configsByTopic, moves map[client.Pa
 			Name: topic.Name, ID: topic.ID, Internal: topic.Internal, PartitionCount: len(topic.Partitions),
 			Configs: map[string]string{}, InheritedConfigs: map[string]string{}, Partitions: []PartitionDescription{},
 		}
-		minISR := described.configure(configs[topic.Name])
+		described.configure(configs[topic.Name])
+		minISR := minISRAmong(configs[topic.Name])
 		for i, placement := range topic.Partitions {
 			p := PartitionDescription{Placement: placement}
 			// The two were read at different moments, and may disagree.
@@ -117,22 +117,18 @@ func (o DescribeOptions) passes(p PartitionDescription, led bool, minISR int) bo
 		o.AtMinISR && len(p.ISR) == minISR
 }
 
-func (t *TopicDescription) configure(configs []kmsg.DescribeConfigsResponseResourceConfig) (minISR int) {
-	minISR = 1
+func (t *TopicDescription) configure(configs []kmsg.DescribeConfigsResponseResourceConfig) {
 	for _, config := range configs {
-		if config.Value == nil {
-			continue
-		}
-		if config.Source == kmsg.ConfigSourceDynamicTopicConfig {
+		if config.Value != nil && config.Source == kmsg.ConfigSourceDynamicTopicConfig {
 			t.Configs[config.Name] = *config.Value
-		} else if config.Source != kmsg.ConfigSourceDefaultConfig {
+		} else if config.Value != nil && config.Source != kmsg.ConfigSourceDefaultConfig {
 			t.InheritedConfigs[config.Name] = *config.Value
 		}
-		if count, err := strconv.Atoi(*config.Value); err == nil && config.Name == "min.insync.replicas" {
-			minISR = count
-		}
 	}
-	return minISR
+}
+
+func minISRAmong(configs []kmsg.DescribeConfigsResponseResourceConfig) int {
+	return max(1, numberAmong(configs, "min.insync.replicas"))
 }
 
 // topicConfigs reads the topics' settings. ZooKeeper does not know what is in the brokers'
@@ -142,19 +138,8 @@ func topicConfigs(ctx context.Context, cluster *client.Cluster, layout *client.L
 	if len(layout.Topics) == 0 {
 		return configs, nil
 	}
-	request := kmsg.NewPtrDescribeConfigsRequest()
-	for _, topic := range layout.Topics {
-		resource := kmsg.NewDescribeConfigsRequestResource()
-		resource.ResourceType, resource.ResourceName = kmsg.ConfigResourceTypeTopic, topic.Name
-		request.Resources = append(request.Resources, resource)
-	}
-	var response kmsg.Response
-	var err error
-	if effective && cluster.ViaZooKeeper() && len(layout.Brokers) > 0 {
-		response, err = askAnyBroker(ctx, cluster, layout, func(int32) kmsg.Request { return request })
-	} else {
-		response, err = cluster.Request(ctx, request)
-	}
+	request := configsRequest(kmsg.ConfigResourceTypeTopic, nil, topicNames(layout)...)
+	response, err := askAboutTopics(ctx, cluster, layout, request, effective && len(layout.Brokers) > 0)
 	if err != nil {
 		return nil, err
 	}
@@ -185,4 +170,19 @@ func currentMoves(ctx context.Context, cluster *client.Cluster, layout *client.L
 		defer cancel()
 	}
 	return cluster.Moves(ctx)
+}
+
+// TopicList is the result of ListTopics.
+type TopicList struct {
+	Topics []string `json:"topics"`
+}
+
+// ListTopics names the selected topics in order. Selecting none is no error.
+func ListTopics(ctx context.Context, cluster *client.Cluster, selection Selection) (TopicList, error) {
+	selection.IfExists = true
+	layout, err := selection.resolve(ctx, cluster)
+	if err != nil {
+		return TopicList{}, err
+	}
+	return TopicList{Topics: topicNames(layout)}, nil
 }

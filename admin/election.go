@@ -98,11 +98,7 @@ func (o ElectOptions) partitions(ctx context.Context, cluster *client.Cluster) (
 		if err != nil {
 			return nil, err
 		}
-		for _, topic := range layout.Topics {
-			for _, placement := range topic.Partitions {
-				partitions = append(partitions, client.Partition{Topic: topic.Name, Index: placement.Index})
-			}
-		}
+		partitions = append(partitions, partitionsOf(layout.Topics...)...)
 	}
 	slices.SortFunc(partitions, client.Partition.Compare)
 	return slices.Compact(partitions), nil
@@ -166,8 +162,7 @@ func (o ElectOptions) request(ctx context.Context, cluster *client.Cluster, due 
 	if len(due) == 0 {
 		return refusals, nil
 	}
-	request := kmsg.NewPtrElectLeadersRequest()
-	request.TimeoutMillis = client.TimeoutMillis(ctx)
+	request := &kmsg.ElectLeadersRequest{TimeoutMillis: client.TimeoutMillis(ctx)}
 	if o.Unclean {
 		request.ElectionType = 1
 	}
@@ -178,11 +173,10 @@ func (o ElectOptions) request(ctx context.Context, cluster *client.Cluster, due 
 		topic := &request.Topics[len(request.Topics)-1]
 		topic.Topic, topic.Partitions = election.Topic, append(topic.Partitions, election.Index)
 	}
-	answer, err := cluster.Request(ctx, request)
+	response, err := request.RequestWith(ctx, cluster)
 	if err != nil {
 		return nil, err
 	}
-	response := answer.(*kmsg.ElectLeadersResponse)
 	for _, topic := range response.Topics {
 		for _, p := range topic.Partitions {
 			refusals[client.Partition{Topic: topic.Topic, Index: p.Partition}] = client.Refusal(p.ErrorCode, p.ErrorMessage)

@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"maps"
 	"slices"
-	"strconv"
 	"strings"
 
 	"github.com/twmb/franz-go/pkg/kmsg"
@@ -96,13 +95,9 @@ type diagnosis struct {
 // inquire adds the facts that only Health needs.
 func (d *diagnosis) inquire(ctx context.Context, cluster *client.Cluster) error {
 	brokers := d.answering()
-	responses, errs := askEach(ctx, cluster, brokers, func(broker int32) kmsg.Request {
-		resource := kmsg.NewDescribeConfigsRequestResource()
-		resource.ResourceType, resource.ResourceName = kmsg.ConfigResourceTypeBroker, strconv.Itoa(int(broker))
-		resource.ConfigNames = append([]string{offsetsFactorSetting, "min.insync.replicas"}, throttleRates...)
-		request := kmsg.NewPtrDescribeConfigsRequest()
-		request.Resources = append(request.Resources, resource)
-		return request
+	responses, errs := askEach(ctx, brokers, func(ctx context.Context, broker int32) (kmsg.Response, error) {
+		settings := append([]string{offsetsFactorSetting, "min.insync.replicas"}, throttleRates...)
+		return cluster.RequestBroker(ctx, broker, configsRequest(kmsg.ConfigResourceTypeBroker, settings, fmt.Sprint(broker)))
 	})
 	disks, silent := cluster.Disks(ctx, brokers)
 	d.disks, d.brokerConfigs = disks, map[int32][]kmsg.DescribeConfigsResponseResourceConfig{}

@@ -6,21 +6,13 @@ import (
 	"fmt"
 	"maps"
 	"slices"
-	"sync"
 
 	"klamm/daemon/client"
 )
 
 // inquireAboutReplicas asks the brokers what is wrong with their replicas, and returns an error, or nil, for each.
 func (d *diagnosis) inquireAboutReplicas(ctx context.Context, cluster *client.Cluster, brokers []int32) []error {
-	ctx, cancel := context.WithTimeout(ctx, brokerWaitMax)
-	defer cancel()
-	answers, errs := make([][]client.ReplicaFault, len(brokers)), make([]error, len(brokers))
-	var asking sync.WaitGroup
-	for i, broker := range brokers {
-		asking.Go(func() { answers[i], errs[i] = cluster.ReplicaFaults(ctx, broker) })
-	}
-	asking.Wait()
+	answers, errs := askEach(ctx, brokers, cluster.ReplicaFaults)
 	d.faults = map[client.Partition][]client.ReplicaFault{}
 	for _, fault := range slices.Concat(answers...) {
 		d.faults[fault.Partition] = append(d.faults[fault.Partition], fault)

@@ -84,8 +84,7 @@ func (m *membership) awaitOutage(ctx context.Context) error {
 func (b *broker) askToLeave(ctx context.Context, link *wire.ControllerLink, timeout time.Duration) ([]meta.PartitionID, error) {
 	ctx, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
-	request := kmsg.NewPtrControlledShutdownRequest()
-	request.BrokerID, request.BrokerEpoch = int32(b.replicas.Self), int64(b.replicas.BrokerEpoch())
+	request := &kmsg.ControlledShutdownRequest{BrokerID: int32(b.replicas.Self), BrokerEpoch: int64(b.replicas.BrokerEpoch())}
 	answer, err := link.RequestUpTo(ctx, request, request.MaxVersion())
 	if err != nil {
 		return nil, err

@@ -99,10 +99,8 @@ func (m *meter) read(ctx context.Context, cluster *client.Cluster, layout *clien
 
 // throttleOf is the rate at which a broker may copy, or zero if it has no limit or does not say.
 func throttleOf(ctx context.Context, cluster *client.Cluster, broker int32) int64 {
-	resource := kmsg.NewDescribeConfigsRequestResource()
-	resource.ResourceType, resource.ResourceName, resource.ConfigNames = kmsg.ConfigResourceTypeBroker, strconv.Itoa(int(broker)), []string{planner.FollowerThrottledRate}
-	request := kmsg.NewPtrDescribeConfigsRequest()
-	request.Resources = append(request.Resources, resource)
+	resource := kmsg.DescribeConfigsRequestResource{ResourceType: kmsg.ConfigResourceTypeBroker, ResourceName: fmt.Sprint(broker), ConfigNames: []string{planner.FollowerThrottledRate}}
+	request := &kmsg.DescribeConfigsRequest{Resources: []kmsg.DescribeConfigsRequestResource{resource}}
 	ctx, cancel := context.WithTimeout(ctx, sampleInterval)
 	defer cancel()
 	response, err := cluster.Request(ctx, request)

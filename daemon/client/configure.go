@@ -34,8 +34,7 @@ func (c *Cluster) ConfigureTopics(ctx context.Context, changes map[string]Config
 	}
 	topics := slices.Sorted(maps.Keys(changes))
 	send := func(validateOnly bool) error {
-		request := kmsg.NewPtrIncrementalAlterConfigsRequest()
-		request.ValidateOnly = validateOnly
+		request := &kmsg.IncrementalAlterConfigsRequest{ValidateOnly: validateOnly}
 		for _, topic := range topics {
 			request.Resources = append(request.Resources, changes[topic].resource(kmsg.ConfigResourceTypeTopic, topic))
 		}
@@ -54,8 +53,7 @@ func (c *Cluster) ConfigureTopics(ctx context.Context, changes map[string]Config
 	describe := func() kmsg.Request {
 		request := kmsg.NewPtrDescribeConfigsRequest()
 		for _, topic := range topics {
-			resource := kmsg.NewDescribeConfigsRequestResource()
-			resource.ResourceType, resource.ResourceName = kmsg.ConfigResourceTypeTopic, topic
+			resource := kmsg.DescribeConfigsRequestResource{ResourceType: kmsg.ConfigResourceTypeTopic, ResourceName: topic}
 			resource.ConfigNames = slices.AppendSeq(slices.Clone(changes[topic].Delete), maps.Keys(changes[topic].Set))
 			request.Resources = append(request.Resources, resource)
 		}
@@ -86,12 +84,9 @@ func (c *Cluster) ConfigureBroker(ctx context.Context, broker int32, change Conf
 }
 
 func (change ConfigChange) resource(kind kmsg.ConfigResourceType, name string) kmsg.IncrementalAlterConfigsRequestResource {
-	resource := kmsg.NewIncrementalAlterConfigsRequestResource()
-	resource.ResourceType, resource.ResourceName = kind, name
+	resource := kmsg.IncrementalAlterConfigsRequestResource{ResourceType: kind, ResourceName: name}
 	add := func(op kmsg.IncrementalAlterConfigOp, key string, value *string) {
-		config := kmsg.NewIncrementalAlterConfigsRequestResourceConfig()
-		config.Op, config.Name, config.Value = op, key, value
-		resource.Configs = append(resource.Configs, config)
+		resource.Configs = append(resource.Configs, kmsg.IncrementalAlterConfigsRequestResourceConfig{Op: op, Name: key, Value: value})
 	}
 	for _, key := range slices.Sorted(maps.Keys(change.Set)) {
 		add(kmsg.IncrementalAlterConfigOpSet, key, new(change.Set[key]))

@@ -58,8 +58,7 @@ func (c *Cluster) Configure(ctx context.Context, entity Entity, change ConfigCha
 	}
 	notSet, unknown := entity.checkDeletions(change.Delete, described)
 	send := func(validateOnly bool) error {
-		request := kmsg.NewPtrIncrementalAlterConfigsRequest()
-		request.ValidateOnly = validateOnly
+		request := &kmsg.IncrementalAlterConfigsRequest{ValidateOnly: validateOnly}
 		request.Resources = append(request.Resources, change.resource(entity.resourceType(), entity.Name))
 		return configRefusals(c.Request(ctx, request))
 	}
@@ -89,11 +88,7 @@ func (e Entity) source() kmsg.ConfigSource {
 }
 
 func (e Entity) describeRequest() kmsg.Request {
-	resource := kmsg.NewDescribeConfigsRequestResource()
-	resource.ResourceType, resource.ResourceName = e.resourceType(), e.Name
-	request := kmsg.NewPtrDescribeConfigsRequest()
-	request.Resources = append(request.Resources, resource)
-	return request
+	return &kmsg.DescribeConfigsRequest{Resources: []kmsg.DescribeConfigsRequestResource{{ResourceType: e.resourceType(), ResourceName: e.Name}}}
 }
 
 func (e Entity) checkDeletions(names []string, described []config.Entry) (notSet []string, unknown error) {

@@ -108,9 +108,7 @@ func layoutRequest(topics []string) *kmsg.MetadataRequest {
 		request.Topics = []kmsg.MetadataRequestTopic{}
 	}
 	for _, name := range slices.Compact(slices.Sorted(slices.Values(topics))) {
-		topic := kmsg.NewMetadataRequestTopic()
-		topic.Topic = &name
-		request.Topics = append(request.Topics, topic)
+		request.Topics = append(request.Topics, kmsg.MetadataRequestTopic{Topic: &name})
 	}
 	return request
 }

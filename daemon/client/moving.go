@@ -27,8 +27,7 @@ func replicasExcept(replicas, excluded []int32) []int32 {
 
 // Moves reads every reassignment under way.
 func (c *Cluster) Moves(ctx context.Context) (map[Partition]Move, error) {
-	request := kmsg.NewPtrListPartitionReassignmentsRequest()
-	request.TimeoutMillis = TimeoutMillis(ctx)
+	request := &kmsg.ListPartitionReassignmentsRequest{TimeoutMillis: TimeoutMillis(ctx)}
 	answer, err := c.Request(ctx, request)
 	if err != nil {
 		return nil, err

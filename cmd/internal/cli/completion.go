@@ -11,6 +11,7 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"klamm/admin"
 	"klamm/cmd/internal/render"
 	"klamm/daemon/client"
 )
@@ -80,15 +81,9 @@ func (t *target) completer(list lister) cobra.CompletionFunc {
 	}
 }
 
-func topicNames(ctx context.Context, cluster *client.Cluster) (names []string, err error) {
-	layout, err := cluster.Layout(ctx, nil)
-	if err != nil {
-		return nil, err
-	}
-	for _, topic := range layout.Topics {
-		names = append(names, topic.Name)
-	}
-	return names, nil
+func topicNames(ctx context.Context, cluster *client.Cluster) ([]string, error) {
+	list, err := admin.ListTopics(ctx, cluster, admin.Selection{})
+	return list.Topics, err
 }
 
 func brokerNames(ctx context.Context, cluster *client.Cluster) (names []string, err error) {

@@ -138,9 +138,7 @@ func (c *contexts) add(command *cobra.Command, args []string) error {
 func clusterID(ctx context.Context, cluster *client.Cluster, patience time.Duration) (string, error) {
 	ctx, cancel := context.WithTimeout(ctx, patience)
 	defer cancel()
-	request := kmsg.NewPtrMetadataRequest()
-	request.Topics = []kmsg.MetadataRequestTopic{}
-	response, err := cluster.Request(ctx, request)
+	response, err := cluster.Request(ctx, &kmsg.MetadataRequest{Topics: []kmsg.MetadataRequestTopic{}})
 	if err != nil {
 		return "", fmt.Errorf("asking for the cluster's id: %w", err)
 	}

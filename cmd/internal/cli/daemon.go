@@ -28,12 +28,7 @@ func daemonCommand(a *app) *cobra.Command {
 It logs to stderr. On SIGTERM, SIGINT or SIGHUP it hands its leaderships to other brokers and exits.`,
 		Example: `  klamm daemon server.properties
   klamm daemon server.properties --override broker.id=2 --override log.dirs=/data/klamm`,
-		Args: func(_ *cobra.Command, args []string) error {
-			if len(args) != 1 {
-				return fmt.Errorf("give one settings file, such as server.properties, not %d", len(args))
-			}
-			return nil
-		},
+		Args: oneOperand("settings file, such as server.properties"),
 		RunE: func(command *cobra.Command, args []string) error {
 			u := newUsage(command)
 			settings := u.settings("override", overrides)

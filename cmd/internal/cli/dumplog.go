@@ -63,7 +63,7 @@ func dumpLogCommand(a *app) *cobra.Command {
 	flags.Int("max-message-size", 0, "accepted for Kafka's scripts; no `size` is too large")
 	for _, name := range foreignDecoders {
 		flags.Bool(name, false, "")
-		flags.Lookup(name).Hidden = true
+		hide(flags, name)
 	}
 	a.addOutputFlag(command)
 	return command

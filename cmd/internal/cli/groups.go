@@ -100,10 +100,7 @@ func (g *groups) execute(command *cobra.Command, _ []string) error {
 		u.oneOf("group", "all-groups")
 		return g.resetOffsets(command.Context(), u, topics)
 	}
-	if err := u.err(); err != nil {
-		return err
-	}
-	return g.run(command.Context(), work)
+	return g.runIfSound(command.Context(), u, work)
 }
 
 func choices(u *usage, name, text string, allowed []string) []string {

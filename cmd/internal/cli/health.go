@@ -29,11 +29,8 @@ func healthCommand(a *app) *cobra.Command {
 		RunE: func(command *cobra.Command, _ []string) error {
 			u := newUsage(command)
 			t.check(u)
-			if err := u.err(); err != nil {
-				return err
-			}
 			options.Wait, options.TargetFlags = t.wait, t.asFlags()
-			return t.run(command.Context(), func(ctx context.Context, cluster *client.Cluster) error {
+			return t.runIfSound(command.Context(), u, func(ctx context.Context, cluster *client.Cluster) error {
 				report, err := admin.Health(ctx, cluster, options)
 				if report.Findings == nil {
 					return err
@@ -67,10 +64,7 @@ func safeToStopCommand(a *app) *cobra.Command {
 			if t.check(u); err != nil {
 				u.fault("%q is not a broker id", args[0])
 			}
-			if err := u.err(); err != nil {
-				return err
-			}
-			return t.run(command.Context(), func(ctx context.Context, cluster *client.Cluster) error {
+			return t.runIfSound(command.Context(), u, func(ctx context.Context, cluster *client.Cluster) error {
 				safety, err := admin.SafeToStop(ctx, cluster, int32(broker), admin.SafeToStopOptions{Wait: t.wait})
 				if safety.AtRisk == nil {
 					return err

@@ -37,10 +37,7 @@ func logDirsCommand(a *app) *cobra.Command {
 			if !u.has("output") && (u.has("sort") || u.has("top") || u.has("totals")) { // No script of Kafka's has these.
 				a.format = render.Table
 			}
-			if err := u.err(); err != nil {
-				return err
-			}
-			return t.run(command.Context(), func(ctx context.Context, cluster *client.Cluster) error {
+			return t.runIfSound(command.Context(), u, func(ctx context.Context, cluster *client.Cluster) error {
 				report, err := inspect.LogDirs(ctx, cluster, options)
 				if err != nil && len(report.Brokers) == 0 {
 					return err

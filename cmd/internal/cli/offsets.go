@@ -32,10 +32,7 @@ func getOffsetsCommand(a *app) *cobra.Command {
 			u.exclusive("topic-partitions", "topic", "partitions")
 			ranges := parseRanges(u, topics, partitions, rules)
 			at := parseMoment(u, moment)
-			if err := u.err(); err != nil {
-				return err
-			}
-			return t.run(command.Context(), func(ctx context.Context, cluster *client.Cluster) error {
+			return t.runIfSound(command.Context(), u, func(ctx context.Context, cluster *client.Cluster) error {
 				offsets, err := admin.GetOffsets(ctx, cluster, ranges, at)
 				if offsets.Partitions == nil {
 					return err

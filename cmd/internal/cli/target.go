@@ -152,6 +152,14 @@ func (t *target) run(ctx context.Context, work func(context.Context, *client.Clu
 	return err
 }
 
+// runIfSound is run, unless the command line has faults.
+func (t *target) runIfSound(ctx context.Context, u *usage, work func(context.Context, *client.Cluster) error) error {
+	if err := u.err(); err != nil {
+		return err
+	}
+	return t.run(ctx, work)
+}
+
 // withClusterFaults adds to a file's own faults those that check finds in its sound entries,
 // so that one run lists them all. Without a cluster at hand, the file's own are the answer.
 func (t *target) withClusterFaults(ctx context.Context, fileFaults error, check func(context.Context, *client.Cluster) error) error {

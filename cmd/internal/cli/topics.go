@@ -86,10 +86,7 @@ func (t *topics) execute(command *cobra.Command, _ []string) error {
 	u.atLeast("partitions", int64(t.create.Partitions), 1)
 	u.atLeast("replication-factor", int64(t.create.ReplicationFactor), 1)
 	t.parseChange(u, action)
-	if err := u.err(); err != nil {
-		return err
-	}
-	return t.run(command.Context(), map[string]func(context.Context, *client.Cluster) error{
+	return t.runIfSound(command.Context(), u, map[string]func(context.Context, *client.Cluster) error{
 		"create": t.createTopic, "list": t.list, "describe": t.describe, "alter": t.alter, "delete": t.delete,
 	}[action])
 }

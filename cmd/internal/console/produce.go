@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"io"
 	"math"
+	"math/rand/v2"
 	"strconv"
 	"sync"
 	"time"
@@ -249,8 +250,7 @@ func (p *Producer) awaitTopic(ctx context.Context, cluster *client.Cluster) erro
 	defer cancel()
 	began := time.Now()
 	err = client.Poll(ctx, func() (bool, error) {
-		request := kmsg.NewPtrMetadataRequest()
-		request.Topics, request.AllowAutoTopicCreation = []kmsg.MetadataRequestTopic{{Topic: &p.topic}}, true
+		request := &kmsg.MetadataRequest{Topics: []kmsg.MetadataRequestTopic{{Topic: &p.topic}}, AllowAutoTopicCreation: true}
 		response, err := request.RequestWith(ctx, library)
 		if err != nil || len(response.Topics) == 0 {
 			return false, err
@@ -284,4 +284,26 @@ func (p *Producer) topicLimit(ctx context.Context, cluster *client.Cluster) int3
 		}
 	}
 	return batchBytesMax
+}
+
+// partitioner places a record with a key where the Java client does, and deals the others out in turn.
+type partitioner struct {
+	byKey kgo.TopicPartitioner // murmur2
+	turn  uint64
+}
+
+func (partitioner) ForTopic(topic string) kgo.TopicPartitioner {
+	// A random start keeps runs of one line each from all going to the first partition.
+	return &partitioner{byKey: kgo.StickyKeyPartitioner(nil).ForTopic(topic), turn: uint64(rand.Uint32())}
+}
+
+// RequiresConsistency has the library offer all partitions for a key, and else only those with a leader.
+func (*partitioner) RequiresConsistency(record *kgo.Record) bool { return record.Key != nil }
+
+func (p *partitioner) Partition(record *kgo.Record, count int) int {
+	if record.Key != nil {
+		return p.byKey.Partition(record, count)
+	}
+	p.turn++
+	return int(p.turn % uint64(count))
 }

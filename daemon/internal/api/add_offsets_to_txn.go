@@ -19,7 +19,6 @@ func (h *Handler) addOffsetsToTxn(ctx context.Context, _ *wire.Caller, request *
 		home.Index = partition.Index
 	}
 	err := h.Transactions.AddPartitions(ctx, request.TransactionalID, producerOf(request.ProducerID, request.ProducerEpoch), []meta.PartitionID{home})
-	response := kmsg.NewPtrAddOffsetsToTxnResponse()
-	response.ErrorCode = fencedCode(err, request.Version >= addOffsetsFencedVersion)
+	response := &kmsg.AddOffsetsToTxnResponse{ErrorCode: fencedCode(err, request.Version >= addOffsetsFencedVersion)}
 	return response
 }

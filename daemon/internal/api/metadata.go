@@ -111,8 +111,7 @@ func findTopic(cluster *meta.Cluster, asked kmsg.MetadataRequestTopic, version i
 
 // autoCreate creates the topics that are missing. It says of each why it might still be.
 func (h *Handler) autoCreate(ctx context.Context, caller *wire.Caller, cluster *meta.Cluster, asked []kmsg.MetadataRequestTopic) (*meta.Cluster, map[string]error) {
-	creation := kmsg.NewPtrCreateTopicsRequest()
-	creation.Version, creation.TimeoutMillis = h.routes[kmsg.CreateTopics].newest, int32(metadataWaitMax.Milliseconds())
+	creation := &kmsg.CreateTopicsRequest{Version: h.routes[kmsg.CreateTopics].newest, TimeoutMillis: int32(metadataWaitMax.Milliseconds())}
 	refusals := map[string]error{}
 	for _, topic := range asked {
 		name := topic.Topic

@@ -12,13 +12,11 @@ import (
 // Package wire conducts logins. These answer the requests that come out of turn, or to a listener without SASL.
 
 func (*Handler) saslHandshake(context.Context, *wire.Caller, *kmsg.SASLHandshakeRequest) *kmsg.SASLHandshakeResponse {
-	response := kmsg.NewPtrSASLHandshakeResponse()
-	response.ErrorCode = kerr.IllegalSaslState.Code
+	response := &kmsg.SASLHandshakeResponse{ErrorCode: kerr.IllegalSaslState.Code}
 	return response
 }
 
 func (*Handler) saslAuthenticate(context.Context, *wire.Caller, *kmsg.SASLAuthenticateRequest) *kmsg.SASLAuthenticateResponse {
-	response := kmsg.NewPtrSASLAuthenticateResponse()
-	response.ErrorCode, response.ErrorMessage = kerr.IllegalSaslState.Code, new("no SaslHandshake has begun a login")
+	response := &kmsg.SASLAuthenticateResponse{ErrorCode: kerr.IllegalSaslState.Code, ErrorMessage: new("no SaslHandshake has begun a login")}
 	return response
 }

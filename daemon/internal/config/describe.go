@@ -118,15 +118,13 @@ func namesIn(rows map[string]*setting, set map[string]string) []string {
 
 // describe fills in everything but the value.
 func describe(name string, row *setting, origins []origin) Entry {
-	entry := kmsg.NewDescribeConfigsResponseResourceConfig()
-	entry.Name, entry.ConfigType, entry.Source = name, row.kind, kmsg.ConfigSourceDefaultConfig
+	entry := kmsg.DescribeConfigsResponseResourceConfig{Name: name, ConfigType: row.kind, Source: kmsg.ConfigSourceDefaultConfig}
 	if len(origins) > 0 {
 		entry.Source = origins[0].source
 	}
 	entry.IsDefault = entry.Source == kmsg.ConfigSourceDefaultConfig
 	for _, found := range origins {
-		synonym := kmsg.NewDescribeConfigsResponseResourceConfigConfigSynonym()
-		synonym.Name, synonym.Value, synonym.Source = found.name, &found.value, found.source
+		synonym := kmsg.DescribeConfigsResponseResourceConfigConfigSynonym{Name: found.name, Value: &found.value, Source: found.source}
 		entry.ConfigSynonyms = append(entry.ConfigSynonyms, synonym)
 	}
 	entry.Documentation = new(row.doc)

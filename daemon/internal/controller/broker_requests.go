@@ -37,8 +37,7 @@ func (c *Controller) AlterPartition(ctx context.Context, request *kmsg.AlterPart
 }
 
 func alterTopic(state *decide.State, request *kmsg.AlterPartitionRequest, asked kmsg.AlterPartitionRequestTopic) kmsg.AlterPartitionResponseTopic {
-	topic := kmsg.NewAlterPartitionResponseTopic()
-	topic.Topic, topic.TopidID = asked.Topic, asked.TopicID
+	topic := kmsg.AlterPartitionResponseTopic{Topic: asked.Topic, TopidID: asked.TopicID}
 	name, known := asked.Topic, true
 	if request.Version >= alterPartitionTopicIDsVersion {
 		name, known = state.TopicName(asked.TopicID)
@@ -54,8 +53,7 @@ func alterTopic(state *decide.State, request *kmsg.AlterPartitionRequest, asked 
 		default:
 			accepted, err = state.Propose(proposalOf(request, name, p))
 		}
-		answer := kmsg.NewAlterPartitionResponseTopicPartition()
-		answer.Partition, answer.ErrorCode = p.Partition, meta.ErrorCode(err)
+		answer := kmsg.AlterPartitionResponseTopicPartition{Partition: p.Partition, ErrorCode: meta.ErrorCode(err)}
 		if err != nil {
 			accepted = &decide.PartitionState{}
 		}
@@ -95,8 +93,7 @@ func (c *Controller) ControlledShutdown(ctx context.Context, request *kmsg.Contr
 	response := request.ResponseKind().(*kmsg.ControlledShutdownResponse)
 	response.ErrorCode = meta.ErrorCode(err)
 	for _, id := range remaining {
-		p := kmsg.NewControlledShutdownResponsePartitionsRemaining()
-		p.Topic, p.Partition = id.Topic, id.Index
+		p := kmsg.ControlledShutdownResponsePartitionsRemaining{Topic: id.Topic, Partition: id.Index}
 		response.PartitionsRemaining = append(response.PartitionsRemaining, p)
 	}
 	return response

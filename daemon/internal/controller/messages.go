@@ -50,16 +50,14 @@ func (o origin) requests(message decide.Message) []kmsg.Request {
 }
 
 func (o origin) leaderAndISR(message decide.Message) *kmsg.LeaderAndISRRequest {
-	request := kmsg.NewPtrLeaderAndISRRequest()
-	request.ControllerID, request.ControllerEpoch, request.BrokerEpoch = int32(o.controller), int32(o.epoch), int64(message.To.Epoch)
+	request := &kmsg.LeaderAndISRRequest{ControllerID: int32(o.controller), ControllerEpoch: int32(o.epoch), BrokerEpoch: int64(message.To.Epoch)}
 	request.Type = typeIncremental
 	if message.Full {
 		request.Type = typeFull
 	}
 	leaders := map[meta.BrokerID]bool{}
 	for _, roles := range meta.GroupBy(message.Roles, func(role decide.Role) meta.TopicID { return role.TopicID }) {
-		topic := kmsg.NewLeaderAndISRRequestTopicState()
-		topic.Topic, topic.TopicID = roles[0].ID.Topic, roles[0].TopicID
+		topic := kmsg.LeaderAndISRRequestTopicState{Topic: roles[0].ID.Topic, TopicID: roles[0].TopicID}
 		topic.PartitionStates = make([]kmsg.LeaderAndISRRequestTopicPartition, len(roles))
 		for i, role := range roles {
 			p := &topic.PartitionStates[i]
@@ -78,8 +76,7 @@ func (o origin) leaderAndISR(message decide.Message) *kmsg.LeaderAndISRRequest {
 	}
 	for _, broker := range message.Brokers {
 		if endpoint, ok := broker.Endpoint(o.listener); ok && leaders[broker.ID] {
-			leader := kmsg.NewLeaderAndISRRequestLiveLeader()
-			leader.BrokerID, leader.Host, leader.Port = int32(broker.ID), endpoint.Host, endpoint.Port
+			leader := kmsg.LeaderAndISRRequestLiveLeader{BrokerID: int32(broker.ID), Host: endpoint.Host, Port: endpoint.Port}
 			request.LiveLeaders = append(request.LiveLeaders, leader)
 		}
 	}
@@ -93,11 +90,9 @@ func setELR(tags *kmsg.Tags, state *decide.PartitionState) {
 }
 
 func (o origin) updateMetadata(message decide.Message) kmsg.Request {
-	request := kmsg.NewPtrUpdateMetadataRequest()
-	request.ControllerID, request.ControllerEpoch, request.BrokerEpoch = int32(o.controller), int32(o.epoch), int64(message.To.Epoch)
+	request := &kmsg.UpdateMetadataRequest{ControllerID: int32(o.controller), ControllerEpoch: int32(o.epoch), BrokerEpoch: int64(message.To.Epoch)}
 	for _, states := range meta.GroupBy(message.Metadata, func(state *decide.PartitionState) meta.TopicID { return state.TopicID }) {
-		topic := kmsg.NewUpdateMetadataRequestTopicState()
-		topic.Topic, topic.TopicID = states[0].ID.Topic, states[0].TopicID
+		topic := kmsg.UpdateMetadataRequestTopicState{Topic: states[0].ID.Topic, TopicID: states[0].TopicID}
 		topic.PartitionStates = make([]kmsg.UpdateMetadataRequestTopicPartition, len(states))
 		for i, state := range states {
 			p := &topic.PartitionStates[i]
@@ -129,8 +124,7 @@ func (r fullMetadata) SetVersion(version int16) {
 }
 
 func liveBroker(broker meta.Broker) kmsg.UpdateMetadataRequestLiveBroker {
-	live := kmsg.NewUpdateMetadataRequestLiveBroker()
-	live.ID = int32(broker.ID)
+	live := kmsg.UpdateMetadataRequestLiveBroker{ID: int32(broker.ID)}
 	if broker.Rack != "" {
 		live.Rack = &broker.Rack
 	}
@@ -143,11 +137,9 @@ func liveBroker(broker meta.Broker) kmsg.UpdateMetadataRequestLiveBroker {
 }
 
 func (o origin) stopReplica(message decide.Message) *kmsg.StopReplicaRequest {
-	request := kmsg.NewPtrStopReplicaRequest()
-	request.ControllerID, request.ControllerEpoch, request.BrokerEpoch = int32(o.controller), int32(o.epoch), int64(message.To.Epoch)
+	request := &kmsg.StopReplicaRequest{ControllerID: int32(o.controller), ControllerEpoch: int32(o.epoch), BrokerEpoch: int64(message.To.Epoch)}
 	for _, stops := range meta.GroupBy(message.Stops, func(stop decide.Stop) string { return stop.Partition.Topic }) {
-		topic := kmsg.NewStopReplicaRequestTopic()
-		topic.Topic = stops[0].Partition.Topic
+		topic := kmsg.StopReplicaRequestTopic{Topic: stops[0].Partition.Topic}
 		for _, stop := range stops {
 			p := kmsg.NewStopReplicaRequestTopicPartitionState()
 			p.Partition, p.LeaderEpoch, p.Delete = stop.Partition.Index, int32(stop.LeaderEpoch), stop.Delete

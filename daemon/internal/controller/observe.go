@@ -195,31 +195,14 @@ func (t *term) allowsUnclean(node zkclient.Node) (bool, error) {
 }
 
 func (t *term) observeISRChanges(ctx context.Context) error {
-	if !t.takeDirty(zkstore.ISRChangesPath) {
-		return nil
-	}
-	names, err := t.children(ctx, zkstore.ISRChangesPath)
-	if err != nil {
-		return err
-	}
-	paths := zkclient.Paths(names, func(name string) string { return zkstore.ISRChangesPath + "/" + name })
-	notices, err := t.session.GetMany(ctx, paths)
-	if err != nil {
-		return err
-	}
 	var partitions []meta.PartitionID
-	for i, notice := range notices {
-		if !notice.Exists {
-			continue
-		}
-		listed, err := zkstore.DecodePartitionList(notice.Data)
-		if err != nil {
-			t.Log.Warn("removing an unreadable notice", "path", paths[i], "error", err)
-		}
+	err := t.takeNotices(ctx, zkstore.ISRChangesPath, func(data []byte) error {
+		listed, err := zkstore.DecodePartitionList(data)
 		partitions = append(partitions, slices.DeleteFunc(listed, func(id meta.PartitionID) bool { return !t.state.Knows(id) })...)
-		if err := t.consume(ctx, paths[i], notice); err != nil {
-			return err
-		}
+		return err
+	})
+	if err != nil || len(partitions) == 0 {
+		return err
 	}
 	states, unreadable, err := t.session.States(ctx, partitions)
 	if err != nil {
@@ -269,4 +252,41 @@ func (t *term) consume(ctx context.Context, path string, node zkclient.Node) err
 		t.consumed = append(t.consumed, zkclient.Delete(path, node.Version))
 	}
 	return err
+}
+
+// takeNotices reads the notices that brokers have left in a folder, and has the next commit remove them.
+func (t *term) takeNotices(ctx context.Context, folder string, read func(data []byte) error) error {
+	if !t.takeDirty(folder) {
+		return nil
+	}
+	names, err := t.children(ctx, folder)
+	if err != nil {
+		return err
+	}
+	paths := zkclient.Paths(names, func(name string) string { return folder + "/" + name })
+	notices, err := t.session.GetMany(ctx, paths)
+	for i, notice := range notices {
+		if !notice.Exists {
+			continue
+		}
+		if err := read(notice.Data); err != nil {
+			t.Log.Warn("removing an unreadable notice", "path", paths[i], "error", err)
+		}
+		if err := t.consume(ctx, paths[i], notice); err != nil {
+			return err
+		}
+	}
+	return err
+}
+
+// observeDiskFailures takes in the notices that brokers leave when a log or a directory fails, fills or has room again (KIP-112).
+func (t *term) observeDiskFailures(ctx context.Context) error {
+	return t.takeNotices(ctx, zkstore.LogDirEventsPath, func(data []byte) error {
+		broker, err := zkstore.DecodeLogDirEvent(data)
+		if err == nil {
+			t.Log.Info("asking a broker about its replicas, since its disks have changed", "broker", broker)
+			t.state.DisksChanged(broker)
+		}
+		return err
+	})
 }

@@ -23,18 +23,13 @@ var (
 
 // readThrottled reads what earlier controllers have throttled for jobs.
 func (t *term) readThrottled(ctx context.Context) (map[job.Throttled]string, error) {
-	names, err := t.session.Children(ctx, zkstore.ThrottlesPath)
-	if zkclient.Ignore(err, zkclient.ErrNoNode) != nil {
-		return nil, err
-	}
-	paths := zkclient.Paths(names, func(name string) string { return zkstore.ThrottlesPath + "/" + name })
-	nodes, err := t.session.GetMany(ctx, paths)
+	names, nodes, err := t.session.ReadFolder(ctx, zkstore.ThrottlesPath)
 	held := map[job.Throttled]string{}
 	for i, node := range nodes {
 		if record, err := zkstore.DecodeThrottleRecord(node.Data); err == nil {
 			held[record.Throttled] = record.Digest
 		} else {
-			t.Log.Warn("leaving a throttle in place", "path", paths[i], "error", err)
+			t.Log.Warn("leaving a throttle in place", "path", zkstore.ThrottlesPath+"/"+names[i], "error", err)
 		}
 	}
 	return held, err

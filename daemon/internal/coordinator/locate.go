@@ -27,3 +27,6 @@ func hash(key string) int32 {
 	}
 	return max(sum, -sum)
 }
+
+// PartitionAmong is the partition that would hold a key in an internal topic that does not exist yet.
+func PartitionAmong(partitions int32, key string) int32 { return hash(key) % partitions }

@@ -59,3 +59,24 @@ func (s ELRState) IsZero() bool { return len(s.LastKnownELR)+len(s.Doubted) == 0
 
 // ELRMembers lists the eligible leader replicas by id.
 func (s ELRState) ELRMembers() []BrokerID { return slices.Sorted(maps.Keys(s.ELR)) }
+
+// ReplicaDeletion records that some of a broker's replicas are garbage, because their topic was deleted
+// or a move has finished. A broker deletes a log only on this record or on the controller's order.
+type ReplicaDeletion struct {
+	Broker  BrokerID
+	Topic   string
+	TopicID TopicID
+	// Moved maps each partition that was moved away to its first leader epoch without the broker.
+	// It is empty if the whole topic was deleted.
+	Moved map[int32]LeaderEpoch
+}
+
+// NoProducerEpoch is the epoch of a producer that has yet to be given one.
+const NoProducerEpoch ProducerEpoch = -1
+
+// AbortedTransaction is the stretch of a partition in which one producer's records do not count.
+type AbortedTransaction struct {
+	Producer ProducerID
+	First    Offset // of its first record
+	Marker   Offset // of the marker that aborted it
+}

@@ -3,8 +3,10 @@ package metaops
 import (
 	"context"
 	"errors"
+	"fmt"
 	"maps"
 	"slices"
+	"strconv"
 	"strings"
 	"sync"
 
@@ -41,11 +43,9 @@ func (o Ops) AlterConfigs(ctx context.Context, request *kmsg.AlterConfigsRequest
 			return collect(wanted.Configs, func(entry kmsg.AlterConfigsRequestResourceConfig) (string, *string) { return entry.Name, entry.Value })
 		}
 	}
-	response := kmsg.NewPtrAlterConfigsResponse()
-	response.Version = request.Version
+	response := &kmsg.AlterConfigsResponse{Version: request.Version}
 	for _, done := range o.alterAll(ctx, alterations, request.ValidateOnly) {
-		answer := kmsg.NewAlterConfigsResponseResource()
-		answer.ResourceType, answer.ResourceName = done.kind, done.name
+		answer := kmsg.AlterConfigsResponseResource{ResourceType: done.kind, ResourceName: done.name}
 		answer.ErrorCode, answer.ErrorMessage = outcome(done.err)
 		response.Resources = append(response.Resources, answer)
 	}
@@ -62,11 +62,9 @@ func (o Ops) IncrementalAlterConfigs(ctx context.Context, request *kmsg.Incremen
 			return target.edit(stored, wanted.Configs, settings)
 		}
 	}
-	response := kmsg.NewPtrIncrementalAlterConfigsResponse()
-	response.Version = request.Version
+	response := &kmsg.IncrementalAlterConfigsResponse{Version: request.Version}
 	for _, done := range o.alterAll(ctx, alterations, request.ValidateOnly) {
-		answer := kmsg.NewIncrementalAlterConfigsResponseResource()
-		answer.ResourceType, answer.ResourceName = done.kind, done.name
+		answer := kmsg.IncrementalAlterConfigsResponseResource{ResourceType: done.kind, ResourceName: done.name}
 		answer.ErrorCode, answer.ErrorMessage = outcome(done.err)
 		response.Resources = append(response.Resources, answer)
 	}
@@ -187,4 +185,24 @@ func editList(items []string, edit configEdit) []string {
 		_, subtracted := slices.BinarySearch(given, item)
 		return subtracted
 	})
+}
+
+// NormaliseConfigs rewrites the overrides that this broker has loaded and that Kafka might not parse, without changing their
+// meaning. Earlier releases stored some, and lowering inter.broker.protocol.version makes more. It needs Local.
+func (o Ops) NormaliseConfigs(ctx context.Context) error {
+	keep := func(stored map[string]string, _ *config.Broker) (map[string]string, error) { return stored, nil }
+	var alterations []alteration
+	for _, name := range []string{"", strconv.Itoa(int(o.Self))} {
+		alterations = append(alterations, alteration{resource: resource{kmsg.ConfigResourceTypeBroker, name}, apply: keep})
+	}
+	for _, name := range o.Local.TopicsToNormalise() {
+		alterations = append(alterations, alteration{resource: resource{kmsg.ConfigResourceTypeTopic, name}, apply: keep})
+	}
+	var faults []error
+	for _, done := range o.alterAll(ctx, alterations, false) {
+		if done.err != nil && !errors.Is(done.err, kerr.UnknownTopicOrPartition) { // The overrides of a deleted topic harm nobody.
+			faults = append(faults, fmt.Errorf("%v %q: %w", done.kind, done.name, done.err))
+		}
+	}
+	return errors.Join(faults...)
 }

@@ -18,8 +18,7 @@ import (
 // CreatePartitions adds partitions to topics.
 func (o Ops) CreatePartitions(ctx context.Context, request *kmsg.CreatePartitionsRequest) *kmsg.CreatePartitionsResponse {
 	wanted, repeated := distinct(request.Topics, func(topic kmsg.CreatePartitionsRequestTopic) string { return topic.Topic })
-	response := kmsg.NewPtrCreatePartitionsResponse()
-	response.Version = request.Version
+	response := &kmsg.CreatePartitionsResponse{Version: request.Version}
 
 	var brokers []meta.Broker
 	readErr := o.Session.Sync(ctx)
@@ -38,8 +37,7 @@ func (o Ops) CreatePartitions(ctx context.Context, request *kmsg.CreatePartition
 		if errors.Is(err, zkclient.ErrNoNode) {
 			err = unknownTopic(topic.Topic)
 		}
-		answer := kmsg.NewCreatePartitionsResponseTopic()
-		answer.Topic = topic.Topic
+		answer := kmsg.CreatePartitionsResponseTopic{Topic: topic.Topic}
 		answer.ErrorCode, answer.ErrorMessage = outcome(err)
 		response.Topics = append(response.Topics, answer)
 	}

@@ -22,9 +22,7 @@ const useDefault = -1
 // CreateTopics writes each topic's overrides and assignment in one step.
 func (o Ops) CreateTopics(ctx context.Context, request *kmsg.CreateTopicsRequest) *kmsg.CreateTopicsResponse {
 	wanted, repeated := distinct(request.Topics, func(topic kmsg.CreateTopicsRequestTopic) string { return topic.Topic })
-	response := kmsg.NewPtrCreateTopicsResponse()
-	response.Version = request.Version
-	response.Topics = make([]kmsg.CreateTopicsResponseTopic, len(wanted))
+	response := &kmsg.CreateTopicsResponse{Version: request.Version, Topics: make([]kmsg.CreateTopicsResponseTopic, len(wanted))}
 
 	cluster, readErr := o.readForCreation(ctx, wanted)
 	writes := batch{session: o.Session}
@@ -217,9 +215,31 @@ func (t newTopic) answer(name string, settings *config.Broker, err error) kmsg.C
 	}
 	answer.TopicID, answer.NumPartitions, answer.ReplicationFactor = t.id, int32(t.partitions), int16(t.factor)
 	for _, entry := range settings.DescribeTopic(t.overrides) {
-		described := kmsg.NewCreateTopicsResponseTopicConfig()
-		described.Name, described.Value, described.Source = entry.Name, entry.Value, int8(entry.Source)
-		answer.Configs = append(answer.Configs, described)
+		answer.Configs = append(answer.Configs, kmsg.CreateTopicsResponseTopicConfig{Name: entry.Name, Value: entry.Value, Source: int8(entry.Source)})
 	}
 	return answer
+}
+
+// checkReplicas refuses a replica list given for a partition whose siblings have factor replicas.
+func checkReplicas(index int, replicas []meta.BrokerID, factor int) error {
+	switch err := rules.CheckReplicas(replicas); {
+	case errors.Is(err, rules.ErrNoReplicas):
+		return meta.Refuse(kerr.InvalidReplicaAssignment, "Partition %d has no replicas; give it at least one.", index)
+	case errors.Is(err, rules.ErrNegativeBroker):
+		return meta.Refuse(kerr.InvalidReplicaAssignment, "Partition %d names broker %d; broker ids are not negative.", index, slices.Min(replicas))
+	case errors.Is(err, rules.ErrDuplicateReplica):
+		return meta.Refuse(kerr.InvalidReplicaAssignment, "Partition %d names a broker twice in %v; each replica needs its own.", index, replicas)
+	case len(replicas) != factor:
+		return meta.Refuse(kerr.InvalidReplicaAssignment,
+			"All partitions should have the same number of replicas: partition 0 has %d and partition %d has %d.", factor, index, len(replicas))
+	}
+	return nil
+}
+
+func encodeTopic(topic zkstore.Topic) ([]byte, error) {
+	data := zkstore.EncodeTopic(topic)
+	if len(data) > rules.AssignmentBytesMax {
+		return nil, rules.TooManyPartitions(len(topic.Partitions))
+	}
+	return data, nil
 }

@@ -28,9 +28,7 @@ type topicRef struct {
 func (o Ops) DeleteTopics(ctx context.Context, request *kmsg.DeleteTopicsRequest) *kmsg.DeleteTopicsResponse {
 	// Deleting twice is the same as deleting once.
 	wanted, _ := distinct(topicRefs(request), func(ref topicRef) topicRef { return ref })
-	response := kmsg.NewPtrDeleteTopicsResponse()
-	response.Version = request.Version
-	response.Topics = make([]kmsg.DeleteTopicsResponseTopic, len(wanted))
+	response := &kmsg.DeleteTopicsResponse{Version: request.Version, Topics: make([]kmsg.DeleteTopicsResponseTopic, len(wanted))}
 
 	view, readErr := o.readForDeletion(ctx, wanted, request.Version)
 	writes := batch{session: o.Session}
@@ -130,8 +128,7 @@ func deletionAnswer(topic topicRef, err error) kmsg.DeleteTopicsResponseTopic {
 	case errors.Is(err, zkclient.ErrNoNode):
 		err = unknownTopic(topic.name)
 	}
-	answer := kmsg.NewDeleteTopicsResponseTopic()
-	answer.TopicID = topic.id
+	answer := kmsg.DeleteTopicsResponseTopic{TopicID: topic.id}
 	if topic.name != "" || topic.id.IsZero() {
 		answer.Topic = &topic.name
 	}

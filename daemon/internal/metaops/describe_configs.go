@@ -18,8 +18,7 @@ import (
 // is written. Outside a broker no broker's file is known: a broker is
 // described by its overrides alone, and a topic's defaults are Kafka's.
 func (o Ops) DescribeConfigs(ctx context.Context, request *kmsg.DescribeConfigsRequest) *kmsg.DescribeConfigsResponse {
-	response := kmsg.NewPtrDescribeConfigsResponse()
-	response.Version = request.Version
+	response := &kmsg.DescribeConfigsResponse{Version: request.Version}
 
 	resources := make([]resource, len(request.Resources))
 	for i, wanted := range request.Resources {
@@ -34,8 +33,7 @@ func (o Ops) DescribeConfigs(ctx context.Context, request *kmsg.DescribeConfigsR
 		readErr = o.catchUp(ctx, resources, view, topicConfigs)
 	}
 	for i, wanted := range request.Resources {
-		answer := kmsg.NewDescribeConfigsResponseResource()
-		answer.ResourceType, answer.ResourceName = wanted.ResourceType, wanted.ResourceName
+		answer := kmsg.DescribeConfigsResponseResource{ResourceType: wanted.ResourceType, ResourceName: wanted.ResourceName}
 		err := readErr
 		if err == nil {
 			answer.Configs, err = o.describe(ctx, resources[i], view, topicConfigs[wanted.ResourceName])

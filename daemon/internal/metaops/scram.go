@@ -16,8 +16,7 @@ import (
 // DescribeUserSCRAMCredentials tells which credentials users have, and nothing that would help
 // to guess a password. A request that names no user is about all who have one.
 func (o Ops) DescribeUserSCRAMCredentials(ctx context.Context, request *kmsg.DescribeUserSCRAMCredentialsRequest) *kmsg.DescribeUserSCRAMCredentialsResponse {
-	response := kmsg.NewPtrDescribeUserSCRAMCredentialsResponse()
-	response.Version = request.Version
+	response := &kmsg.DescribeUserSCRAMCredentialsResponse{Version: request.Version}
 	var names []string
 	for _, user := range request.Users {
 		names = append(names, user.Name)
@@ -32,8 +31,7 @@ func (o Ops) DescribeUserSCRAMCredentials(ctx context.Context, request *kmsg.Des
 	}
 	users, repeated := distinct(names, func(name string) string { return name })
 	for _, user := range users {
-		result := kmsg.NewDescribeUserSCRAMCredentialsResponseResult()
-		result.User = user
+		result := kmsg.DescribeUserSCRAMCredentialsResponseResult{User: user}
 		result.CredentialInfos, err = o.credentialsOf(ctx, user)
 		switch {
 		case repeated[user]:
@@ -95,8 +93,7 @@ func (o Ops) AlterUserSCRAMCredentials(ctx context.Context, request *kmsg.AlterU
 	for _, upsertion := range request.Upsertions {
 		note(upsertion.Name, credentialEdit{upsertion.Mechanism, &upsertion})
 	}
-	response := kmsg.NewPtrAlterUserSCRAMCredentialsResponse()
-	response.Version = request.Version
+	response := &kmsg.AlterUserSCRAMCredentialsResponse{Version: request.Version}
 	for _, user := range users {
 		err := checkUserName(user)
 		if err == nil {
@@ -104,8 +101,7 @@ func (o Ops) AlterUserSCRAMCredentials(ctx context.Context, request *kmsg.AlterU
 				return editCredentials(user, stored, edits[user])
 			})
 		}
-		result := kmsg.NewAlterUserSCRAMCredentialsResponseResult()
-		result.User = user
+		result := kmsg.AlterUserSCRAMCredentialsResponseResult{User: user}
 		result.ErrorCode, result.ErrorMessage = outcome(err)
 		response.Results = append(response.Results, result)
 	}

@@ -190,3 +190,11 @@ func (b Batch) int32At(at int) int32         { return int32(binary.BigEndian.Uin
 func (b Batch) int64At(at int) int64         { return int64(binary.BigEndian.Uint64(b[at:])) }
 func (b Batch) putInt32(at int, value int32) { binary.BigEndian.PutUint32(b[at:], uint32(value)) }
 func (b Batch) putInt64(at int, value int64) { binary.BigEndian.PutUint64(b[at:], uint64(value)) }
+
+// SequenceAt is the producer's number for the record at an offset of the batch, or -1.
+func (b Batch) SequenceAt(offset meta.Offset) int32 {
+	if b.BaseSequence() == noSequence {
+		return noSequence
+	}
+	return (b.BaseSequence() + int32(offset-b.BaseOffset())) & math.MaxInt32
+}

@@ -138,8 +138,7 @@ func (s *alterPartitionManager) send(ctx context.Context, changes map[meta.Parti
 }
 
 func (s *alterPartitionManager) request(changes map[meta.PartitionID]pendingISRChange) (_ *kmsg.AlterPartitionRequest, versionMax int16) {
-	request := kmsg.NewPtrAlterPartitionRequest()
-	request.BrokerID, request.BrokerEpoch = int32(s.manager.Self), int64(s.manager.BrokerEpoch())
+	request := &kmsg.AlterPartitionRequest{BrokerID: int32(s.manager.Self), BrokerEpoch: int64(s.manager.BrokerEpoch())}
 	versionMax = alterPartitionVersionMax
 	places := map[string]int{}
 	for id, pendingISRChange := range changes {
@@ -151,8 +150,7 @@ func (s *alterPartitionManager) request(changes map[meta.PartitionID]pendingISRC
 		if pendingISRChange.partition.TopicID().IsZero() {
 			versionMax = alterPartitionByNameVersion
 		}
-		entry := kmsg.NewAlterPartitionRequestTopicPartition()
-		entry.Partition, entry.NewISR = id.Index, meta.Int32s(pendingISRChange.proposal.isr)
+		entry := kmsg.AlterPartitionRequestTopicPartition{Partition: id.Index, NewISR: meta.Int32s(pendingISRChange.proposal.isr)}
 		entry.LeaderEpoch, entry.PartitionEpoch = int32(pendingISRChange.proposal.leaderEpoch), int32(pendingISRChange.proposal.partitionEpoch)
 		for i, member := range entry.NewISR {
 			entry.NewEpochISR = append(entry.NewEpochISR, kmsg.AlterPartitionRequestTopicPartitionNewEpochISR{

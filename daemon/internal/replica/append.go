@@ -58,11 +58,11 @@ func (p *Partition) admit(data []byte, now time.Time) (record.Batch, error) {
 	})
 }
 
-// write appends a sound batch as leader. The guard may be nil.
-func (p *Partition) write(batch record.Batch, acks Acks, guard *Guard, now time.Time) (PendingWrite, error) {
+// write appends a sound batch as leader. The guard may be nil, and so may within, which confines the write to one leader epoch.
+func (p *Partition) write(batch record.Batch, acks Acks, guard *Guard, within *LeaderLog, now time.Time) (PendingWrite, error) {
 	p.appending.Lock()
 	defer p.appending.Unlock()
-	leaderState, epoch, err := p.beforeAppend(acks, now)
+	leaderState, epoch, err := p.beforeAppend(acks, within, now)
 	if err == nil && guard != nil {
 		err = guard.check(p, leaderState, batch.ProducerEpoch())
 	}
@@ -77,11 +77,11 @@ func (p *Partition) write(batch record.Batch, acks Acks, guard *Guard, now time.
 	return PendingWrite{Appended: appended, StartOffset: p.log.LogStartOffset(), partition: p, leaderState: leaderState}, nil
 }
 
-func (p *Partition) beforeAppend(acks Acks, now time.Time) (*leaderState, meta.LeaderEpoch, error) {
+func (p *Partition) beforeAppend(acks Acks, within *LeaderLog, now time.Time) (*leaderState, meta.LeaderEpoch, error) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if err := p.checkLeads(meta.NoLeaderEpoch); err != nil {
-		return nil, 0, err
+	if p.checkLeads(meta.NoLeaderEpoch) != nil || within != nil && within.over() {
+		return nil, 0, kerr.NotLeaderForPartition
 	}
 	if acks == AcksAll {
 		if err := p.checkMinISR(kerr.NotEnoughReplicas); err != nil {

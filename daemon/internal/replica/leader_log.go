@@ -54,24 +54,8 @@ func (t LeaderLog) Append(batch record.Batch, guard *Guard) error {
 	if limit := p.settings().MessageBytesMax; len(batch) > limit {
 		return meta.Refuse(kerr.MessageTooLarge, "A batch of %d bytes exceeds max.message.bytes (%d) of %s; raise it.", len(batch), limit, p.ID().Topic)
 	}
-	p.appending.Lock()
-	defer p.appending.Unlock()
-	if _, err := t.HighWatermark(); err != nil {
-		return err
-	}
-	if _, _, err := p.beforeAppend(AcksAll, now); err != nil {
-		return err
-	}
-	if guard != nil {
-		if err := guard.check(p, t.leaderState, batch.ProducerEpoch()); err != nil {
-			return err
-		}
-	}
-	if _, err := p.log.AppendAsLeader(batch, t.Epoch); err != nil {
-		return err
-	}
-	p.afterAppend(now)
-	return nil
+	_, err := p.write(batch, AcksAll, guard, &t, now)
+	return err
 }
 
 // HighWatermark is the end of what is committed.

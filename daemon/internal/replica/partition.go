@@ -121,7 +121,7 @@ func (p *Partition) markRestored(epoch meta.LeaderEpoch) {
 }
 
 // stop leaves the partition with no role, unless the order is older than the one that gave it one.
-func (p *Partition) stop(epoch meta.LeaderEpoch) error {
+func (p *Partition) stop(epoch meta.LeaderEpoch, forGood bool) error {
 	p.appending.Lock()
 	defer p.appending.Unlock()
 	p.mu.Lock()
@@ -129,24 +129,11 @@ func (p *Partition) stop(epoch meta.LeaderEpoch) error {
 	if epoch >= 0 && epoch < p.state.LeaderEpoch {
 		return meta.Refuse(kerr.FencedLeaderEpoch, "Leader epoch %d is older than %d.", epoch, p.state.LeaderEpoch)
 	}
-	p.idle()
-	return nil
-}
-
-func (p *Partition) retire() {
-	p.appending.Lock()
-	defer p.appending.Unlock()
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	p.retired = true
-	p.idle()
-}
-
-func (p *Partition) idle() {
 	p.log.AllowCleanup(false)
-	p.following = false
+	p.following, p.retired = false, p.retired || forGood
 	p.stepDown()
 	p.markCursorsDirty(wakeAll)
+	return nil
 }
 
 // checkLeads refuses a request unless this broker leads, in the epoch that the request names if it names one.

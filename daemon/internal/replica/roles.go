@@ -149,11 +149,7 @@ func (m *Manager) SuspendOffline() (outcomes []Outcome) {
 func (m *Manager) suspend(id meta.PartitionID) *Partition {
 	partition := m.hosted(id)
 	if partition != nil {
-		partition.appending.Lock()
-		defer partition.appending.Unlock()
-		partition.mu.Lock()
-		defer partition.mu.Unlock()
-		partition.idle()
+		_ = partition.stop(meta.NoLeaderEpoch, false) // Only an epoch can be refused.
 	}
 	return partition
 }
@@ -161,7 +157,7 @@ func (m *Manager) suspend(id meta.PartitionID) *Partition {
 func (m *Manager) stopReplica(stop Stop) (*Partition, error) {
 	partition := m.hosted(stop.ID)
 	if partition != nil {
-		if err := partition.stop(stop.LeaderEpoch); err != nil {
+		if err := partition.stop(stop.LeaderEpoch, false); err != nil {
 			return partition, err
 		}
 	}
@@ -180,6 +176,6 @@ func (m *Manager) evict(id meta.PartitionID) {
 	delete(m.partitions, id)
 	m.mu.Unlock()
 	if partition != nil {
-		partition.retire()
+		_ = partition.stop(meta.NoLeaderEpoch, true) // Only an epoch can be refused.
 	}
 }

@@ -59,8 +59,7 @@ func parseServer(server string) (string, error) {
 }
 
 func brokersRequest() *kmsg.MetadataRequest {
-	request := kmsg.NewPtrMetadataRequest()
-	request.Topics = []kmsg.MetadataRequestTopic{}
+	request := &kmsg.MetadataRequest{Topics: []kmsg.MetadataRequestTopic{}}
 	return request
 }
 

@@ -21,6 +21,7 @@ import (
 	"klamm/daemon/internal/coordinator"
 	"klamm/daemon/internal/meta"
 	"klamm/daemon/internal/replica"
+	"klamm/daemon/internal/routine"
 	"klamm/daemon/internal/wire"
 	"klamm/daemon/internal/zkstore"
 )
@@ -185,3 +186,9 @@ func (c *Coordinator) isDeleted(ctx context.Context, id meta.PartitionID) (bool,
 	topic, err := zkstore.DecodeTopic(nodes[0])
 	return err == nil && int(id.Index) >= len(topic.Partitions), err // created again, with fewer
 }
+
+// retryBackoff paces the retries of what must succeed in the end.
+var retryBackoff = routine.Backoff{First: 5 * time.Millisecond, Max: 500 * time.Millisecond}
+
+// worthLogging is true of one failure in about every ten seconds, and so never of those that an election causes.
+func worthLogging(failures int) bool { return failures%25 == 24 }

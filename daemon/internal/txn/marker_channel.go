@@ -130,8 +130,7 @@ func (s *markerSender) load(c *markerChannel) map[meta.ProducerID]*pendingMarker
 func (s *markerSender) carry(ctx context.Context, c *markerChannel, load map[meta.ProducerID]*pendingMarker) {
 	request := kmsg.NewPtrWriteTxnMarkersRequest()
 	for producer, p := range load {
-		marker := kmsg.NewWriteTxnMarkersRequestMarker()
-		marker.ProducerID, marker.ProducerEpoch = int64(producer), int16(p.decision.producer.Epoch)
+		marker := kmsg.WriteTxnMarkersRequestMarker{ProducerID: int64(producer), ProducerEpoch: int16(p.decision.producer.Epoch)}
 		marker.Committed, marker.CoordinatorEpoch = p.decision.marker.Commit, p.decision.marker.CoordinatorEpoch
 		for _, topic := range ByTopic(p.partitions) {
 			marker.Topics = append(marker.Topics, kmsg.WriteTxnMarkersRequestMarkerTopic{Topic: topic.Name, Partitions: topic.Indexes})

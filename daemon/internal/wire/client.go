@@ -167,3 +167,35 @@ func (c *Client) readResponse() error {
 	_, err = io.ReadFull(c.reader, c.lastResponse.bytes)
 	return err
 }
+
+// Speaks reports whether the peer takes a request at the given version or a later one.
+func (c *Client) Speaks(ctx context.Context, key kmsg.Key, version int16) (bool, error) {
+	// A peer that was too old may have been upgraded since. Only using the connection shows that it has ended.
+	if c.socket != nil && c.versions[key] < version {
+		if _, err := c.exchange(ctx, kmsg.NewPtrApiVersionsRequest()); err != nil {
+			c.Close()
+		}
+	}
+	if c.socket == nil {
+		if err := c.connect(ctx); err != nil {
+			c.Close()
+			return false, fmt.Errorf("%s to broker %d: %w", key.Name(), c.broker.ID, err)
+		}
+	}
+	newest, spoken := c.versions[key]
+	return spoken && newest >= version, nil
+}
+
+// WaitForClose connects, and then stays silent until the connection or ctx ends. It reports whether the broker had answered.
+func (c *Client) WaitForClose(ctx context.Context) (answered bool, err error) {
+	defer c.Close()
+	if err := c.connect(ctx); err != nil {
+		return false, err
+	}
+	socket := c.socket
+	defer context.AfterFunc(ctx, func() { closeQuietly(socket) })()
+	if err = socket.SetDeadline(time.Time{}); err == nil {
+		_, err = c.reader.Peek(1)
+	}
+	return true, err
+}

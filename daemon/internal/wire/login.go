@@ -198,8 +198,7 @@ func (c *Client) logIn(ctx context.Context, dialer auth.Dialer, address string) 
 		return nil
 	}
 	began := time.Now()
-	handshake := kmsg.NewPtrSASLHandshakeRequest()
-	handshake.Version, handshake.Mechanism = 1, dialer.SASL.Name()
+	handshake := &kmsg.SASLHandshakeRequest{Version: 1, Mechanism: dialer.SASL.Name()}
 	response, err := c.exchange(ctx, handshake)
 	if err != nil {
 		return err
@@ -209,8 +208,7 @@ func (c *Client) logIn(ctx context.Context, dialer auth.Dialer, address string) 
 	}
 	session, message, err := dialer.SASL.Authenticate(ctx, address)
 	for done := false; err == nil && !done; {
-		step := kmsg.NewPtrSASLAuthenticateRequest()
-		step.Version, step.SASLAuthBytes = 1, message
+		step := &kmsg.SASLAuthenticateRequest{Version: 1, SASLAuthBytes: message}
 		if response, err = c.exchange(ctx, step); err != nil {
 			return err
 		}

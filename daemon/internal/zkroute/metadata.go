@@ -67,8 +67,7 @@ func readMetadata(ctx context.Context, session *zkstore.Session, request *kmsg.M
 func describeBroker(broker meta.Broker) kmsg.MetadataResponseBroker {
 	plain := slices.IndexFunc(broker.Endpoints, func(endpoint meta.Endpoint) bool { return endpoint.Protocol == meta.Plaintext })
 	endpoint := broker.Endpoints[max(plain, 0)]
-	described := kmsg.NewMetadataResponseBroker()
-	described.NodeID, described.Host, described.Port = int32(broker.ID), endpoint.Host, endpoint.Port
+	described := kmsg.MetadataResponseBroker{NodeID: int32(broker.ID), Host: endpoint.Host, Port: endpoint.Port}
 	if broker.Rack != "" {
 		described.Rack = &broker.Rack
 	}

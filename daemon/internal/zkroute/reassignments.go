@@ -172,11 +172,9 @@ func (r *Route) handToController(ctx context.Context, targets plan, timeoutMilli
 	request := kmsg.NewPtrAlterPartitionAssignmentsRequest()
 	request.TimeoutMillis = timeoutMillis
 	for _, partitions := range meta.ByTopic(targets) {
-		topic := kmsg.NewAlterPartitionAssignmentsRequestTopic()
-		topic.Topic = partitions[0].Topic
+		topic := kmsg.AlterPartitionAssignmentsRequestTopic{Topic: partitions[0].Topic}
 		for _, p := range partitions {
-			partition := kmsg.NewAlterPartitionAssignmentsRequestTopicPartition()
-			partition.Partition, partition.Replicas = p.Index, meta.Int32s(targets[p])
+			partition := kmsg.AlterPartitionAssignmentsRequestTopicPartition{Partition: p.Index, Replicas: meta.Int32s(targets[p])}
 			topic.Partitions = append(topic.Partitions, partition)
 		}
 		request.Topics = append(request.Topics, topic)

@@ -31,11 +31,10 @@ func submit(ctx context.Context, cluster *client.Cluster, plan Plan, cancel bool
 		topic := &request.Topics[len(request.Topics)-1]
 		topic.Partitions = append(topic.Partitions, kmsg.AlterPartitionAssignmentsRequestTopicPartition{Partition: move.Index, Replicas: move.To})
 	}
-	answer, err := cluster.Request(ctx, request)
+	response, err := request.RequestWith(ctx, cluster)
 	if err != nil {
 		return Plan{}, err
 	}
-	response := answer.(*kmsg.AlterPartitionAssignmentsResponse)
 	if err := client.Refusal(response.ErrorCode, response.ErrorMessage); err != nil {
 		return Plan{}, err
 	}
@@ -60,8 +59,7 @@ func electPreferred(ctx context.Context, cluster *client.Cluster, plan Plan) err
 	if len(plan) == 0 {
 		return nil
 	}
-	request := kmsg.NewPtrElectLeadersRequest()
-	request.TimeoutMillis = client.TimeoutMillis(ctx)
+	request := &kmsg.ElectLeadersRequest{TimeoutMillis: client.TimeoutMillis(ctx)}
 	for i, move := range plan {
 		if i == 0 || plan[i-1].Topic != move.Topic {
 			request.Topics = append(request.Topics, kmsg.ElectLeadersRequestTopic{Topic: move.Topic})
@@ -69,11 +67,10 @@ func electPreferred(ctx context.Context, cluster *client.Cluster, plan Plan) err
 		topic := &request.Topics[len(request.Topics)-1]
 		topic.Partitions = append(topic.Partitions, move.Index)
 	}
-	answer, err := cluster.Request(ctx, request)
+	response, err := request.RequestWith(ctx, cluster)
 	if err != nil {
 		return err
 	}
-	response := answer.(*kmsg.ElectLeadersResponse)
 	faults := multierror.Append(nil, client.Refusal(response.ErrorCode, nil))
 	for _, topic := range response.Topics {
 		for _, p := range topic.Partitions {

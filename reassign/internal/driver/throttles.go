@@ -150,8 +150,7 @@ func clearThrottles(ctx context.Context, cluster *client.Cluster, plan Plan, dry
 func throttledBrokers(ctx context.Context, cluster *client.Cluster, topics []string) ([]int32, error) {
 	request := kmsg.NewPtrDescribeConfigsRequest()
 	for _, topic := range topics {
-		resource := kmsg.NewDescribeConfigsRequestResource()
-		resource.ResourceType, resource.ResourceName = kmsg.ConfigResourceTypeTopic, topic
+		resource := kmsg.DescribeConfigsRequestResource{ResourceType: kmsg.ConfigResourceTypeTopic, ResourceName: topic}
 		resource.ConfigNames = []string{planner.LeaderThrottledReplicas, planner.FollowerThrottledReplicas}
 		request.Resources = append(request.Resources, resource)
 	}

@@ -89,8 +89,7 @@ func (b *Broker) Metadata(ctx context.Context, topics ...string) (*kmsg.Metadata
 	if !b.Running() {
 		return nil, fmt.Errorf("broker %d %w:\n%s", b.ID, ErrExited, Tail(b.OutputPath, 20))
 	}
-	request := kmsg.NewPtrMetadataRequest()
-	request.Topics = make([]kmsg.MetadataRequestTopic, len(topics))
+	request := &kmsg.MetadataRequest{Topics: make([]kmsg.MetadataRequestTopic, len(topics))}
 	for i := range topics {
 		request.Topics[i].Topic = &topics[i]
 	}

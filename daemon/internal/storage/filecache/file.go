@@ -185,27 +185,31 @@ func (f *File) ReadAt(buffer []byte, position int64) error {
 	return vfs.Range{Source: f, Position: position, Length: len(buffer)}.ReadInto(buffer)
 }
 
-// WriteAt is durable after Sync.
-func (f *File) WriteAt(data []byte, position int64) error {
+// use borrows the file for one action.
+func (f *File) use(action func(vfs.File) error) error {
 	handle, err := f.Borrow()
 	if err != nil {
 		return err
 	}
 	defer f.Return()
-	_, err = handle.WriteAt(data, position)
-	f.dirty.Store(true)
-	return err
+	return action(handle)
+}
+
+// WriteAt is durable after Sync.
+func (f *File) WriteAt(data []byte, position int64) error {
+	return f.use(func(handle vfs.File) error {
+		defer f.MarkDirty()
+		_, err := handle.WriteAt(data, position)
+		return err
+	})
 }
 
 // Truncate is durable after Sync.
 func (f *File) Truncate(sizeBytes int64) error {
-	handle, err := f.Borrow()
-	if err != nil {
-		return err
-	}
-	defer f.Return()
-	defer f.dirty.Store(true)
-	return handle.Truncate(sizeBytes)
+	return f.use(func(handle vfs.File) error {
+		defer f.MarkDirty()
+		return handle.Truncate(sizeBytes)
+	})
 }
 
 // Sync makes earlier writes durable. Calls must not overlap.
@@ -213,33 +217,27 @@ func (f *File) Sync() error {
 	if !f.dirty.Load() || f.folder.SyncedInBulk.Load() {
 		return nil
 	}
-	handle, err := f.Borrow()
-	if err != nil {
-		return err
-	}
-	defer f.Return()
-	f.dirty.Store(false)
-	if err := handle.Sync(); err != nil {
-		return fmt.Errorf("%w: %w", ErrUnsynced, err)
-	}
-	return nil
+	return f.use(func(handle vfs.File) error {
+		f.dirty.Store(false)
+		if err := handle.Sync(); err != nil {
+			return fmt.Errorf("%w: %w", ErrUnsynced, err)
+		}
+		return nil
+	})
 }
 
 // UndoWrite durably cuts off what a write that failed has left from the position on.
 // Recovery would otherwise find batches there that were refused, or take the remains for damage.
 func (f *File) UndoWrite(position int64) error {
-	handle, err := f.Borrow()
-	if err != nil {
-		return err
-	}
-	defer f.Return()
-	if sizeBytes, err := handle.Size(); err != nil || sizeBytes <= position {
-		return err
-	}
-	if err := handle.Truncate(position); err != nil {
-		return err
-	}
-	return handle.Sync()
+	return f.use(func(handle vfs.File) error {
+		if sizeBytes, err := handle.Size(); err != nil || sizeBytes <= position {
+			return err
+		}
+		if err := handle.Truncate(position); err != nil {
+			return err
+		}
+		return handle.Sync()
+	})
 }
 
 // Remove retires the file and deletes it, if it exists.
