@@ -68,6 +68,9 @@ linters:
       - path: (^|/)internal/
         linters: [revive]
         text: "^exported: .*should have comment"
+      # Plumbing is marked as deprecated to warn other programs off it. Klamm's own packages are what it is for.
+      - linters: [staticcheck]
+        text: "^SA1019: .*This is plumbing of"
       - path: _test\.go$
         linters: [errcheck]
         source: defer .*\.Close\(\)

@@ -1,10 +1,13 @@
 package daemon
 
 import (
+	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"log/slog"
 	"sync"
+	"time"
 
 	"klamm/daemon/internal/api"
 	"klamm/daemon/internal/auth"
@@ -24,10 +27,10 @@ import (
 	"klamm/daemon/internal/zkclient"
 )
 
-// Run is a broker. It serves until ctx ends, then hands its partitions to
-// other brokers, syncs its logs and returns nil.
+// Run is a broker. It serves until ctx ends, then hands its partitions to other brokers, syncs its logs and returns
+// nil. The logger may be nil.
 func Run(ctx context.Context, cfg *Config, log *slog.Logger) error {
-	return newBroker(cfg.broker, log).run(ctx)
+	return newBroker(cfg.broker, cmp.Or(log, slog.New(slog.DiscardHandler))).run(ctx)
 }
 
 // broker wires the parts together, and starts and stops them in order.
@@ -174,4 +177,30 @@ func (b *broker) serve(ctx context.Context, listeners *listeners) error {
 		b.handOver(running)
 		return nil
 	}
+}
+
+// stallChecks is how often a broker looks for a hung disk within klamm.disk.stall.timeout.ms.
+const stallChecks = 5
+
+// awaitStall returns an error once a write has hung for too long. The broker then leaves the
+// cluster, which moves its leaderships without any help from that disk.
+func (b *broker) awaitStall(ctx context.Context, stalls *replica.StallDetector) error {
+	timeout := b.settings.Broker().DiskStallTimeout
+	for ticks := time.Tick(timeout / stallChecks); ; {
+		if err := b.checkStall(stalls); err != nil {
+			return err
+		}
+		select {
+		case <-ticks:
+		case <-ctx.Done():
+			return nil
+		}
+	}
+}
+
+func (b *broker) checkStall(stalls *replica.StallDetector) error {
+	if work, stalledFor := stalls.Longest(b.replicas, time.Now()); stalledFor >= b.settings.Broker().DiskStallTimeout {
+		return fmt.Errorf("%s has hung for %v; check the disk", work, stalledFor.Round(time.Millisecond))
+	}
+	return nil
 }

@@ -1,6 +1,7 @@
 package daemon
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -39,9 +40,7 @@ func RunSandbox(ctx context.Context, options SandboxOptions) (err error) {
 	if options.Brokers < 0 || options.Dir == "" {
 		return errors.New("a sandbox needs a folder, and zero or more brokers")
 	}
-	if options.Log == nil {
-		options.Log = slog.New(slog.DiscardHandler)
-	}
+	options.Log = cmp.Or(options.Log, slog.New(slog.DiscardHandler))
 	store, err := sandboxzk.Start(sandboxzk.Options{
 		Dir: filepath.Join(options.Dir, "zookeeper"), Address: net.JoinHostPort(loopback, strconv.Itoa(options.ZooKeeperPort)), Log: options.Log,
 	})

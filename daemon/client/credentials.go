@@ -23,8 +23,7 @@ var credentialSyntax = regexp.MustCompile(`(?s)^(?:iterations=(-?\d+),)?password
 // configureUser salts passwords here, so they never leave this process.
 func (c *Cluster) configureUser(ctx context.Context, user string, change ConfigChange, options ConfigureOptions) (notSet []string, err error) {
 	describe := func() kmsg.Request {
-		request := &kmsg.DescribeUserSCRAMCredentialsRequest{Users: []kmsg.DescribeUserSCRAMCredentialsRequestUser{{Name: user}}}
-		return request
+		return &kmsg.DescribeUserSCRAMCredentialsRequest{Users: []kmsg.DescribeUserSCRAMCredentialsRequestUser{{Name: user}}}
 	}
 	var held map[int8]int32
 	if len(change.Delete) > 0 {

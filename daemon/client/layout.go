@@ -73,11 +73,7 @@ func (l *Layout) Live(broker int32) bool {
 
 // BrokerIDs lists the live brokers in order.
 func (l *Layout) BrokerIDs() []int32 {
-	ids := make([]int32, len(l.Brokers))
-	for i, broker := range l.Brokers {
-		ids[i] = broker.ID
-	}
-	return ids
+	return meta.Map(l.Brokers, func(broker Broker) int32 { return broker.ID })
 }
 
 // Topic finds a topic. The error matches kerr.UnknownTopicOrPartition.

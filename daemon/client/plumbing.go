@@ -17,14 +17,20 @@ import (
 
 // Poll calls done, at once and then less and less often, until it reports true or fails.
 // If the context's deadline passes first, the error is ErrPending.
+//
+// Deprecated: This is plumbing of packages admin and reassign. It keeps working, but new programs should not need it.
 func Poll(ctx context.Context, done func() (bool, error)) error { return route.Poll(ctx, done) }
 
 // Refusal turns a response's error code and message into an error, which is nil for code 0.
 // It reads as the message and matches the code's kerr value; a timeout also matches ErrPending.
+//
+// Deprecated: This is plumbing of packages admin and reassign. It keeps working, but new programs should not need it.
 func Refusal(code int16, message *string) error { return route.Refusal(code, message) }
 
 // TimeoutMillis is a value for a request's timeout field that lets the broker's answer
 // arrive before the context's deadline.
+//
+// Deprecated: This is plumbing of packages admin and reassign. It keeps working, but new programs should not need it.
 func TimeoutMillis(ctx context.Context) int32 {
 	deadline, bounded := ctx.Deadline()
 	if !bounded {
@@ -34,6 +40,8 @@ func TimeoutMillis(ctx context.Context) int32 {
 }
 
 // CheckACL says why a cluster would refuse to store an ACL.
+//
+// Deprecated: This is plumbing of packages admin and reassign. It keeps working, but new programs should not need it.
 func CheckACL(acl kmsg.CreateACLsRequestCreation) error {
 	if err := (auth.Pattern{Type: acl.ResourceType, Name: acl.ResourceName, Kind: acl.ResourcePatternType}).Check(); err != nil {
 		return err
@@ -43,6 +51,8 @@ func CheckACL(acl kmsg.CreateACLsRequestCreation) error {
 
 // NextMoves picks the waiting moves that may start now, by the rule that Klamm's controller
 // applies to a job. The layout must hold the topics of the running moves too.
+//
+// Deprecated: This is plumbing of packages admin and reassign. It keeps working, but new programs should not need it.
 func NextMoves(layout *Layout, running map[Partition]Move, waiting []JobMove, movesPerBrokerMax int) []JobMove {
 	leader := func(p Partition) meta.BrokerID {
 		placement, err := layout.Placement(p)

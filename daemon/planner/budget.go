@@ -3,6 +3,8 @@ package planner
 import (
 	"cmp"
 	"slices"
+
+	"klamm/daemon/internal/meta"
 )
 
 // keepWithinBudget puts partitions back as they were until the rest copy no more than
@@ -28,7 +30,7 @@ func (c *cluster) keepWithinBudget(after [][]int32) (deferred int) {
 		for _, id := range p.Replicas {
 			weight[id] += unit(p)
 		}
-		if copies := len(without(after[i], p.Replicas)); copies > 0 {
+		if copies := len(meta.Without(after[i], p.Replicas...)); copies > 0 {
 			stay, _ := c.staying(p.Replicas)
 			next, _ := c.staying(after[i])
 			needed := len(stay) < len(p.Replicas) || len(stay) != p.Factor || c.span(stay) < c.span(next)
@@ -51,7 +53,7 @@ func (c *cluster) keepWithinBudget(after [][]int32) (deferred int) {
 			if change.needed != needed {
 				continue
 			}
-			leaving, coming := without(change.Replicas, after[change.index]), without(after[change.index], change.Replicas)
+			leaving, coming := meta.Without(change.Replicas, after[change.index]...), meta.Without(after[change.index], change.Replicas...)
 			harm := 0.0
 			for _, id := range coming {
 				harm += weight[id] + unit(change.Partition)
@@ -82,8 +84,4 @@ func (c *cluster) span(brokers []broker) int {
 		racks[c.rack[b]] = true
 	}
 	return len(racks)
-}
-
-func without(ids, excluded []int32) []int32 {
-	return slices.DeleteFunc(slices.Clone(ids), func(id int32) bool { return slices.Contains(excluded, id) })
 }

@@ -14,7 +14,11 @@
 // lowest maximum and the highest minimum.
 package planner
 
-import "slices"
+import (
+	"slices"
+
+	"klamm/daemon/internal/meta"
+)
 
 // Goal says what is worth copying replicas for.
 type Goal int
@@ -116,11 +120,7 @@ func newCluster(problem Problem) *cluster {
 }
 
 func (c *cluster) ids(brokers []broker) []int32 {
-	ids := make([]int32, len(brokers))
-	for i, b := range brokers {
-		ids[i] = c.Brokers[b].ID
-	}
-	return ids
+	return meta.Map(brokers, func(b broker) int32 { return c.Brokers[b].ID })
 }
 
 // staying returns those of the brokers that may keep their replicas, the ones that are up first.
@@ -160,7 +160,7 @@ func (c *cluster) replicaBoard() *board {
 
 // inOldOrder keeps the replicas that stay in their order, and puts newcomers in the gaps.
 func inOldOrder(before, after []int32) []int32 {
-	toldEverything := without(after, before)
+	toldEverything := meta.Without(after, before...)
 	ordered := make([]int32, 0, len(after))
 	for _, id := range before {
 		if slices.Contains(after, id) {

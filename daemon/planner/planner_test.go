@@ -7,6 +7,8 @@ import (
 	"slices"
 	"testing"
 
+	"klamm/daemon/internal/meta"
+
 	"pgregory.net/rapid"
 )
 
@@ -77,7 +79,7 @@ func leastScore(options [][][]int32, chosen [][]int32, score func([][]int32) []i
 }
 
 func survivors(problem Problem, p Partition) []int32 {
-	return without(p.Replicas, []int32{int32(len(problem.Brokers))})
+	return meta.Without(p.Replicas, []int32{int32(len(problem.Brokers))}...)
 }
 
 // replicaSets lists every set that the goal allows a partition.
@@ -90,7 +92,7 @@ func replicaSets(problem Problem, p Partition) (sets [][]int32) {
 				set = append(set, id)
 			}
 		}
-		least := len(without(set, stay)) == max(0, p.Factor-len(stay)) && (slices.Contains(set, p.Replicas[0]) || !slices.Contains(stay, p.Replicas[0]))
+		least := len(meta.Without(set, stay...)) == max(0, p.Factor-len(stay)) && (slices.Contains(set, p.Replicas[0]) || !slices.Contains(stay, p.Replicas[0]))
 		if len(set) == p.Factor && (least || problem.Goal != LeastChange) {
 			sets = append(sets, set)
 		}
@@ -191,7 +193,7 @@ func TestNoMoveWouldEvenBytesFurther(t *testing.T) {
 				if racksSpanned(problem, set) > racksSpanned(problem, after[i]) || len(after[i]) != p.Factor {
 					t.Fatalf("%v is worse than %v", after[i], set)
 				}
-				from, to := without(after[i], set), without(set, after[i])
+				from, to := meta.Without(after[i], set...), meta.Without(set, after[i]...)
 				if len(to) == 1 && p.SizeBytes > 0 && racksSpanned(problem, set) == racksSpanned(problem, after[i]) &&
 					bytes[from[0]]-bytes[to[0]] > p.SizeBytes+total/int64(len(bytes))/toleranceDivisor {
 					t.Fatalf("with bytes %v, %+v should go from %v to %v", bytes, p, from, to)
@@ -219,7 +221,7 @@ func TestBudgetIsKeptAndRepeatedPlansFinish(t *testing.T) {
 		for range 100 {
 			solution, copyBytes := Solve(problem), int64(0)
 			for i, p := range problem.Partitions {
-				copyBytes += int64(len(without(solution.Replicas[i], p.Replicas))) * p.SizeBytes
+				copyBytes += int64(len(meta.Without(solution.Replicas[i], p.Replicas...))) * p.SizeBytes
 			}
 			if copyBytes > problem.CopyBytesMax {
 				t.Fatalf("copies %d bytes", copyBytes)
@@ -274,7 +276,7 @@ func BenchmarkSolve(b *testing.B) {
 					if !scenario.striped {
 						id = random.Int32N(int32(scenario.holders))
 					}
-					p.Replicas = append(without(p.Replicas, []int32{id}), id)
+					p.Replicas = append(meta.Without(p.Replicas, []int32{id}...), id)
 				}
 				problem.Partitions = append(problem.Partitions, p)
 			}

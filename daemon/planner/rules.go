@@ -33,10 +33,7 @@ func Assign(brokers []Broker, count, factor int) ([][]int32, error) {
 		}
 	}
 	assignments, err := rules.Assign(up, nil, count, factor)
-	var replicas [][]int32
-	for _, assignment := range assignments {
-		replicas = append(replicas, meta.Int32s(assignment.Replicas))
-	}
+	replicas := meta.Map(assignments, func(assignment meta.Assignment) []int32 { return meta.Int32s(assignment.Replicas) })
 	return replicas, err
 }
 

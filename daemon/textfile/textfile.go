@@ -1,5 +1,8 @@
 // Package textfile reads files as people save them: with a byte-order mark,
-// in UTF-16 or Latin-1, and with any system's line endings.
+// in UTF-16 or Latin-1, and with any system's line endings. It keeps no state.
+//
+// Deprecated: This is plumbing of Klamm's other packages. It keeps working, but new programs should use
+// their readers, such as reassign.ReadPlan and daemon.LoadConfig.
 package textfile
 
 import (

@@ -9,7 +9,6 @@ import (
 	"time"
 
 	"github.com/spf13/cobra"
-	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"klamm/admin"
 	"klamm/cmd/internal/render"
@@ -99,18 +98,9 @@ func brokerNames(ctx context.Context, cluster *client.Cluster) (names []string, 
 
 // groupNames returns what it could learn along with any error: each broker knows only its own.
 func groupNames(ctx context.Context, cluster *client.Cluster) (names []string, err error) {
-	layout, err := cluster.Layout(ctx, []string{})
-	if err != nil {
-		return nil, err
+	list, err := admin.ListGroups(ctx, cluster, admin.GroupFilter{})
+	for _, group := range list.Groups {
+		names = append(names, group.Name)
 	}
-	for _, broker := range layout.Brokers {
-		response, failure := cluster.RequestBroker(ctx, broker.ID, kmsg.NewPtrListGroupsRequest())
-		if err = both(err, failure); failure == nil {
-			for _, group := range response.(*kmsg.ListGroupsResponse).Groups {
-				names = append(names, group.Group)
-			}
-		}
-	}
-	slices.Sort(names)
 	return names, err
 }

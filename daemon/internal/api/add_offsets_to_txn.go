@@ -19,6 +19,5 @@ func (h *Handler) addOffsetsToTxn(ctx context.Context, _ *wire.Caller, request *
 		home.Index = partition.Index
 	}
 	err := h.Transactions.AddPartitions(ctx, request.TransactionalID, producerOf(request.ProducerID, request.ProducerEpoch), []meta.PartitionID{home})
-	response := &kmsg.AddOffsetsToTxnResponse{ErrorCode: fencedCode(err, request.Version >= addOffsetsFencedVersion)}
-	return response
+	return &kmsg.AddOffsetsToTxnResponse{ErrorCode: fencedCode(err, request.Version >= addOffsetsFencedVersion)}
 }

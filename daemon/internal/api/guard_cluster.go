@@ -6,6 +6,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"klamm/daemon/internal/auth"
+	"klamm/daemon/internal/meta"
 )
 
 // onCluster is the permission of a request that needs one operation on the cluster.
@@ -47,10 +48,7 @@ func alterClusterForUsers(a access, request *kmsg.AlterUserSCRAMCredentialsReque
 	if err == nil {
 		return authorization{}
 	}
-	var users []string
-	for _, deletion := range request.Deletions {
-		users = append(users, deletion.Name)
-	}
+	users := meta.Map(request.Deletions, func(deletion kmsg.AlterUserSCRAMCredentialsRequestDeletion) string { return deletion.Name })
 	for _, upsertion := range request.Upsertions {
 		users = append(users, upsertion.Name)
 	}

@@ -12,11 +12,9 @@ import (
 // Package wire conducts logins. These answer the requests that come out of turn, or to a listener without SASL.
 
 func (*Handler) saslHandshake(context.Context, *wire.Caller, *kmsg.SASLHandshakeRequest) *kmsg.SASLHandshakeResponse {
-	response := &kmsg.SASLHandshakeResponse{ErrorCode: kerr.IllegalSaslState.Code}
-	return response
+	return &kmsg.SASLHandshakeResponse{ErrorCode: kerr.IllegalSaslState.Code}
 }
 
 func (*Handler) saslAuthenticate(context.Context, *wire.Caller, *kmsg.SASLAuthenticateRequest) *kmsg.SASLAuthenticateResponse {
-	response := &kmsg.SASLAuthenticateResponse{ErrorCode: kerr.IllegalSaslState.Code, ErrorMessage: new("no SaslHandshake has begun a login")}
-	return response
+	return &kmsg.SASLAuthenticateResponse{ErrorCode: kerr.IllegalSaslState.Code, ErrorMessage: new("no SaslHandshake has begun a login")}
 }

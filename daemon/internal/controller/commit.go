@@ -124,13 +124,13 @@ func (t *term) existingFolders(ctx context.Context, writes []decide.Write) (map[
 		}
 		return err
 	}
-	if err := look(zkclient.Paths(slices.Collect(maps.Keys(born)), zkstore.PartitionsPath)); err != nil {
+	if err := look(meta.Map(slices.Collect(maps.Keys(born)), zkstore.PartitionsPath)); err != nil {
 		return nil, err
 	}
 	var inner []string
 	for topic, partitions := range born {
 		if folders[zkstore.PartitionsPath(topic)] {
-			inner = append(inner, zkclient.Paths(partitions, zkstore.PartitionPath)...)
+			inner = append(inner, meta.Map(partitions, zkstore.PartitionPath)...)
 		}
 	}
 	return folders, look(inner)

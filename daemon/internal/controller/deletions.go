@@ -88,7 +88,7 @@ func (t *term) forgetOldDeletions(ctx context.Context) error {
 		return nil
 	}
 	names := slices.Sorted(maps.Keys(t.deletions.topics))
-	nodes, err := t.session.GetMany(ctx, zkclient.Paths(names, zkstore.DeletedTopicPath))
+	nodes, err := t.session.GetMany(ctx, meta.Map(names, zkstore.DeletedTopicPath))
 	if err != nil {
 		return err
 	}
@@ -97,9 +97,6 @@ func (t *term) forgetOldDeletions(ctx context.Context) error {
 		created[names[i]] = node.Created
 	}
 	slices.SortFunc(names, func(a, b string) int { return cmp.Compare(created[a], created[b]) })
-	var removals [][]zkclient.Op
-	for _, name := range names[:len(names)-deletedTopicsKept] {
-		removals = append(removals, t.nameReused(name))
-	}
+	removals := meta.Map(names[:len(names)-deletedTopicsKept], t.nameReused)
 	return t.session.CommitFenced(ctx, t.fence, removals...)
 }

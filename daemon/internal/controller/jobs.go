@@ -8,6 +8,7 @@ import (
 
 	"klamm/daemon/internal/controller/decide"
 	"klamm/daemon/internal/job"
+	"klamm/daemon/internal/meta"
 	"klamm/daemon/internal/zkclient"
 	"klamm/daemon/internal/zkstore"
 )
@@ -44,7 +45,7 @@ func (t *term) readJobs(ctx context.Context) (news jobNews, err error) {
 		ids = slices.DeleteFunc(slices.Clone(listed), func(id job.ID) bool { return t.jobs[id] && !slices.Contains(ids, id) })
 		news.vanished = slices.DeleteFunc(slices.Sorted(maps.Keys(t.jobs)), func(id job.ID) bool { return slices.Contains(listed, id) })
 	}
-	if _, err := t.watcher.GetMany(ctx, zkclient.Paths(ids, zkstore.JobPath)); err != nil {
+	if _, err := t.watcher.GetMany(ctx, meta.Map(ids, zkstore.JobPath)); err != nil {
 		return news, err
 	}
 	if news.read, err = t.session.Jobs(ctx, ids); err != nil {
@@ -119,7 +120,7 @@ func (t *term) removeOrphanPlans(ctx context.Context) error {
 	if err != nil || slices.ContainsFunc(jobs, func(j job.Job) bool { return j.Fault != "" }) {
 		return err // any of the plans may be an unreadable job's
 	}
-	orphans := zkclient.Paths(slices.DeleteFunc(plans, func(name string) bool {
+	orphans := meta.Map(slices.DeleteFunc(plans, func(name string) bool {
 		return slices.ContainsFunc(jobs, func(j job.Job) bool { return j.Spec.PlanName == name })
 	}), zkstore.PlanPath)
 	nodes, err := t.session.GetMany(ctx, orphans)

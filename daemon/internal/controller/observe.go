@@ -166,7 +166,7 @@ func (t *term) checkUnclean(topics []string) {
 // lack a topic that it does not host, or lag behind a setting turned off.
 func (t *term) observeTopicSettings(ctx context.Context) error {
 	names := slices.DeleteFunc(t.takeDirtyUnder(zkstore.TopicEntity("").Path()), func(name string) bool { return !t.topicNames[name] })
-	nodes, err := t.watcher.GetMany(ctx, zkclient.Paths(names, func(name string) string { return zkstore.TopicEntity(name).Path() }))
+	nodes, err := t.watcher.GetMany(ctx, meta.Map(names, func(name string) string { return zkstore.TopicEntity(name).Path() }))
 	if err != nil {
 		return err
 	}
@@ -263,7 +263,7 @@ func (t *term) takeNotices(ctx context.Context, folder string, read func(data []
 	if err != nil {
 		return err
 	}
-	paths := zkclient.Paths(names, func(name string) string { return folder + "/" + name })
+	paths := meta.Map(names, func(name string) string { return folder + "/" + name })
 	notices, err := t.session.GetMany(ctx, paths)
 	for i, notice := range notices {
 		if !notice.Exists {

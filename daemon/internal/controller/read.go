@@ -51,7 +51,7 @@ func (t *term) readDeletions(ctx context.Context) ([]decide.Deletion, error) {
 	if err != nil {
 		return nil, err
 	}
-	nodes, err := t.session.GetMany(ctx, zkclient.Paths(names, zkstore.DeleteTopicPath))
+	nodes, err := t.session.GetMany(ctx, meta.Map(names, zkstore.DeleteTopicPath))
 	var deletions []decide.Deletion
 	for i, node := range nodes {
 		if node.Exists {
@@ -74,7 +74,7 @@ func (t *term) readBrokers(ctx context.Context) ([]meta.Broker, error) {
 			t.Log.Warn("ignoring a znode that is not named by a broker id", "path", zkstore.BrokersPath+"/"+name)
 		}
 	}
-	nodes, err := t.watcher.GetMany(ctx, zkclient.Paths(ids, zkstore.BrokerPath))
+	nodes, err := t.watcher.GetMany(ctx, meta.Map(ids, zkstore.BrokerPath))
 	if err != nil {
 		return nil, err
 	}
@@ -112,7 +112,7 @@ func (t *term) identify(ctx context.Context, id meta.BrokerID, registration zkcl
 
 // readTopics reads and watches topics, with the partition states of those that are new.
 func (t *term) readTopics(ctx context.Context, names []string, isNew func(name string, created int64) bool) (topics []decide.Topic, absent []string, err error) {
-	nodes, err := t.watcher.GetMany(ctx, zkclient.Paths(names, zkstore.TopicPath))
+	nodes, err := t.watcher.GetMany(ctx, meta.Map(names, zkstore.TopicPath))
 	if err != nil {
 		return nil, nil, err
 	}
@@ -143,7 +143,7 @@ func (t *term) readTopics(ctx context.Context, names []string, isNew func(name s
 	}
 	// Their min.insync.replicas is needed here even if no replica is.
 	if len(fresh) > 0 {
-		if err := t.session.LoadTopicConfigs(ctx, t.Settings, zkclient.Paths(fresh, func(topic *decide.Topic) string { return topic.Name })); err != nil {
+		if err := t.session.LoadTopicConfigs(ctx, t.Settings, meta.Map(fresh, func(topic *decide.Topic) string { return topic.Name })); err != nil {
 			return nil, nil, err
 		}
 	}
@@ -157,7 +157,7 @@ func spareID(name string, node zkclient.Node) meta.TopicID {
 
 func (t *term) readStates(ctx context.Context, topics []*decide.Topic) error {
 	// A topic that was just created has no folder of partitions, which saves a read for each.
-	folders, err := t.session.GetMany(ctx, zkclient.Paths(topics, func(topic *decide.Topic) string { return zkstore.PartitionsPath(topic.Name) }))
+	folders, err := t.session.GetMany(ctx, meta.Map(topics, func(topic *decide.Topic) string { return zkstore.PartitionsPath(topic.Name) }))
 	if err != nil {
 		return err
 	}

@@ -46,18 +46,15 @@ func (b *batch) saveThrottles(ctx context.Context, write decide.SaveThrottles) e
 	if err := b.flush(ctx); err != nil {
 		return err
 	}
-	var holds []job.Throttled
-	for _, lift := range write.Lift {
-		holds = append(holds, lift.Throttled)
-	}
+	holds := meta.Map(write.Lift, func(lift decide.Lift) job.Throttled { return lift.Throttled })
 	for _, throttle := range write.Set {
 		holds = append(holds, throttle.Throttled)
 	}
-	settings, err := b.session.GetMany(ctx, zkclient.Paths(holds, func(hold job.Throttled) string { return zkstore.ThrottledEntity(hold).Path() }))
+	settings, err := b.session.GetMany(ctx, meta.Map(holds, func(hold job.Throttled) string { return zkstore.ThrottledEntity(hold).Path() }))
 	if err != nil {
 		return err
 	}
-	records, err := b.session.GetMany(ctx, zkclient.Paths(holds, zkstore.ThrottleRecordPath))
+	records, err := b.session.GetMany(ctx, meta.Map(holds, zkstore.ThrottleRecordPath))
 	if err != nil {
 		return err
 	}

@@ -92,10 +92,7 @@ func (c *Coordinator) Heartbeat(ctx context.Context, id string, who Identity) er
 // Leave removes members, and returns the outcome for each.
 func (c *Coordinator) Leave(ctx context.Context, id string, members []kmsg.LeaveGroupRequestMember) ([]error, error) {
 	return live(ctx, c, id, func(m *machine, reply func([]error, error)) {
-		outcomes := make([]error, len(members))
-		for i, who := range members {
-			outcomes[i] = m.leave(id, who)
-		}
+		outcomes := meta.Map(members, func(who kmsg.LeaveGroupRequestMember) error { return m.leave(id, who) })
 		reply(outcomes, nil)
 	})
 }

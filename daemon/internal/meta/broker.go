@@ -104,6 +104,6 @@ func HasDuplicate(ids []BrokerID) bool {
 }
 
 // Without returns a new list of the ids that are not excluded, in their order.
-func Without(ids []BrokerID, excluded ...BrokerID) []BrokerID {
-	return slices.DeleteFunc(slices.Clone(ids), func(id BrokerID) bool { return slices.Contains(excluded, id) })
+func Without[ID ~int32](ids []ID, excluded ...ID) []ID {
+	return slices.DeleteFunc(slices.Clone(ids), func(id ID) bool { return slices.Contains(excluded, id) })
 }

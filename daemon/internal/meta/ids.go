@@ -60,11 +60,7 @@ func Int32s(ids []BrokerID) []int32 { return ConvertIDs[int32](ids) }
 
 // ConvertIDs converts ids to or from the integers of a tagged field.
 func ConvertIDs[To, From ~int32 | ~int64](ids []From) []To {
-	converted := make([]To, len(ids))
-	for i, id := range ids {
-		converted[i] = To(id)
-	}
-	return converted
+	return Map(ids, func(id From) To { return To(id) })
 }
 
 // TopicID tells a topic from an earlier one of the same name. Zero means unknown.
@@ -156,4 +152,13 @@ func GroupBy[T any, K comparable](items []T, key func(T) K) [][]T {
 // ByTopic lists the partitions in order, one slice for each topic, as requests and responses name them.
 func ByTopic[V any](partitions map[PartitionID]V) [][]PartitionID {
 	return GroupBy(slices.SortedFunc(maps.Keys(partitions), PartitionID.Compare), func(id PartitionID) string { return id.Topic })
+}
+
+// Map converts each item. The result is never nil, which would encode as null.
+func Map[From, To any](items []From, convert func(From) To) []To {
+	converted := make([]To, len(items))
+	for i, item := range items {
+		converted[i] = convert(item)
+	}
+	return converted
 }

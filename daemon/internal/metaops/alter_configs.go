@@ -74,10 +74,7 @@ func (o Ops) IncrementalAlterConfigs(ctx context.Context, request *kmsg.Incremen
 // alterAll returns one alteration for each resource, with its err filled in.
 func (o Ops) alterAll(ctx context.Context, all []alteration, validateOnly bool) []alteration {
 	alterations, repeated := distinct(all, func(a alteration) resource { return a.resource })
-	resources := make([]resource, len(alterations))
-	for i, a := range alterations {
-		resources[i] = a.resource
-	}
+	resources := meta.Map(alterations, func(a alteration) resource { return a.resource })
 	view, readErr := o.readForConfigs(ctx, resources)
 	var running sync.WaitGroup
 	slots := make(chan struct{}, concurrentAlterationsMax)

@@ -80,10 +80,7 @@ func (o Ops) readForCreation(ctx context.Context, wanted []kmsg.CreateTopicsRequ
 	if view.settings, err = o.settings(ctx); err != nil {
 		return view, err
 	}
-	names := make([]string, len(wanted))
-	for i, topic := range wanted {
-		names[i] = topic.Topic
-	}
+	names := meta.Map(wanted, func(topic kmsg.CreateTopicsRequestTopic) string { return topic.Topic })
 	view.configs, err = o.readForTopics(ctx, names, topicConfigPath)
 	return view, err
 }

@@ -53,10 +53,7 @@ func (o Ops) DeleteTopics(ctx context.Context, request *kmsg.DeleteTopicsRequest
 }
 
 func topicRefs(request *kmsg.DeleteTopicsRequest) []topicRef {
-	var refs []topicRef
-	for _, name := range request.TopicNames {
-		refs = append(refs, topicRef{name: name})
-	}
+	refs := meta.Map(request.TopicNames, func(name string) topicRef { return topicRef{name: name} })
 	for _, topic := range request.Topics {
 		ref := topicRef{id: topic.TopicID}
 		if topic.Topic != nil {

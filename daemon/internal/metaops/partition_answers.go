@@ -18,11 +18,9 @@ type PartitionResult struct {
 func (v PartitionResult) topic() string { return v.Partition.Topic }
 
 // PartitionResults lists the outcomes in order of partition.
-func PartitionResults(outcomes map[meta.PartitionID]error) (results []PartitionResult) {
-	for _, id := range slices.SortedFunc(maps.Keys(outcomes), meta.PartitionID.Compare) {
-		results = append(results, PartitionResult{id, outcomes[id]})
-	}
-	return results
+func PartitionResults(outcomes map[meta.PartitionID]error) []PartitionResult {
+	ids := slices.SortedFunc(maps.Keys(outcomes), meta.PartitionID.Compare)
+	return meta.Map(ids, func(id meta.PartitionID) PartitionResult { return PartitionResult{id, outcomes[id]} })
 }
 
 // AnswerElections is the body of an ElectLeaders response.

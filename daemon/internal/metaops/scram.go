@@ -17,10 +17,7 @@ import (
 // to guess a password. A request that names no user is about all who have one.
 func (o Ops) DescribeUserSCRAMCredentials(ctx context.Context, request *kmsg.DescribeUserSCRAMCredentialsRequest) *kmsg.DescribeUserSCRAMCredentialsResponse {
 	response := &kmsg.DescribeUserSCRAMCredentialsResponse{Version: request.Version}
-	var names []string
-	for _, user := range request.Users {
-		names = append(names, user.Name)
-	}
+	names := meta.Map(request.Users, func(user kmsg.DescribeUserSCRAMCredentialsRequestUser) string { return user.Name })
 	err := o.Session.Sync(ctx)
 	if err == nil && len(names) == 0 {
 		names, err = o.Session.Users(ctx)

@@ -22,10 +22,7 @@ func (p *Partition) StartOffset() meta.Offset { return p.log.LogStartOffset() }
 
 // SyncStartOffsets makes the partitions' start offsets durable. It returns an error, or nil, for each.
 func (m *Manager) SyncStartOffsets(partitions []*Partition) []error {
-	logs := make([]*storage.Log, len(partitions))
-	for i, p := range partitions {
-		logs[i] = p.log
-	}
+	logs := meta.Map(partitions, func(p *Partition) *storage.Log { return p.log })
 	return m.Store.SyncStartOffsets(logs)
 }
 

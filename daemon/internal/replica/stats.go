@@ -46,7 +46,8 @@ func (m *Manager) Lagging() (lagging []meta.PartitionID) {
 	for _, topic := range m.View.Cluster().Topics() {
 		for _, state := range topic.Partitions {
 			id, self := meta.PartitionID{Topic: topic.Name, Index: state.Index}, int32(m.Self)
-			if state.Leader != meta.NoBroker && slices.Contains(state.Replicas, self) && !slices.Contains(state.ISR, self) && !m.isArriving(id) {
+			behind := state.Leader != meta.NoBroker && slices.Contains(state.Replicas, self) && !slices.Contains(state.ISR, self)
+			if p := m.hosted(id); behind && (p == nil || !p.isBeingAdded()) {
 				lagging = append(lagging, id)
 			}
 		}
@@ -54,12 +55,8 @@ func (m *Manager) Lagging() (lagging []meta.PartitionID) {
 	return lagging
 }
 
-func (m *Manager) isArriving(id meta.PartitionID) bool {
-	p := m.hosted(id)
-	if p == nil {
-		return false
-	}
+func (p *Partition) isBeingAdded() bool {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	return slices.Contains(p.assignment.Adding, m.Self)
+	return slices.Contains(p.assignment.Adding, p.manager.Self)
 }

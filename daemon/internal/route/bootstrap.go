@@ -59,8 +59,7 @@ func parseServer(server string) (string, error) {
 }
 
 func brokersRequest() *kmsg.MetadataRequest {
-	request := &kmsg.MetadataRequest{Topics: []kmsg.MetadataRequestTopic{}}
-	return request
+	return &kmsg.MetadataRequest{Topics: []kmsg.MetadataRequestTopic{}}
 }
 
 // chooseBroker asks every broker it knows of at once, and keeps to the first that answers.

@@ -44,13 +44,6 @@ func (s *Store) SetAside(id meta.PartitionID, cause logformat.AsideCause, reason
 // Of a failed log nothing is known.
 func (l *Log) isUnused() bool { return l.LogEndOffset() == 0 && l.Failure() == nil }
 
-// setAside is for a future that was loaded, and moveAside for one that was not.
-func (l *Log) setAside(reason string) error { return l.setAsideAs(logformat.AsideIncomplete, reason) }
-
-func (l *Log) moveAside(reason string) error {
-	return l.moveAsideAs(logformat.AsideIncomplete, reason, logformat.Checkpointed{})
-}
-
 func (l *Log) setAsideAs(cause logformat.AsideCause, reason string) error {
 	// Without the flush, a restore has more to recover. That must not keep a full disk from being cleared.
 	if err := l.flush(everything); err != nil && l.Failure() == nil && !outOfRoom(err) {

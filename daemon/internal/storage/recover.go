@@ -202,23 +202,15 @@ func copyRange(to, from *filecache.File, position, length int64) error {
 	if err := to.Create(); err != nil {
 		return err
 	}
-	if err := eachChunk(from, position, length, to.WriteAt); err != nil {
-		return err
+	buffer := make([]byte, min(length, copyChunkBytes))
+	for at := int64(0); at < length; at += copyChunkBytes {
+		chunk := buffer[:min(length-at, copyChunkBytes)]
+		if err := from.ReadAt(chunk, position+at); err != nil {
+			return err
+		}
+		if err := to.WriteAt(chunk, at); err != nil {
+			return err
+		}
 	}
 	return to.Sync()
-}
-
-// eachChunk reads a range in pieces, and tells visit how far into the range each lies.
-func eachChunk(f *filecache.File, position, length int64, visit func(chunk []byte, at int64) error) error {
-	buffer := make([]byte, min(length, copyChunkBytes))
-	for at := int64(0); at < length; at += int64(len(buffer)) {
-		chunk := buffer[:min(length-at, int64(len(buffer)))]
-		if err := f.ReadAt(chunk, position+at); err != nil {
-			return err
-		}
-		if err := visit(chunk, at); err != nil {
-			return err
-		}
-	}
-	return nil
 }

@@ -116,11 +116,7 @@ func (m *machine) matching(wanted func(*Transaction) bool) []Transaction {
 		}
 	}
 	slices.Sort(ids)
-	found := make([]Transaction, len(ids))
-	for i, id := range ids {
-		found[i] = m.ids[id].Transaction
-	}
-	return found
+	return meta.Map(ids, func(id string) Transaction { return m.ids[id].Transaction })
 }
 
 // decide ends an ongoing transaction.

@@ -7,6 +7,8 @@ import (
 	"maps"
 	"slices"
 
+	"klamm/daemon/internal/meta"
+
 	"github.com/go-zookeeper/zk"
 )
 
@@ -127,10 +129,7 @@ func (s *Session) checkSize(ops []Op) error {
 
 // CommitOnce is Commit without the reading back: if the answer is lost, it returns ErrConnectionLost.
 func (s *Session) CommitOnce(ctx context.Context, ops []Op) error {
-	requests := make([]any, len(ops))
-	for i, op := range ops {
-		requests[i] = s.request(op)
-	}
+	requests := meta.Map(ops, s.request)
 	answers, err := attempt(ctx, s, func() ([]zk.MultiResponse, error) { return s.conn.Multi(requests...) })
 	if err == nil || errors.Is(err, ErrConnectionLost) {
 		return err

@@ -9,6 +9,7 @@ import (
 
 	"github.com/go-zookeeper/zk"
 
+	"klamm/daemon/internal/meta"
 	"klamm/daemon/internal/routine"
 )
 
@@ -71,7 +72,7 @@ func (s *Session) ReadFolder(ctx context.Context, path string) (names []string, 
 	if names, err = s.Children(ctx, path); err != nil {
 		return nil, nil, Ignore(err, ErrNoNode)
 	}
-	nodes, err = s.GetMany(ctx, Paths(names, func(name string) string { return path + "/" + name }))
+	nodes, err = s.GetMany(ctx, meta.Map(names, func(name string) string { return path + "/" + name }))
 	return names, nodes, err
 }
 
@@ -111,13 +112,4 @@ func readEach[T any](ctx context.Context, count int, read func(context.Context, 
 func (s *Session) LookUp(ctx context.Context, path string) (Node, error) {
 	node, err := s.Get(ctx, path)
 	return node, Ignore(err, ErrNoNode)
-}
-
-// Paths gives the path of each key.
-func Paths[T any](keys []T, path func(T) string) []string {
-	paths := make([]string, len(keys))
-	for i, key := range keys {
-		paths[i] = path(key)
-	}
-	return paths
 }

@@ -11,6 +11,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"klamm/daemon/internal/auth"
+	"klamm/daemon/internal/meta"
 	"klamm/daemon/internal/zkclient"
 )
 
@@ -126,13 +127,13 @@ func decodeACLNotice(path string, data []byte) (auth.Pattern, error) {
 // EnsureACLLayout creates whichever of the permanent znodes for ACLs are missing.
 func (s *Session) EnsureACLLayout(ctx context.Context) error {
 	roots := []string{literalACLsPath, literalACLChangesPath, extendedACLsPath, prefixedACLsPath, extendedACLChangesPath}
-	return s.Ensure(ctx, append(roots, zkclient.Paths(aclFolders(), aclFolderPath)...)...)
+	return s.Ensure(ctx, append(roots, meta.Map(aclFolders(), aclFolderPath)...)...)
 }
 
 // ACLPatterns lists the patterns that have ACLs.
 func (s *Session) ACLPatterns(ctx context.Context) (patterns []auth.Pattern, _ error) {
 	folders := aclFolders()
-	listings, err := s.ChildrenOfMany(ctx, zkclient.Paths(folders, aclFolderPath))
+	listings, err := s.ChildrenOfMany(ctx, meta.Map(folders, aclFolderPath))
 	for i, names := range listings {
 		for _, name := range names {
 			patterns = append(patterns, auth.Pattern{Type: folders[i].Type, Name: name, Kind: folders[i].Kind})
@@ -143,7 +144,7 @@ func (s *Session) ACLPatterns(ctx context.Context) (patterns []auth.Pattern, _ e
 
 // ACLs reads the entries of the patterns.
 func (s *Session) ACLs(ctx context.Context, patterns []auth.Pattern) (auth.ACLs, error) {
-	nodes, err := s.GetMany(ctx, zkclient.Paths(patterns, aclPath))
+	nodes, err := s.GetMany(ctx, meta.Map(patterns, aclPath))
 	if err != nil {
 		return nil, err
 	}
@@ -184,7 +185,7 @@ func (s *Session) LoadACLs(ctx context.Context, authorizer *auth.Authorizer, pat
 	}
 	s.configs.Lock()
 	defer s.configs.Unlock()
-	nodes, err := s.GetMany(ctx, zkclient.Paths(patterns, aclPath))
+	nodes, err := s.GetMany(ctx, meta.Map(patterns, aclPath))
 	if err != nil {
 		return err
 	}

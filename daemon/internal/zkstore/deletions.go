@@ -69,7 +69,7 @@ func (s *Session) WereDeleted(ctx context.Context, ids []meta.TopicID) (map[meta
 	if err := s.Sync(ctx); err != nil {
 		return nil, err
 	}
-	nodes, err := s.GetMany(ctx, zkclient.Paths(ids, func(id meta.TopicID) string { return DeletedTopicPath(DeletedID(id)) }))
+	nodes, err := s.GetMany(ctx, meta.Map(ids, func(id meta.TopicID) string { return DeletedTopicPath(DeletedID(id)) }))
 	for i, node := range nodes {
 		deleted[ids[i]] = node.Exists
 	}

@@ -35,18 +35,14 @@ func (s *Session) LoadTopicConfigs(ctx context.Context, live Overrides, topics [
 }
 
 func topicEntities(topics []string) []Entity {
-	entities := make([]Entity, len(topics))
-	for i, topic := range topics {
-		entities[i] = TopicEntity(topic)
-	}
-	return entities
+	return meta.Map(topics, TopicEntity)
 }
 
 // loadConfigs logs bad overrides and carries on: one bad znode must not stop a broker.
 func (s *Session) loadConfigs(ctx context.Context, live Overrides, entities []Entity) error {
 	s.configs.Lock()
 	defer s.configs.Unlock()
-	nodes, err := s.GetMany(ctx, zkclient.Paths(entities, Entity.Path))
+	nodes, err := s.GetMany(ctx, meta.Map(entities, Entity.Path))
 	if err != nil {
 		return err
 	}

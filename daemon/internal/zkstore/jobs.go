@@ -107,11 +107,11 @@ func JobIDs(names []string) []job.ID {
 // Jobs reads those of the jobs that exist, without their plans. One that is unreadable has a Fault.
 func (s *Session) Jobs(ctx context.Context, ids []job.ID) ([]job.Job, error) {
 	// A status is read first, so that it never answers a later Spec than the one beside it.
-	statuses, err := s.GetMany(ctx, zkclient.Paths(ids, statusPath))
+	statuses, err := s.GetMany(ctx, meta.Map(ids, statusPath))
 	if err != nil {
 		return nil, err
 	}
-	specs, err := s.GetMany(ctx, zkclient.Paths(ids, JobPath))
+	specs, err := s.GetMany(ctx, meta.Map(ids, JobPath))
 	if err != nil {
 		return nil, err
 	}

@@ -68,10 +68,7 @@ func DecodeReassignment(data []byte) (map[meta.PartitionID][]meta.BrokerID, erro
 
 // EncodePartitionList writes the data of PreferredElectionPath.
 func EncodePartitionList(partitions []meta.PartitionID) []byte {
-	entries := make([]partitionJSON, len(partitions))
-	for i, p := range partitions {
-		entries[i] = partitionJSON{Topic: p.Topic, Index: &p.Index}
-	}
+	entries := meta.Map(partitions, func(p meta.PartitionID) partitionJSON { return partitionJSON{Topic: p.Topic, Index: &p.Index} })
 	return encode(partitionsJSON{Version: 1, Partitions: entries})
 }
 
@@ -81,10 +78,7 @@ func DecodePartitionList(data []byte) ([]meta.PartitionID, error) {
 	if err != nil {
 		return nil, err
 	}
-	partitions := make([]meta.PartitionID, len(entries))
-	for i, entry := range entries {
-		partitions[i] = entry.id()
-	}
+	partitions := meta.Map(entries, partitionJSON.id)
 	slices.SortFunc(partitions, meta.PartitionID.Compare)
 	return slices.Compact(partitions), nil
 }

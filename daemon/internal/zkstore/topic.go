@@ -172,7 +172,7 @@ func (s *Session) States(ctx context.Context, partitions []meta.PartitionID) (
 func decodeMany[K comparable, V any](ctx context.Context, s *Session, keys []K, path func(K) string,
 	decode func(zkclient.Node) (V, error),
 ) (map[K]V, map[K]error, error) {
-	paths := zkclient.Paths(keys, path)
+	paths := meta.Map(keys, path)
 	nodes, err := s.GetMany(ctx, paths)
 	if err != nil {
 		return nil, nil, err

@@ -180,10 +180,7 @@ func (s *State) saveTopics() {
 		if s.topics[t.name] != t {
 			continue
 		}
-		assignments := make([]meta.Assignment, len(t.partitions))
-		for i, p := range t.partitions {
-			assignments[i] = p.Assignment
-		}
+		assignments := meta.Map(t.partitions, func(p *partition) meta.Assignment { return p.Assignment })
 		s.write(SaveTopic{Name: t.name, ID: t.savedID(), Assignments: assignments, Version: t.version, Deletions: t.takeDropped()})
 		t.version++
 	}
