@@ -59,13 +59,13 @@ func (b *testBroker) client() *client.Cluster {
 	return cluster
 }
 
-// awaitFinding returns the first finding of health whose message has the words.
-func (b *testBroker) awaitFinding(code, words string) (finding admin.Finding) {
+// awaitOffline returns the first offline finding of health whose message has the words.
+func (b *testBroker) awaitOffline(words string) (finding admin.Finding) {
 	b.t.Helper()
 	cluster := b.client()
 	until(b.t, "health says that "+words, func() bool {
 		findings := must(admin.Health(b.t.Context(), cluster, admin.HealthOptions{})).Findings
-		i := slices.IndexFunc(findings, func(f admin.Finding) bool { return f.Code == code && strings.Contains(f.Message, words) })
+		i := slices.IndexFunc(findings, func(f admin.Finding) bool { return f.Code == "offline" && strings.Contains(f.Message, words) })
 		if i >= 0 {
 			finding = findings[i]
 		}
@@ -102,7 +102,7 @@ func TestATopicKeepsTheIDOfItsLogsAndItsGroupOffsets(t *testing.T) {
 			wantCode(t, first.commitJobs(&kmsg.OffsetCommitRequest{Version: 9, Group: "team", Generation: -1}, 1, "")[0].ErrorCode, nil)
 			stored := must(c.zooKeeperSession().Topic(t.Context(), jobs.Topic))
 			c.stopAll()
-			grown := append(stored.Partitions, meta.Assignment{Replicas: []meta.BrokerID{0}})
+			grown := slices.Concat(stored.Partitions, []meta.Assignment{{Replicas: []meta.BrokerID{0}}})
 			c.setZnode(zkstore.TopicPath(jobs.Topic), zkstore.EncodeTopic(zkstore.Topic{ID: id, Partitions: grown}))
 
 			c.startAgain(0)
@@ -141,7 +141,7 @@ func TestLogsWithAnotherIDStayOfflineUntilTheRemedyIsApplied(t *testing.T) {
 	idFile := filepath.Join(c.brokers[0].dir, orders.String(), "partition.metadata")
 	must(0, os.WriteFile(idFile, []byte("version: 0\ntopic_id: "+meta.TopicID{7}.String()), 0o600))
 	c.startAgain(0)
-	if finding := c.brokers[0].awaitFinding("offline", "do not have the topic's id"); !strings.Contains(finding.Remedy, "delete partition.metadata") {
+	if finding := c.brokers[0].awaitOffline("do not have the topic's id"); !strings.Contains(finding.Remedy, "delete partition.metadata") {
 		t.Errorf("the remedy is %q", finding.Remedy)
 	}
 	c.stopAll()
@@ -202,7 +202,7 @@ func TestAStartWithoutItsDiskLeavesThePartitionOffline(t *testing.T) {
 			c.start(1, t.TempDir())
 			c.brokers[1].stop() // a second start on the empty directory proves no more than the first
 			c.startAgain(1, 0)
-			finding := c.brokers[0].awaitFinding("offline", "broker 1 started without their logs")
+			finding := c.brokers[0].awaitOffline("broker 1 started without their logs")
 
 			if !returns {
 				if !strings.HasSuffix(finding.Remedy, "kafka-leader-election --election-type unclean --topic orders --partition 0") {
@@ -231,7 +231,7 @@ func TestAnOperatorCanStartAPartitionThatHasNoLogLeft(t *testing.T) {
 	c.brokers[0].write(orders, "lost")
 	c.stopAll()
 	c.start(0, t.TempDir())
-	c.brokers[0].awaitFinding("offline", "without their logs")
+	c.brokers[0].awaitOffline("without their logs")
 	must(admin.ElectLeaders(t.Context(), c.brokers[0].client(), admin.ElectOptions{Topic: orders.Topic, Unclean: true}))
 	c.awaitISR(orders, 0, 1)
 	until(t, "no log is missing", func() bool { return !c.brokers[0].store.MayLackLogs() })
@@ -259,7 +259,7 @@ func TestAFailedLogIsCopiedAfreshOnlyFromAHealthyPeer(t *testing.T) {
 	}
 	c.awaitISR(orders, 1, 2)
 	c.awaitRecords(orders, 1, 0, 1)
-	finding := b.awaitFinding("offline", "a segment has vanished")
+	finding := b.awaitOffline("a segment has vanished")
 	if causes := b.asideCauses(); !slices.Equal(causes, []logformat.AsideCause{logformat.AsideDamaged}) || !strings.HasPrefix(finding.Remedy, "restart broker 0") {
 		t.Errorf("it set aside %v, and the remedy is %q", causes, finding.Remedy)
 	}

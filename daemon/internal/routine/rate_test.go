@@ -9,8 +9,8 @@ import (
 
 func TestBackoffDoublesWithJitterAndPeaksOnce(t *testing.T) {
 	backoff := Backoff{First: 10 * time.Millisecond, Max: 50 * time.Millisecond}
-	for failures, millis := range map[int]time.Duration{0: 10, 1: 20, 2: 40, 3: 50, 4: 50, 1000: 50} {
-		ceiling, seen := millis*time.Millisecond, map[time.Duration]bool{}
+	for failures, millis := range map[int]int{0: 10, 1: 20, 2: 40, 3: 50, 4: 50, 1000: 50} {
+		ceiling, seen := time.Duration(millis)*time.Millisecond, map[time.Duration]bool{}
 		for range 100 {
 			delay := backoff.Delay(failures)
 			if seen[delay] = true; delay > ceiling || delay < ceiling*4/5 {

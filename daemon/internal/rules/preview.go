@@ -46,7 +46,8 @@ func Refused(leader meta.BrokerID, err error) Forecast {
 
 // Preview applies the rules for a change, and changes nothing.
 func (p Partition) Preview(change Change) Forecast {
-	target, err := change.Target, error(nil)
+	var err error
+	target := change.Target
 	switch change.Kind {
 	case ElectPreferred:
 		return Refused(p.ElectPreferred())

@@ -80,16 +80,11 @@ type Topic struct {
 	Indexes []int32
 }
 
-// ByTopic gathers neighbours of one topic.
-func ByTopic(partitions []meta.PartitionID) (topics []Topic) {
-	for _, id := range partitions {
-		if len(topics) == 0 || topics[len(topics)-1].Name != id.Topic {
-			topics = append(topics, Topic{Name: id.Topic})
-		}
-		last := &topics[len(topics)-1]
-		last.Indexes = append(last.Indexes, id.Index)
-	}
-	return topics
+// ByTopic gathers the partitions of each topic.
+func ByTopic(partitions []meta.PartitionID) []Topic {
+	return meta.Map(meta.GroupBy(partitions, func(id meta.PartitionID) string { return id.Topic }), func(ids []meta.PartitionID) Topic {
+		return Topic{ids[0].Topic, meta.Map(ids, func(id meta.PartitionID) int32 { return id.Index })}
+	})
 }
 
 // Keys and values are written in version 0, which every Kafka reads. Version 1 of a value adds only tags.

@@ -11,6 +11,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"syscall"
 	"time"
 
@@ -24,8 +25,6 @@ const (
 	firstDialTimeout = time.Second
 	// greetingBytesMax is far more than ZooKeeper's answer to a handshake takes.
 	greetingBytesMax = 256
-	// longestRewatchWait is how long replies are held for a session that turns out to have no watches to set again.
-	longestRewatchWait = 250 * time.Millisecond
 )
 
 var (
@@ -42,6 +41,7 @@ type link struct {
 	handshakeTimeout time.Duration
 	allRefused       chan struct{} // closed once every server has refused a connection
 	parked           chan struct{} // receives when the library asks for a server after the session has ended
+	zxid             atomic.Int64  // the latest that a reply has shown
 
 	mu       sync.Mutex
 	servers  []string
@@ -49,8 +49,7 @@ type link struct {
 	attempts int              // since the session was last connected
 	faults   map[string]error // each server's latest
 	refused  bool
-	resuming bool // some server has accepted the session before
-	socket   *greetedConn
+	socket   *libraryConn
 	cutOff   *time.Timer
 }
 
@@ -100,14 +99,10 @@ func (l *link) Connected() {
 	l.cutOff.Stop()
 	l.attempts = 0
 	clear(l.faults)
-	if l.resuming && l.socket != nil {
-		l.socket.rewatchWait = min(longestRewatchWait, l.handshakeTimeout/4)
-	}
-	l.resuming = true
 }
 
-// patience starts short, since a server that is still starting listens and stays silent, and doubles with each fruitless round.
-func (l *link) patience() time.Duration {
+// dialTimeout starts short, since a server that is still starting listens and stays silent, and doubles with each fruitless round.
+func (l *link) dialTimeout() time.Duration {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	rounds := max(l.attempts-1, 0) / len(l.servers)
@@ -116,8 +111,8 @@ func (l *link) patience() time.Duration {
 
 func (l *link) dial(_, server string, _ time.Duration) (net.Conn, error) {
 	l.hangUp()
-	patience := l.patience()
-	ctx, cancel := context.WithTimeout(l.session, patience)
+	dialTimeout := l.dialTimeout()
+	ctx, cancel := context.WithTimeout(l.session, dialTimeout)
 	defer cancel()
 	socket, err := l.dialer.Dial(ctx, server)
 	if err != nil {
@@ -131,8 +126,8 @@ func (l *link) dial(_, server string, _ time.Duration) (net.Conn, error) {
 	if err := l.session.Err(); err != nil {
 		return nil, errors.Join(err, socket.Close())
 	}
-	l.socket = &greetedConn{Conn: socket, link: l, server: server, rewatched: make(chan struct{}, 1)}
-	l.cutOff = time.AfterFunc(patience, func() { _ = socket.Close() })
+	l.socket = &libraryConn{Conn: socket, link: l, server: server, zxid: uint64(l.zxid.Load())}
+	l.cutOff = time.AfterFunc(dialTimeout, func() { _ = socket.Close() })
 	return l.socket, nil
 }
 
@@ -196,48 +191,57 @@ func (l *link) describeFaults() string {
 	return strings.Join(lines, "; ")
 }
 
-// greetedConn checks the length that a server states first, which the library allocates unseen.
+// libraryConn stands between the library and a server, and makes up for two of the library's faults.
 //
-// After a reconnection it also holds back replies until the library has asked for its watches again: the library
-// builds that request from the last zxid it saw, with no lock against the goroutine that reads replies.
-type greetedConn struct {
+// The library allocates whatever length a server states first, so that is checked here. And it keeps the last zxid in a
+// field that two goroutines use with no lock. So it is never shown a zxid: the link keeps that, and it is written into
+// the two requests that need it.
+type libraryConn struct {
 	net.Conn
-	link    *link
-	server  string
-	greeted bool
+	link   *link
+	server string
+	zxid   uint64 // the last that the session had seen before this connection
 
-	rewatchWait time.Duration // set between the greeting and the first reply
-	rewatched   chan struct{}
+	asked, greeted bool
+	unreadBytes    int  // of the frame being read
+	atHeader       bool // the next bytes are a reply's xid and zxid
 }
 
-func (c *greetedConn) Write(frame []byte) (int, error) {
+func (c *libraryConn) Write(frame []byte) (int, error) {
 	const opcodeAt, setWatches = 8, 101 // after the length and the xid
-	if len(frame) >= opcodeAt+4 && binary.BigEndian.Uint32(frame[opcodeAt:]) == setWatches {
-		routine.Signal(c.rewatched)
+	if !c.asked {
+		c.asked = true
+		binary.BigEndian.PutUint64(frame[8:], c.zxid) // so that a server that is behind refuses the session
+	} else if binary.BigEndian.Uint32(frame[opcodeAt:]) == setWatches {
+		binary.BigEndian.PutUint64(frame[opcodeAt+4:], c.zxid) // so that the watches fire for what changed meanwhile
 	}
 	return c.Conn.Write(frame)
 }
 
-func (c *greetedConn) Read(buffer []byte) (int, error) {
-	if c.rewatchWait > 0 {
-		select {
-		case <-c.rewatched:
-		case <-time.After(c.rewatchWait):
+// Read relies on the library's asking for a frame's length, and then for the rest of it.
+func (c *libraryConn) Read(buffer []byte) (count int, err error) {
+	const lengthBytes, headerBytes = 4, 12
+	switch {
+	case c.unreadBytes == 0:
+		count, err = io.ReadFull(c.Conn, buffer[:lengthBytes])
+		c.unreadBytes = int(binary.BigEndian.Uint32(buffer)) + count
+		if !c.greeted && err == nil && c.unreadBytes > greetingBytesMax {
+			c.link.noteFault(c.server, errNotZooKeeper)
+			return 0, errNotZooKeeper
+		} else if !c.greeted && auth.IsAlert(err) {
+			c.link.noteFault(c.server, fmt.Errorf("%w: %w", auth.ErrRejected, err))
 		}
-		c.rewatchWait = 0
+		c.atHeader, c.greeted = c.greeted, true
+	case c.atHeader && len(buffer) >= headerBytes:
+		count, err = io.ReadFull(c.Conn, buffer[:headerBytes])
+		if zxid := int64(binary.BigEndian.Uint64(buffer[4:])); err == nil && zxid > c.link.zxid.Load() {
+			c.link.zxid.Store(zxid)
+		}
+		clear(buffer[4:headerBytes])
+		c.atHeader = false
+	default:
+		count, err = c.Conn.Read(buffer)
 	}
-	const lengthBytes = 4
-	if c.greeted || len(buffer) < lengthBytes {
-		return c.Conn.Read(buffer)
-	}
-	c.greeted = true
-	count, err := io.ReadFull(c.Conn, buffer[:lengthBytes])
-	if err == nil && binary.BigEndian.Uint32(buffer) > greetingBytesMax {
-		c.link.noteFault(c.server, errNotZooKeeper)
-		return 0, errNotZooKeeper
-	}
-	if auth.IsAlert(err) {
-		c.link.noteFault(c.server, fmt.Errorf("%w: %w", auth.ErrRejected, err))
-	}
+	c.unreadBytes -= count
 	return count, err
 }

@@ -1,18 +1,52 @@
 package zkclient
 
-import "testing"
+import (
+	"bytes"
+	"encoding/binary"
+	"io"
+	"net"
+	"slices"
+	"testing"
+	"testing/iotest"
+)
 
-// Under the race detector, this fails if a reply is read while the library is still listing its watches.
-func TestWatchesAndRequestsOutliveManyReconnections(t *testing.T) {
-	server := startServer(t)
-	ctx, session := testContext(t), connect(t, server.Address())
-	must(t, session.Commit(ctx, Create("/watched", []byte("same"))))
-	watcher := session.NewWatcher()
-	defer watcher.Close()
-	for range 200 {
-		node, err := watcher.Get(ctx, "/watched")
-		must(t, err)
-		equal(t, string(node.Data), "same")
-		server.DropConnections()
+// script is a server that has said all it will, and keeps what it is told.
+type script struct {
+	net.Conn
+	said  io.Reader
+	heard []byte
+}
+
+func (s *script) Read(buffer []byte) (int, error) { return s.said.Read(buffer) }
+
+func (s *script) Write(frame []byte) (int, error) {
+	s.heard = slices.Clone(frame)
+	return len(frame), nil
+}
+
+func TestTheLinkKeepsTheZxidInTheLibrarysPlace(t *testing.T) {
+	frame := func(body ...byte) []byte {
+		return append(binary.BigEndian.AppendUint32(nil, uint32(len(body))), body...)
+	}
+	greeting, reply := frame(1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12), frame(0, 0, 0, 1, 0, 0, 0, 0, 0, 0, 0, 42, 0, 0, 0, 0, 9)
+	l := &link{}
+	conn := &libraryConn{Conn: &script{said: iotest.OneByteReader(bytes.NewReader(slices.Concat(greeting, reply)))}, link: l}
+	hidden := slices.Clone(reply)
+	hidden[15] = 0
+	for _, want := range [][]byte{greeting, hidden} {
+		got := make([]byte, len(want))
+		_, lengthErr := io.ReadFull(conn, got[:4])
+		if _, err := io.ReadFull(conn, got[4:]); err != nil || lengthErr != nil || !bytes.Equal(got, want) {
+			t.Fatalf("the library read %v (%v, %v), want %v", got, lengthErr, err, want)
+		}
+	}
+
+	server := &script{}
+	conn = &libraryConn{Conn: server, link: l, zxid: uint64(l.zxid.Load())}
+	connect, setWatches := frame(make([]byte, 28)...), frame(0, 0, 0, 1, 0, 0, 0, 101, 0, 0, 0, 0, 0, 0, 0, 0)
+	for i, request := range [][]byte{connect, setWatches} {
+		if _, err := conn.Write(request); err != nil || binary.BigEndian.Uint64(server.heard[8+4*i:]) != 42 {
+			t.Errorf("request %d went out as %v (%v), without the zxid 42", i, server.heard, err)
+		}
 	}
 }

@@ -43,7 +43,7 @@ func enterMountNamespace() error {
 		if exit, ok := errors.AsType[*exec.ExitError](err); !ok || !exit.Exited() {
 			fmt.Fprintln(os.Stderr, err)
 		}
-		os.Exit(1)
+		os.Exit(1) //nolint:gocritic // The thread need not be unlocked, since the process ends.
 	}
 	os.Exit(0)
 	return nil

@@ -46,7 +46,7 @@ func TestTheLastReplicaStandingMayLoseItsPageCache(t *testing.T) {
 	c.awaitIdenticalReplicas(topic, 0, 1, 2)
 }
 
-func TestWhatWasDeletedOrMovedInABrokersAbsenceIsSetAside(t *testing.T) {
+func TestWhatWasDeletedOrMovedInABrokersAbsenceIsDeleted(t *testing.T) {
 	t.Parallel()
 	c := newCluster(t, 3)
 	z := c.znodes()
@@ -69,6 +69,6 @@ func TestWhatWasDeletedOrMovedInABrokersAbsenceIsSetAside(t *testing.T) {
 		awaitGone(t, c.replicaDir(2, topic))
 		segments, err := filepath.Glob(filepath.Join(c.Brokers[2].LogDir, "klamm+aside-0", "*", topic+"-0", "*.log"))
 		must(t, err)
-		equal(t, fmt.Sprint("segments of ", topic, " that were set aside"), len(segments), 1)
+		equal(t, fmt.Sprint("segments of ", topic, " that were set aside"), len(segments), 0)
 	}
 }
