@@ -140,7 +140,7 @@ func (b *broker) serve(ctx context.Context, listeners *listeners) error {
 			broker:          meta.Broker{ID: self, Rack: b.settings.Broker().Rack, Endpoints: listeners.advertised},
 			registered:      b.replicas.SetBrokerEpoch,
 			joined:          sync.OnceFunc(func() { close(joined) }),
-			prepare:         applier.DeleteGarbage,
+			prepare:         applier.DeleteRecordedReplicas,
 			followDeletions: applier.FollowDeletions,
 			campaign:        candidate.Run,
 			checkDisks:      func() error { return b.checkStall(&stalls) },

@@ -34,7 +34,7 @@ func relay(ctx context.Context, running *sync.WaitGroup, listener net.Listener, 
 	})
 }
 
-func (b *testBroker) mark() zkstore.Presence {
+func (b *testBroker) presence() zkstore.Presence {
 	session, path := b.membership.session.Load(), zkstore.BrokerPath(b.replicas.Self)
 	return must(session.PresenceOf(b.t.Context(), path, must(session.Get(b.t.Context(), path))))
 }
@@ -55,23 +55,23 @@ func TestABrokerWronglyTakenForDeadReturnsAndIsSpared(t *testing.T) {
 	}
 	c.start(1, t.TempDir())
 	suspect, first := c.brokers[1], c.brokers[1].replicas.BrokerEpoch()
-	before := suspect.mark()
+	before := suspect.presence()
 	c.create(orders.Topic, nil, []int32{0, 1})
 	until(t, "the controller has its sender's connection and its vigil's", func() bool { return answered.Load() >= 2 })
 
 	firewall()
 	until(t, "it has registered again", func() bool { return suspect.replicas.BrokerEpoch() > first })
-	if after := suspect.mark(); before.SparedUntil != 0 || after.SparedUntil == 0 || after.Incarnation != before.Incarnation {
-		t.Errorf("its mark went from %+v to %+v", before, after)
+	if after := suspect.presence(); before.SparedUntil != 0 || after.SparedUntil == 0 || after.Incarnation != before.Incarnation {
+		t.Errorf("its presence went from %+v to %+v", before, after)
 	}
 }
 
 func TestOnlyACleanStopKeepsABrokersIncarnation(t *testing.T) {
 	c := startCluster(t, 1, map[string]string{"klamm.fast.failover.enable": "false"})
-	dir, first := c.brokers[0].dir, c.brokers[0].mark()
+	dir, first := c.brokers[0].dir, c.brokers[0].presence()
 	c.brokers[0].stop()
 	c.start(0, dir)
-	if second := c.brokers[0].mark(); second != first || second.SparedUntil == 0 {
+	if second := c.brokers[0].presence(); second != first || second.SparedUntil == 0 {
 		t.Errorf("a clean stop changed %+v to %+v", first, second)
 	}
 	c.brokers[0].stop()
@@ -79,7 +79,7 @@ func TestOnlyACleanStopKeepsABrokersIncarnation(t *testing.T) {
 		t.Fatal(err)
 	}
 	c.start(0, dir)
-	if third := c.brokers[0].mark(); third.Incarnation == first.Incarnation {
+	if third := c.brokers[0].presence(); third.Incarnation == first.Incarnation {
 		t.Error("a crash went unnoticed")
 	}
 }

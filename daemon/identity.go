@@ -162,6 +162,6 @@ func (m *membership) chooseIncarnation(ctx context.Context, session *zkstore.Ses
 	if err := session.ReplaceLastRun(ctx, m.identity.Broker, m.store.RunID(), m.store.CheckLastRun); err != nil {
 		return err
 	}
-	m.mark.Incarnation, err = m.store.Incarnation()
+	m.presence.Incarnation, err = m.store.Incarnation()
 	return err
 }

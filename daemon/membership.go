@@ -38,7 +38,7 @@ type membership struct {
 	contents   storage.Contents // read only if the disks lack part of the identity
 	session    atomic.Pointer[zkstore.Session]
 	registered atomic.Bool // as far as this broker knows
-	mark       zkstore.Presence
+	presence   zkstore.Presence
 	hasJoined  bool
 }
 
@@ -67,7 +67,7 @@ func (m *membership) keep(ctx context.Context, role duties) error {
 			return err
 		}
 		if errors.Is(err, errDeregistered) {
-			m.mark.SparedUntil = meta.Timestamp(time.Now().Add(sparedTime).UnixMilli())
+			m.presence.SparedUntil = meta.Timestamp(time.Now().Add(sparedTime).UnixMilli())
 		}
 		if time.Since(began) > rejoinBackoff.Max {
 			failures = 0
@@ -130,12 +130,12 @@ func (m *membership) register(ctx context.Context, session *zkstore.Session, rol
 		return err
 	}
 	if !m.settings.Broker().FastFailover {
-		m.mark.SparedUntil = math.MaxInt64
+		m.presence.SparedUntil = math.MaxInt64
 	}
 	if err := m.chooseIncarnation(ctx, session); err != nil {
 		return err
 	}
-	if err := session.Mark(ctx, m.mark); err != nil {
+	if err := session.PublishPresence(ctx, m.presence); err != nil {
 		return err
 	}
 	if err := session.PublishRelease(ctx, m.identity.Broker, m.settings.Broker().InterBrokerProtocol.String()); err != nil {

@@ -64,7 +64,7 @@ func seek(reader *replica.Reader, request *kmsg.FetchRequest) {
 	for _, topic := range request.Topics {
 		for _, partition := range topic.Partitions {
 			reader.Seek(target(topic.Topic, topic.TopicID, partition.Partition), replica.Position{
-				Tail: replica.Tail{
+				FetchPosition: replica.FetchPosition{
 					Epoch:       max(meta.LeaderEpoch(partition.CurrentLeaderEpoch), meta.NoLeaderEpoch),
 					Offset:      meta.Offset(partition.FetchOffset),
 					LastEpoch:   max(meta.LeaderEpoch(partition.LastFetchedEpoch), meta.NoLeaderEpoch),

@@ -53,7 +53,7 @@ type Options struct {
 type Handler struct {
 	Options
 
-	routes        map[kmsg.Key]route
+	routes        map[kmsg.Key]endpoint
 	fetchSessions *fetchSessions
 
 	internalTopics internalTopics
@@ -65,7 +65,7 @@ func NewHandler(options Options) *Handler {
 	h := &Handler{
 		Options:       options,
 		denials:       rate.NewLimiter(10, 100),
-		routes:        map[kmsg.Key]route{},
+		routes:        map[kmsg.Key]endpoint{},
 		fetchSessions: newFetchSessions(options.Replicas),
 	}
 	for _, route := range table() {

@@ -14,7 +14,7 @@ import (
 
 // verification is the conditions on which a batch may be written. The zero value sets none.
 type verification struct {
-	guard   *replica.Guard
+	guard   *replica.VerificationGuard
 	refusal error
 }
 
@@ -56,13 +56,13 @@ func (h *Handler) verifyTransactional(ctx context.Context, request *kmsg.Produce
 	return cleared
 }
 
-func (h *Handler) guardWrite(id meta.PartitionID, author, firstAuthor txn.Producer) (replica.Guard, error) {
+func (h *Handler) guardWrite(id meta.PartitionID, author, firstAuthor txn.Producer) (replica.VerificationGuard, error) {
 	if author != firstAuthor {
-		return replica.Guard{}, meta.Refuse(kerr.InvalidProducerIDMapping, "The request's transactional batches differ in producer id or epoch; send them separately.")
+		return replica.VerificationGuard{}, meta.Refuse(kerr.InvalidProducerIDMapping, "The request's transactional batches differ in producer id or epoch; send them separately.")
 	}
 	partition, err := h.Replicas.Partition(id)
 	if err != nil {
-		return replica.Guard{}, err
+		return replica.VerificationGuard{}, err
 	}
 	return partition.Guard(author.ID, author.Epoch)
 }

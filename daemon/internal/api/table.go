@@ -23,7 +23,7 @@ const (
 	fromBrokers = true
 )
 
-type route struct {
+type endpoint struct {
 	key            kmsg.Key
 	oldest, newest int16
 	frameBytesMax  int
@@ -34,10 +34,10 @@ type route struct {
 
 type handleFunc func(*Handler, context.Context, *wire.Caller, kmsg.Request) (wire.Reply, error)
 
-// table lists what works, at the versions of Kafka 3.9. The exception is Produce
-// before v3, which older librdkafka must see or it stops compressing.
-func table() []route {
-	return []route{
+// table lists what works, up to the versions of Kafka 3.9. Produce before v3 does not work,
+// but is listed because older librdkafka stops compressing otherwise.
+func table() []endpoint {
+	return []endpoint{
 		{kmsg.Produce, 0, 11, bulk, fromClients, guarding(writeTopics), replying((*Handler).produce)},
 		{kmsg.Fetch, 4, 17, lists, fromBrokers, guarding(readOrReplicate), replying((*Handler).fetch)},
 		{kmsg.ListOffsets, 0, 9, lists, fromBrokers, guarding(describeOffsets), answering((*Handler).listOffsets)},

@@ -189,7 +189,7 @@ func (c *cluster) join(id meta.BrokerID) *node {
 	n.Controller = New(Options{Self: id, Settings: n.settings, Peers: wire.NewPeers(static, id), Log: log})
 	n.Broker = meta.Broker{ID: id, Endpoints: []meta.Endpoint{{Listener: "PLAINTEXT", Host: "127.0.0.1", Port: int32(socket.Addr().(*net.TCPAddr).Port)}}}
 	c.spawn(func() { wire.NewServer(n.listener, n.settings, log).Serve(c.Context(), "PLAINTEXT", socket) })
-	c.must(n.session.Mark(c.Context(), zkstore.Presence{}))
+	c.must(n.session.PublishPresence(c.Context(), zkstore.Presence{}))
 	n.Epoch, err = n.session.Register(c.Context(), n.Broker)
 	c.must(err)
 	return n

@@ -3,7 +3,7 @@
 // brokers.
 //
 // Invariants:
-//   - Every write checks /controller_epoch in the same ZooKeeper transaction, so a deposed controller changes nothing.
+//   - Every decision's write checks /controller_epoch in the same ZooKeeper transaction, so a deposed controller changes nothing.
 //   - No broker hears of a decision before it is committed, so the next controller never contradicts one.
 //   - A broker gets its messages in order, and a slow broker holds up no other.
 //
@@ -131,7 +131,7 @@ func (c *Controller) review(ctx context.Context, session *zkstore.Session, watch
 		return nil
 	}
 	c.resign()
-	if !ours && !overwritten && !isStray(node) {
+	if !ours && !overwritten && !isPersistent(node) {
 		return nil
 	}
 	c.options.Log.Warn("removing /controller, which names no serving controller, to start an election", "held", string(node.Data))
@@ -163,9 +163,9 @@ func readHolder(ctx context.Context, watcher *zkclient.Watcher, node zkclient.No
 	return &holder, nil
 }
 
-// isStray reports whether /controller is a permanent znode, which no session's
+// isPersistent reports whether /controller is a permanent znode, which no session's
 // end would free. A migration to KRaft makes one on purpose, and that is left alone.
-func isStray(node zkclient.Node) bool {
+func isPersistent(node zkclient.Node) bool {
 	migrating := bytes.Contains(node.Data, []byte(`"kraftControllerEpoch":`)) && !bytes.Contains(node.Data, []byte(`"kraftControllerEpoch":-1`))
 	return node.Owner == 0 && !migrating
 }

@@ -65,8 +65,8 @@ func (o Options) declareDead(ctx context.Context, session *zkstore.Session, brok
 		return err
 	}
 	// A Kafka broker would not notice that it had been removed, and never return.
-	mark, err := session.PresenceOf(ctx, path, registration)
-	if err != nil || mark.Incarnation == "" || meta.Timestamp(time.Now().UnixMilli()) < mark.SparedUntil {
+	presence, err := session.PresenceOf(ctx, path, registration)
+	if err != nil || presence.Incarnation == "" || meta.Timestamp(time.Now().UnixMilli()) < presence.SparedUntil {
 		return err
 	}
 	o.Log.Info("taking a broker for dead: its connection closed and its port refuses another", "broker", broker.ID)

@@ -77,7 +77,7 @@ func (s *sender) askLogEnds(ctx context.Context, roles []decide.Role) (delivered
 	}
 	logWarnings(s.log, warnings)
 	if len(ends) > 0 {
-		s.report(ctx, func(state *decide.State) { state.LogsEnded(s.to.ID, s.to.Epoch, ends) })
+		s.report(ctx, func(state *decide.State) { state.HandleLogEndReports(s.to.ID, s.to.Epoch, ends) })
 	}
 	return delivered
 }

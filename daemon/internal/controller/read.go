@@ -105,8 +105,8 @@ func (t *term) identify(ctx context.Context, id meta.BrokerID, registration zkcl
 		broker.Incarnation = known.to.Incarnation
 		return broker, nil
 	}
-	mark, err := t.session.PresenceOf(ctx, zkstore.BrokerPath(id), registration)
-	broker.Incarnation = mark.Incarnation
+	presence, err := t.session.PresenceOf(ctx, zkstore.BrokerPath(id), registration)
+	broker.Incarnation = presence.Incarnation
 	return broker, err
 }
 

@@ -32,7 +32,7 @@ func Do[M Machine, R any](ctx context.Context, r *Runtime[M], partition int32, o
 		reply(provisional{result, err, l.applied}, nil)
 	})
 	if err == nil {
-		err = awaitCommit(ctx, s.term, outcome.end)
+		err = awaitCommit(ctx, s.leaderLog, outcome.end)
 	}
 	if err != nil {
 		return none, err

@@ -54,7 +54,7 @@ func (l *instance[M]) run(ctx context.Context) error {
 	l.publish(l, nil)
 
 	committed, alarm := make(chan struct{}, 1), time.NewTimer(0)
-	defer l.term.Unwatch(committed)
+	defer l.leaderLog.Unwatch(committed)
 	defer alarm.Stop()
 	for l.broken == nil {
 		turn := func(*instance[M]) { l.timers.Fire(time.Now()) }
@@ -70,7 +70,7 @@ func (l *instance[M]) run(ctx context.Context) error {
 		}
 		turn(l)
 		if len(l.uncommitted) > 0 {
-			l.term.Watch(l.uncommitted[0].end, committed)
+			l.leaderLog.Watch(l.uncommitted[0].end, committed)
 		}
 		if due, pending := l.timers.Next(); pending {
 			alarm.Reset(time.Until(due))
@@ -81,31 +81,31 @@ func (l *instance[M]) run(ctx context.Context) error {
 
 func (l *instance[M]) load(ctx context.Context) error {
 	began := time.Now()
-	start, end := l.term.Bounds()
+	start, end := l.leaderLog.Bounds()
 	l.applied = start
 	if err := l.applyUpTo(ctx, end); err != nil {
 		return err
 	}
 	patience, cancel := context.WithTimeout(ctx, complaintInterval)
 	defer cancel()
-	err := awaitCommit(patience, l.term, end)
+	err := awaitCommit(patience, l.leaderLog, end)
 	if errors.Is(err, kerr.CoordinatorNotAvailable) && ctx.Err() == nil {
 		l.log.Warn("cannot coordinate until the partition's latest records are replicated; bring its replicas back in sync")
-		err = awaitCommit(ctx, l.term, end)
+		err = awaitCommit(ctx, l.leaderLog, end)
 	}
 	if err == nil && end > start {
-		l.log.Info("coordinating", "leader_epoch", l.term.Epoch, "loaded_offsets", end-start, "took", time.Since(began))
+		l.log.Info("coordinating", "leader_epoch", l.leaderLog.Epoch, "loaded_offsets", end-start, "took", time.Since(began))
 	}
 	return err
 }
 
 // catchUp takes in what has happened between turns: markers that others wrote, and replication.
 func (l *instance[M]) catchUp(ctx context.Context) error {
-	committed, err := l.term.HighWatermark()
+	committed, err := l.leaderLog.HighWatermark()
 	if err != nil {
 		return err
 	}
-	_, end := l.term.Bounds()
+	_, end := l.leaderLog.Bounds()
 	if err := l.applyUpTo(ctx, end); err != nil {
 		return err
 	}
@@ -119,7 +119,7 @@ func (l *instance[M]) catchUp(ctx context.Context) error {
 
 func (l *instance[M]) applyUpTo(ctx context.Context, end meta.Offset) error {
 	for l.applied < end {
-		data, err := l.term.Read(l.applied, end, l.runtime.options.LoadBufferBytes)
+		data, err := l.leaderLog.Read(l.applied, end, l.runtime.options.LoadBufferBytes)
 		if err = errors.Join(err, ctx.Err()); err != nil {
 			return err
 		}
@@ -171,7 +171,7 @@ func (l *instance[M]) apply(batch record.Batch) error {
 
 func (l *instance[M]) Now() time.Time          { return time.Now() }
 func (l *instance[M]) Partition() int32        { return l.index }
-func (l *instance[M]) Epoch() meta.LeaderEpoch { return l.term.Epoch }
+func (l *instance[M]) Epoch() meta.LeaderEpoch { return l.leaderLog.Epoch }
 
 func (l *instance[M]) AfterCommit(then func()) {
 	l.uncommitted = append(l.uncommitted, step{l.applied, then})
@@ -191,7 +191,7 @@ func (l *instance[M]) WriteInTransaction(transaction Transaction, records ...rec
 	return l.write(record.Builder{Transactional: true, Producer: &producer}, transaction.Guard, records)
 }
 
-func (l *instance[M]) write(builder record.Builder, guard *replica.Guard, records []record.Record) error {
+func (l *instance[M]) write(builder record.Builder, guard *replica.VerificationGuard, records []record.Record) error {
 	switch {
 	case l.broken != nil:
 		return kerr.NotCoordinator
@@ -210,7 +210,7 @@ func (l *instance[M]) write(builder record.Builder, guard *replica.Guard, record
 	if err != nil {
 		return err
 	}
-	if err := l.term.Append(batch, guard); err != nil {
+	if err := l.leaderLog.Append(batch, guard); err != nil {
 		return l.explain(err)
 	}
 	// A marker may have slipped in ahead of the batch.

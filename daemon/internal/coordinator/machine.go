@@ -39,7 +39,7 @@ type Entry struct {
 type Transaction struct {
 	Producer meta.ProducerID
 	Epoch    meta.ProducerEpoch
-	Guard    *replica.Guard // unless nil, refuses records that come after the marker
+	Guard    *replica.VerificationGuard // unless nil, refuses records that come after the marker
 }
 
 // Host is all that a machine knows of the world. Only its own goroutine may use it, from Start on.

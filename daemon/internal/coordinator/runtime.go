@@ -51,9 +51,9 @@ func (r *Runtime[M]) Update(outcomes []replica.Outcome) {
 			continue
 		}
 		index := outcome.Partition.ID().Index
-		term, leads := outcome.Partition.Lead()
+		leaderLog, leads := outcome.Partition.Lead()
 		if current := r.shards[index]; current != nil {
-			if leads && current.term == term {
+			if leads && current.leaderLog == leaderLog {
 				continue
 			}
 			current.stop()
@@ -61,7 +61,7 @@ func (r *Runtime[M]) Update(outcomes []replica.Outcome) {
 		}
 		if leads {
 			ctx, stop := context.WithCancel(context.Background())
-			s := newShard(r, index, term, stop)
+			s := newShard(r, index, leaderLog, stop)
 			r.shards[index] = s
 			r.running.Go(func() { s.run(ctx) })
 		}

@@ -98,7 +98,7 @@ func (r *rig) setISR(isr ...meta.BrokerID) {
 func (r *rig) dropFollower() {
 	time.Sleep(time.Minute) // or the leader would wait for it to come back
 	r.setISR(0)
-	r.replicas.Review()
+	r.replicas.CheckISRs()
 	synctest.Wait()
 }
 
@@ -216,7 +216,7 @@ func TestMarkersAreAppliedInTheOrderOfTheLog(t *testing.T) {
 	withRig(t, "1", func(r *rig) {
 		partition := must(r.replicas.Partition(home))
 		mark := func() { must(partition.AppendMarker(7, 0, record.Marker{Commit: true})) }
-		pend := func(d *diary, guard *replica.Guard) error {
+		pend := func(d *diary, guard *replica.VerificationGuard) error {
 			return d.WriteInTransaction(Transaction{Producer: 7, Guard: guard}, record.Record{Value: []byte("pending")})
 		}
 		guard := must(partition.Guard(7, 0))

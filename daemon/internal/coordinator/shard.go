@@ -24,23 +24,23 @@ var reloadBackoff = routine.Backoff{First: 100 * time.Millisecond, Max: time.Min
 
 // shard serves one partition for one leader epoch.
 type shard[M Machine] struct {
-	runtime *Runtime[M]
-	index   int32
-	term    replica.LeaderLog
-	log     *slog.Logger
-	inbox   chan func(*instance[M])
-	stop    context.CancelFunc
-	loaded  chan struct{} // closed when the first load has ended, well or not
-	stopped chan struct{}
+	runtime   *Runtime[M]
+	index     int32
+	leaderLog replica.LeaderLog
+	log       *slog.Logger
+	inbox     chan func(*instance[M])
+	stop      context.CancelFunc
+	loaded    chan struct{} // closed when the first load has ended, well or not
+	stopped   chan struct{}
 
 	mu      sync.Mutex
 	current *instance[M]
 	refusal error // why there is no current instance
 }
 
-func newShard[M Machine](r *Runtime[M], index int32, term replica.LeaderLog, stop context.CancelFunc) *shard[M] {
+func newShard[M Machine](r *Runtime[M], index int32, leaderLog replica.LeaderLog, stop context.CancelFunc) *shard[M] {
 	return &shard[M]{
-		runtime: r, index: index, term: term, stop: stop,
+		runtime: r, index: index, leaderLog: leaderLog, stop: stop,
 		log:     r.options.Log.With("partition", meta.PartitionID{Topic: r.options.Topic, Index: index}),
 		inbox:   make(chan func(*instance[M]), inboxSize),
 		loaded:  make(chan struct{}),
@@ -55,7 +55,7 @@ func (s *shard[M]) run(ctx context.Context) {
 	defer s.publish(nil, kerr.NotCoordinator)
 	for failures := 0; ; failures++ {
 		err := routine.Contain(func() error { return newInstance(s).run(ctx) })
-		if _, over := s.term.HighWatermark(); over != nil || ctx.Err() != nil {
+		if _, over := s.leaderLog.HighWatermark(); over != nil || ctx.Err() != nil {
 			return
 		}
 		s.publish(nil, kerr.CoordinatorNotAvailable)
@@ -102,11 +102,11 @@ func (s *shard[M]) enqueue(ctx context.Context, turn func(*instance[M])) error {
 	}
 }
 
-// awaitCommit returns nil once everything before end is committed within the term.
-func awaitCommit(ctx context.Context, term replica.LeaderLog, end meta.Offset) error {
+// awaitCommit returns nil once everything before end is committed while this broker leads in this epoch.
+func awaitCommit(ctx context.Context, leaderLog replica.LeaderLog, end meta.Offset) error {
 	var wake chan struct{}
 	for {
-		switch committed, err := term.HighWatermark(); {
+		switch committed, err := leaderLog.HighWatermark(); {
 		case err != nil:
 			return kerr.NotCoordinator
 		case committed >= end:
@@ -114,11 +114,11 @@ func awaitCommit(ctx context.Context, term replica.LeaderLog, end meta.Offset) e
 		case wake == nil:
 			wake = make(chan struct{}, 1)
 		}
-		term.Watch(end, wake)
+		leaderLog.Watch(end, wake)
 		select {
 		case <-wake:
 		case <-ctx.Done():
-			term.Unwatch(wake)
+			leaderLog.Unwatch(wake)
 			return kerr.CoordinatorNotAvailable
 		}
 	}

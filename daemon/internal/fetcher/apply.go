@@ -95,7 +95,7 @@ func (d *delivery) store() {
 	case startAfresh:
 		d.err = f.partition.StartAfresh(f.asked)
 	case diverged.EndOffset >= 0:
-		d.err = f.partition.Reconcile(f.asked, wire.EpochEnd{Epoch: meta.LeaderEpoch(diverged.Epoch), End: meta.Offset(diverged.EndOffset)})
+		d.err = f.partition.TruncateToDivergingEpoch(f.asked, wire.EpochEnd{Epoch: meta.LeaderEpoch(diverged.Epoch), End: meta.Offset(diverged.EndOffset)})
 	default:
 		d.err = f.partition.Replicate(f.asked, answer.RecordBatches, replica.LeaderOffsets{
 			Start: meta.Offset(answer.LogStartOffset), HighWatermark: meta.Offset(answer.HighWatermark),
@@ -158,9 +158,9 @@ func (l *loop) realign(ctx context.Context, partitions []*followed) error {
 		start, end := starts[f.partition.ID()], ends[f.partition.ID()]
 		err := errors.Join(start.err, end.err)
 		if err == nil {
-			err = f.partition.Realign(f.asked, start.offset, end.offset)
+			err = f.partition.HandleOffsetOutOfRange(f.asked, start.offset, end.offset)
 		}
-		if err == nil && f.partition.Tail(f.epoch) == f.asked {
+		if err == nil && f.partition.FetchPosition(f.epoch) == f.asked {
 			err = kerr.OffsetOutOfRange // nothing changed, so asking again at once would spin
 		}
 		l.session.touch(f)

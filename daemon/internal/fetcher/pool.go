@@ -25,20 +25,20 @@ type Pool struct {
 	running  sync.WaitGroup
 
 	mu       sync.Mutex
-	loops    map[route]*loop
+	loops    map[fetcherKey]*loop
 	routes   map[meta.PartitionID]routing
 	draining bool
 }
 
-// route names a loop.
-type route struct {
+// fetcherKey names a loop.
+type fetcherKey struct {
 	leader meta.BrokerID
 	lane   uint64
 }
 
 // routing is what a loop was last told of a partition.
 type routing struct {
-	route
+	fetcherKey
 	partition *replica.Partition
 	epoch     meta.LeaderEpoch
 }
@@ -49,7 +49,7 @@ func NewPool(replicas *replica.Manager, peers *wire.Peers) *Pool {
 		replicas: replicas,
 		peers:    peers,
 		seed:     maphash.MakeSeed(),
-		loops:    map[route]*loop{},
+		loops:    map[fetcherKey]*loop{},
 		routes:   map[meta.PartitionID]routing{},
 	}
 }
@@ -59,7 +59,7 @@ func NewPool(replicas *replica.Manager, peers *wire.Peers) *Pool {
 func (p *Pool) Update(outcomes []replica.Outcome) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	orders := map[route][]order{}
+	orders := map[fetcherKey][]order{}
 	for _, outcome := range outcomes {
 		if outcome.Partition == nil {
 			continue
@@ -67,20 +67,20 @@ func (p *Pool) Update(outcomes []replica.Outcome) {
 		id := outcome.Partition.ID()
 		source, following := outcome.Partition.Source()
 		lane := maphash.Comparable(p.seed, id) % uint64(p.replicas.Settings.Broker().ReplicaFetchers)
-		next := routing{route{source.Leader, lane}, outcome.Partition, source.Epoch}
+		next := routing{fetcherKey{source.Leader, lane}, outcome.Partition, source.Epoch}
 		last, routed := p.routes[id]
 		if following && last == next {
 			continue
 		}
 		if routed {
 			delete(p.routes, id)
-			p.loops[last.route].partitions--
-			orders[last.route] = append(orders[last.route], order{id: id})
+			p.loops[last.fetcherKey].partitions--
+			orders[last.fetcherKey] = append(orders[last.fetcherKey], order{id: id})
 		}
 		if following && !p.draining {
 			p.routes[id] = next
-			p.loop(next.route).partitions++
-			orders[next.route] = append(orders[next.route], order{id, outcome.Partition, source})
+			p.loop(next.fetcherKey).partitions++
+			orders[next.fetcherKey] = append(orders[next.fetcherKey], order{id, outcome.Partition, source})
 		}
 	}
 	for route, orders := range orders {
@@ -93,7 +93,7 @@ func (p *Pool) Update(outcomes []replica.Outcome) {
 	}
 }
 
-func (p *Pool) loop(to route) *loop {
+func (p *Pool) loop(to fetcherKey) *loop {
 	if p.loops[to] == nil {
 		ctx, stop := context.WithCancel(context.Background())
 		started := newLoop(p.replicas, p.peers, to.leader, stop)

@@ -25,8 +25,8 @@ type followed struct {
 	partition *replica.Partition
 	topicID   meta.TopicID
 	epoch     meta.LeaderEpoch
-	asked     replica.Tail // what the leader was last told
-	lagging   bool         // short of the leader's high watermark, and so subject to the throttle
+	asked     replica.FetchPosition // what the leader was last told
+	lagging   bool                  // short of the leader's high watermark, and so subject to the throttle
 
 	leaderStart meta.Offset // as last listed while the disk was full
 
@@ -217,7 +217,7 @@ func (s *session) awaitsRoom(f *followed) bool {
 
 func (s *session) list(request *kmsg.FetchRequest, f *followed, bytesMax int) {
 	id := f.partition.ID()
-	f.listed, f.asked = true, f.partition.Tail(f.epoch)
+	f.listed, f.asked = true, f.partition.FetchPosition(f.epoch)
 	if count := len(request.Topics); count == 0 || request.Topics[count-1].Topic != id.Topic {
 		request.Topics = append(request.Topics, kmsg.FetchRequestTopic{Topic: id.Topic, TopicID: f.topicID})
 	}

@@ -15,9 +15,9 @@ import (
 
 var auditBackoff = routine.Backoff{First: 100 * time.Millisecond, Max: 10 * time.Second}
 
-// auditTopics catches up on the deletions that no coordinator of this partition acted on.
+// removeOffsetsOfDeletedTopics catches up on the deletions that no coordinator of this partition acted on.
 // It spares what is committed from now on, which may belong to a new topic of the same name.
-func (m *machine) auditTopics() {
+func (m *machine) removeOffsetsOfDeletedTopics() {
 	topics := map[string]bool{}
 	for _, g := range m.groups {
 		for _, partition := range g.offsets.Partitions() {

@@ -120,7 +120,7 @@ func (m *machine) Start() {
 		}
 	}
 	m.expireNowAndThen()
-	m.auditTopics()
+	m.removeOffsetsOfDeletedTopics()
 }
 
 // Stop implements coordinator.Machine. The runtime answers whoever is still waiting.

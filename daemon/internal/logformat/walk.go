@@ -19,7 +19,7 @@ const (
 	BadChecksum           // a batch whose neighbours confirm its length
 	Misplaced             // a sound batch whose offset, which no checksum covers, does not fit its neighbours
 	OldFormat             // a sound message in format v0 or v1
-	Garbage               // everything up to the next sound batch
+	Corrupt               // everything up to the next sound batch
 	Torn                  // the start of a batch, and then the end of the file
 	Zeros                 // zeros to the end of the file
 )
@@ -184,12 +184,12 @@ func (w *Walk) skipDamage(position int64, torn bool) (Piece, error) {
 		}
 		if at += int64(candidate); at > position {
 			if sound, err := w.soundAt(at); err != nil || sound {
-				return Piece{Kind: Garbage, SizeBytes: at - position}, err
+				return Piece{Kind: Corrupt, SizeBytes: at - position}, err
 			}
 		}
 		at++
 	}
-	piece := Piece{Kind: Garbage, SizeBytes: w.SizeBytes - position}
+	piece := Piece{Kind: Corrupt, SizeBytes: w.SizeBytes - position}
 	if zeros {
 		piece.Kind = Zeros
 	} else if torn {

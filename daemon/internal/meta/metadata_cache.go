@@ -6,9 +6,9 @@ import (
 )
 
 // MetadataCache holds a broker's current Cluster. Reading it takes no lock.
-type MetadataCache struct{ current atomic.Pointer[edition] }
+type MetadataCache struct{ current atomic.Pointer[snapshot] }
 
-type edition struct {
+type snapshot struct {
 	cluster    *Cluster
 	superseded chan struct{}
 }
@@ -16,7 +16,7 @@ type edition struct {
 // NewMetadataCache starts with no brokers and no controller.
 func NewMetadataCache() *MetadataCache {
 	view := &MetadataCache{}
-	view.current.Store(&edition{&Cluster{Controller: NoBroker}, make(chan struct{})})
+	view.current.Store(&snapshot{&Cluster{Controller: NoBroker}, make(chan struct{})})
 	return view
 }
 
@@ -25,7 +25,7 @@ func (v *MetadataCache) Cluster() *Cluster { return v.current.Load().cluster }
 
 // Publish replaces the snapshot.
 func (v *MetadataCache) Publish(cluster *Cluster) {
-	close(v.current.Swap(&edition{cluster, make(chan struct{})}).superseded)
+	close(v.current.Swap(&snapshot{cluster, make(chan struct{})}).superseded)
 }
 
 // Await returns the first snapshot that satisfies the condition, or the latest one and false once ctx ends.

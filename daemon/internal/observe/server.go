@@ -1,7 +1,6 @@
 // Package observe is a broker's HTTP listener: Prometheus metrics, probes and profiles.
 //
-// It only reads the broker's state, when it is asked, so metrics cost nothing between scrapes. Its one lock lets one
-// scrape at a time work out consumer lag.
+// It only reads the broker's state, when it is asked, so metrics cost nothing between scrapes. It shares no lock with the broker.
 package observe
 
 import (

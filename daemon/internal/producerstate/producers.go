@@ -173,8 +173,8 @@ func (ps Producers) AnyMarked() bool {
 }
 
 // Expire forgets the producers that have been silent for longer than producer.id.expiration.ms, unless they have a
-// transaction open. Kafka's producer expiry goes by the records' timestamps. Those do not count here: a backfill of old
-// records would be forgotten between a write and its retry, and stored twice.
+// transaction open. Kafka's producer expiry (removeExpiredProducers) goes by the records' timestamps. Those do not count
+// here: a backfill of old records would be forgotten between a write and its retry, and stored twice.
 func (ps Producers) Expire(silenceMax time.Duration) {
 	cutoff := meta.Timestamp(time.Now().UnixMilli() - silenceMax.Milliseconds())
 	maps.DeleteFunc(ps, func(_ meta.ProducerID, p *Producer) bool {

@@ -59,7 +59,7 @@ func (p *Partition) admit(data []byte, now time.Time) (record.Batch, error) {
 }
 
 // write appends a sound batch as leader. The guard may be nil, and so may within, which confines the write to one leader epoch.
-func (p *Partition) write(batch record.Batch, acks Acks, guard *Guard, within *LeaderLog, now time.Time) (PendingWrite, error) {
+func (p *Partition) write(batch record.Batch, acks Acks, guard *VerificationGuard, within *LeaderLog, now time.Time) (PendingWrite, error) {
 	p.appending.Lock()
 	defer p.appending.Unlock()
 	leaderState, epoch, err := p.beforeAppend(acks, within, now)
@@ -90,7 +90,7 @@ func (p *Partition) beforeAppend(acks Acks, within *LeaderLog, now time.Time) (*
 	}
 	// Idle partitions are left out of a follower's fetches, so its lag counts from here.
 	for _, f := range p.leader.followers {
-		if f.end == p.log.LogEndOffset() && p.mayBeInISR(f.id) {
+		if f.end == p.log.LogEndOffset() && p.inMaximalISR(f.id) {
 			f.caughtUpAt = now
 		}
 	}

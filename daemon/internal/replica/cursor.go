@@ -30,7 +30,7 @@ type cursor struct {
 
 type bounds struct{ start, stable, highWatermark meta.Offset }
 
-// audience is who is woken by a change. The others hear of it with their next news.
+// audience says which waiting fetches a change wakes. The rest report it when they next answer for another reason.
 type audience uint8
 
 const (
@@ -178,7 +178,7 @@ func (p *Partition) serve(c *cursor, s *readPass) (meta.Offset, error) {
 		}
 	}
 	logEnd := p.log.LogEndOffset()
-	diverged, err := p.findDivergence(c.position.Tail, logEnd)
+	diverged, err := p.findDivergence(c.position.FetchPosition, logEnd)
 	if err != nil {
 		return 0, err
 	}
@@ -211,13 +211,13 @@ func (p *Partition) serve(c *cursor, s *readPass) (meta.Offset, error) {
 		return committed, nil
 	}
 	c.caughtUp = c.position.Offset >= logEnd && f.end == logEnd && slices.Contains(p.state.ISR, f.id)
-	c.throttled = !p.mayBeInISR(f.id) && p.settings().LeaderThrottled.Contains(p.ID().Index, p.manager.Self)
+	c.throttled = !p.inMaximalISR(f.id) && p.settings().LeaderThrottled.Contains(p.ID().Index, p.manager.Self)
 	return logEnd, nil
 }
 
 // findDivergence reports where a reader's log parts from this one, if it does, going by the leader epoch of its last
 // record (KIP-595).
-func (p *Partition) findDivergence(tail Tail, logEnd meta.Offset) (*wire.EpochEnd, error) {
+func (p *Partition) findDivergence(tail FetchPosition, logEnd meta.Offset) (*wire.EpochEnd, error) {
 	if tail.Offset < p.log.LogStartOffset() {
 		return nil, kerr.OffsetOutOfRange
 	}

@@ -27,10 +27,10 @@ func TestAFetchThatStillWaitsProvesNothingNew(t *testing.T) {
 		leader := c.brokers[0]
 		receipt := leader.write(AcksAll, "a")
 		abandoned := leader.NewReader(1)
-		abandoned.Seek(Target{Partition: orders}, Position{Tail: Tail{Offset: 1}, BytesMax: 1 << 20})
+		abandoned.Seek(Target{Partition: orders}, Position{FetchPosition: FetchPosition{Offset: 1}, BytesMax: 1 << 20})
 		go abandoned.Fetch(t.Context(), FetchParams{BytesMin: 1 << 20, BytesMax: 1 << 20, WaitMax: time.Second, BrokerEpoch: meta.NoBrokerEpoch})
 		synctest.Wait()
-		leader.fetchOnce(1, Tail{LastEpoch: meta.NoLeaderEpoch}, meta.NoBrokerEpoch) // It has lost the record.
+		leader.fetchOnce(1, FetchPosition{LastEpoch: meta.NoLeaderEpoch}, meta.NoBrokerEpoch) // It has lost the record.
 		leader.write(AcksLeader, "b")
 		synctest.Wait()
 		c.catchUp(2)
@@ -66,8 +66,8 @@ func TestAnAnswerAppliesOnlyWhereItWasAskedFor(t *testing.T) {
 	c := newTrio(t, nil)
 	c.elect(0, ids(0, 1))
 	follower := c.brokers[1].partition()
-	asked := follower.Tail(0)
+	asked := follower.FetchPosition(0)
 	c.brokers[0].write(AcksLeader, "a")
 	c.catchUp(1)
-	wantError(t, follower.Realign(asked, 5, 9), ErrStale)
+	wantError(t, follower.HandleOffsetOutOfRange(asked, 5, 9), ErrStale)
 }

@@ -21,8 +21,8 @@ type Source struct {
 	InSync bool // as the controller last said
 }
 
-// Tail is where a follower's log ends. A fetch asks from there, and its answer is applied only there.
-type Tail struct {
+// FetchPosition is where a follower's log ends. A fetch asks from there, and its answer is applied only there.
+type FetchPosition struct {
 	Epoch       meta.LeaderEpoch // of the leader being followed
 	Offset      meta.Offset
 	LastEpoch   meta.LeaderEpoch // of the last record, by which the leader detects divergence
@@ -51,9 +51,9 @@ func (p *Partition) Throttled() bool {
 // AcceptsRecords is false while the log has failed or its disk is full.
 func (p *Partition) AcceptsRecords() bool { return p.log.Failure() == nil && !p.log.DiskFull() }
 
-// Tail returns what to ask of the leader of the given epoch.
-func (p *Partition) Tail(epoch meta.LeaderEpoch) Tail {
-	tail := Tail{Epoch: epoch, Offset: p.log.LogEndOffset(), LastEpoch: meta.NoLeaderEpoch, StartOffset: p.log.LogStartOffset(), CopyID: p.log.CopyID()}
+// FetchPosition returns what to ask of the leader of the given epoch.
+func (p *Partition) FetchPosition(epoch meta.LeaderEpoch) FetchPosition {
+	tail := FetchPosition{Epoch: epoch, Offset: p.log.LogEndOffset(), LastEpoch: meta.NoLeaderEpoch, StartOffset: p.log.LogStartOffset(), CopyID: p.log.CopyID()}
 	if tail.Offset > tail.StartOffset {
 		tail.LastEpoch = p.log.EpochAt(tail.Offset - 1)
 	}
@@ -61,8 +61,8 @@ func (p *Partition) Tail(epoch meta.LeaderEpoch) Tail {
 }
 
 // Replicate stores what the leader sent, which it does only if the logs agree up to asked.
-func (p *Partition) Replicate(asked Tail, records []byte, leader LeaderOffsets) error {
-	return p.atTail(asked, func() error {
+func (p *Partition) Replicate(asked FetchPosition, records []byte, leader LeaderOffsets) error {
+	return p.atPosition(asked, func() error {
 		// A replica on a full disk still follows the two offsets, without which it could not free any room.
 		refusal := p.appendFetched(asked, records, leader)
 		if refusal != nil && !errors.Is(refusal, storage.ErrDiskFull) {
@@ -75,7 +75,7 @@ func (p *Partition) Replicate(asked Tail, records []byte, leader LeaderOffsets) 
 	})
 }
 
-func (p *Partition) appendFetched(asked Tail, records []byte, leader LeaderOffsets) error {
+func (p *Partition) appendFetched(asked FetchPosition, records []byte, leader LeaderOffsets) error {
 	if len(records) == 0 {
 		return nil
 	}
@@ -91,10 +91,10 @@ func (p *Partition) appendFetched(asked Tail, records []byte, leader LeaderOffse
 	return nil
 }
 
-// Reconcile drops what cannot be in the leader's log, given where an epoch ends there.
+// TruncateToDivergingEpoch drops what cannot be in the leader's log, given where an epoch ends there.
 // If this log lacks that epoch the next fetch diverges again, further back, until an epoch is shared.
-func (p *Partition) Reconcile(asked Tail, leaders wire.EpochEnd) error {
-	return p.atTail(asked, func() error {
+func (p *Partition) TruncateToDivergingEpoch(asked FetchPosition, leaders wire.EpochEnd) error {
+	return p.atPosition(asked, func() error {
 		end := min(leaders.End, asked.Offset)
 		if _, ours := p.log.EndOfEpoch(leaders.Epoch); ours != meta.NoOffset {
 			end = min(end, ours)
@@ -105,17 +105,17 @@ func (p *Partition) Reconcile(asked Tail, leaders wire.EpochEnd) error {
 
 // StartAfresh empties a log that may hold records whose tombstones or markers the leader no longer has.
 // Nothing is set aside: the leader has found that the logs agree as far as this one goes, so it holds all that still counts.
-func (p *Partition) StartAfresh(asked Tail) error {
-	return p.atTail(asked, func() error {
+func (p *Partition) StartAfresh(asked FetchPosition) error {
+	return p.atPosition(asked, func() error {
 		p.manager.Log.Warn("starting the replica afresh: its leader has compacted away tombstones or transaction markers that it has not fetched",
 			"partition", p.ID(), "end", asked.Offset)
 		return p.log.StartAfresh()
 	})
 }
 
-// Realign brings a log that ends outside the leader's range back into it.
-func (p *Partition) Realign(asked Tail, leaderStart, leaderEnd meta.Offset) error {
-	return p.atTail(asked, func() error {
+// HandleOffsetOutOfRange brings a log that ends outside the leader's range back into it.
+func (p *Partition) HandleOffsetOutOfRange(asked FetchPosition, leaderStart, leaderEnd meta.Offset) error {
+	return p.atPosition(asked, func() error {
 		switch {
 		case asked.Offset > leaderEnd:
 			return p.truncate(leaderEnd)
@@ -134,7 +134,7 @@ func (p *Partition) Realign(asked Tail, leaderStart, leaderEnd meta.Offset) erro
 
 func (p *Partition) truncate(end meta.Offset) error {
 	p.mu.Lock()
-	keep, leader := p.keepCuts || p.epochFloor != meta.NoLeaderEpoch, p.state.Leader
+	keep, leader := p.keepTruncated || p.epochFloor != meta.NoLeaderEpoch, p.state.Leader
 	p.mu.Unlock()
 	// The high watermark here may trail what was committed, so the controller's word counts too. A restored log may have none.
 	if committed := p.log.HighWatermark(); end < committed || keep && end < p.log.LogEndOffset() {
@@ -146,9 +146,9 @@ func (p *Partition) truncate(end meta.Offset) error {
 	return p.log.TruncateTo(end)
 }
 
-// atTail changes the log if it still ends where it did when the leader was asked.
+// atPosition changes the log if it still ends where it did when the leader was asked.
 // A panic may leave the change half made, so it takes the log offline.
-func (p *Partition) atTail(asked Tail, change func() error) error {
+func (p *Partition) atPosition(asked FetchPosition, change func() error) error {
 	p.appending.Lock()
 	defer p.appending.Unlock()
 	if source, following := p.Source(); !following || source.Epoch != asked.Epoch || p.log.LogEndOffset() != asked.Offset {

@@ -23,7 +23,7 @@ func TestAFollowerOnAFullDiskStillLearnsWhatItMayDelete(t *testing.T) {
 		return nil
 	})
 	leader.write(AcksAll, "c")
-	asked := follower.Tail(c.state.LeaderEpoch)
+	asked := follower.FetchPosition(c.state.LeaderEpoch)
 	records := bytesOf(leader.fetchOnce(1, asked, 100).Records)
 	err := follower.Replicate(asked, records, LeaderOffsets{Start: 1, HighWatermark: 2, RemovedBelow: meta.NoOffset})
 	if !errors.Is(err, storage.ErrDiskFull) {

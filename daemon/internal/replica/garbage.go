@@ -15,10 +15,10 @@ const (
 	OutOfReach             // a log may be on a disk that has failed or is not mounted
 )
 
-// DeleteGarbage deletes the logs that the record covers, and what was set aside of them. It spares those
+// DeleteRecordedReplicas deletes the logs that the record covers, and what was set aside of them. It spares those
 // that are wanted: a log of that partition with that topic id is assigned to this broker in ZooKeeper now.
 // unseen says that the logs may be on a disk that was missing at the start, though the controller never named them in this run.
-func (m *Manager) DeleteGarbage(deletion meta.ReplicaDeletion, wanted func(index int32, logID meta.TopicID) bool, unseen bool) (Progress, error) {
+func (m *Manager) DeleteRecordedReplicas(deletion meta.ReplicaDeletion, wanted func(index int32, logID meta.TopicID) bool, unseen bool) (Progress, error) {
 	m.applying.Lock()
 	defer m.applying.Unlock()
 	wholeTopic := len(deletion.Moved) == 0

@@ -114,10 +114,10 @@ func (n *node) write(acks Acks, values ...string) PendingWrite {
 	return receipt
 }
 
-func (n *node) fetchOnce(follower meta.BrokerID, tail Tail, brokerEpoch meta.BrokerEpoch) wire.FetchedPartition {
+func (n *node) fetchOnce(follower meta.BrokerID, tail FetchPosition, brokerEpoch meta.BrokerEpoch) wire.FetchedPartition {
 	reader := n.NewReader(follower)
 	defer reader.Close()
-	reader.Seek(Target{Partition: orders}, Position{Tail: tail, BytesMax: 1 << 20})
+	reader.Seek(Target{Partition: orders}, Position{FetchPosition: tail, BytesMax: 1 << 20})
 	return reader.Fetch(n.t.Context(), FetchParams{BytesMax: 1 << 20, BrokerEpoch: brokerEpoch, Full: true})[0]
 }
 
@@ -131,7 +131,7 @@ func (c *trio) pull(id int) bool {
 	c.Helper()
 	follower := c.brokers[id].partition()
 	source, _ := follower.Source()
-	asked := follower.Tail(source.Epoch)
+	asked := follower.FetchPosition(source.Epoch)
 	answer := c.brokers[source.Leader].fetchOnce(meta.BrokerID(id), asked, c.brokers[id].BrokerEpoch())
 	err := kerr.ErrorForCode(answer.ErrorCode)
 	switch {
@@ -139,7 +139,7 @@ func (c *trio) pull(id int) bool {
 	case answer.StartAfresh:
 		err = follower.StartAfresh(asked)
 	case answer.Diverged != nil:
-		err = follower.Reconcile(asked, *answer.Diverged)
+		err = follower.TruncateToDivergingEpoch(asked, *answer.Diverged)
 	default:
 		leader := LeaderOffsets{Start: answer.StartOffset, HighWatermark: answer.HighWatermark, RemovedBelow: meta.NoOffset}
 		if answer.RemovedBelow != nil {
@@ -150,7 +150,7 @@ func (c *trio) pull(id int) bool {
 	if err != nil {
 		c.Fatalf("broker %d fetching from %d: %v", id, source.Leader, err)
 	}
-	return follower.Tail(source.Epoch) != asked
+	return follower.FetchPosition(source.Epoch) != asked
 }
 
 func (c *trio) catchUp(followers ...int) {

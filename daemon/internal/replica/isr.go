@@ -19,9 +19,9 @@ type proposal struct {
 	madeAt         time.Time
 }
 
-// mayBeInISR is Kafka's maximal ISR (KIP-497). It counts both sides of an unanswered proposal, since either may be what
+// inMaximalISR is Kafka's maximal ISR (KIP-497). It counts both sides of an unanswered proposal, since either may be what
 // the controller holds. Otherwise the controller could elect a replica that lacks committed records.
-func (p *Partition) mayBeInISR(id meta.BrokerID) bool {
+func (p *Partition) inMaximalISR(id meta.BrokerID) bool {
 	return slices.Contains(p.state.ISR, id) || p.leader.proposal != nil && slices.Contains(p.leader.proposal.isr, id)
 }
 
@@ -121,30 +121,30 @@ func (m *Manager) HasLiveFollower(id meta.PartitionID) bool {
 	})
 }
 
-// Review applies what changes without a request: the passing of time, settings, and who is alive.
+// CheckISRs applies what changes without a request: the passing of time, settings, and who is alive.
 // None of that matters to a partition that is quiet, so idle ones cost nothing.
-func (m *Manager) Review() {
-	m.reviewing.Lock()
-	defer m.reviewing.Unlock()
-	m.toReviewMu.Lock()
-	due := m.toReview
-	m.toReview = nil
-	m.toReviewMu.Unlock()
+func (m *Manager) CheckISRs() {
+	m.checkingISRs.Lock()
+	defer m.checkingISRs.Unlock()
+	m.toCheckMu.Lock()
+	due := m.toCheck
+	m.toCheck = nil
+	m.toCheckMu.Unlock()
 	now := time.Now()
 	for _, partition := range due {
 		partition.maybeShrinkISR(now)
 	}
 }
 
-// askForReview must follow whatever can give a quiet partition something to do. The caller holds mu.
-func (p *Partition) askForReview() {
-	if p.reviewDue || p.isQuiet() {
+// scheduleISRCheck must follow whatever can give a quiet partition something to do. The caller holds mu.
+func (p *Partition) scheduleISRCheck() {
+	if p.isrCheckDue || p.isQuiet() {
 		return
 	}
-	p.reviewDue = true
-	p.manager.toReviewMu.Lock()
-	defer p.manager.toReviewMu.Unlock()
-	p.manager.toReview = append(p.manager.toReview, p)
+	p.isrCheckDue = true
+	p.manager.toCheckMu.Lock()
+	defer p.manager.toCheckMu.Unlock()
+	p.manager.toCheck = append(p.manager.toCheck, p)
 }
 
 // isQuiet reports whether there is nothing to commit, to propose or to wait for.
@@ -162,7 +162,7 @@ func (p *Partition) trailsInISR(f *follower) bool {
 func (p *Partition) maybeShrinkISR(now time.Time) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if p.reviewDue = false; p.leader == nil {
+	if p.isrCheckDue = false; p.leader == nil {
 		return
 	}
 	p.advanceHighWatermark(now)

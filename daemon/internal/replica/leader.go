@@ -92,9 +92,10 @@ func (f *follower) fetched(offset, leaderEnd meta.Offset, now time.Time) {
 }
 
 // advanceHighWatermark commits what every replica that could be elected holds: the high watermark becomes the lowest
-// log end offset in the ISR. It follows every append, fetch and change of ISR or epoch.
+// log end offset in the ISR. It follows every append, fetch and change of ISR or epoch. Kafka calls it
+// maybeIncrementLeaderHW.
 func (p *Partition) advanceHighWatermark(now time.Time) {
-	defer p.askForReview()
+	defer p.scheduleISRCheck()
 	committed, next := p.log.HighWatermark(), p.log.LogEndOffset()
 	// Below min ISR nothing is committed, so a replica that left on the way down still holds all that is.
 	// The ELR says the same, and holds until the controller too has heard of a lower min ISR.
@@ -103,7 +104,7 @@ func (p *Partition) advanceHighWatermark(now time.Time) {
 	}
 	for _, f := range p.leader.followers {
 		// Waiting for one that is about to join lets it reach the high watermark of a busy log.
-		if f.end < next && (p.mayBeInISR(f.id) || !p.lags(f, now) && p.mayJoinISR(f, now)) {
+		if f.end < next && (p.inMaximalISR(f.id) || !p.lags(f, now) && p.mayJoinISR(f, now)) {
 			next = f.end
 		}
 	}

@@ -49,7 +49,7 @@ func (t LeaderLog) Read(from, before meta.Offset, bytesMax int) ([]byte, error) 
 
 // Append stamps a batch of the broker's own making with its offset, and writes it if enough replicas are in sync.
 // The guard may be nil.
-func (t LeaderLog) Append(batch record.Batch, guard *Guard) error {
+func (t LeaderLog) Append(batch record.Batch, guard *VerificationGuard) error {
 	p, now := t.partition, time.Now()
 	if limit := p.settings().MessageBytesMax; len(batch) > limit {
 		return meta.Refuse(kerr.MessageTooLarge, "A batch of %d bytes exceeds max.message.bytes (%d) of %s; raise it.", len(batch), limit, p.ID().Topic)
@@ -69,7 +69,7 @@ func (t LeaderLog) HighWatermark() (meta.Offset, error) {
 }
 
 // Watch signals wake, which has room for one signal, no later than when all before
-// end is committed or the term is over. It replaces an earlier watch with the same channel.
+// end is committed or this broker no longer leads in this epoch. It replaces an earlier watch with the same channel.
 func (t LeaderLog) Watch(end meta.Offset, wake chan<- struct{}) {
 	t.partition.mu.Lock()
 	defer t.partition.mu.Unlock()

@@ -10,7 +10,7 @@
 //   - Nothing is appended under a leader epoch that has ended here.
 //   - A follower truncates only to where the leader epochs show that the logs diverge (KIP-101, KIP-595).
 //
-// A partition has no goroutine. Lock order: Manager.applying or Manager.reviewing, then Partition.appending, then
+// A partition has no goroutine. Lock order: Manager.applying or Manager.checkingISRs, then Partition.appending, then
 // Partition.mu. Every other lock is taken last, or alone.
 package replica
 
@@ -64,9 +64,9 @@ type Manager struct {
 	recopies map[meta.PartitionID]int // how often a failed log has been replaced
 	absent   map[string]bool          // topics whose logs may be on a disk that was not mounted at the start
 
-	reviewing  sync.Mutex // one Review at a time, so that each sees all that is due
-	toReviewMu sync.Mutex
-	toReview   []*Partition // those for the next Review
+	checkingISRs sync.Mutex // one CheckISRs at a time, so that each sees all that is due
+	toCheckMu    sync.Mutex
+	toCheck      []*Partition // those for the next CheckISRs
 }
 
 // NewManager starts with no partitions: a log on disk is not served until the controller names it.
@@ -123,7 +123,7 @@ func (m *Manager) Run(ctx context.Context) {
 	})
 	duties.Go(func() error {
 		for routine.Pause(ctx, min(max(m.Settings.Broker().ReplicaLagTimeMax/4, time.Millisecond), time.Second)) {
-			m.Review()
+			m.CheckISRs()
 		}
 		return nil
 	})

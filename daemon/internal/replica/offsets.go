@@ -19,18 +19,18 @@ const (
 
 var notFound = storage.Found{Offset: meta.NoOffset, Timestamp: meta.NoTimestamp, LeaderEpoch: meta.NoLeaderEpoch}
 
-// Visibility is how much of a log a reader may see.
-type Visibility int8
+// FetchIsolation is how much of a log a reader may see.
+type FetchIsolation int8
 
 // Followers see all. Consumers see what is committed or, with read_committed, what precedes the first undecided transaction.
 const (
-	Committed Visibility = iota
+	Committed FetchIsolation = iota
 	Stable
 	Everything
 )
 
 // OffsetFor finds the first visible record at or after a time, or one of the named places.
-func (p *Partition) OffsetFor(time meta.Timestamp, epoch meta.LeaderEpoch, visibility Visibility) (storage.Found, error) {
+func (p *Partition) OffsetFor(time meta.Timestamp, epoch meta.LeaderEpoch, visibility FetchIsolation) (storage.Found, error) {
 	h, err := p.visibleEnd(epoch, visibility)
 	if err != nil {
 		return notFound, err
@@ -70,7 +70,7 @@ type visibleEnd struct {
 	trailing bool
 }
 
-func (p *Partition) visibleEnd(epoch meta.LeaderEpoch, visibility Visibility) (visibleEnd, error) {
+func (p *Partition) visibleEnd(epoch meta.LeaderEpoch, visibility FetchIsolation) (visibleEnd, error) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if err := p.checkLeads(epoch); err != nil {
@@ -119,7 +119,7 @@ func (m *Manager) ReportLog(id meta.PartitionID, epoch meta.LeaderEpoch, unserve
 	}
 	switch source, _ := p.Source(); {
 	case epoch == meta.NoLeaderEpoch || epoch == source.Epoch:
-		tail := p.Tail(source.Epoch)
+		tail := p.FetchPosition(source.Epoch)
 		return LogReport{End: tail.Offset, LastEpoch: tail.LastEpoch, HighWatermark: p.log.HighWatermark(), TopicID: p.TopicID()}, p.log.Failure()
 	case epoch < source.Epoch:
 		return LogReport{}, kerr.FencedLeaderEpoch

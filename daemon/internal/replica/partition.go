@@ -21,19 +21,20 @@ type Partition struct {
 	// that nothing is written under an epoch that has ended.
 	appending sync.Mutex
 
-	mu         sync.Mutex // never held across I/O
-	assignment meta.Assignment
-	state      meta.Leadership // the latest that the controller is known to have committed
-	elr        []meta.BrokerID // as of state; while there is one, nothing is committed
-	keepCuts   bool            // Role.KeepTruncated
-	// restored holds from when a log turns up that the partition's state knows nothing of, until a role comes above epochFloor.
-	restored   bool
-	epochFloor meta.LeaderEpoch // NoLeaderEpoch unless the log has been restored in this run
-	leader     *leaderState     // nil unless leading
-	following  bool
-	reviewDue  bool // it is among the manager's toReview
-	retired    bool // the log is gone; a successor may have taken the name
-	cursors    []*cursor
+	mu            sync.Mutex // never held across I/O
+	assignment    meta.Assignment
+	state         meta.Leadership // the latest that the controller is known to have committed
+	elr           []meta.BrokerID // as of state; while there is one, nothing is committed
+	keepTruncated bool            // Role.KeepTruncated
+	// restored marks a log that came back from being set aside, or outlived its partition's state in ZooKeeper. Its epochs
+	// may be above the state's, so it takes no role until the controller sends one above epochFloor.
+	restored    bool
+	epochFloor  meta.LeaderEpoch // NoLeaderEpoch unless the log has been restored in this run
+	leader      *leaderState     // nil unless leading
+	following   bool
+	isrCheckDue bool // it is among the manager's toCheck
+	retired     bool // the log is gone; a successor may have taken the name
+	cursors     []*cursor
 }
 
 func newPartition(manager *Manager, log *storage.Log) *Partition {
@@ -70,7 +71,7 @@ func (p *Partition) applyRole(role Role) error {
 
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	p.assignment, p.state, p.elr, p.keepCuts = role.Assignment, state, role.ELR, role.KeepTruncated
+	p.assignment, p.state, p.elr, p.keepTruncated = role.Assignment, state, role.ELR, role.KeepTruncated
 	p.following = !leads && state.Leader != meta.NoBroker
 	if leads && err == nil {
 		p.makeLeader(epochStart, time.Now())

@@ -19,7 +19,7 @@ type Target struct {
 
 // Position is where a reader stands in one partition.
 type Position struct {
-	Tail
+	FetchPosition
 	BytesMax int
 }
 
@@ -85,14 +85,14 @@ func (r *Reader) Close() {
 }
 
 // Fetch waits until there is enough to send, or an error, or no more time.
-func (r *Reader) Fetch(ctx context.Context, terms FetchParams) []wire.FetchedPartition {
+func (r *Reader) Fetch(ctx context.Context, params FetchParams) []wire.FetchedPartition {
 	now := time.Now()
-	deadline := now.Add(terms.WaitMax)
+	deadline := now.Add(params.WaitMax)
 	var timer *time.Timer
 	for first := true; ; first = false {
-		found := r.readAll(terms, now, first)
-		if found.urgent || found.bytes >= terms.BytesMin || !now.Before(deadline) || len(r.cursors) == 0 || ctx.Err() != nil {
-			return r.answer(terms, now)
+		found := r.readAll(params, now, first)
+		if found.urgent || found.bytes >= params.BytesMin || !now.Before(deadline) || len(r.cursors) == 0 || ctx.Err() != nil {
+			return r.answer(params, now)
 		}
 		wait := deadline.Sub(now)
 		if found.throttledFor > 0 {
@@ -125,7 +125,7 @@ type readPass struct {
 	throttledFor   time.Duration
 }
 
-func (r *Reader) readAll(terms FetchParams, now time.Time, first bool) readPass {
+func (r *Reader) readAll(params FetchParams, now time.Time, first bool) readPass {
 	r.mu.Lock()
 	for _, c := range r.dirty {
 		c.dirty = false
@@ -140,7 +140,7 @@ func (r *Reader) readAll(terms FetchParams, now time.Time, first bool) readPass 
 	r.mu.Unlock()
 
 	r.queue = slices.DeleteFunc(r.queue, func(c *cursor) bool { return c.forgotten })
-	s := readPass{FetchParams: terms, now: now, first: first}
+	s := readPass{FetchParams: params, now: now, first: first}
 	for _, c := range r.queue {
 		c.read(&s)
 	}
@@ -168,13 +168,13 @@ func (r *Reader) markDirty(c *cursor, wake bool) {
 }
 
 // answer reports the last pass, and sends those it serves to the back of the queue so that none starves.
-func (r *Reader) answer(terms FetchParams, now time.Time) []wire.FetchedPartition {
+func (r *Reader) answer(params FetchParams, now time.Time) []wire.FetchedPartition {
 	news := make([]wire.FetchedPartition, 0, len(r.queue))
 	unserved := r.queue[:0]
 	for _, c := range r.queue {
 		result := &c.result
 		current := bounds{result.StartOffset, result.LastStableOffset, result.HighWatermark}
-		if terms.Full || result.Records.Length > 0 || result.ErrorCode != 0 || result.Diverged != nil || current != c.reported {
+		if params.Full || result.Records.Length > 0 || result.ErrorCode != 0 || result.Diverged != nil || current != c.reported {
 			news = append(news, *result)
 			c.reported = current
 		}

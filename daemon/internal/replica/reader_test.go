@@ -26,7 +26,7 @@ func (c *trio) leadAlone(count int32) (partitions []*Partition) {
 func consumerOf(n *node, partitions []*Partition) *Reader {
 	reader := n.NewReader(meta.NoBroker)
 	for _, p := range partitions {
-		reader.Seek(Target{Partition: p.ID()}, Position{Tail: consumerAt(0), BytesMax: 1 << 20})
+		reader.Seek(Target{Partition: p.ID()}, Position{FetchPosition: consumerAt(0), BytesMax: 1 << 20})
 	}
 	return reader
 }
@@ -36,13 +36,13 @@ func TestALongPollEndsWithEnoughDataAndSkipsIdlePartitions(t *testing.T) {
 		c := newTrio(t, nil)
 		partitions := c.leadAlone(50)
 		reader := consumerOf(c.brokers[0], partitions)
-		terms := FetchParams{BytesMin: 2 * len(batchOf("a")), BytesMax: 1 << 20, WaitMax: time.Minute}
-		if first := reader.Fetch(t.Context(), terms); len(first) != 50 || len(reader.queue) != 0 {
+		params := FetchParams{BytesMin: 2 * len(batchOf("a")), BytesMax: 1 << 20, WaitMax: time.Minute}
+		if first := reader.Fetch(t.Context(), params); len(first) != 50 || len(reader.queue) != 0 {
 			t.Fatalf("the first fetch reported %d partitions and left %d to look at", len(first), len(reader.queue))
 		}
 
 		answers := make(chan []wire.FetchedPartition, 1)
-		go func() { answers <- reader.Fetch(t.Context(), terms) }()
+		go func() { answers <- reader.Fetch(t.Context(), params) }()
 		for _, wantAnswers := range []int{0, 1} {
 			must(partitions[7].Append(batchOf("a"), AcksAll))
 			synctest.Wait()
@@ -50,7 +50,7 @@ func TestALongPollEndsWithEnoughDataAndSkipsIdlePartitions(t *testing.T) {
 				t.Fatalf("%d answers, want %d", len(answers), wantAnswers)
 			}
 		}
-		if news := <-answers; len(news) != 1 || news[0].Partition.Index != 7 || news[0].Records.Length != terms.BytesMin {
+		if news := <-answers; len(news) != 1 || news[0].Partition.Index != 7 || news[0].Records.Length != params.BytesMin {
 			t.Fatalf("got %+v", news)
 		}
 		reader.Close()
@@ -94,8 +94,8 @@ func TestTheLeaderThrottlePacesOnlyAFollowerThatIsCatchingUp(t *testing.T) {
 		copyTime := func(id int) time.Duration {
 			began, follower, reader := time.Now(), c.brokers[id].partition(), leader.NewReader(meta.BrokerID(id))
 			defer reader.Close()
-			for tail := follower.Tail(0); tail.Offset < batches; tail = follower.Tail(0) {
-				reader.Seek(Target{Partition: orders}, Position{Tail: tail, BytesMax: 1 << 20})
+			for tail := follower.FetchPosition(0); tail.Offset < batches; tail = follower.FetchPosition(0) {
+				reader.Seek(Target{Partition: orders}, Position{FetchPosition: tail, BytesMax: 1 << 20})
 				answer := reader.Fetch(t.Context(), FetchParams{BytesMin: 1, BytesMax: 1 << 20, WaitMax: time.Second, Full: true})[0]
 				wantError(t, follower.Replicate(tail, bytesOf(answer.Records), LeaderOffsets{HighWatermark: answer.HighWatermark}), nil)
 			}
@@ -118,7 +118,7 @@ func BenchmarkWriteAndFetchAmongIdlePartitions(b *testing.B) {
 	for b.Loop() {
 		record.Batch(batch).SetBaseOffset(0) // the last append stamped it
 		receipt := must(partitions[0].Append(batch, AcksAll))
-		reader.Seek(Target{Partition: orders}, Position{Tail: consumerAt(receipt.BaseOffset), BytesMax: 1 << 20})
+		reader.Seek(Target{Partition: orders}, Position{FetchPosition: consumerAt(receipt.BaseOffset), BytesMax: 1 << 20})
 		reader.Fetch(b.Context(), FetchParams{BytesMax: 1 << 20})
 	}
 }

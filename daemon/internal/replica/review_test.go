@@ -12,7 +12,7 @@ func TestASettledPartitionIsReviewedAgainOnlyOnceSomethingHappens(t *testing.T) 
 	for name, event := range map[string]func(*trio){
 		"a write":                 func(c *trio) { c.brokers[0].write(AcksLeader, "b") },
 		"a new epoch":             func(c *trio) { c.elect(0, ids(0, 1)) },
-		"a follower loses it all": func(c *trio) { c.brokers[0].fetchOnce(1, Tail{LastEpoch: meta.NoLeaderEpoch}, 100) },
+		"a follower loses it all": func(c *trio) { c.brokers[0].fetchOnce(1, FetchPosition{LastEpoch: meta.NoLeaderEpoch}, 100) },
 	} {
 		t.Run(name, func(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) {
@@ -21,14 +21,14 @@ func TestASettledPartitionIsReviewedAgainOnlyOnceSomethingHappens(t *testing.T) 
 				leader := c.brokers[0]
 				leader.write(AcksLeader, "a")
 				c.catchUp(1)
-				if leader.Review(); len(leader.toReview) > 0 {
+				if leader.CheckISRs(); len(leader.toCheck) > 0 {
 					t.Fatal("a settled partition is still reviewed")
 				}
 				event(c)
-				leader.Review()
+				leader.CheckISRs()
 				leader.wantProposal()
 				time.Sleep(lagMax + time.Second)
-				leader.Review()
+				leader.CheckISRs()
 				leader.wantProposal(0)
 			})
 		})

@@ -38,8 +38,8 @@ func wantOutcome(t *testing.T, receipt PendingWrite, want error) {
 	}
 }
 
-func consumerAt(offset meta.Offset) Tail {
-	return Tail{Epoch: meta.NoLeaderEpoch, LastEpoch: meta.NoLeaderEpoch, Offset: offset}
+func consumerAt(offset meta.Offset) FetchPosition {
+	return FetchPosition{Epoch: meta.NoLeaderEpoch, LastEpoch: meta.NoLeaderEpoch, Offset: offset}
 }
 
 func TestAWriteIsCommittedAndVisibleOnlyOnceTheWholeISRHasIt(t *testing.T) {
@@ -131,7 +131,7 @@ func TestRequestsFromAnotherEpochAreFenced(t *testing.T) {
 	leader := c.brokers[0]
 	leader.write(AcksLeader, "a")
 	for epoch, want := range map[meta.LeaderEpoch]*kerr.Error{0: kerr.FencedLeaderEpoch, 2: kerr.UnknownLeaderEpoch} {
-		wantError(t, kerr.ErrorForCode(leader.fetchOnce(1, Tail{Epoch: epoch, Offset: 1, LastEpoch: 1}, 100).ErrorCode), want)
+		wantError(t, kerr.ErrorForCode(leader.fetchOnce(1, FetchPosition{Epoch: epoch, Offset: 1, LastEpoch: 1}, 100).ErrorCode), want)
 		_, err := leader.partition().OffsetFor(Latest, epoch, Committed)
 		wantError(t, err, want)
 	}
@@ -143,7 +143,7 @@ func TestAnAnswerFromAnEarlierLeaderIsDropped(t *testing.T) {
 	c.elect(0, ids(0, 1, 2))
 	c.brokers[0].write(AcksLeader, "a")
 	follower := c.brokers[1].partition()
-	asked := follower.Tail(0)
+	asked := follower.FetchPosition(0)
 	answer := c.brokers[0].fetchOnce(1, asked, 100)
 	c.elect(2, ids(1, 2), 1, 2)
 	wantError(t, follower.Replicate(asked, bytesOf(answer.Records), LeaderOffsets{HighWatermark: 1}), ErrStale)
@@ -196,7 +196,7 @@ func TestBelowMinISRNothingIsAcknowledgedOrCommitted(t *testing.T) {
 		leader := c.brokers[0]
 		receipt := leader.write(AcksAll, "waiting")
 		time.Sleep(lagMax + time.Second)
-		leader.Review()
+		leader.CheckISRs()
 		leader.answerProposals(nil)
 		wantOutcome(t, receipt, kerr.NotEnoughReplicasAfterAppend)
 		_, err := leader.partition().Append(batchOf("refused"), AcksAll)
@@ -227,14 +227,14 @@ func TestAFollowerJoinsOnlyPastTheStartOfTheEpoch(t *testing.T) {
 func TestAFollowerThatWasLevelAMomentAgoJoinsOnlyWithAllThatIsCommitted(t *testing.T) {
 	for name, test := range map[string]struct {
 		meanwhile func(*trio)
-		fetchFrom Tail
+		fetchFrom FetchPosition
 	}{
-		"short of the epoch's start": {func(*trio) {}, Tail{Epoch: 1, LastEpoch: meta.NoLeaderEpoch}},
+		"short of the epoch's start": {func(*trio) {}, FetchPosition{Epoch: 1, LastEpoch: meta.NoLeaderEpoch}},
 		"short of the high watermark": {func(c *trio) {
 			c.brokers[1].write(AcksLeader, "b")
 			c.catchUp(0)
 			c.brokers[1].wantHighWatermark(2)
-		}, Tail{Epoch: 1, Offset: 1}},
+		}, FetchPosition{Epoch: 1, Offset: 1}},
 	} {
 		t.Run(name, func(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) {
@@ -261,8 +261,8 @@ func TestAProposalNamesTheRegistrationThatCaughtUp(t *testing.T) {
 	c := newTrio(t, nil)
 	c.elect(0, ids(0))
 	leader := c.brokers[0]
-	leader.fetchOnce(1, Tail{LastEpoch: meta.NoLeaderEpoch}, 200)
-	leader.fetchOnce(1, Tail{LastEpoch: meta.NoLeaderEpoch}, 300)
+	leader.fetchOnce(1, FetchPosition{LastEpoch: meta.NoLeaderEpoch}, 200)
+	leader.fetchOnce(1, FetchPosition{LastEpoch: meta.NoLeaderEpoch}, 300)
 	var named []kmsg.AlterPartitionRequestTopicPartitionNewEpochISR
 	leader.answer = func(asked kmsg.AlterPartitionRequestTopicPartition) kmsg.AlterPartitionResponseTopicPartition {
 		named = asked.NewEpochISR
@@ -279,8 +279,8 @@ func TestAFetchFromAReplacedProcessProvesNothing(t *testing.T) {
 	c.elect(0, ids(0, 1))
 	leader := c.brokers[0]
 	leader.write(AcksLeader, "a")
-	leader.fetchOnce(1, Tail{LastEpoch: meta.NoLeaderEpoch}, 200)
-	wantError(t, kerr.ErrorForCode(leader.fetchOnce(1, Tail{Offset: 1}, 100).ErrorCode), kerr.NotLeaderForPartition)
+	leader.fetchOnce(1, FetchPosition{LastEpoch: meta.NoLeaderEpoch}, 200)
+	wantError(t, kerr.ErrorForCode(leader.fetchOnce(1, FetchPosition{Offset: 1}, 100).ErrorCode), kerr.NotLeaderForPartition)
 	leader.wantHighWatermark(0)
 }
 
@@ -307,12 +307,12 @@ func TestOnlyAFollowerThatLagsForLongIsDropped(t *testing.T) {
 		time.Sleep(10 * lagMax) // idle, and so left out of every fetch
 		for range 4 {
 			leader.write(AcksLeader, "a")
-			leader.Review()
+			leader.CheckISRs()
 			leader.wantProposal()
 			c.pull(1) // always one write behind
 			time.Sleep(lagMax/4 + time.Second)
 		}
-		leader.Review()
+		leader.CheckISRs()
 		leader.wantProposal(0, 1)
 	})
 }

@@ -10,10 +10,10 @@ import (
 	"klamm/daemon/internal/record"
 )
 
-// Guard is where a producer stood in a partition before its coordinator was asked about it (KIP-890). A marker written
+// VerificationGuard is where a producer stood in a partition before its coordinator was asked about it (KIP-890). A marker written
 // meanwhile voids the answer: records after it would open a transaction that nobody ends, and hold back every
 // read_committed consumer.
-type Guard struct {
+type VerificationGuard struct {
 	Known bool // the log has seen this epoch of the producer, and so checks its sequence numbers
 	Open  bool // it has a transaction open here, so the coordinator need not be asked
 
@@ -23,23 +23,23 @@ type Guard struct {
 }
 
 // Guard prepares for AppendGuarded.
-func (p *Partition) Guard(id meta.ProducerID, epoch meta.ProducerEpoch) (Guard, error) {
+func (p *Partition) Guard(id meta.ProducerID, epoch meta.ProducerEpoch) (VerificationGuard, error) {
 	p.mu.Lock()
 	leaderState, err := p.leader, p.checkLeads(meta.NoLeaderEpoch)
 	p.mu.Unlock()
 	if err != nil {
-		return Guard{}, err
+		return VerificationGuard{}, err
 	}
 	producer := p.log.Producer(id)
 	known := producer.Epoch == epoch
-	return Guard{
+	return VerificationGuard{
 		Known: known, Open: known && producer.TransactionStart != meta.NoOffset,
 		leaderState: leaderState, producer: id, lastMarker: producer.LastMarker,
 	}, nil
 }
 
 // AppendGuarded is Append, unless the producer's transaction has ended since the guard was taken.
-func (p *Partition) AppendGuarded(data []byte, acks Acks, guard *Guard) (PendingWrite, error) {
+func (p *Partition) AppendGuarded(data []byte, acks Acks, guard *VerificationGuard) (PendingWrite, error) {
 	now := time.Now()
 	batch, err := p.admit(data, now)
 	if err != nil {
@@ -49,7 +49,7 @@ func (p *Partition) AppendGuarded(data []byte, acks Acks, guard *Guard) (Pending
 }
 
 // check is called with the append lock held.
-func (g *Guard) check(p *Partition, current *leaderState, epoch meta.ProducerEpoch) error {
+func (g *VerificationGuard) check(p *Partition, current *leaderState, epoch meta.ProducerEpoch) error {
 	if g.leaderState != current {
 		return kerr.NotLeaderForPartition
 	}

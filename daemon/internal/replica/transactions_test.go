@@ -16,7 +16,7 @@ import (
 
 const teller meta.ProducerID = 7
 
-func (n *node) writeInTransaction(sequence int32, guard *Guard) error {
+func (n *node) writeInTransaction(sequence int32, guard *VerificationGuard) error {
 	builder := record.Builder{Transactional: true, Producer: &record.Producer{ID: teller, BaseSequence: sequence}}
 	builder.Add(record.Record{Timestamp: meta.Timestamp(time.Now().UnixMilli())})
 	_, err := n.partition().AppendGuarded(must(builder.Build()), AcksAll, guard)
@@ -47,13 +47,13 @@ func TestAReadCommittedPollEndsWhenTheMarkerIsReplicated(t *testing.T) {
 		c.catchUp(1, 2)
 
 		reader, answer := leader.NewReader(meta.NoBroker), make(chan []wire.FetchedPartition, 1)
-		reader.Seek(Target{Partition: orders}, Position{Tail: Tail{Epoch: meta.NoLeaderEpoch, LastEpoch: meta.NoLeaderEpoch}, BytesMax: 1 << 20})
-		terms := FetchParams{BytesMin: 1, BytesMax: 1 << 20, StableOnly: true}
-		if got := reader.Fetch(t.Context(), terms)[0]; got.Records.Length > 0 || got.LastStableOffset != 0 || got.HighWatermark != 2 {
+		reader.Seek(Target{Partition: orders}, Position{FetchPosition: FetchPosition{Epoch: meta.NoLeaderEpoch, LastEpoch: meta.NoLeaderEpoch}, BytesMax: 1 << 20})
+		params := FetchParams{BytesMin: 1, BytesMax: 1 << 20, StableOnly: true}
+		if got := reader.Fetch(t.Context(), params)[0]; got.Records.Length > 0 || got.LastStableOffset != 0 || got.HighWatermark != 2 {
 			t.Fatalf("with the transaction open: %+v", got)
 		}
-		terms.WaitMax = time.Hour
-		go func() { answer <- reader.Fetch(t.Context(), terms) }()
+		params.WaitMax = time.Hour
+		go func() { answer <- reader.Fetch(t.Context(), params) }()
 
 		receipt := must(leader.partition().AppendMarker(teller, 0, record.Marker{}))
 		c.catchUp(1)

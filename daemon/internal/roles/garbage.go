@@ -15,8 +15,8 @@ import (
 // this broker may have been started under the wrong id. A log is deleted on the controller's StopReplica,
 // or on the record that the controller leaves in ZooKeeper for a broker that may miss that request.
 
-// DeleteGarbage carries out the deletions that were recorded while the broker was away. It must come before the first registration.
-func (a *Applier) DeleteGarbage(ctx context.Context, session *zkstore.Session) error {
+// DeleteRecordedReplicas carries out the deletions that were recorded while the broker was away. It must come before the first registration.
+func (a *Applier) DeleteRecordedReplicas(ctx context.Context, session *zkstore.Session) error {
 	names, err := session.Children(ctx, zkstore.ReplicaDeletionsPath(a.Self))
 	if errors.Is(err, zkclient.ErrNoNode) {
 		return nil
@@ -52,7 +52,7 @@ func (a *Applier) FollowDeletions(ctx context.Context, session *zkstore.Session)
 type collector struct {
 	*Applier
 	session *zkstore.Session
-	unseen  bool            // see replica.Manager.DeleteGarbage
+	unseen  bool            // a disk may be missing, so a log that is not found may still exist
 	skipped map[string]bool // the paths of records that only a later start can finish
 }
 
@@ -128,5 +128,5 @@ func (c *collector) carryOut(ctx context.Context, record zkclient.Node) (replica
 	wanted := func(index int32, logID meta.TopicID) bool {
 		return int(index) < len(topic.Partitions) && slices.Contains(topic.Partitions[index].Replicas, c.Self) && !topic.ID.Conflicts(logID)
 	}
-	return c.Replicas.DeleteGarbage(deletion, wanted, c.unseen)
+	return c.Replicas.DeleteRecordedReplicas(deletion, wanted, c.unseen)
 }

@@ -25,7 +25,7 @@ func (a *Applier) UpdateMetadata(ctx context.Context, request *kmsg.UpdateMetada
 		a.Groups.TopicsDeleted(ctx, a.deletedTopics(ctx, before, after, changes))
 		a.View.Publish(after)
 		if !slices.EqualFunc(before.Brokers, after.Brokers, meta.Broker.SameAddresses) {
-			a.Replicas.Review() // no high watermark should wait for the dead
+			a.Replicas.CheckISRs() // no high watermark should wait for the dead
 		}
 	})
 	return &kmsg.UpdateMetadataResponse{ErrorCode: meta.ErrorCode(err)}

@@ -146,8 +146,8 @@ func (l *Log) rollIf(due func(active *segment) bool) error {
 func (l *Log) replaceSegments(outgoing []*segment, incoming ...*segment) {
 	l.writeMutex.Lock()
 	defer l.writeMutex.Unlock()
-	l.cutMutex.Lock()
-	defer l.cutMutex.Unlock()
+	l.truncateMutex.Lock()
+	defer l.truncateMutex.Unlock()
 	from := len(l.segments) - len(l.segmentsFrom(outgoing[0].Base))
 	segments := append(append(l.segments[:from:from], incoming...), l.segments[from+len(outgoing):]...)
 	l.setSegments(segments, l.LogEndOffset())

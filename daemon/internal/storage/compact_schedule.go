@@ -137,8 +137,8 @@ func (l *Log) prepareCompaction(now time.Time) (dirtyRatio float64, due bool, er
 	if err := l.rollIf(overdue); err != nil {
 		return 0, false, err
 	}
-	l.cutMutex.RLock()
-	defer l.cutMutex.RUnlock()
+	l.truncateMutex.RLock()
+	defer l.truncateMutex.RUnlock()
 	segments, err := l.cleanable(l.segmentsFrom(0), now)
 	if err != nil || len(segments) == 1 {
 		return 0, false, err

@@ -93,7 +93,7 @@ var troubles = map[string]func(r *rig, l *Log) error{
 	"appends to an open segment that is gone": func(r *rig, l *Log) error {
 		produce(r.t, l, plain(r.t, 1), 0)
 		check(r.t, r.disk.Remove(l.active().data.Path()))
-		return l.sweep()
+		return l.releaseIdle()
 	},
 	"a sync that finds no room": func(r *rig, l *Log) error {
 		produce(r.t, l, plain(r.t, 1), 0)

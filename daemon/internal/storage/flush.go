@@ -152,7 +152,7 @@ func (l *Log) completeFlush(plan flushPlan) {
 }
 
 // releaseIdle expires producers, and frees the buffers of a log that has had no append since the last call.
-func (l *Log) sweep() error { return l.unlessClosed(l.changing(l.releaseIdleAsWriter)) }
+func (l *Log) releaseIdle() error { return l.unlessClosed(l.changing(l.releaseIdleAsWriter)) }
 
 func (l *Log) releaseIdleAsWriter() error {
 	if len(l.producers) > 0 {

@@ -59,8 +59,8 @@ type Log struct {
 	flushTimer     *time.Timer
 	appended       bool // since the last releaseIdle
 
-	// cutMutex is shared by readers that search files, and keeps truncation out meanwhile.
-	cutMutex sync.RWMutex
+	// truncateMutex is shared by readers that search files, and keeps truncation out meanwhile.
+	truncateMutex sync.RWMutex
 
 	// mutex never spans I/O. The writer holds it to change what follows, and needs no lock to read it.
 	mutex    sync.Mutex
@@ -206,8 +206,8 @@ func (l *Log) exclusively(action func() error) error {
 	defer l.flushMutex.Unlock()
 	l.writeMutex.Lock()
 	defer l.writeMutex.Unlock()
-	l.cutMutex.Lock()
-	defer l.cutMutex.Unlock()
+	l.truncateMutex.Lock()
+	defer l.truncateMutex.Unlock()
 	return l.guarded(action)
 }
 

@@ -201,7 +201,7 @@ func (l *Log) stepTowards(f *Log, bytesMax int64) (int, error) {
 	}
 	end := l.LogEndOffset()
 	var data []byte
-	err := holding(l.cutMutex.RLocker(), func() (err error) {
+	err := holding(l.truncateMutex.RLocker(), func() (err error) {
 		data, err = l.nextFor(f, bytesMax)
 		return err
 	})
@@ -219,7 +219,7 @@ func (l *Log) stepTowards(f *Log, bytesMax int64) (int, error) {
 	return len(data), l.exclusively(func() error { return l.takeOver(f) })
 }
 
-// nextFor reads the batches that come next in the future. The caller holds cutMutex.
+// nextFor reads the batches that come next in the future. The caller holds truncateMutex.
 func (l *Log) nextFor(f *Log, bytesMax int64) ([]byte, error) {
 	if err := f.reconcileWith(l); err != nil {
 		return nil, err

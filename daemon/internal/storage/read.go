@@ -22,15 +22,15 @@ func (l *Log) Read(from, before meta.Offset, bytesMax int, atLeastOneBatch bool)
 	if span, ok, err := l.readTail(from, before, limitBytes, atLeastOneBatch); ok || err != nil {
 		return span, err
 	}
-	l.cutMutex.RLock()
-	defer l.cutMutex.RUnlock()
+	l.truncateMutex.RLock()
+	defer l.truncateMutex.RUnlock()
 	if err := l.checkReadFrom(from); err != nil {
 		return vfs.Range{}, err
 	}
 	return l.search(from, min(before, l.LogEndOffset()), limitBytes, atLeastOneBatch)
 }
 
-// search is Read from the files. The caller holds cutMutex.
+// search is Read from the files. The caller holds truncateMutex.
 func (l *Log) search(from, before meta.Offset, limitBytes int64, atLeastOneBatch bool) (vfs.Range, error) {
 	for _, s := range l.segmentsFrom(from) {
 		first, err := s.seek(from, math.MaxInt64)
@@ -112,15 +112,15 @@ type Found struct {
 
 // OffsetForTime finds the first record whose timestamp is t or later.
 func (l *Log) OffsetForTime(t meta.Timestamp) (Found, bool, error) {
-	l.cutMutex.RLock()
-	defer l.cutMutex.RUnlock()
+	l.truncateMutex.RLock()
+	defer l.truncateMutex.RUnlock()
 	return l.findTime(t)
 }
 
 // OffsetOfMaxTime finds the first record that has the log's largest timestamp.
 func (l *Log) OffsetOfMaxTime() (Found, bool, error) {
-	l.cutMutex.RLock()
-	defer l.cutMutex.RUnlock()
+	l.truncateMutex.RLock()
+	defer l.truncateMutex.RUnlock()
 	start, largest := l.LogStartOffset(), meta.Timestamp(0)
 	for _, s := range l.segmentsFrom(start) {
 		if s.Base >= start {

@@ -194,7 +194,7 @@ func (s *segment) tailIsWorthless(position int64, torn bool) (bool, error) {
 	defer s.data.Return()
 	walk := logformat.Walk{File: file, SizeBytes: s.sizeBytes.Load(), Base: s.Base}
 	kind, err := walk.DamageAt(position, torn && walk.SizeBytes-position <= tornBytesMax)
-	return kind != logformat.Garbage, err
+	return kind != logformat.Corrupt, err
 }
 
 func copyRange(to, from *filecache.File, position, length int64) error {

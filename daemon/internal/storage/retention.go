@@ -62,7 +62,7 @@ func (l *Log) prepareRetention(now time.Time) (bool, error) {
 		end      meta.Offset
 		count    int
 	)
-	err := holding(l.cutMutex.RLocker(), func() (err error) {
+	err := holding(l.truncateMutex.RLocker(), func() (err error) {
 		segments, end = l.segmentsFrom(0), l.LogEndOffset()
 		count, err = l.countExpired(segments, end, now)
 		return err

@@ -112,15 +112,15 @@ func (s *Store) flushSoon(l *Log) {
 func (s *Store) flushWhenQuiet(l *Log) {
 	s.queuesMutex.Lock()
 	defer s.queuesMutex.Unlock()
-	s.newborn, s.lastBirth = append(s.newborn, l), time.Now()
+	s.newLogs, s.lastCreatedAt = append(s.newLogs, l), time.Now()
 }
 
 func (s *Store) flushNewLogs(now time.Time) {
-	const newbornMax = 50_000
+	const newLogsMax = 50_000
 	var due []*Log
 	s.queuesMutex.Lock()
-	if now.Sub(s.lastBirth) >= periodicInterval || len(s.newborn) > newbornMax {
-		due, s.newborn = s.newborn, nil
+	if now.Sub(s.lastCreatedAt) >= periodicInterval || len(s.newLogs) > newLogsMax {
+		due, s.newLogs = s.newLogs, nil
 	}
 	s.queuesMutex.Unlock()
 	for _, l := range due {
@@ -185,7 +185,7 @@ func (l *Log) flushInBackground() error {
 func (s *Store) releaseIdle() {
 	for _, d := range s.onlineDirs() {
 		for _, l := range d.logs() {
-			if err := l.sweep(); err != nil && l.Failure() == nil {
+			if err := l.releaseIdle(); err != nil && l.Failure() == nil {
 				d.reportDelay(err)
 			}
 		}

@@ -33,7 +33,7 @@ func TestProducersExpireByWhenTheyWereSeen(t *testing.T) {
 					known := func(after time.Duration) bool {
 						time.Sleep(after)
 						happen(r)
-						check(t, r.Log(orders).sweep())
+						check(t, r.Log(orders).releaseIdle())
 						return r.Log(orders).Producer(7).Epoch != meta.NoProducerEpoch
 					}
 					equal(t, "whether it is known within a day", known(day-time.Minute), true)

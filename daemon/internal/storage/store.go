@@ -7,7 +7,7 @@
 //     so they reach the disk later, but always before the log's recovery point passes them.
 //   - After a crash, whatever lies above the recovery point is verified, and the rest is derived anew.
 //   - Log start offset <= last stable offset <= high watermark <= log end offset.
-//   - Only retention, compaction and an order to delete erase committed records. Damage and truncation set them aside.
+//   - Only retention, compaction, StartAfresh and an order to delete erase committed records. Damage and truncation set them aside.
 //   - An error fails one log, unless the disk itself is at fault.
 //
 // Lock order: a partition's name (Store.lockName), then the five locks of its Log in the order of their fields, then
@@ -68,12 +68,12 @@ type Store struct {
 	loaded, closed bool
 	preferred      map[meta.PartitionID]*logDir // for logs that are yet to be created
 
-	queuesMutex sync.Mutex
-	unflushed   []*Log // each at most once
-	newborn     []*Log // yet to be queued for their first flush
-	lastBirth   time.Time
-	discarded   []discarded
-	woken       chan struct{}
+	queuesMutex   sync.Mutex
+	unflushed     []*Log // each at most once
+	newLogs       []*Log // yet to be queued for their first flush
+	lastCreatedAt time.Time
+	discarded     []discarded
+	woken         chan struct{}
 }
 
 // Open creates and locks the log directories and reads their meta.properties. It touches no data.

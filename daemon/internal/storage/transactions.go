@@ -39,8 +39,8 @@ func (l *Log) Producer(id meta.ProducerID) producerstate.ActiveProducer {
 
 // AbortedTransactions lists, in the order of their markers, those that overlap the offsets from from up to before.
 func (l *Log) AbortedTransactions(from, before meta.Offset) ([]meta.AbortedTransaction, error) {
-	l.cutMutex.RLock()
-	defer l.cutMutex.RUnlock()
+	l.truncateMutex.RLock()
+	defer l.truncateMutex.RUnlock()
 	return abortedIn(l.segmentsFrom(from), from, before)
 }
 
@@ -64,8 +64,8 @@ func (l *Log) ReadCommitted(from, before meta.Offset, bytesMax int, atLeastOneBa
 // abortedAmong reports that records are not current if their segment has been replaced since they
 // were read: compaction drops a transaction from the index along with its records.
 func (l *Log) abortedAmong(records vfs.Range, from, before meta.Offset) (_ []meta.AbortedTransaction, current bool, err error) {
-	l.cutMutex.RLock()
-	defer l.cutMutex.RUnlock()
+	l.truncateMutex.RLock()
+	defer l.truncateMutex.RUnlock()
 	segments := l.segmentsFrom(from)
 	at := slices.IndexFunc(segments, func(s *segment) bool { return records.Source == s.data })
 	if at < 0 {

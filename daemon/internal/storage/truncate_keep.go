@@ -58,8 +58,8 @@ func (l *Log) mayLackSuperseded(offset meta.Offset) (bool, error) {
 	if !compacted {
 		return false, nil
 	}
-	l.cutMutex.RLock()
-	defer l.cutMutex.RUnlock()
+	l.truncateMutex.RLock()
+	defer l.truncateMutex.RUnlock()
 	next, gap := l.LogStartOffset(), false
 	for _, s := range l.segmentsFrom(next) {
 		_, err := logformat.Scan(s.data, 0, s.sizeBytes.Load(), logformat.Headers, func(batch record.Batch, _ int64) bool {

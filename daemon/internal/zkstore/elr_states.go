@@ -15,7 +15,7 @@ import (
 // What keeps a broker that lost records from being trusted, and lets a dead one be noticed early.
 const (
 	klammPath        = "/klamm"
-	marksPath        = klammPath + "/sessions"
+	sessionsPath     = klammPath + "/sessions"
 	incarnationsPath = klammPath + "/incarnations"
 	elrStatesPath    = klammPath + "/successions"
 
@@ -30,7 +30,7 @@ type Presence struct {
 }
 
 type (
-	markJSON struct {
+	presenceJSON struct {
 		versionJSON
 		Presence
 	}
@@ -53,26 +53,26 @@ func decodeSafety(what string, data []byte, document any) error {
 	return decodeVersioned(what, data, safetyFormat, document)
 }
 
-func markPath(session int64) string { return fmt.Sprintf("%s/%x", marksPath, uint64(session)) }
+func presencePath(session int64) string { return fmt.Sprintf("%s/%x", sessionsPath, uint64(session)) }
 
-// Mark says that this session is a Klamm broker's. It precedes Register, so that whoever sees the one sees the other.
-func (s *Session) Mark(ctx context.Context, mark Presence) error {
-	if err := s.Ensure(ctx, klammPath, marksPath); err != nil {
+// PublishPresence says that this session is a Klamm broker's. It precedes Register, so that whoever sees the one sees the other.
+func (s *Session) PublishPresence(ctx context.Context, presence Presence) error {
+	if err := s.Ensure(ctx, klammPath, sessionsPath); err != nil {
 		return err
 	}
-	return zkclient.Ignore(s.Commit(ctx, zkclient.CreateEphemeral(markPath(s.ID()), encode(markJSON{versionJSON{safetyFormat}, mark}))), zkclient.ErrExists)
+	return zkclient.Ignore(s.Commit(ctx, zkclient.CreateEphemeral(presencePath(s.ID()), encode(presenceJSON{versionJSON{safetyFormat}, presence}))), zkclient.ErrExists)
 }
 
-// PresenceOf reads the mark of the session that holds an ephemeral znode; a Kafka broker's is the zero Mark.
-// It returns ErrNoNode if that znode has gone, since its mark would then be missing too.
+// PresenceOf reads the Presence of the session that holds an ephemeral znode; a Kafka broker's is the zero value.
+// It returns ErrNoNode if that znode has gone, since its Presence would then be missing too.
 func (s *Session) PresenceOf(ctx context.Context, path string, held zkclient.Node) (Presence, error) {
-	node, err := s.LookUp(ctx, markPath(held.Owner))
+	node, err := s.LookUp(ctx, presencePath(held.Owner))
 	if err != nil {
 		return Presence{}, err
 	}
 	if node.Exists {
-		var document markJSON
-		err := decodeSafety("session mark", node.Data, &document)
+		var document presenceJSON
+		err := decodeSafety("session presence", node.Data, &document)
 		return document.Presence, err
 	}
 	if node, err = s.Get(ctx, path); err == nil && node.Created != held.Created {
@@ -126,7 +126,7 @@ func EncodeELRState(topic string, elrState meta.ELRState, epoch meta.PartitionEp
 // DecodeELRState reads a ELRStatePath, which says nothing unless it was written with the given state.
 func DecodeELRState(data []byte, epoch meta.PartitionEpoch) (meta.ELRState, error) {
 	var document elrStateJSON
-	if err := decodeSafety("succession", data, &document); err != nil || document.PartitionEpoch != epoch {
+	if err := decodeSafety("ELR state", data, &document); err != nil || document.PartitionEpoch != epoch {
 		return meta.ELRState{}, err
 	}
 	return meta.ELRState{LastKnownELR: document.LastKnownELR, Doubted: document.Doubted, ELR: document.ELR, KeepTruncated: document.KeepTruncated}, nil
@@ -138,7 +138,7 @@ func ELRStateIDs(saved map[string][]byte) map[string][]meta.TopicID {
 	for _, stored := range slices.Sorted(maps.Keys(saved)) {
 		var document elrStateJSON
 		id, err := meta.ParseTopicID(path.Base(path.Dir(stored)))
-		if err == nil && decodeSafety("succession", saved[stored], &document) == nil && !slices.Contains(ids[document.Topic], id) {
+		if err == nil && decodeSafety("ELR state", saved[stored], &document) == nil && !slices.Contains(ids[document.Topic], id) {
 			ids[document.Topic] = append(ids[document.Topic], id)
 		}
 	}

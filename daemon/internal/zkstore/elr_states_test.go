@@ -12,12 +12,12 @@ import (
 func TestVersion1OfTheSafetyZnodesIsRead(t *testing.T) {
 	stored := []byte(`{"version":1,"partition_epoch":4,"heirs":[3],"doubted":[1]}`)
 	if got, err := DecodeELRState(stored, 4); err != nil || !reflect.DeepEqual(got, meta.ELRState{LastKnownELR: []meta.BrokerID{3}, Doubted: []meta.BrokerID{1}}) {
-		t.Errorf("succession: %+v, %v", got, err)
+		t.Errorf("ELR state: %+v, %v", got, err)
 	}
 	if got, err := DecodeELRState(stored, 5); err != nil || !got.IsZero() {
-		t.Errorf("a succession outlived its state: %+v, %v", got, err)
+		t.Errorf("ELR state outlived its state: %+v, %v", got, err)
 	}
-	var mark markJSON
+	var mark presenceJSON
 	if err := decodeSafety("mark", []byte(`{"version":1,"incarnation":"A","spared_until":7}`), &mark); err != nil || mark.Presence != (Presence{"A", 7}) {
 		t.Errorf("mark: %+v, %v", mark, err)
 	}

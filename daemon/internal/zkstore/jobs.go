@@ -81,7 +81,7 @@ func (s *Session) JobDriver(ctx context.Context) (controller meta.BrokerID, driv
 		if controller, err = DecodeController(holder.Data); err != nil {
 			return meta.NoBroker, false, zkclient.Ignore(err, ErrMalformed)
 		}
-		mark, err := s.LookUp(ctx, markPath(holder.Owner))
+		mark, err := s.LookUp(ctx, presencePath(holder.Owner))
 		if err != nil || mark.Exists {
 			return controller, mark.Exists, err
 		}

@@ -4,7 +4,7 @@
 // Invariants:
 //   - Kafka 2.8 to 3.9 reads whatever is written outside /klamm. Every format under /klamm has a version.
 //   - A znode that cannot be decoded gives ErrMalformed, never a zero value that could pass for its contents.
-//   - Every write of the controller's goes through CommitFenced.
+//   - Every decision of the controller's goes through CommitFenced.
 //
 // Its one lock, Session.configs, comes before those of zkclient, config and auth.
 package zkstore

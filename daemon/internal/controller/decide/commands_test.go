@@ -53,7 +53,7 @@ func (w *world) obey(words []string) {
 		numbers := w.ids(strings.Join(args[1:], ","))
 		end := decide.LogEndReport{Partition: w.partition(args[0]), LeaderEpoch: meta.LeaderEpoch(numbers[1]), LogEnd: rules.LogEnd{Offset: meta.Offset(numbers[2])}}
 		w.tell(func(s *decide.State) {
-			s.LogsEnded(numbers[0], w.brokers[numbers[0]].Epoch, []decide.LogEndReport{end})
+			s.HandleLogEndReports(numbers[0], w.brokers[numbers[0]].Epoch, []decide.LogEndReport{end})
 		})
 	case "kill": // BROKER...
 		for _, id := range w.ids(strings.Join(args, ",")) {

@@ -28,8 +28,8 @@ type logEndReport struct {
 // InDoubt reports whether the partition waits for its replicas to say how their logs end.
 func (p *PartitionState) InDoubt() bool { return len(p.Doubted) > 0 }
 
-// LogsEnded takes in a broker's answers about partitions that are InDoubt.
-func (s *State) LogsEnded(id meta.BrokerID, epoch meta.BrokerEpoch, ends []LogEndReport) {
+// HandleLogEndReports takes in a broker's answers about partitions that are InDoubt.
+func (s *State) HandleLogEndReports(id meta.BrokerID, epoch meta.BrokerEpoch, ends []LogEndReport) {
 	for _, end := range ends {
 		if p := s.partition(end.Partition); p != nil && !p.topic.deleting && p.InDoubt() && p.LeaderEpoch == end.LeaderEpoch {
 			if p.logEndReports == nil {
@@ -69,7 +69,8 @@ func (s *State) awaitsLogEnds(p *partition) bool {
 	return enough
 }
 
-// isKlamm reports whether the broker, alive or dead, takes part in what Kafka's brokers cannot.
+// isKlamm reports whether the broker, alive or dead, runs Klamm. Only those have an incarnation, answer questions about
+// their logs, and read recorded deletions.
 func (s *State) isKlamm(id meta.BrokerID) bool {
 	b := s.brokers[id]
 	return b != nil && (b.Incarnation != "" || !b.live && b.known != "")

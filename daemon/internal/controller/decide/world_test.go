@@ -318,7 +318,7 @@ func (w *world) deliver(message decide.Message) {
 	for i, role := range message.Roles {
 		if end := w.logs[broker.ID]; role.InDoubt() && end.Offset >= 0 && broker.Incarnation != "" && !reports[i].Fault.Offline() && reports[i].Fault != meta.LogRestored {
 			end.Partition, end.LeaderEpoch = role.ID, role.LeaderEpoch
-			w.state.LogsEnded(broker.ID, broker.Epoch, []decide.LogEndReport{end})
+			w.state.HandleLogEndReports(broker.ID, broker.Epoch, []decide.LogEndReport{end})
 		}
 	}
 	for _, asked := range meta.GroupBy(message.IDQueries, func(id meta.PartitionID) string { return id.Topic }) {
