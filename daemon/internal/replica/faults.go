@@ -124,5 +124,6 @@ func (m *Manager) AccountForLogs() error {
 			}
 		}
 	}
+	m.lackedLogs.Store(true)
 	return m.Store.AllLogsAccountedFor()
 }

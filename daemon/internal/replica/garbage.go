@@ -62,10 +62,19 @@ func (m *Manager) mayBeElsewhere(topic string, unseen bool) bool {
 	if !m.Store.AllDirsOnline() {
 		return true
 	}
-	m.mu.Lock()
-	defer m.mu.Unlock()
 	if unseen {
-		m.absent[topic] = true
+		m.noteAbsent(topic)
 	}
+	m.mu.RLock()
+	defer m.mu.RUnlock()
 	return m.absent[topic]
 }
+
+func (m *Manager) noteAbsent(topic string) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	m.absent[topic] = true
+}
+
+// LackedLogs reports whether a disk may have been missing at this start, even if every assigned log has been copied since.
+func (m *Manager) LackedLogs() bool { return m.Store.MayLackLogs() || m.lackedLogs.Load() }

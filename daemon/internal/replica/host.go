@@ -110,9 +110,7 @@ func (m *Manager) mayRecopy(role Role) bool {
 func (m *Manager) openLog(role Role) (log *storage.Log, restored bool, err error) {
 	id, topicID := role.ID, role.TopicID
 	if log = m.Store.Log(id); log == nil && !role.New && m.Store.MayLackLogs() {
-		m.mu.Lock()
-		m.absent[id.Topic] = true
-		m.mu.Unlock()
+		m.noteAbsent(id.Topic)
 		if !role.copiesFromLeader(m.Self) {
 			return nil, false, &FaultError{Fault: meta.LogMissing, cause: meta.Refuse(kerr.KafkaStorageError,
 				"The log of %s is not on this broker's disks, one of which was empty or incomplete at its start.", id)}

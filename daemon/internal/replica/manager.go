@@ -53,6 +53,7 @@ type Manager struct {
 	leaderThrottle   *routine.TokenBucket
 	alterPartitions  *alterPartitionManager
 	brokerEpoch      atomic.Int64
+	lackedLogs       atomic.Bool // outlasts Store.MayLackLogs
 
 	changesBusy, changesDone atomic.Int64 // so that one that hangs is noticed
 	applying                 sync.Mutex   // one of the controller's requests at a time

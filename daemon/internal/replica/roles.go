@@ -162,7 +162,11 @@ func (m *Manager) stopReplica(stop Stop) (*Partition, error) {
 		}
 	}
 	m.unassign(stop.ID)
-	if !stop.Delete || m.Store.Log(stop.ID) == nil {
+	log := m.Store.Log(stop.ID)
+	if log == nil && m.LackedLogs() { // A new controller sends no role for a replica that it is deleting.
+		m.noteAbsent(stop.ID.Topic)
+	}
+	if !stop.Delete || log == nil {
 		return partition, nil
 	}
 	m.evict(stop.ID)

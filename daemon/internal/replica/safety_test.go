@@ -488,3 +488,22 @@ func TestMetadataThatLacksAPartitionAccountsForNoLog(t *testing.T) {
 	must(0, n.AccountForLogs())
 	wantError(t, n.direct(ordersID, meta.Leadership{Leader: 0, LeaderEpoch: 6, ISR: ids(0)}), kerr.KafkaStorageError)
 }
+
+func TestADeletionOutlastsAStartWithoutTheDiskEvenIfNoRoleCame(t *testing.T) {
+	n := newTrio(t, nil).brokers[0]
+	n.Store = must(storage.Open(storage.Options{FS: vfs.NewMemory(), Settings: n.Settings, Log: n.Log})) // an empty mount point
+	must(0, n.Store.Load(t.Context()))
+	n.View.Publish((&meta.Cluster{}).With(1, []meta.Broker{{ID: 0}, {ID: 1}}, nil))
+	n.unassign(orders)
+	n.evict(orders)
+	if must(0, n.AccountForLogs()); n.Store.MayLackLogs() {
+		t.Fatal("with nothing assigned, a log is still missed")
+	}
+	must(0, n.StopReplicas([]Stop{{ID: orders, LeaderEpoch: meta.EpochOfDeletion, Delete: true}})[0].Err)
+	unwanted := func(int32, meta.TopicID) bool { return false }
+	for topic, want := range map[string]Progress{orders.Topic: OutOfReach, "never-here": Deleted} {
+		if got := must(n.DeleteRecordedReplicas(meta.ReplicaDeletion{Topic: topic, TopicID: ordersID}, unwanted, false)); got != want {
+			t.Errorf("the deletion of %s has come to %v, want %v", topic, got, want)
+		}
+	}
+}

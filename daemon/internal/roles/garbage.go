@@ -63,7 +63,7 @@ func (c *collector) catchUp(ctx context.Context, watcher *zkclient.Watcher) erro
 		return nil
 	}
 	// A record written while the broker was registering is about partitions that it was never told of.
-	if c.unseen = c.lackedLogs.Load() && !c.caughtUp; c.unseen {
+	if c.unseen = c.Replicas.LackedLogs() && !c.caughtUp; c.unseen {
 		if err := c.session.Sync(ctx); err != nil {
 			return err
 		}

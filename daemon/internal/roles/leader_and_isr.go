@@ -33,7 +33,6 @@ func (a *Applier) LeaderAndISR(ctx context.Context, request *kmsg.LeaderAndISRRe
 
 	var outcomes []replica.Outcome
 	err := a.fenced(header{request.ControllerID, request.ControllerEpoch, request.BrokerEpoch, request.IsKRaftController}, func() {
-		a.lackedLogs.CompareAndSwap(false, a.Store.MayLackLogs())
 		outcomes = a.Replicas.ApplyLeaderAndISR(roles)
 		a.rolesChanged(outcomes)
 		if request.Type == typeFull {

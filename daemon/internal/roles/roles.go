@@ -48,7 +48,6 @@ type Applier struct {
 	controllerEpoch meta.ControllerEpoch
 
 	toldAll    atomic.Bool   // a full LeaderAndIsr has been applied
-	lackedLogs atomic.Bool   // a disk may have been missing when roles were applied
 	caughtUp   bool          // FollowDeletions has seen every record from before toldAll
 	unassigned chan struct{} // has a signal after the controller has taken partitions away
 }
