@@ -6,7 +6,6 @@ import (
 	"strings"
 
 	"klamm/admin"
-	"klamm/daemon"
 )
 
 // Health shows each finding with its remedy beneath it, where it can be copied whole.
@@ -43,36 +42,5 @@ func Safety(safety admin.Safety) View {
 				page.Line("%s: %s would %s", verdict, p.String(), fate)
 			}
 		}
-	}}
-}
-
-// ConfigFindings shows what is wrong with a file of settings.
-func ConfigFindings(file string, findings []daemon.ConfigFinding) View {
-	document := struct {
-		Findings []daemon.ConfigFinding `json:"findings"`
-	}{findings}
-	return View{Value: document, Text: func(page *Page) {
-		for _, finding := range findings {
-			page.Line("%s: %s: %s", file, finding.Code, finding.Message)
-		}
-		if len(findings) == 0 {
-			page.Line("%s: no faults found", file)
-		}
-	}}
-}
-
-// Contexts shows named clusters: a row has the mark of the current one, a name, a cluster id,
-// an address and a properties file.
-func Contexts(document any, rows [][]string) View {
-	return View{Value: document, Text: func(page *Page) {
-		for _, row := range rows {
-			page.Line("%s\t%s\t%s\t%s\t%s", row[0], row[1], row[2], row[3], row[4])
-		}
-	}, Table: func(page *Page) {
-		if len(rows) == 0 {
-			page.Line("There are no contexts; add one with klamm context add.")
-			return
-		}
-		page.Table([]string{"CURRENT", "NAME", "CLUSTER ID", "ADDRESS", "COMMAND CONFIG"}, rows)
 	}}
 }
