@@ -45,9 +45,12 @@ type View struct {
 	Table func(*Page) // nil where Kafka's lines read well enough
 }
 
-// Print writes a view. On a terminal, control characters that came from the cluster are escaped.
+// Print writes a view. On a terminal, control characters that came from the cluster are escaped, and tables fit its width.
 func Print(out io.Writer, view View, format Format, terminal bool) error {
 	page := &Page{out: bufio.NewWriter(out), terminal: terminal}
+	if terminal {
+		page.width = widthOf(out)
+	}
 	switch {
 	case format == JSON:
 		page.document(view.Value)
@@ -63,6 +66,7 @@ func Print(out io.Writer, view View, format Format, terminal bool) error {
 type Page struct {
 	out      *bufio.Writer // keeps its first error for Flush
 	terminal bool
+	width    int // of the terminal; 0 for no limit
 	err      error
 }
 
@@ -87,12 +91,19 @@ func (p *Page) document(value any) {
 	p.Line("%s", strings.TrimSuffix(line.String(), "\n"))
 }
 
-// Table writes aligned columns under a header.
+// Table writes aligned columns under a header. One that is too wide for the terminal is laid out
+// by fit, which cuts nothing off. Put the columns that name a row first.
 func (p *Page) Table(header []string, rows [][]string) {
 	for _, row := range rows {
 		for i, cell := range row {
 			row[i] = p.safe(cell)
 		}
+	}
+	if g := (grid{header, rows}); p.width > 0 && span(g.widths())+len(columnGap) > p.width { // the library pads the last column too
+		for _, line := range g.fit(p.width) {
+			p.Line("%s", line)
+		}
+		return
 	}
 	table := tablewriter.NewTable(p.out,
 		tablewriter.WithRendition(tw.Rendition{
@@ -100,7 +111,7 @@ func (p *Page) Table(header []string, rows [][]string) {
 			Symbols:  tw.NewSymbols(tw.StyleNone),
 			Settings: tw.Settings{Lines: tw.LinesNone, Separators: tw.SeparatorsNone},
 		}),
-		tablewriter.WithPadding(tw.Padding{Right: "  ", Overwrite: true}),
+		tablewriter.WithPadding(tw.Padding{Right: columnGap, Overwrite: true}),
 		tablewriter.WithHeaderAutoFormat(tw.Off),
 		tablewriter.WithHeaderAlignment(tw.AlignLeft),
 		tablewriter.WithRowAutoWrap(tw.WrapNone))
