@@ -41,6 +41,10 @@ type Job struct {
 	Elect             bool  `json:"elect"`
 	PreserveThrottles bool  `json:"preserve_throttles"`
 
+	NamesLogDirs         bool   `json:"names_log_dirs,omitempty"`   // its plan does
+	LogDirBytesPerSecond int64  `json:"log_dir_throttle,omitempty"` // between one broker's disks; zero for none
+	Failure              string `json:"failure,omitempty"`          // why the first move that failed did
+
 	Counts map[MoveState]int `json:"move_counts"`
 	Moves  []JobMove         `json:"-"` // by partition; nil until ReadJob has read them
 	// InForce is false until the controller has acted on the last order.
@@ -54,6 +58,13 @@ type JobMove struct {
 	From, To []int32
 	Replaces []int32 // the target of a move that was under way when this one was planned
 	State    MoveState
+	LogDirs  []JobLogDir // for those of To that must be in a certain directory
+}
+
+// JobLogDir puts one broker's replica in a certain directory.
+type JobLogDir struct {
+	Broker   int32
+	From, To string // From is empty if the broker had no replica
 }
 
 // MoveState says how a JobMove stands.
@@ -67,11 +78,12 @@ const (
 	MoveCancelled  MoveState = "cancelled"
 	MoveSuperseded MoveState = "superseded" // something else has moved the partition
 	MoveDeleted    MoveState = "deleted"
+	MoveFailed     MoveState = "failed" // a broker has refused or given up a move between its disks
 )
 
 var moveStates = map[job.MoveState]MoveState{
 	job.Waiting: MoveWaiting, job.Started: MoveStarted, job.Done: MoveDone,
-	job.Cancelled: MoveCancelled, job.Superseded: MoveSuperseded, job.Deleted: MoveDeleted,
+	job.Cancelled: MoveCancelled, job.Superseded: MoveSuperseded, job.Deleted: MoveDeleted, job.Failed: MoveFailed,
 }
 
 // JobOrder stores a job, if it has Moves, or else changes one. What is nil stays as it is.
@@ -85,6 +97,8 @@ type JobOrder struct {
 	PreserveThrottles *bool
 	Paused            *bool
 	Cancel            []bool // for each of the job's moves
+
+	LogDirBytesPerSecond *int64
 }
 
 // Jobs lists the jobs, without their moves. A cluster of Apache Kafka alone has none.
@@ -121,7 +135,7 @@ func (c *Cluster) OrderJob(ctx context.Context, j *Job, order JobOrder) error {
 	sent := job.Order{
 		ID: id, BytesPerSecond: order.BytesPerSecond, MovesPerBrokerMax: order.MovesPerBrokerMax,
 		Elect: order.Elect, PreserveThrottles: order.PreserveThrottles, Paused: order.Paused,
-		Withdraw: job.AllWaiting(len(order.Cancel)),
+		Withdraw: job.AllWaiting(len(order.Cancel)), LogDirBytesPerSecond: order.LogDirBytesPerSecond,
 	}
 	for i, cancel := range order.Cancel {
 		if cancel {
@@ -137,6 +151,9 @@ func (c *Cluster) OrderJob(ctx context.Context, j *Job, order JobOrder) error {
 		sent.Plan = append(sent.Plan, job.Move{
 			Partition: meta.PartitionID(move.Partition), TopicID: topicID,
 			From: meta.BrokerIDs(move.From), To: meta.BrokerIDs(move.To), Replaces: meta.BrokerIDs(move.Replaces),
+			LogDirs: meta.Map(move.LogDirs, func(dir JobLogDir) job.LogDir {
+				return job.LogDir{Broker: meta.BrokerID(dir.Broker), From: dir.From, To: dir.To}
+			}),
 		})
 	}
 	return j.update(c.askAboutJobs(ctx, wire.AlterJobs, sent))
@@ -187,6 +204,7 @@ func jobOf(stored job.Job, listing job.Listing, known []JobMove) Job {
 	j := Job{
 		ID: stored.ID.String(), Ended: status.Ended, Created: spec.Created, Updated: status.Updated,
 		BytesPerSecond: spec.BytesPerSecond, MovesPerBrokerMax: spec.MovesPerBrokerMax, Elect: spec.Elect, PreserveThrottles: spec.PreserveThrottles,
+		NamesLogDirs: spec.NamesLogDirs, LogDirBytesPerSecond: spec.LogDirBytesPerSecond, Failure: status.Failure,
 		Counts: map[MoveState]int{}, InForce: status.Ended || status.Revision >= spec.Revision,
 	}
 	if stored.Fault != "" { // nothing will come of it, so it stands in nobody's way
@@ -203,6 +221,9 @@ func jobOf(stored job.Job, listing job.Listing, known []JobMove) Job {
 		described := JobMove{Partition: Partition(move.Partition), From: meta.Int32s(move.From), To: meta.Int32s(move.To), Replaces: meta.Int32s(move.Replaces)}
 		if !move.TopicID.IsZero() {
 			described.TopicID = move.TopicID.String()
+		}
+		for _, dir := range move.LogDirs {
+			described.LogDirs = append(described.LogDirs, JobLogDir{Broker: int32(dir.Broker), From: dir.From, To: dir.To})
 		}
 		j.Moves = append(j.Moves, described)
 	}

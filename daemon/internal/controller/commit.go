@@ -96,7 +96,7 @@ func (b *batch) saveLeadership(write decide.SaveLeadership) {
 func (b *batch) savePlan(ctx context.Context, write decide.SavePlan) error {
 	if data := zkstore.EncodeReassignment(write.Targets); len(write.Targets) > 0 {
 		if len(data) <= znodeBytesMax {
-			b.push(zkclient.Set(zkstore.ReassignPath, data, write.Version))
+			b.push(zkclient.Replace(zkstore.ReassignPath, zkclient.Node{Exists: !write.Create, Version: write.Version}, data))
 			return nil
 		}
 		b.Log.Warn("removing a request that is too large to rewrite; its moves carry on", "path", zkstore.ReassignPath)

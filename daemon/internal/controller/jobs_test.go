@@ -93,8 +93,8 @@ func TestAPlanLargerThanAZnodeIsActedOnOnlyWhole(t *testing.T) {
 		zkclient.Create(zkstore.JobPath(2), []byte(`{"version":1,"revision":1,"plan":"second","plan_chunks":4}`)),
 		zkclient.Create(zkstore.JobPath(2)+"/status", []byte(`{"version":1,"moves":"5001w"}`))))
 	c.untilLogged("chunk 2 is missing")
-	c.write(zkstore.JobPath(3), `{"version":2}`)
-	c.untilLogged("its format is version 2")
+	c.write(zkstore.JobPath(3), `{"version":3}`)
+	c.untilLogged("its format is version 3")
 	equal(c, "moved once", slices.Equal(c.topic("a").Partitions[0].Replicas, on(1, 0)), true)
 }
 

@@ -37,10 +37,10 @@ func (t *term) observe(ctx context.Context) error {
 	if err := t.observeTopicSettings(ctx); err != nil {
 		return err
 	}
+	t.followJobs(requests.jobs) // first, since they tell which entries of the plan were only listed
 	if requests.plan != nil {
 		t.followPlan(*requests.plan)
 	}
-	t.followJobs(requests.jobs)
 	if requests.election.Exists {
 		return t.electListed(ctx, requests.election)
 	}

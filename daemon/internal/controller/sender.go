@@ -67,6 +67,8 @@ type sender struct {
 	backlog *backlog
 	faults  map[meta.PartitionID]meta.ReplicaFault // as last reported, so that only their ends need be
 	stop    func()
+
+	logDirsUnanswered bool // so that an outage is logged once
 }
 
 func (t *term) startSender(ctx context.Context, to meta.Broker) *sender {
@@ -96,6 +98,7 @@ func (s *sender) run(ctx context.Context) {
 		if !ok {
 			return
 		}
+		s.moveLogDirs(ctx, message.LogDirs) // before the roles, so that a new replica is created where it is wanted
 		for _, request := range s.from.requests(message) {
 			response, ok := s.deliver(ctx, request)
 			if !ok {

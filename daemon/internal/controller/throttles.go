@@ -16,6 +16,8 @@ import (
 	"klamm/daemon/internal/zkstore"
 )
 
+const logDirThrottledRate = "replica.alter.log.dirs.io.max.bytes.per.second"
+
 var (
 	throttledReplicaSettings = []string{rules.LeaderThrottledReplicas, rules.FollowerThrottledReplicas}
 	throttledRateSettings    = []string{rules.LeaderThrottledRate, rules.FollowerThrottledRate}
@@ -41,8 +43,25 @@ type throttledZnodes struct {
 	settings, record zkclient.Node
 }
 
-// saveThrottles commits what went before, because it builds on what it reads.
+// saveThrottles takes a broker's two throttles in turn, because they share a znode.
 func (b *batch) saveThrottles(ctx context.Context, write decide.SaveThrottles) error {
+	for _, logDirs := range []bool{false, true} {
+		part := decide.SaveThrottles{
+			Lift: slices.DeleteFunc(slices.Clone(write.Lift), func(lift decide.Lift) bool { return lift.LogDirs != logDirs }),
+			Set:  slices.DeleteFunc(slices.Clone(write.Set), func(set decide.Throttle) bool { return set.LogDirs != logDirs }),
+		}
+		if len(part.Lift)+len(part.Set) == 0 {
+			continue
+		}
+		if err := b.changeThrottles(ctx, part); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// changeThrottles commits what went before, because it builds on what it reads.
+func (b *batch) changeThrottles(ctx context.Context, write decide.SaveThrottles) error {
 	if err := b.flush(ctx); err != nil {
 		return err
 	}
@@ -76,6 +95,9 @@ func (b *batch) saveThrottles(ctx context.Context, write decide.SaveThrottles) e
 func (z throttledZnodes) names() []string {
 	if z.hold.Topic != "" {
 		return throttledReplicaSettings
+	}
+	if z.hold.LogDirs {
+		return []string{logDirThrottledRate}
 	}
 	return throttledRateSettings
 }

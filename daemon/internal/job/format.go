@@ -21,9 +21,10 @@ const (
 	Cancelled  MoveState = 'c'
 	Superseded MoveState = 'x' // something else has moved the partition
 	Deleted    MoveState = 'g' // its topic is gone
+	Failed     MoveState = 'f' // a broker has refused or given up a move between its disks
 )
 
-var everyMoveState = []MoveState{Waiting, Started, Done, Cancelled, Superseded, Deleted}
+var everyMoveState = []MoveState{Waiting, Started, Done, Cancelled, Superseded, Deleted, Failed}
 
 // Open reports whether the move has yet to end.
 func (m MoveState) Open() bool { return m == Waiting || m == Started }
@@ -79,6 +80,7 @@ type moveJSON struct {
 	From     []meta.BrokerID `json:"from"`
 	To       []meta.BrokerID `json:"to"`
 	Replaces []meta.BrokerID `json:"replaces,omitempty"`
+	LogDirs  []LogDir        `json:"log_dirs,omitempty"`
 }
 
 // MarshalJSON implements json.Marshaler.
@@ -92,7 +94,7 @@ func (p Plan) MarshalJSON() ([]byte, error) {
 		if topic.ID == "" && !move.TopicID.IsZero() {
 			topic.ID = move.TopicID.String()
 		}
-		topic.Moves = append(topic.Moves, moveJSON{move.Partition.Index, move.From, move.To, move.Replaces})
+		topic.Moves = append(topic.Moves, moveJSON{move.Partition.Index, move.From, move.To, move.Replaces, move.LogDirs})
 	}
 	return json.Marshal(topics)
 }
@@ -113,7 +115,7 @@ func (p *Plan) UnmarshalJSON(data []byte) error {
 			}
 		}
 		for _, move := range topic.Moves {
-			*p = append(*p, Move{meta.PartitionID{Topic: topic.Topic, Index: move.Index}, id, move.From, move.To, move.Replaces})
+			*p = append(*p, Move{meta.PartitionID{Topic: topic.Topic, Index: move.Index}, id, move.From, move.To, move.Replaces, move.LogDirs})
 		}
 	}
 	return nil

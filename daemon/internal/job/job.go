@@ -8,6 +8,7 @@ package job
 import (
 	"errors"
 	"fmt"
+	"path"
 	"slices"
 	"strconv"
 	"time"
@@ -54,6 +55,9 @@ type Spec struct {
 	Paused            bool  `json:"paused"`
 	// Withdrawn is empty, or has a mark for each move: Cancelled for those no longer wanted.
 	Withdrawn MoveStates `json:"withdrawn,omitempty"`
+
+	NamesLogDirs         bool  `json:"log_dirs,omitempty"` // the plan does
+	LogDirBytesPerSecond int64 `json:"log_dir_throttle,omitempty"`
 }
 
 // Withdraws reports whether the move at that place in the plan is no longer wanted.
@@ -67,6 +71,8 @@ type Status struct {
 	Moves    MoveStates `json:"moves"`    // one for each move of the plan
 	Ended    bool       `json:"ended"`    // every move has, and the throttles are gone
 	Updated  time.Time  `json:"updated"`
+	// Failure says why the first move that is Failed did.
+	Failure string `json:"failure,omitempty"`
 }
 
 // Plan is a job's moves, in the order they start.
@@ -79,6 +85,33 @@ type Move struct {
 	From, To  []meta.BrokerID
 	// Replaces is the target of a move that was under way when this one was planned.
 	Replaces []meta.BrokerID
+	LogDirs  []LogDir // for those of To that must be in a certain directory
+}
+
+// LogDir puts one broker's replica in a certain directory.
+type LogDir struct {
+	Broker meta.BrokerID `json:"broker"`
+	From   string        `json:"from,omitempty"` // empty if the broker had no replica
+	To     string        `json:"to"`
+}
+
+// Copies reports whether the broker has to copy the replica from one of its disks to another.
+func (d LogDir) Copies() bool { return d.From != "" && d.From != d.To }
+
+// NamesLogDirs reports whether any move does.
+func (p Plan) NamesLogDirs() bool {
+	return slices.ContainsFunc(p, func(move Move) bool { return len(move.LogDirs) > 0 })
+}
+
+func (m Move) checkLogDirs() error {
+	unnamed := m.To
+	for _, dir := range m.LogDirs {
+		if !slices.Contains(unnamed, dir.Broker) || !path.IsAbs(dir.To) {
+			return fmt.Errorf("log dir %q on broker %d must be an absolute path, and the only one of a replica of the target", dir.To, dir.Broker)
+		}
+		unnamed = meta.Without(unnamed, dir.Broker)
+	}
+	return nil
 }
 
 // Check refuses a plan that no cluster could follow.
@@ -90,7 +123,7 @@ func (p Plan) Check() error {
 		if i > 0 && p[i-1].Partition.Compare(move.Partition) >= 0 {
 			return fmt.Errorf("%v is repeated or out of order", move.Partition)
 		}
-		if err := errors.Join(meta.CheckTopicName(move.Partition.Topic), rules.CheckReplicas(move.From), rules.CheckReplicas(move.To)); err != nil {
+		if err := errors.Join(meta.CheckTopicName(move.Partition.Topic), rules.CheckReplicas(move.From), rules.CheckReplicas(move.To), move.checkLogDirs()); err != nil {
 			return fmt.Errorf("%v: %w", move.Partition, err)
 		}
 	}
@@ -107,12 +140,16 @@ type Throttled struct {
 	Topic   string
 	TopicID meta.TopicID
 	Broker  meta.BrokerID
+	LogDirs bool // the copying between the broker's own disks, which has a rate of its own
 }
 
 // String is a name that no other Hold has, even after a topic's name is used again.
 func (h Throttled) String() string {
 	if h.Topic != "" {
 		return "topic-" + h.TopicID.String()
+	}
+	if h.LogDirs {
+		return "log-dirs-" + strconv.Itoa(int(h.Broker))
 	}
 	return "broker-" + strconv.Itoa(int(h.Broker))
 }

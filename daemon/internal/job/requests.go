@@ -36,6 +36,8 @@ type Order struct {
 	PreserveThrottles *bool      `json:"preserve_throttles,omitempty"`
 	Paused            *bool      `json:"paused,omitempty"`
 	Withdraw          MoveStates `json:"withdraw,omitempty"` // as in a Spec, and added to those
+
+	LogDirBytesPerSecond *int64 `json:"log_dir_throttle,omitempty"`
 }
 
 // Apply returns the next revision of the Spec of a job with that many moves.
@@ -46,7 +48,10 @@ func (o Order) Apply(spec Spec, moves int) (Spec, error) {
 	replace(&spec.Elect, o.Elect)
 	replace(&spec.PreserveThrottles, o.PreserveThrottles)
 	replace(&spec.Paused, o.Paused)
-	if spec.BytesPerSecond < 0 || spec.MovesPerBrokerMax < 0 {
+	if spec.NamesLogDirs {
+		replace(&spec.LogDirBytesPerSecond, o.LogDirBytesPerSecond)
+	}
+	if spec.BytesPerSecond < 0 || spec.LogDirBytesPerSecond < 0 || spec.MovesPerBrokerMax < 0 {
 		return spec, fmt.Errorf("the limits of job %v cannot be negative", o.ID)
 	}
 	if len(o.Withdraw) == 0 {

@@ -22,9 +22,12 @@ const (
 )
 
 const (
-	jobFormat      = 1
-	planChunkBytes = 400 << 10
-	planChunksMax  = 400 // so that one commit can check them all
+	jobFormat = 1
+	// logDirJobFormat is for what concerns log directories. A release that knows only jobFormat
+	// then leaves the job alone, where it would otherwise call it completed with nothing copied.
+	logDirJobFormat = 2
+	planChunkBytes  = 400 << 10
+	planChunksMax   = 400 // so that one commit can check them all
 )
 
 var planNamePattern = regexp.MustCompile(`^[A-Za-z0-9]{1,64}$`)
@@ -60,10 +63,19 @@ type (
 	}
 )
 
-var currentJobFormat = versionJSON{jobFormat}
+func jobFormatOf(namesLogDirs bool) versionJSON {
+	if namesLogDirs {
+		return versionJSON{logDirJobFormat}
+	}
+	return versionJSON{jobFormat}
+}
 
 func decodeJobDocument(what string, data []byte, document any) error {
-	return decodeVersioned(what, data, jobFormat, document)
+	var header versionJSON
+	if err := decode(what, data, &header); err != nil {
+		return err
+	}
+	return decodeVersioned(what, data, min(max(header.Version, jobFormat), logDirJobFormat), document)
 }
 
 // EnsureJobFolders creates those that are missing. A broker calls it before it stands for election.
@@ -147,7 +159,7 @@ func decodeSpec(data []byte) (job.Spec, error) {
 	if !planNamePattern.MatchString(spec.PlanName) || spec.PlanChunks < 1 || spec.PlanChunks > planChunksMax {
 		return job.Spec{}, malformed("job", "it names no plan")
 	}
-	if spec.BytesPerSecond < 0 || spec.MovesPerBrokerMax < 0 {
+	if spec.BytesPerSecond < 0 || spec.LogDirBytesPerSecond < 0 || spec.MovesPerBrokerMax < 0 {
 		return job.Spec{}, malformed("job", "it has a negative limit")
 	}
 	return spec.Spec, nil
@@ -193,7 +205,8 @@ func decodePlan(chunks []zkclient.Node, moves int) (job.Plan, error) {
 // StoreJob writes the plan and then, in one step, the job, so that no reader sees half of it.
 // It returns ErrExists if another job has the id.
 func (s *Session) StoreJob(ctx context.Context, id job.ID, spec job.Spec, plan job.Plan) error {
-	chunks := slices.Collect(slices.Chunk(encode(planJSON{currentJobFormat, plan}), planChunkBytes))
+	format := jobFormatOf(spec.NamesLogDirs)
+	chunks := slices.Collect(slices.Chunk(encode(planJSON{format, plan}), planChunkBytes))
 	if spec.PlanChunks = len(chunks); len(chunks) > planChunksMax {
 		return fmt.Errorf("the plan takes more than %d MB; split it", planChunksMax*planChunkBytes/1_000_000)
 	}
@@ -213,8 +226,8 @@ func (s *Session) StoreJob(ctx context.Context, id job.ID, spec job.Spec, plan j
 	}
 	status := job.Status{Moves: job.AllWaiting(len(plan)), Updated: spec.Created}
 	err := s.Commit(ctx, append(checks,
-		zkclient.Create(JobPath(id), encode(specJSON{currentJobFormat, spec})),
-		zkclient.Create(statusPath(id), encode(statusJSON{currentJobFormat, status})))...)
+		zkclient.Create(JobPath(id), encode(specJSON{format, spec})),
+		zkclient.Create(statusPath(id), encode(statusJSON{jobFormatOf(false), status})))...)
 	if !zkclient.LostRace(err) {
 		return err
 	}
@@ -240,7 +253,7 @@ func (s *Session) UpdateJob(ctx context.Context, id job.ID, change func(job.Spec
 		if spec, err = change(spec); err != nil {
 			return err
 		}
-		if err := s.Commit(ctx, zkclient.Set(JobPath(id), encode(specJSON{currentJobFormat, spec}), node.Version)); !zkclient.LostRace(err) {
+		if err := s.Commit(ctx, zkclient.Set(JobPath(id), encode(specJSON{jobFormatOf(spec.NamesLogDirs), spec}), node.Version)); !zkclient.LostRace(err) {
 			return err
 		}
 	}
@@ -249,5 +262,5 @@ func (s *Session) UpdateJob(ctx context.Context, id job.ID, change func(job.Spec
 // SaveJobStatus is the write of a job's Status, which only the controller makes.
 func SaveJobStatus(id job.ID, status job.Status) zkclient.Op {
 	status.Updated = time.Now().UTC().Truncate(time.Second)
-	return zkclient.Set(statusPath(id), encode(statusJSON{currentJobFormat, status}), zkclient.AnyVersion)
+	return zkclient.Set(statusPath(id), encode(statusJSON{jobFormatOf(status.Failure != ""), status}), zkclient.AnyVersion)
 }

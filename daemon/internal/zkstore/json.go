@@ -64,7 +64,7 @@ type versionJSON struct {
 }
 
 // decodeVersioned reads one of the formats under /klamm.
-func decodeVersioned(what string, data []byte, version int, document any) error { //nolint:unparam // Each format has its own version.
+func decodeVersioned(what string, data []byte, version int, document any) error {
 	var header versionJSON
 	if err := decode(what, data, &header); err != nil {
 		return err

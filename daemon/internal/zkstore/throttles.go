@@ -16,6 +16,7 @@ type ThrottleRecord struct {
 type throttleRecordJSON struct {
 	versionJSON
 	Broker  *meta.BrokerID    `json:"broker,omitempty"`
+	LogDirs bool              `json:"log_dirs,omitempty"`
 	Topic   string            `json:"topic,omitempty"`
 	TopicID string            `json:"topic_id,omitempty"`
 	Digest  string            `json:"digest"`
@@ -35,7 +36,7 @@ func ThrottledEntity(hold job.Throttled) Entity {
 
 // EncodeThrottleRecord writes the data of a ThrottleRecordPath.
 func EncodeThrottleRecord(record ThrottleRecord) []byte {
-	document := throttleRecordJSON{versionJSON: currentJobFormat, Digest: record.Digest, Earlier: record.Earlier}
+	document := throttleRecordJSON{versionJSON: jobFormatOf(record.LogDirs), LogDirs: record.LogDirs, Digest: record.Digest, Earlier: record.Earlier}
 	if record.Topic != "" {
 		document.Topic, document.TopicID = record.Topic, record.TopicID.String()
 	} else {
@@ -53,7 +54,7 @@ func DecodeThrottleRecord(data []byte) (ThrottleRecord, error) {
 	}
 	record := ThrottleRecord{Digest: document.Digest, Earlier: document.Earlier}
 	if document.Broker != nil {
-		record.Broker = *document.Broker
+		record.Broker, record.LogDirs = *document.Broker, document.LogDirs
 		return record, nil
 	}
 	id, err := meta.ParseTopicID(document.TopicID)

@@ -136,7 +136,12 @@ func (w *world) obey(words []string) {
 		}
 		w.planAt++
 		w.tell(func(s *decide.State) { s.PlanChanged(maps.Clone(w.plan), w.planAt) })
-	case "job": // PARTITION=REPLICAS... [OPTION...]
+	case "plan-removed":
+		w.plan = nil
+		w.tell((*decide.State).PlanRemoved)
+	case "copy-ends", "copy-dropped": // BROKER PARTITION; between its disks
+		w.endCopy(w.replica(args), command == "copy-ends")
+	case "job": // PARTITION=REPLICAS[@DIR]... [OPTION...]; the directory is the first replica's
 		w.submitJob(args)
 	case "alter-job": // ID [PARTITION=cancel...] [OPTION...]
 		w.alterJob(args)

@@ -56,6 +56,7 @@ type (
 	SavePlan struct {
 		Targets map[meta.PartitionID][]meta.BrokerID
 		Version int32
+		Create  bool // the znode must not exist
 	}
 	// SaveJob replaces a job's status.
 	SaveJob struct {
@@ -115,6 +116,7 @@ type Message struct {
 	Metadata       []*PartitionState
 	Stops          []Stop
 	IDQueries      []meta.PartitionID // by topic; answer with LogsIdentified
+	LogDirs        []LogDirOrder      // answer with LogDirsReported
 }
 
 // Role tells a replica to lead or to follow.
@@ -139,6 +141,7 @@ func (s *State) Take() Decision {
 	s.savePlan()
 	s.saveIncarnations()
 	s.announce()
+	s.orderLogDirs()
 	decision := s.pending.Decision
 	s.pending = pending{}
 	return decision

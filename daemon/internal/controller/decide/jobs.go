@@ -17,25 +17,29 @@ type jobs struct {
 	ended  []job.ID     // oldest first
 	due    bool         // a job has changed since they were last driven
 
-	held           map[job.Throttled]string // to the digest of what is set
+	held           map[job.Throttled]string   // to the digest of what is set
+	throttles      map[job.Throttled]Throttle // as the jobs last wanted them
 	throttlesStale bool
+
+	logDirsDue bool // it is time to ask brokers about the moves between their disks
 }
 
 type activeJob struct {
 	job.Job
 	open    []int // the places in the plan of the moves that have not ended
 	unsaved bool
+	logDirs map[replicaOf]logDirState // what this controller has heard; the next one asks again
 }
 
 // JobAdded takes in a job that the state does not know, with its plan unless it has ended.
 // Jobs must come oldest first, and after ThrottlesRead.
 func (s *State) JobAdded(read job.Job) {
-	s.jobs.due = true
+	s.jobs.due, s.jobs.logDirsDue = true, true
 	if read.Status.Ended {
 		s.jobs.ended = append(s.jobs.ended, read.ID)
 		return
 	}
-	j := &activeJob{Job: read}
+	j := &activeJob{Job: read, logDirs: map[replicaOf]logDirState{}}
 	j.Status.Moves = slices.Clone(read.Status.Moves)
 	for i, mark := range j.Status.Moves {
 		if mark.Open() {
@@ -50,7 +54,7 @@ func (s *State) JobAdded(read job.Job) {
 	for _, earlier := range s.jobs.active {
 		for _, i := range earlier.open {
 			move := earlier.Plan[i]
-			if _, claimed := j.Plan.Find(move.Partition); claimed && earlier.Status.Moves[i] == job.Waiting && !s.headsForTarget(move) {
+			if _, claimed := j.Plan.Find(move.Partition); claimed && earlier.Status.Moves[i] == job.Waiting && (!s.headsForTarget(move) || len(move.LogDirs) > 0) {
 				earlier.mark(i, job.Superseded)
 			}
 		}
@@ -63,7 +67,7 @@ func (s *State) JobAdded(read job.Job) {
 func (s *State) JobChanged(id job.ID, spec job.Spec) {
 	for _, j := range s.jobs.active {
 		if j.ID == id {
-			j.Spec, s.jobs.due, s.jobs.throttlesStale = spec, true, true
+			j.Spec, s.jobs.due, s.jobs.throttlesStale, s.jobs.logDirsDue = spec, true, true, true
 		}
 	}
 }
@@ -97,6 +101,7 @@ func (s *State) driveJobs() {
 		again = s.startMoves()
 	}
 	s.saveJobs()
+	s.listJobsInPlan()
 }
 
 // partitionOf finds the partition that a move is about, unless its topic is deleted.
@@ -131,7 +136,7 @@ func (s *State) reviewJob(j *activeJob) {
 		if p != nil && j.Spec.Withdraws(i) && s.undo(p, j.Plan[i], j.Status.Moves[i]) {
 			undone = append(undone, p)
 		}
-		j.mark(i, s.moveState(j, i, p))
+		j.mark(i, s.withLogDirs(j, i, p, s.moveState(j, i, p)))
 		s.jobs.throttlesStale = s.jobs.throttlesStale || p == nil
 		return !j.Status.Moves[i].Open()
 	})
@@ -178,14 +183,17 @@ func (s *State) startMoves() bool {
 	for p := range s.moving {
 		load.Add(p.involved(), 1)
 	}
+	s.addLogDirLoad(load)
 	var started []*partition
 	for _, j := range s.jobs.active {
 		for _, i := range j.open {
 			if j.Spec.Paused || j.Status.Moves[i] != job.Waiting {
 				continue
 			}
-			if p := s.partitionOf(j.Plan[i]); s.startMove(p, j.Plan[i].To, j.Spec.MovesPerBrokerMax, load) {
+			move, bound := j.Plan[i], j.Spec.MovesPerBrokerMax
+			if p := s.partitionOf(move); s.logDirsFit(move, bound, load) && s.startMove(p, move.To, bound, load) {
 				j.mark(i, job.Started)
+				s.startLogDirs(j, i, load)
 				started = append(started, p)
 			}
 		}

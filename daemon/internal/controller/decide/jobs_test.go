@@ -20,6 +20,9 @@ func (w *world) readJobs(s *decide.State) {
 	for _, id := range slices.Sorted(maps.Keys(w.jobs)) {
 		s.JobAdded(*w.jobs[id])
 	}
+	if w.plan != nil {
+		s.PlanChanged(maps.Clone(w.plan), w.planAt)
+	}
 }
 
 func (w *world) activeJobs() []job.ID {
@@ -43,12 +46,17 @@ func (w *world) submitJob(args []string) {
 	for id := range w.jobs {
 		j.ID = max(j.ID, id+1)
 	}
-	for _, asked := range w.moves(moves) {
+	for _, text := range moves {
+		text, dir, namesDir := strings.Cut(text, "@")
+		asked := w.moves([]string{text})[0]
 		topic := w.topics[asked.Partition.Topic]
 		now := topic.Assignments[asked.Partition.Index]
 		move := job.Move{Partition: asked.Partition, TopicID: topic.ID, From: now.Origin(), To: asked.Replicas}
 		if now.Moving() {
 			move.Replaces = now.Target()
+		}
+		if first := move.To[0]; namesDir {
+			move.LogDirs, j.Spec.NamesLogDirs = []job.LogDir{{Broker: first, From: w.logDirsOf(replicaID{first, move.Partition}).current, To: dir}}, true
 		}
 		j.Plan = append(j.Plan, move)
 	}
@@ -74,13 +82,14 @@ func (w *world) order(j *job.Job, order job.Order, options []string) {
 	for _, option := range options {
 		name, value, _ := strings.Cut(option, ":")
 		map[string]func(){
-			"throttle": func() { order.BytesPerSecond = new(int64(w.ids(value)[0])) },
-			"bound":    func() { order.MovesPerBrokerMax = new(int(w.ids(value)[0])) },
-			"elect":    func() { order.Elect = new(true) },
-			"preserve": func() { order.PreserveThrottles = new(true) },
-			"pause":    func() { order.Paused = new(true) },
-			"resume":   func() { order.Paused = new(false) },
-			"cancel":   func() { order.Withdraw = slices.Repeat(job.MoveStates{job.Cancelled}, len(j.Plan)) },
+			"throttle":      func() { order.BytesPerSecond = new(int64(w.ids(value)[0])) },
+			"disk-throttle": func() { order.LogDirBytesPerSecond = new(int64(w.ids(value)[0])) },
+			"bound":         func() { order.MovesPerBrokerMax = new(int(w.ids(value)[0])) },
+			"elect":         func() { order.Elect = new(true) },
+			"preserve":      func() { order.PreserveThrottles = new(true) },
+			"pause":         func() { order.Paused = new(true) },
+			"resume":        func() { order.Paused = new(false) },
+			"cancel":        func() { order.Withdraw = slices.Repeat(job.MoveStates{job.Cancelled}, len(j.Plan)) },
 		}[name]()
 	}
 	var err error
@@ -143,7 +152,7 @@ func (w *world) jobsOutcome() string {
 func describeJob(j *job.Job) string {
 	words := map[job.MoveState]string{
 		job.Waiting: "waiting", job.Started: "started", job.Done: "done",
-		job.Cancelled: "cancelled", job.Superseded: "superseded", job.Deleted: "deleted",
+		job.Cancelled: "cancelled", job.Superseded: "superseded", job.Deleted: "deleted", job.Failed: "failed",
 	}
 	var marks []string
 	for _, mark := range j.Status.Moves {
@@ -159,6 +168,9 @@ func describeJob(j *job.Job) string {
 func describeHold(hold job.Throttled) string {
 	if hold.Topic != "" {
 		return hold.Topic
+	}
+	if hold.LogDirs {
+		return "disks of broker " + list([]meta.BrokerID{hold.Broker})
 	}
 	return "broker " + list([]meta.BrokerID{hold.Broker})
 }

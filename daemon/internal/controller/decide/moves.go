@@ -131,9 +131,10 @@ func (s *State) Moves() []*PartitionState {
 	return moves
 }
 
-// plan is /admin/reassign_partitions: the moves that were asked for there and have not finished.
+// plan is /admin/reassign_partitions: the moves that were asked for there, or that jobs have started, and have not finished.
 type plan struct {
 	targets map[meta.PartitionID][]meta.BrokerID
+	exists  bool
 	version int32
 	unsaved bool
 }
@@ -148,10 +149,14 @@ func (p *plan) remove(id meta.PartitionID) {
 // PlanChanged takes in /admin/reassign_partitions; an unreadable one has no
 // moves. Unlike a request it may name brokers that are down, and waits for them.
 func (s *State) PlanChanged(targets map[meta.PartitionID][]meta.BrokerID, version int32) {
-	s.plan = plan{targets: make(map[meta.PartitionID][]meta.BrokerID, len(targets)), version: version}
+	s.plan = plan{targets: make(map[meta.PartitionID][]meta.BrokerID, len(targets)), exists: true, version: version}
+	s.jobs.due = true
 	var moved []*partition
 	for _, id := range slices.SortedFunc(maps.Keys(targets), meta.PartitionID.Compare) {
 		move := Move{id, targets[id]}
+		if s.listedForDeletedTopic(move) {
+			continue
+		}
 		p, err := s.follow(move)
 		if err != nil {
 			s.warn("dropping %v from /admin/reassign_partitions: %v", move.Partition, err)
@@ -167,12 +172,15 @@ func (s *State) PlanChanged(targets map[meta.PartitionID][]meta.BrokerID, versio
 }
 
 // PlanRemoved takes in that /admin/reassign_partitions is gone. Moves under way carry on, as in Kafka.
-func (s *State) PlanRemoved() { s.plan = plan{} }
+func (s *State) PlanRemoved() { s.plan, s.jobs.due = plan{}, true }
 
 func (s *State) follow(move Move) (*partition, error) {
 	p, err := s.changeable(move.Partition)
 	if err != nil {
 		return nil, err
+	}
+	if p.Moving() && p.hasTarget(move.Replicas) {
+		return p, nil
 	}
 	if err := rules.CheckReplicas(move.Replicas); err != nil {
 		return nil, err
@@ -184,7 +192,9 @@ func (s *State) savePlan() {
 	if !s.plan.unsaved {
 		return
 	}
-	s.write(SavePlan{Targets: maps.Clone(s.plan.targets), Version: s.plan.version})
-	s.plan.version++
-	s.plan.unsaved = false
+	s.write(SavePlan{Targets: maps.Clone(s.plan.targets), Version: s.plan.version, Create: !s.plan.exists})
+	if s.plan.version++; !s.plan.exists || len(s.plan.targets) == 0 {
+		s.plan.version = 0
+	}
+	s.plan.exists, s.plan.unsaved = len(s.plan.targets) > 0, false
 }

@@ -50,6 +50,7 @@ func (s *State) saveThrottles() {
 			s.addThrottles(preserved, j)
 		}
 	}
+	s.jobs.throttles = wanted
 	var write SaveThrottles
 	for _, hold := range sortedThrottled(s.jobs.held) {
 		if _, stays := wanted[hold]; !stays {
@@ -72,19 +73,27 @@ func (s *State) saveThrottles() {
 // addThrottles covers the whole plan for as long as the job runs, so that settings change seldom.
 // A broker has one rate for all its moves; the lowest keeps the promise of every job.
 func (s *State) addThrottles(throttles map[job.Throttled]Throttle, j *activeJob) {
-	rate := j.Spec.BytesPerSecond
+	limit := func(hold job.Throttled, rate int64) {
+		if before := throttles[hold].BytesPerSecond; rate > 0 && (before == 0 || rate < before) {
+			throttles[hold] = Throttle{Throttled: hold, BytesPerSecond: rate}
+		}
+	}
 	for _, move := range j.Plan {
 		p := s.partitionOf(move)
-		if rate == 0 || p == nil {
+		if p == nil {
+			continue
+		}
+		for _, dir := range move.LogDirs {
+			limit(job.Throttled{Broker: dir.Broker, LogDirs: true}, j.Spec.LogDirBytesPerSecond)
+		}
+		if j.Spec.BytesPerSecond == 0 {
 			continue
 		}
 		topic := Throttle{Throttled: job.Throttled{Topic: p.ID.Topic, TopicID: p.TopicID}}
 		topic.ThrottledReplicas = throttles[topic.Throttled].ThrottledReplicas
 		for _, id := range topic.Add(p.ID.Index, move.From, move.To) {
 			throttles[topic.Throttled] = topic
-			if hold := (job.Throttled{Broker: id}); throttles[hold].BytesPerSecond == 0 || rate < throttles[hold].BytesPerSecond {
-				throttles[hold] = Throttle{Throttled: hold, BytesPerSecond: rate}
-			}
+			limit(job.Throttled{Broker: id}, j.Spec.BytesPerSecond)
 		}
 	}
 }

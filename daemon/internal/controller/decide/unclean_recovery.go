@@ -48,6 +48,7 @@ const recoveryTicksMax = 5
 // Tick says that some time has passed.
 func (s *State) Tick() {
 	s.releaseELRs()
+	s.jobs.logDirsDue = true
 	s.recovering = slices.DeleteFunc(s.recovering, func(p *partition) bool {
 		if p.logEndReports == nil || p.topic.deleting {
 			return true

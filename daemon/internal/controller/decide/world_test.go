@@ -40,6 +40,7 @@ type world struct {
 
 	jobs      map[job.ID]*job.Job
 	throttles map[job.Throttled]decide.Throttle
+	disks     map[replicaID]logDirs
 
 	placed map[meta.PartitionID]meta.Assignment // by the decision being committed, which saves topics last
 	born   map[meta.PartitionID]bool            // by the same
@@ -70,6 +71,7 @@ func newWorld(t failer) *world {
 		incarnations: map[meta.BrokerID]string{}, known: map[meta.BrokerID]string{}, logs: map[meta.BrokerID]decide.LogEndReport{}, minISR: 1,
 		missing: map[replicaID]bool{}, oldLogs: map[replicaID]meta.LeaderEpoch{}, logIDs: map[replicaID]meta.TopicID{},
 		jobs: map[job.ID]*job.Job{}, throttles: map[job.Throttled]decide.Throttle{},
+		disks:   map[replicaID]logDirs{},
 		brokers: map[meta.BrokerID]*fakeBroker{}, topics: map[string]*decide.Topic{}, deletions: map[string]int64{}, unclean: map[string]bool{},
 	}
 	w.policy.MinISR = func(string) int { return w.minISR }
@@ -126,9 +128,6 @@ func (w *world) elect() {
 				_, err := s.Shutdown(broker.ID, broker.Epoch)
 				w.require(err == nil, "shutdown refused: %v", err)
 			}
-		}
-		if w.plan != nil {
-			s.PlanChanged(maps.Clone(w.plan), w.planAt)
 		}
 		w.readJobs(s)
 	})
@@ -199,8 +198,10 @@ func (w *world) commit(write decide.Write) (survived bool) {
 		w.say("%s: %s", write.Name, describeAssignments(write.Assignments...))
 		w.record(write.Deletions)
 	case decide.SavePlan:
-		w.require(w.plan != nil && w.planAt == write.Version, "the plan is absent or not at version %d", write.Version)
-		w.planAt++
+		w.require((w.plan == nil) == write.Create && (write.Create || w.planAt == write.Version), "the plan is not as %+v expects", write)
+		if w.planAt++; write.Create {
+			w.planAt = 0
+		}
 		if w.plan = write.Targets; len(w.plan) == 0 {
 			w.plan = nil
 			w.say("plan removed")
@@ -295,6 +296,7 @@ func (w *world) deliver(message decide.Message) {
 	if message.Full {
 		broker.metadata, broker.roles = map[meta.PartitionID]*decide.PartitionState{}, map[meta.PartitionID]*decide.PartitionState{}
 	}
+	w.moveLogDirs(broker.ID, message.LogDirs)
 	for _, role := range message.Roles {
 		w.checkHeard(role.PartitionState)
 		w.require(role.New == w.born[role.ID] || role.New && role.KeepTruncated || role.New && len(role.Replicas) == 1 || role.New && slices.Contains(role.Adding, broker.ID), "%v: broker %d is told New=%v", role.ID, broker.ID, role.New)
