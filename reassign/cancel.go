@@ -2,6 +2,7 @@ package reassign
 
 import (
 	"context"
+	"fmt"
 	"maps"
 	"slices"
 
@@ -48,7 +49,7 @@ func CancelJob(ctx context.Context, cluster *client.Cluster, id string, options 
 		return Cancellation{Cancelled: []client.Partition{}, LogDirMoves: []LogDirMove{}, DryRun: options.DryRun}, nil
 	}
 	// Whatever throttles there are beside an unthrottled job are someone else's.
-	options.PreserveThrottles = options.PreserveThrottles || job.BytesPerSecond == 0
+	options.PreserveThrottles = options.PreserveThrottles || !driver.IsThrottled(job)
 	plan := driver.Plan(job.Moves).Where(driver.IsOpen)
 	now, err := driver.Look(ctx, cluster, plan)
 	if err != nil {
@@ -81,15 +82,22 @@ func cancel(ctx context.Context, cluster *client.Cluster, now driver.Snapshot, p
 		}
 	}
 	if !options.DryRun {
-		if err := moveLogDirs(ctx, cluster, result.LogDirMoves); err != nil {
+		engine, direct := engineFor(cluster, now), slices.Clone(result.LogDirMoves)
+		if _, driven := engine.(*driver.Jobs); driven { // the controller stops those of its jobs
+			direct = slices.DeleteFunc(direct, func(move LogDirMove) bool { return now.JobMovesLogDirs(move.Partition) })
+		}
+		if err := moveLogDirs(ctx, cluster, direct); err != nil {
 			return Cancellation{}, err
 		}
-		cancelled, err := engineFor(cluster, now).Cancel(ctx, now, moves, options.PreserveThrottles)
+		cancelled, err := engine.Cancel(ctx, now, moves, options.PreserveThrottles)
 		if err != nil && len(cancelled) == 0 {
 			return Cancellation{}, err
 		}
 		if result.Cancelled = append([]client.Partition{}, cancelled...); err == nil {
 			err = awaitCancelled(ctx, cluster, cancelled, now.Moves)
+		}
+		if err == nil {
+			result.LogDirMoves, err = stoppedLogDirMoves(ctx, cluster, now, plan, result.LogDirMoves)
 		}
 		if err != nil {
 			return result, err
@@ -101,8 +109,30 @@ func cancel(ctx context.Context, cluster *client.Cluster, now driver.Snapshot, p
 	return result, err
 }
 
+// stoppedLogDirMoves reads back which of the cancelled moves left their replicas where they were. One may have finished first.
+func stoppedLogDirMoves(ctx context.Context, cluster *client.Cluster, now driver.Snapshot, plan Plan, cancelled []LogDirMove) ([]LogDirMove, error) {
+	dirs, err := logDirProgress(ctx, cluster, now.Layout, plan)
+	stopped := []LogDirMove{}
+	var faults *multierror.Error
+	for _, dir := range dirs {
+		stayed := LogDirMove{Partition: dir.Partition, Broker: dir.Broker, LogDir: dir.CurrentLogDir}
+		placement, _ := now.Layout.Placement(dir.Partition) // a deleted one has no replicas
+		switch {
+		case !slices.Contains(driver.Origin(dir.Partition, placement, now.Moves), dir.Broker): // any replica there goes with the move
+		case !now.Layout.Live(dir.Broker):
+			faults = multierror.Append(faults, fmt.Errorf("%s: broker %d is down, and resumes any copy to %s when it returns; "+
+				"cancel with the plan file then, or roll the job back", dir.Partition, dir.Broker, dir.LogDir))
+		case dir.FutureLogDir == dir.LogDir:
+			faults = multierror.Append(faults, fmt.Errorf("%s: broker %d is still copying it to %s; cancel with the plan file", dir.Partition, dir.Broker, dir.LogDir))
+		case slices.Contains(cancelled, stayed):
+			stopped = append(stopped, stayed)
+		}
+	}
+	return stopped, multierror.Append(faults, err).ErrorOrNil()
+}
+
 func releaseThrottles(ctx context.Context, cluster *client.Cluster, plan Plan, dryRun bool) (*ClearedThrottles, error) {
-	cleared, err := driver.ReleaseThrottles(ctx, cluster, plan.moves(), brokersOf(plan.logDirMoves()), dryRun)
+	cleared, err := driver.ReleaseThrottles(ctx, cluster, plan.moves(), dryRun)
 	return (*ClearedThrottles)(cleared), err
 }
 

@@ -78,10 +78,14 @@ func execute(ctx context.Context, cluster *client.Cluster, plan Plan, options Ex
 }
 
 func start(ctx context.Context, cluster *client.Cluster, now driver.Snapshot, plan Plan, options ExecuteOptions, rollbackOf string) (Execution, error) {
+	moves, err := locatedMoves(ctx, cluster, now, plan)
+	if err != nil {
+		return Execution{}, err
+	}
 	order := driver.Order{
-		Plan: now.Locate(plan.moves()), RollbackOf: rollbackOf, BytesPerSecond: options.Throttle.BytesPerSecond,
+		Plan: moves, RollbackOf: rollbackOf, BytesPerSecond: options.Throttle.BytesPerSecond,
 		MovesPerBrokerMax: options.MovesPerBrokerMax, Elect: options.Elect, PreserveThrottles: options.PreserveThrottles,
-		LogDirBrokers: brokersOf(plan.logDirMoves()), LogDirBytesPerSecond: options.Throttle.LogDirBytesPerSecond,
+		LogDirBytesPerSecond: options.Throttle.LogDirBytesPerSecond,
 	}
 	execution := Execution{
 		Started: plan.Partitions, LogDirMoves: plan.logDirMoves(), Rollback: newPlan(), UnreachedBrokers: []int32{},
@@ -91,7 +95,7 @@ func start(ctx context.Context, cluster *client.Cluster, now driver.Snapshot, pl
 	_, drivenByCommand := execution.engine.(*driver.Kafka)
 	execution.NeedsAwait = drivenByCommand && (options.MovesPerBrokerMax > 0 || options.Elect)
 	for _, move := range order.Plan {
-		execution.Rollback.add(move.Partition, move.From)
+		execution.Rollback.addWayBack(move)
 	}
 	if options.DryRun || len(order.Plan) == 0 {
 		return execution, nil
@@ -105,10 +109,14 @@ func start(ctx context.Context, cluster *client.Cluster, now driver.Snapshot, pl
 		execution.LogDirMoves = []LogDirMove{}
 		execution.Started = slices.DeleteFunc(execution.Started, func(a Assignment) bool { return !outcome.Started.Wants(a.Partition, a.Replicas) })
 	}
-	if err != nil {
+	switch {
+	case err != nil || len(execution.LogDirMoves) == 0:
 		return execution, err
+	case drivenByCommand:
+		return execution, moveLogDirs(ctx, cluster, execution.LogDirMoves)
+	default:
+		return execution, awaitLogDirsBegun(ctx, cluster, now.Layout, execution.Job)
 	}
-	return execution, moveLogDirs(ctx, cluster, execution.LogDirMoves)
 }
 
 // engineFor is a variable so that tests can have a Klamm cluster driven as Kafka's would be.
@@ -117,8 +125,8 @@ var engineFor = driver.For
 // admit checks the whole plan before anything is written.
 func admit(ctx context.Context, cluster *client.Cluster, now driver.Snapshot, plan Plan, options ExecuteOptions) error {
 	faults := multierror.Append(plan.faultsOn(ctx, cluster, now), checkLogDirs(ctx, cluster, now.Layout, plan.logDirMoves()))
-	if len(plan.logDirMoves()) > 0 && options.MovesPerBrokerMax > 0 {
-		faults = multierror.Append(faults, errors.New("a plan that names log_dirs cannot have --max-moves-per-broker; move between brokers first, then between directories"))
+	if _, drivenByCommand := engineFor(cluster, now).(*driver.Kafka); drivenByCommand && len(plan.logDirMoves()) > 0 && options.MovesPerBrokerMax > 0 {
+		faults = multierror.Append(faults, errors.New("under Apache Kafka's controller, a plan that names log_dirs cannot have --max-moves-per-broker; move between brokers first, then between directories"))
 	}
 	var own driver.Plan
 	if options.CarryOn {

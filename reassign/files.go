@@ -26,6 +26,9 @@ var printedAroundPlans = []string{
 	"Job ",
 }
 
+// ErrEmptyPlan is what ReadPlan returns for a sound file that names no partition.
+var ErrEmptyPlan = errors.New(`the list "partitions" is empty, so there is nothing to move`)
+
 // ReadPlan reads Kafka's reassignment file. If some entries are faulty, it returns the others
 // along with the error, so that a dry run can find their faults too.
 func ReadPlan(r io.Reader) (Plan, error) {
@@ -38,7 +41,7 @@ func ReadPlan(r io.Reader) (Plan, error) {
 		return Plan{}, err
 	}
 	if len(entries) == 0 {
-		return Plan{}, errors.New(`the list "partitions" is empty, so there is nothing to move`)
+		return Plan{}, ErrEmptyPlan
 	}
 	plan := newPlan()
 	lines := map[client.Partition]int{}

@@ -15,6 +15,7 @@ import (
 
 	"klamm/daemon/client"
 	"klamm/daemon/planner"
+	"klamm/inspect"
 )
 
 const (
@@ -37,6 +38,7 @@ type Overview struct {
 	Headway
 	Finished, Planned int
 	Moves             []PartitionMove // those under way
+	LogDirMoves       []LogDirCopy    // likewise
 }
 
 // transfer is a partition that is being copied, waits to be, or has been.
@@ -44,6 +46,7 @@ type transfer struct {
 	client.Partition
 	target, adding []int32
 	finished       bool
+	logDirs        []client.JobLogDir // those that change disks
 }
 
 type replica struct {
@@ -56,6 +59,7 @@ type sample struct {
 	at        time.Time
 	sizeBytes map[replica]int64
 	silent    map[int32]error
+	copies    map[LogDirMove]inspect.Replica // what each directory has of the replicas that change disks
 }
 
 // meter keeps the samples that rates are taken against.
@@ -83,6 +87,7 @@ func (m *meter) read(ctx context.Context, cluster *client.Cluster, layout *clien
 			}
 		}
 	}
+	now.copies = sampleCopies(ctx, cluster, layout, transfers, now.silent)
 	if m.last = now; m.newer.at.IsZero() {
 		m.older, m.newer = now, now
 	} else if now.at.Sub(m.newer.at) >= rateWindow {
@@ -174,6 +179,9 @@ func (g gauge) add(f *flow, t transfer) {
 			f.writing += g.growth(source)
 		}
 	}
+	for _, dir := range t.logDirs {
+		g.addLogDir(f, t, dir)
+	}
 }
 
 func (f flow) headway() Headway {
@@ -216,6 +224,9 @@ func (g gauge) obstacle(t transfer) string {
 	if t.finished || err != nil {
 		return ""
 	}
+	if reason := g.logDirObstacle(t); reason != "" || len(t.logDirs) > 0 && len(t.adding) == 0 {
+		return reason
+	}
 	if placement.Leader < 0 {
 		return "the partition has no leader to copy from"
 	}
@@ -229,7 +240,7 @@ func (g gauge) obstacle(t transfer) string {
 		case g.now.silent[id] != nil:
 			return fmt.Sprintf("no sizes from %v", g.now.silent[id])
 		case throttle > 0 && writes >= float64(throttle) && g.growth(replica{t.Partition, placement.Leader}) > g.growth(replica{t.Partition, id}):
-			return fmt.Sprintf("writes of %s/s outrun broker %d's throttle of %s/s; raise it", humanize.Bytes(uint64(writes)), id, humanize.Bytes(uint64(throttle)))
+			return fmt.Sprintf("writes of %s/s outrun broker %d's throttle of %s/s; raise it", humanize.IBytes(uint64(writes)), id, humanize.IBytes(uint64(throttle)))
 		}
 	}
 	return ""

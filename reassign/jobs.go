@@ -20,6 +20,8 @@ type AlterOptions struct {
 	MovesPerBrokerMax int
 	Paused            *bool // a paused job starts no more moves; those under way finish
 	DryRun            bool
+
+	LogDirBytesPerSecond int64 // only for a job whose plan names log directories
 }
 
 // AlterJob changes a job that has not ended, and returns once the controller has acted on that.
@@ -27,9 +29,13 @@ type AlterOptions struct {
 func AlterJob(ctx context.Context, cluster *client.Cluster, id string, options AlterOptions) (client.Job, error) {
 	job := client.Job{ID: id}
 	err := driver.ReadJob(ctx, cluster, &job)
+	if err == nil && options.LogDirBytesPerSecond != 0 && !job.NamesLogDirs {
+		err = fmt.Errorf("job %s moves nothing between log dirs; leave out --replica-alter-log-dirs-throttle", id)
+	}
 	if err == nil && !job.Ended && !options.DryRun {
 		err = cluster.OrderJob(ctx, &job, client.JobOrder{
 			BytesPerSecond: driver.LimitOrder(options.BytesPerSecond), MovesPerBrokerMax: driver.LimitOrder(options.MovesPerBrokerMax), Paused: options.Paused,
+			LogDirBytesPerSecond: driver.LimitOrder(options.LogDirBytesPerSecond),
 		})
 		if err == nil {
 			return job, driver.AwaitJob(ctx, cluster, &job, func(job client.Job) bool { return job.InForce || job.Waits != "" })
@@ -57,6 +63,7 @@ func Rollback(ctx context.Context, cluster *client.Cluster, id string, options E
 		return Execution{}, err
 	}
 	options.Throttle.BytesPerSecond = cmp.Or(options.Throttle.BytesPerSecond, job.BytesPerSecond)
+	options.Throttle.LogDirBytesPerSecond = cmp.Or(options.Throttle.LogDirBytesPerSecond, job.LogDirBytesPerSecond)
 	options.MovesPerBrokerMax, options.Elect = cmp.Or(options.MovesPerBrokerMax, job.MovesPerBrokerMax), options.Elect || job.Elect
 
 	forward := driver.Plan(job.Moves)
@@ -64,7 +71,11 @@ func Rollback(ctx context.Context, cluster *client.Cluster, id string, options E
 	if err != nil {
 		return Execution{}, err
 	}
-	back, err := wayBack(now, job, options.Force)
+	located, err := locatedMoves(ctx, cluster, now, planOf(forward))
+	if err != nil {
+		return Execution{}, err
+	}
+	back, err := wayBack(now, job, located, options.Force)
 	if err != nil {
 		return Execution{}, err
 	}
@@ -88,18 +99,35 @@ func Rollback(ctx context.Context, cluster *client.Cluster, id string, options E
 	return execute(ctx, cluster, back, options, id)
 }
 
-func wayBack(now driver.Snapshot, job client.Job, force bool) (Plan, error) {
+// strayedLogDir finds a replica that a job was to move between disks, and that is now on neither. Its From is where it is.
+func strayedLogDir(move, located client.JobMove) (client.JobLogDir, bool) {
+	for _, now := range located.LogDirs {
+		if driver.ChangesDisk(now) && slices.ContainsFunc(move.LogDirs, func(then client.JobLogDir) bool {
+			return then.Broker == now.Broker && driver.ChangesDisk(then) && then.From != now.From
+		}) {
+			return now, true
+		}
+	}
+	return client.JobLogDir{}, false
+}
+
+// wayBack is given the job's moves a second time, as they would be planned now.
+func wayBack(now driver.Snapshot, job client.Job, located driver.Plan, force bool) (Plan, error) {
 	back := newPlan()
 	var faults *multierror.Error
-	for _, move := range job.Moves {
+	for i, move := range job.Moves {
+		dir, strayed := strayedLogDir(move, located[i])
 		topic, missing := now.Layout.Topic(move.Topic)
 		target := now.Target(move.Partition)
 		switch {
 		case missing != nil || move.State == client.MoveDeleted:
 		case move.TopicID != "" && topic.ID != "" && move.TopicID != topic.ID:
 			faults = multierror.Append(faults, fmt.Errorf("%s: the topic has been deleted and created again since job %s", move.Partition, job.ID))
-		case slices.Equal(target, move.To) && move.State != client.MoveCancelled || slices.Equal(target, move.From):
-			back.add(move.Partition, move.From)
+		case strayed:
+			faults = multierror.Append(faults, fmt.Errorf("%s: something else has moved it to %s on broker %d since job %s, whose target was %s", move.Partition, dir.From, dir.Broker, job.ID, dir.To))
+		// A move can be cancelled after its replicas have arrived, if one had yet to change disks.
+		case slices.Equal(target, move.To) && (move.State != client.MoveCancelled || driver.NamesLogDirs(move)) || slices.Equal(target, move.From):
+			back.addWayBack(move)
 		case move.State != client.MoveCancelled && !slices.Equal(move.From, move.To):
 			faults = multierror.Append(faults, fmt.Errorf("%s: something else has moved it to %v since job %s, whose target was %v", move.Partition, target, job.ID, move.To))
 		}

@@ -14,8 +14,9 @@ import (
 
 // MoveList is the result of List.
 type MoveList struct {
-	Moves []PartitionMove `json:"moves"` // those under way
-	Jobs  []JobProgress   `json:"jobs"`  // all that are kept, oldest first
+	Moves       []PartitionMove `json:"moves"`         // those under way
+	Jobs        []JobProgress   `json:"jobs"`          // all that are kept, oldest first
+	LogDirMoves []LogDirCopy    `json:"log_dir_moves"` // those that jobs have under way
 }
 
 // PartitionMove is a partition and its move.
@@ -35,7 +36,7 @@ type JobProgress struct {
 // List returns the moves under way, in order, and the jobs. If anything moves, it takes a second
 // to measure how fast.
 func List(ctx context.Context, cluster *client.Cluster) (MoveList, error) {
-	list := MoveList{Moves: []PartitionMove{}, Jobs: []JobProgress{}}
+	list := MoveList{Moves: []PartitionMove{}, Jobs: []JobProgress{}, LogDirMoves: []LogDirCopy{}}
 	jobs, err := cluster.Jobs(ctx)
 	if err != nil {
 		return list, err
@@ -55,7 +56,7 @@ func List(ctx context.Context, cluster *client.Cluster) (MoveList, error) {
 	var m meter
 	all := slices.Collect(maps.Values(transfers))
 	g := m.read(ctx, cluster, now.Layout, all)
-	if deadline, bounded := ctx.Deadline(); len(now.Moves) > 0 && (!bounded || time.Until(deadline) > 2*sampleInterval) && len(m.last.silent) == 0 {
+	if deadline, bounded := ctx.Deadline(); len(now.Moves)+len(g.logDirCopies(all)) > 0 && (!bounded || time.Until(deadline) > 2*sampleInterval) && len(m.last.silent) == 0 {
 		select {
 		case <-time.After(sampleInterval):
 			g = m.read(ctx, cluster, now.Layout, all)
@@ -74,6 +75,10 @@ func List(ctx context.Context, cluster *client.Cluster) (MoveList, error) {
 		if i := slices.IndexFunc(now.Active, func(active client.Job) bool { return active.ID == job.ID }); i >= 0 {
 			progress = JobProgress{now.Active[i], new(g.total(transfersOf(now.Active[i])))}
 			progress.Stuck = cmp.Or(jobObstacle(progress.Job), progress.Stuck)
+			for _, move := range g.logDirCopies(transfersOf(progress.Job)) {
+				move.Job = job.ID
+				list.LogDirMoves = append(list.LogDirMoves, move)
+			}
 		}
 		list.Jobs = append(list.Jobs, progress)
 	}
@@ -88,7 +93,7 @@ func allTransfers(now driver.Snapshot) map[client.Partition]transfer {
 		}
 	}
 	for partition, move := range now.Moves {
-		transfers[partition] = transfer{Partition: partition, target: move.Target(), adding: move.Adding}
+		transfers[partition] = transfer{Partition: partition, target: move.Target(), adding: move.Adding, logDirs: transfers[partition].logDirs}
 	}
 	return transfers
 }
@@ -97,7 +102,8 @@ func transfersOf(job client.Job) []transfer {
 	var transfers []transfer
 	for _, move := range job.Moves {
 		if driver.IsOpen(move) || move.State == client.MoveDone {
-			transfers = append(transfers, transfer{move.Partition, move.To, except(move.To, move.From), !driver.IsOpen(move)})
+			logDirs := slices.DeleteFunc(slices.Clone(move.LogDirs), func(dir client.JobLogDir) bool { return !driver.ChangesDisk(dir) })
+			transfers = append(transfers, transfer{move.Partition, move.To, except(move.To, move.From), !driver.IsOpen(move), logDirs})
 		}
 	}
 	return transfers

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"path"
 	"slices"
 
 	"klamm/reassign/internal/driver"
@@ -34,11 +33,9 @@ type LogDirProgress struct {
 
 func (p Plan) logDirMoves() []LogDirMove {
 	moves := []LogDirMove{}
-	for _, assignment := range p.Partitions {
-		for i, dir := range assignment.LogDirs {
-			if dir != anyLogDir && i < len(assignment.Replicas) {
-				moves = append(moves, LogDirMove{Partition: assignment.Partition, Broker: assignment.Replicas[i], LogDir: path.Clean(dir)})
-			}
+	for _, move := range p.moves() {
+		for _, dir := range move.LogDirs {
+			moves = append(moves, LogDirMove{Partition: move.Partition, Broker: dir.Broker, LogDir: dir.To})
 		}
 	}
 	return moves
@@ -159,6 +156,45 @@ func logDirProgress(ctx context.Context, cluster *client.Cluster, layout *client
 		}
 	}
 	return locate(moves, report), nil
+}
+
+// locatedMoves is the plan's moves, each with where its replicas are now: on which brokers, and in which of their directories.
+func locatedMoves(ctx context.Context, cluster *client.Cluster, now driver.Snapshot, plan Plan) (driver.Plan, error) {
+	moves := now.Locate(plan.moves())
+	dirs, err := logDirProgress(ctx, cluster, now.Layout, plan)
+	if err != nil {
+		return nil, err
+	}
+	for _, move := range moves { // dirs is in the same order
+		for i := range move.LogDirs {
+			move.LogDirs[i].From, dirs = dirs[0].CurrentLogDir, dirs[1:]
+		}
+	}
+	return moves, nil
+}
+
+// awaitLogDirsBegun returns once the brokers show the moves between disks that a job has started.
+func awaitLogDirsBegun(ctx context.Context, cluster *client.Cluster, layout *client.Layout, id string) error {
+	job := client.Job{ID: id}
+	err := client.Poll(ctx, func() (bool, error) {
+		if err := driver.ReadJob(ctx, cluster, &job); err != nil {
+			return false, err
+		}
+		started := driver.Plan(job.Moves).Where(func(move client.JobMove) bool { return move.State == client.MoveStarted })
+		dirs, err := logDirProgress(ctx, cluster, layout, planOf(started))
+		return !slices.ContainsFunc(dirs, func(dir LogDirProgress) bool { return dir.State != Complete && dir.FutureLogDir != dir.LogDir }), err
+	})
+	if err != nil {
+		return fmt.Errorf("job %s is stored; waiting for its brokers to start moving between log dirs: %w", id, err)
+	}
+	return failureOf(job)
+}
+
+func failureOf(job client.Job) error {
+	if job.Failure == "" {
+		return nil
+	}
+	return fmt.Errorf("%d of the moves of job %s failed, beginning with %s", job.Counts[client.MoveFailed], job.ID, job.Failure)
 }
 
 func locate(moves []LogDirMove, report inspect.LogDirsReport) []LogDirProgress {

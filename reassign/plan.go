@@ -60,6 +60,11 @@ func (p Plan) moves() driver.Plan {
 	moves := make(driver.Plan, len(p.Partitions))
 	for i, assignment := range p.Partitions {
 		moves[i] = client.JobMove{Partition: assignment.Partition, To: assignment.Replicas}
+		for at, dir := range assignment.LogDirs {
+			if dir != anyLogDir && at < len(assignment.Replicas) {
+				moves[i].LogDirs = append(moves[i].LogDirs, client.JobLogDir{Broker: assignment.Replicas[at], To: path.Clean(dir)})
+			}
+		}
 	}
 	return moves
 }
@@ -68,8 +73,29 @@ func planOf(moves driver.Plan) Plan {
 	plan := newPlan()
 	for _, move := range moves {
 		plan.add(move.Partition, move.To)
+		for _, dir := range move.LogDirs {
+			plan.nameLogDir(dir.Broker, dir.To)
+		}
 	}
 	return plan
+}
+
+// addWayBack adds what undoes a move.
+func (p *Plan) addWayBack(move client.JobMove) {
+	p.add(move.Partition, move.From)
+	for _, dir := range move.LogDirs {
+		if driver.ChangesDisk(dir) {
+			p.nameLogDir(dir.Broker, dir.From)
+		}
+	}
+}
+
+// nameLogDir gives a directory to the broker's replica in the last assignment, if it has one.
+func (p *Plan) nameLogDir(broker int32, dir string) {
+	last := p.Partitions[len(p.Partitions)-1]
+	if at := slices.Index(last.Replicas, broker); at >= 0 {
+		last.LogDirs[at] = dir
+	}
 }
 
 // faults are those that show without looking at a cluster.

@@ -113,9 +113,9 @@ func (d demand) shortage(disks []client.Disk) string {
 	case len(volumes) == 0 || !d.planned:
 		return ""
 	case d.bytes > room:
-		return fmt.Sprintf("%s would arrive, and there is room for %s", humanize.Bytes(uint64(d.bytes)), humanize.Bytes(uint64(room)))
+		return fmt.Sprintf("%s would arrive, and there is room for %s", humanize.IBytes(uint64(d.bytes)), humanize.IBytes(uint64(room)))
 	case d.largestBytes > roomInOne:
-		return fmt.Sprintf("one replica has %s, and no directory has room for more than %s", humanize.Bytes(uint64(d.largestBytes)), humanize.Bytes(uint64(roomInOne)))
+		return fmt.Sprintf("one replica has %s, and no directory has room for more than %s", humanize.IBytes(uint64(d.largestBytes)), humanize.IBytes(uint64(roomInOne)))
 	default:
 		return ""
 	}

@@ -24,10 +24,11 @@ type tracker struct {
 	plan    Plan
 	options VerifyOptions
 
-	moves  driver.Plan  // the plan's
-	jobs   []client.Job // those that have some of them
-	meter  meter
-	adding map[client.Partition][]int32 // outlasts the moves, so that what they copied still counts
+	moves   driver.Plan  // the plan's
+	jobs    []client.Job // those that have some of them
+	meter   meter
+	adding  map[client.Partition][]int32            // outlasts the moves, so that what they copied still counts
+	logDirs map[client.Partition][]client.JobLogDir // likewise
 }
 
 func (t *tracker) run(ctx context.Context) (Verification, error) {
@@ -48,6 +49,11 @@ func (t *tracker) run(ctx context.Context) (Verification, error) {
 		result.Cleared, err = t.finish(ctx)
 	}
 	faults := multierror.Append(nil, err)
+	for _, job := range t.jobs {
+		if !result.Complete && !result.inProgress() {
+			faults = multierror.Append(faults, failureOf(job))
+		}
+	}
 	for _, progress := range result.Partitions {
 		if progress.State == Missing {
 			faults = multierror.Append(faults, fmt.Errorf("%s does not exist; its topic was deleted, or the plan has a typo", progress.Partition))
@@ -67,7 +73,7 @@ func (t *tracker) poll(ctx context.Context) (result Verification, err error) {
 	t.jobs = slices.DeleteFunc(t.jobs, func(job client.Job) bool {
 		return !slices.ContainsFunc(job.Moves, func(move client.JobMove) bool { return t.moves.Wants(move.Partition, move.To) })
 	})
-	t.adding = map[client.Partition][]int32{}
+	t.adding, t.logDirs = map[client.Partition][]int32{}, map[client.Partition][]client.JobLogDir{}
 	var answered time.Time
 	err = client.Poll(ctx, func() (bool, error) {
 		latest, err := t.round(ctx)
@@ -86,7 +92,7 @@ func (t *tracker) poll(ctx context.Context) (result Verification, err error) {
 // finish lets the jobs whose last move has just ended lift their throttles, and clears any others.
 func (t *tracker) finish(ctx context.Context) (*ClearedThrottles, error) {
 	for _, job := range t.jobs {
-		if slices.ContainsFunc(job.Moves, func(move client.JobMove) bool { return driver.IsOpen(move) && !t.moves.Wants(move.Partition, move.To) }) {
+		if slices.ContainsFunc(job.Moves, func(move client.JobMove) bool { return driver.IsOpen(move) && !t.moves.Covers(move) }) {
 			continue
 		}
 		if err := driver.AwaitJob(ctx, t.cluster, &job, func(job client.Job) bool { return job.Ended || job.Waits != "" }); err != nil {
@@ -121,6 +127,7 @@ func (t *tracker) round(ctx context.Context) (result Verification, err error) {
 	if result.LogDirMoves, err = logDirProgress(ctx, t.cluster, layout, t.plan); err != nil {
 		return result, err
 	}
+	t.markQueuedLogDirs(result.LogDirMoves)
 	result.Complete = !slices.ContainsFunc(result.Partitions, func(p Progress) bool { return p.State != Complete }) &&
 		!slices.ContainsFunc(result.LogDirMoves, func(p LogDirProgress) bool { return p.State != Complete })
 	overruled := slices.ContainsFunc(result.Partitions, func(p Progress) bool { return p.State == Differs })
@@ -128,7 +135,7 @@ func (t *tracker) round(ctx context.Context) (result Verification, err error) {
 		return result, err
 	}
 	if t.options.Wait && t.options.Report != nil && result.inProgress() && t.meter.due() {
-		t.options.Report(t.overview(ctx, moves, layout, result.Partitions))
+		t.options.Report(t.overview(ctx, moves, layout, result))
 	}
 	return result, nil
 }
@@ -153,21 +160,51 @@ func (t *tracker) withQueued(all []Progress, layout *client.Layout) []Progress {
 	return all
 }
 
-func (t *tracker) overview(ctx context.Context, moves map[client.Partition]client.Move, layout *client.Layout, all []Progress) Overview {
-	overview := Overview{Planned: len(all)}
-	var transfers []transfer
+// markQueuedLogDirs counts as in progress the moves between disks that a job has yet to start, or to see the end of.
+func (t *tracker) markQueuedLogDirs(all []LogDirProgress) {
+	for i, progress := range all {
+		for _, job := range t.jobs {
+			move, _ := driver.Plan(job.Moves).Find(progress.Partition)
+			open := move.State == client.MoveWaiting || move.State == client.MoveStarted && progress.State != Complete && job.Waits == ""
+			if open && driver.WantsLogDir(move, progress.Broker, progress.LogDir) {
+				all[i].State = InProgress
+			}
+		}
+	}
+}
+
+// noteLogDirs remembers which replicas have to change disks, and returns the partitions that are not there yet.
+func (t *tracker) noteLogDirs(all []LogDirProgress) (unfinished map[client.Partition]bool) {
+	unfinished = map[client.Partition]bool{}
 	for _, progress := range all {
+		dir := client.JobLogDir{Broker: progress.Broker, From: progress.CurrentLogDir, To: progress.LogDir}
+		if progress.State != InProgress {
+			continue
+		}
+		if unfinished[progress.Partition] = true; driver.ChangesDisk(dir) && !slices.Contains(t.logDirs[progress.Partition], dir) {
+			t.logDirs[progress.Partition] = append(t.logDirs[progress.Partition], dir)
+		}
+	}
+	return unfinished
+}
+
+func (t *tracker) overview(ctx context.Context, moves map[client.Partition]client.Move, layout *client.Layout, now Verification) Overview {
+	overview := Overview{Planned: len(now.Partitions)}
+	changingDisks := t.noteLogDirs(now.LogDirMoves)
+	var transfers []transfer
+	for _, progress := range now.Partitions {
 		move, moving := moves[progress.Partition]
 		t.noteAdding(progress, move, moving)
-		if progress.State == Complete {
+		finished := progress.State == Complete && !changingDisks[progress.Partition]
+		if finished {
 			overview.Finished++
 		}
 		if progress.State == Complete || progress.State == InProgress {
-			transfers = append(transfers, transfer{progress.Partition, progress.Target, t.adding[progress.Partition], progress.State == Complete})
+			transfers = append(transfers, transfer{progress.Partition, progress.Target, t.adding[progress.Partition], finished, t.logDirs[progress.Partition]})
 		}
 	}
 	gauge := t.meter.read(ctx, t.cluster, layout, transfers)
-	overview.Headway = gauge.total(transfers)
+	overview.Headway, overview.LogDirMoves = gauge.total(transfers), gauge.logDirCopies(transfers)
 	for _, each := range transfers {
 		if move, moving := moves[each.Partition]; moving {
 			overview.Moves = append(overview.Moves, PartitionMove{Partition: each.Partition, Move: move, Headway: gauge.of(each)})

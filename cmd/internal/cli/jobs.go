@@ -36,8 +36,8 @@ func (r *reassignment) checkJobFlags(u *usage, action string, args []string) {
 	if id, err := strconv.ParseUint(r.job, 10, 63); (r.job != "" || len(args) > 0) && (err != nil || id == 0) {
 		u.fault("%q is not a job's id; --list shows them", r.job)
 	}
-	if action == "alter" && !u.has("throttle") && !u.has("max-moves-per-broker") {
-		u.fault("--alter needs --throttle or --max-moves-per-broker")
+	if action == "alter" && !u.has("throttle") && !u.has("max-moves-per-broker") && !u.has("replica-alter-log-dirs-throttle") {
+		u.fault("--alter needs --throttle or --max-moves-per-broker, or --replica-alter-log-dirs-throttle")
 	}
 	for name, rate := range map[string]int64{
 		"throttle": r.execution.Throttle.BytesPerSecond, "replica-alter-log-dirs-throttle": r.execution.Throttle.LogDirBytesPerSecond,
@@ -56,7 +56,7 @@ func (r *reassignment) alterJob(paused *bool) func(context.Context, *client.Clus
 	return func(ctx context.Context, cluster *client.Cluster) error {
 		job, err := reassign.AlterJob(ctx, cluster, r.job, reassign.AlterOptions{
 			BytesPerSecond: r.execution.Throttle.BytesPerSecond, MovesPerBrokerMax: r.execution.MovesPerBrokerMax,
-			Paused: paused, DryRun: r.execution.DryRun,
+			LogDirBytesPerSecond: r.execution.Throttle.LogDirBytesPerSecond, Paused: paused, DryRun: r.execution.DryRun,
 		})
 		if err != nil {
 			return err

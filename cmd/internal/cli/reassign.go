@@ -3,6 +3,8 @@ package cli
 import (
 	"context"
 	"errors"
+	"fmt"
+	"io"
 	"slices"
 
 	"github.com/spf13/cobra"
@@ -19,6 +21,7 @@ type reassignment struct {
 	execution     reassign.ExecuteOptions
 	plan          reassign.Plan
 	awaits        bool // --wait was given
+	allowEmpty    bool
 }
 
 func reassignCommand(a *app) *cobra.Command {
@@ -54,6 +57,7 @@ func reassignCommand(a *app) *cobra.Command {
 	flags.IntVar(&r.execution.MovesPerBrokerMax, "max-moves-per-broker", 0, "bound the moves into or out of any one broker to this `many`; 0 is no bound")
 	flags.BoolVar(&r.execution.Elect, "elect", false, "end each move on its preferred leader")
 	flags.BoolVar(&r.execution.Additional, "additional", false, "start although other moves are under way, or change their limits")
+	flags.BoolVar(&r.allowEmpty, "allow-empty", false, "exit 0 if the plan names no partition")
 	flags.BoolVar(&r.execution.Force, "force", false, "start although a disk would be overfilled; roll back around partitions that have changed since")
 	flags.BoolVar(&r.execution.PreserveThrottles, "preserve-throttles", false, "leave the throttles in place")
 	flags.BoolVar(&r.awaits, "wait", false, "return when the moves have ended; exit 0 only if the cluster matches the plan")
@@ -65,11 +69,11 @@ func reassignCommand(a *app) *cobra.Command {
 
 func (r *reassignment) execute(command *cobra.Command, args []string) error {
 	u := newUsage(command)
-	limits := []string{"throttle", "max-moves-per-broker", "dry-run"}
+	limits := []string{"throttle", "replica-alter-log-dirs-throttle", "max-moves-per-broker", "dry-run"}
 	starting := slices.Concat(limits, []string{"elect", "additional", "force", "preserve-throttles", "wait"})
 	action := u.action(map[string][]string{
 		"generate": generateFlags,
-		"execute":  slices.Concat(starting, []string{"reassignment-json-file", "replica-alter-log-dirs-throttle"}),
+		"execute":  slices.Concat(starting, []string{"reassignment-json-file", "allow-empty"}),
 		"verify":   {"reassignment-json-file", "preserve-throttles", "wait", "dry-run"},
 		"cancel":   {"reassignment-json-file", "preserve-throttles", "dry-run"},
 		"list":     nil,
@@ -95,6 +99,9 @@ func (r *reassignment) execute(command *cobra.Command, args []string) error {
 	if err := r.readPlan(command.Context(), action); err != nil {
 		return err
 	}
+	if action == "execute" && len(r.plan.Partitions) == 0 {
+		return r.startNothing()
+	}
 	return r.run(command.Context(), map[string]func(context.Context, *client.Cluster) error{
 		"execute": r.start, "rollback": r.start, "verify": r.verify, "cancel": r.cancel, "list": r.list,
 		"pause": r.alterJob(new(true)), "resume": r.alterJob(new(false)), "alter": r.alterJob(nil),
@@ -105,7 +112,17 @@ func (r *reassignment) readPlan(ctx context.Context, action string) (err error) 
 	if r.planFile == "" {
 		return nil
 	}
-	r.plan, err = readFile(r.app, r.planFile, reassign.ReadPlan)
+	r.plan, err = readFile(r.app, r.planFile, func(file io.Reader) (reassign.Plan, error) {
+		plan, err := reassign.ReadPlan(file)
+		switch {
+		case action != "execute" || !errors.Is(err, reassign.ErrEmptyPlan):
+			return plan, err
+		case r.allowEmpty:
+			return plan, nil
+		default:
+			return plan, fmt.Errorf("%w; add --allow-empty if that is no error", err)
+		}
+	})
 	if err == nil || len(r.plan.Partitions) == 0 || action != "execute" {
 		return err
 	}
@@ -115,6 +132,14 @@ func (r *reassignment) readPlan(ctx context.Context, action string) (err error) 
 		_, err := reassign.Execute(ctx, cluster, r.plan, options)
 		return err
 	})
+}
+
+// startNothing needs no cluster, so a scheduled run with nothing to do is not refused while other moves run.
+func (r *reassignment) startNothing() error {
+	return r.print(render.Execution(reassign.Execution{
+		Started: []reassign.Assignment{}, LogDirMoves: []reassign.LogDirMove{}, UnreachedBrokers: []int32{},
+		Rollback: reassign.Plan{Version: 1, Partitions: []reassign.Assignment{}}, DryRun: r.execution.DryRun,
+	}))
 }
 
 // begin has the default timeout even if what follows it has none.
@@ -163,9 +188,9 @@ func (r *reassignment) warnOfDuties(execution reassign.Execution, waiting bool) 
 	if len(execution.UnreachedBrokers) > 0 {
 		r.say("Warning: no throttle was set on brokers %s, which are down.", render.IDs(execution.UnreachedBrokers))
 	}
-	throttleStays := execution.Throttle.LogDirBytesPerSecond > 0 || execution.Job == "" && execution.Throttle.BytesPerSecond > 0
+	throttleStays := execution.Job == "" && execution.Throttle != reassign.Throttle{}
 	switch {
-	case execution.NeedsAwait || waiting && throttleStays && execution.Job == "":
+	case execution.NeedsAwait || waiting && throttleStays:
 		r.say("Warning: the controller is not Klamm's and keeps no jobs, so this command must keep running to see the plan through. If it is stopped, run it again to carry on.")
 	case throttleStays && !waiting && !execution.DryRun:
 		r.say("Warning: You must run --verify once the reassignment completes, or the throttle stays. --verify --wait does both.")

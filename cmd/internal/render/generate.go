@@ -3,6 +3,7 @@ package render
 import (
 	"fmt"
 	"strings"
+	"unicode/utf8"
 
 	"github.com/dustin/go-humanize"
 
@@ -10,7 +11,9 @@ import (
 )
 
 const (
-	loadBarWidth = 20
+	// Tables and bars keep to the width of the usual terminal.
+	screenWidth                      = 80
+	loadBarWidthMin, loadBarWidthMax = 6, 20
 	// changesListedMax keeps a long plan from scrolling its summary off the screen.
 	changesListedMax = 40
 )
@@ -30,8 +33,9 @@ func Generated(proposal reassign.Proposal, bySize, saved bool) View {
 			text(page)
 			page.Line("")
 		}
-		if changes := proposal.Changes.Partitions; len(changes) > 0 && len(changes) <= changesListedMax {
-			changeTable(page, proposal.Current.Partitions, changes)
+		if changes := changeRows(proposal.Current.Partitions, proposal.Changes.Partitions); len(changes) > 0 && len(changes) <= changesListedMax {
+			page.Table(changeHeader(), changes)
+			page.Line("")
 		}
 		BeforeAndAfter(proposal, bySize).Text(page)
 	}}
@@ -47,9 +51,6 @@ func BeforeAndAfter(proposal reassign.Proposal, bySize bool) View {
 	}
 	return View{Text: func(page *Page) {
 		header := []string{"BROKER", "RACK", "REPLICAS", "LEADERS", "BYTES"}
-		if page.terminal {
-			header = append(header, "BEFORE", "AFTER")
-		}
 		heaviest := 1.0
 		for _, b := range proposal.Brokers {
 			heaviest = max(heaviest, weight(b.Before), weight(b.After))
@@ -65,10 +66,13 @@ func BeforeAndAfter(proposal reassign.Proposal, bySize bool) View {
 			if !b.Live {
 				row[0] += " (down)"
 			}
-			if page.terminal {
-				row = append(row, loadBar(weight(b.Before)/heaviest), loadBar(weight(b.After)/heaviest))
-			}
 			rows = append(rows, row)
+		}
+		if width := loadBarWidth(header, rows); page.terminal && width >= loadBarWidthMin {
+			header = append(header, "BEFORE", "AFTER")
+			for i, b := range proposal.Brokers {
+				rows[i] = append(rows[i], loadBar(weight(b.Before)/heaviest, width), loadBar(weight(b.After)/heaviest, width))
+			}
 		}
 		page.Table(header, rows)
 		page.Line("\n%s", planCost(proposal))
@@ -95,10 +99,24 @@ func sizeIfKnown(bytes *int64) string {
 	if bytes == nil {
 		return "unknown"
 	}
-	return humanize.Bytes(uint64(*bytes))
+	return humanize.IBytes(uint64(*bytes))
 }
 
-func loadBar(fraction float64) string {
-	filled := int(fraction*loadBarWidth + 0.5)
-	return strings.Repeat("█", filled) + strings.Repeat("░", loadBarWidth-filled)
+// loadBarWidth is what the other columns leave to each of the two bars.
+func loadBarWidth(header []string, rows [][]string) int {
+	const gap = 2
+	left := screenWidth
+	for i, title := range header {
+		width := len(title)
+		for _, row := range rows {
+			width = max(width, utf8.RuneCountInString(row[i]))
+		}
+		left -= width + gap
+	}
+	return min(left/2-gap, loadBarWidthMax)
+}
+
+func loadBar(fraction float64, width int) string {
+	filled := int(fraction*float64(width) + 0.5)
+	return strings.Repeat("█", filled) + strings.Repeat("░", width-filled)
 }

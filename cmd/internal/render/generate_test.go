@@ -14,7 +14,7 @@ func TestLoadsHaveBarsOnlyOnATerminal(t *testing.T) {
 		if err := Print(&out, Generated(proposal, false, true), Table, terminal); err != nil {
 			t.Fatal(err)
 		}
-		quarter := " " + strings.Repeat("█", 5) + strings.Repeat("░", 15)
+		quarter := " " + strings.Repeat("█", 4) + strings.Repeat("░", 12)
 		if got := out.String(); strings.Contains(got, quarter) != terminal || !strings.Contains(got, "4 (down)") || !strings.Contains(got, "8 -> 2") {
 			t.Errorf("terminal %v:\n%s", terminal, got)
 		}

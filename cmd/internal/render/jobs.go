@@ -16,7 +16,7 @@ import (
 const endedJobsShown = 5
 
 // Moves shows the moves under way, and the jobs. The text is Kafka's, except that a job that
-// holds moves back has a line, so that no script takes a lull for the end.
+// holds moves back, or moves replicas between disks, has a line, so that no script takes a lull for the end.
 func Moves(list reassign.MoveList) View {
 	holding := slices.DeleteFunc(slices.Clone(list.Jobs), func(job reassign.JobProgress) bool { return !holdsMovesBack(job) })
 	clause := func(label string, ids []int32) string {
@@ -41,14 +41,14 @@ func Moves(list reassign.MoveList) View {
 			}
 		},
 		Table: func(page *Page) {
-			moveTable(page, list.Moves)
+			moveTables(page, list)
 			jobTable(page, list.Jobs)
 		},
 	}
 }
 
 func holdsMovesBack(job reassign.JobProgress) bool {
-	return job.Headway != nil && (job.Counts[client.MoveWaiting] > 0 || job.Waits != "")
+	return job.Headway != nil && (job.Counts[client.MoveWaiting] > 0 || job.Waits != "" || job.NamesLogDirs)
 }
 
 // Headways is what Kafka's lines have no place for, to be said beside them.
@@ -56,6 +56,9 @@ func Headways(list reassign.MoveList) []string {
 	var lines []string
 	for _, move := range list.Moves {
 		lines = append(lines, fmt.Sprintf("%s: %s.", move.Partition, headwayClause(move.Headway)))
+	}
+	for _, move := range list.LogDirMoves {
+		lines = append(lines, fmt.Sprintf("%s to %s on broker %d: %s.", move.Partition, move.LogDir, move.Broker, headwayClause(move.Headway)))
 	}
 	for _, job := range list.Jobs {
 		if job.Headway != nil && !holdsMovesBack(job) {
@@ -69,28 +72,63 @@ func jobLine(job reassign.JobProgress) string {
 	return fmt.Sprintf("Job %s is %s: %s; %s.", job.ID, job.State, moveCounts(job.Job), headwayClause(*job.Headway))
 }
 
-func moveTable(page *Page, moves []reassign.PartitionMove) {
-	if len(moves) == 0 {
-		page.Line("No partition is moving.")
-		return
-	}
-	var rows [][]string
-	for _, move := range moves {
-		rows = append(rows, append([]string{move.Topic, number(move.Index), move.Job, IDs(move.Target()), IDs(move.Adding), IDs(move.Removing)}, headwayCells(&move.Headway)...))
-	}
-	page.Table([]string{"TOPIC", "PARTITION", "JOB", "TARGET", "ADDING", "REMOVING", "COPIED", "RATE", "LEFT", "STUCK"}, rows)
-}
-
-func jobTable(page *Page, jobs []reassign.JobProgress) {
-	var rows [][]string
-	for i, job := range jobs {
-		if !job.Ended || i >= len(jobs)-endedJobsShown {
-			rows = append(rows, append([]string{job.ID, job.State, job.Created.Local().Format(time.DateTime), moveCounts(job.Job), jobLimits(job.Job)}, headwayCells(job.Headway)...))
+func moveTables(page *Page, list reassign.MoveList) {
+	var (
+		moves, copies [][]string
+		stuck         []string
+	)
+	for _, move := range list.Moves {
+		moves = append(moves, append([]string{move.Topic, number(move.Index), move.Job, IDs(move.Origin()), IDs(move.Target())}, headwayCells(move.Headway)...))
+		if move.Stuck != "" {
+			stuck = append(stuck, fmt.Sprintf("%s is stuck: %s.", move.Partition, move.Stuck))
 		}
 	}
-	if len(rows) > 0 {
+	for _, move := range list.LogDirMoves {
+		copies = append(copies, append([]string{move.Partition.String(), move.Job, number(move.Broker) + ":" + move.LogDir}, headwayCells(move.Headway)...))
+	}
+	if len(moves)+len(copies) == 0 {
+		page.Line("No partition is moving.")
+	}
+	if len(moves) > 0 {
+		page.Table([]string{"TOPIC", "PARTITION", "JOB", "FROM", "TO", "COPIED", "RATE", "LEFT"}, moves)
+	}
+	for _, line := range stuck {
+		page.Line("%s", line)
+	}
+	if len(moves) > 0 && len(copies) > 0 {
 		page.Line("")
-		page.Table([]string{"JOB", "STATE", "CREATED", "MOVES", "LIMITS", "COPIED", "RATE", "LEFT", "STUCK"}, rows)
+	}
+	if len(copies) > 0 {
+		page.Table([]string{"PARTITION", "JOB", "TO LOG DIR", "COPIED", "RATE", "LEFT"}, copies)
+	}
+}
+
+// jobTable gives what only running jobs have in lines of their own, which keeps the table narrow.
+func jobTable(page *Page, jobs []reassign.JobProgress) {
+	var (
+		rows  [][]string
+		shown []reassign.JobProgress
+	)
+	for i, job := range jobs {
+		if !job.Ended || i >= len(jobs)-endedJobsShown {
+			rows, shown = append(rows, []string{job.ID, job.State, job.Created.Local().Format(time.DateTime), moveCounts(job.Job)}), append(shown, job)
+		}
+	}
+	if len(rows) == 0 {
+		return
+	}
+	page.Line("")
+	page.Table([]string{"JOB", "STATE", "CREATED", "MOVES"}, rows)
+	for _, job := range shown {
+		if job.Headway != nil {
+			page.Line("\nJob %s: %s.\n  Limits: %s.", job.ID, progressClause(*job.Headway), jobLimits(job.Job))
+			if job.Stuck != "" {
+				page.Line("  Stuck: %s.", job.Stuck)
+			}
+		}
+		if job.Failure != "" {
+			page.Line("\nJob %s failed to move %s.", job.ID, job.Failure)
+		}
 	}
 }
 
@@ -110,7 +148,7 @@ func Job(job client.Job, dryRun bool) View {
 
 func moveCounts(job client.Job) string {
 	var counts []string
-	for _, state := range []client.MoveState{client.MoveDone, client.MoveStarted, client.MoveWaiting, client.MoveCancelled, client.MoveSuperseded, client.MoveDeleted} {
+	for _, state := range []client.MoveState{client.MoveDone, client.MoveStarted, client.MoveWaiting, client.MoveCancelled, client.MoveSuperseded, client.MoveDeleted, client.MoveFailed} {
 		if count := job.Counts[state]; count > 0 {
 			counts = append(counts, fmt.Sprintf("%d %s", count, state))
 		}
@@ -123,36 +161,38 @@ func jobLimits(job client.Job) string {
 	if job.BytesPerSecond > 0 {
 		limits = copyRate(job.BytesPerSecond)
 	}
+	if rate := job.LogDirBytesPerSecond; rate > 0 && job.BytesPerSecond > 0 {
+		limits += ", " + copyRate(rate) + " between disks"
+	} else if rate > 0 {
+		limits = copyRate(rate) + " between disks"
+	}
 	if bound := job.MovesPerBrokerMax; bound > 0 {
 		limits += fmt.Sprintf(", %d move%s a broker", bound, plural(bound))
 	}
 	return limits
 }
 
-func headwayCells(h *reassign.Headway) []string {
-	if h == nil {
-		return make([]string, 4)
-	}
-	return []string{copiedOf(*h), copyRate(h.BytesPerSecond), timeLeft(*h), h.Stuck}
+func headwayCells(h reassign.Headway) []string {
+	percent := 100 * h.BytesCopied / max(h.BytesTotal, 1)
+	return []string{fmt.Sprintf("%d%% of %s", percent, humanize.IBytes(uint64(h.BytesTotal))), copyRate(h.BytesPerSecond), timeLeft(h)}
 }
 
-func headwayClause(h reassign.Headway) string {
-	clause := fmt.Sprintf("%s copied, %s", copiedOf(h), copyRate(h.BytesPerSecond))
+func progressClause(h reassign.Headway) string {
+	clause := fmt.Sprintf("%s of %s copied, %s", humanize.IBytes(uint64(h.BytesCopied)), humanize.IBytes(uint64(h.BytesTotal)), copyRate(h.BytesPerSecond))
 	if h.SecondsLeft != nil {
 		clause += ", " + timeLeft(h) + " left"
-	}
-	if h.Stuck != "" {
-		clause += "; stuck: " + h.Stuck
 	}
 	return clause
 }
 
-// Copying is measured in powers of ten, as throttles are written.
-func copiedOf(h reassign.Headway) string {
-	return humanize.Bytes(uint64(h.BytesCopied)) + " of " + humanize.Bytes(uint64(h.BytesTotal))
+func headwayClause(h reassign.Headway) string {
+	if h.Stuck != "" {
+		return progressClause(h) + "; stuck: " + h.Stuck
+	}
+	return progressClause(h)
 }
 
-func copyRate(bytesPerSecond int64) string { return humanize.Bytes(uint64(bytesPerSecond)) + "/s" }
+func copyRate(bytesPerSecond int64) string { return humanize.IBytes(uint64(bytesPerSecond)) + "/s" }
 
 func timeLeft(h reassign.Headway) string {
 	const yearSeconds = 365 * 24 * 60 * 60

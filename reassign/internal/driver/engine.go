@@ -43,7 +43,6 @@ type Order struct {
 	Elect             bool
 	PreserveThrottles bool
 
-	LogDirBrokers        []int32 // those that move replicas between their disks
 	LogDirBytesPerSecond int64
 }
 

@@ -20,23 +20,22 @@ type Jobs struct{ Cluster *client.Cluster }
 func (e *Jobs) Start(ctx context.Context, now Snapshot, order Order) (Outcome, error) {
 	sent := client.JobOrder{
 		BytesPerSecond: LimitOrder(order.BytesPerSecond), MovesPerBrokerMax: LimitOrder(order.MovesPerBrokerMax),
-		Elect: switchOrder(order.Elect), PreserveThrottles: switchOrder(order.PreserveThrottles),
+		Elect: switchOrder(order.Elect), PreserveThrottles: switchOrder(order.PreserveThrottles), LogDirBytesPerSecond: LimitOrder(order.LogDirBytesPerSecond),
 	}
 	job, running := now.jobFor(order.Plan)
 	if !running {
 		sent.Moves, sent.RollbackOf = order.Plan, order.RollbackOf
 	}
-	unreached, err := throttleLogDirs(ctx, e.Cluster, now.Layout, order)
-	if err != nil {
-		return Outcome{}, fmt.Errorf("no move was started: setting throttles: %w", err)
-	}
-	outcome := Outcome{Started: order.Plan, Unreached: unreached}
+	outcome := Outcome{Started: order.Plan, Unreached: []int32{}}
 	if err := e.Cluster.OrderJob(ctx, &job, sent); err != nil && outcomeUnknown(ctx, err) {
 		return outcome, fmt.Errorf("%w; --list shows whether it was stored", err)
 	} else if err != nil {
 		return Outcome{}, err
 	}
 	outcome.Job = job.ID
+	if !job.NamesLogDirs && slices.ContainsFunc(order.Plan, NamesLogDirs) {
+		return outcome, fmt.Errorf("job %s was stored without the plan's log_dirs, by a broker of an earlier release; run the plan again once all are upgraded", job.ID)
+	}
 	if err := AwaitJob(ctx, e.Cluster, &job, inForce); err != nil {
 		return outcome, err
 	}
@@ -59,7 +58,7 @@ func (e *Jobs) Cancel(ctx context.Context, now Snapshot, plan Plan, preserveThro
 	var cancelled []client.Partition
 	var faults *multierror.Error
 	err := withdraw(ctx, e.Cluster, now, plan, preserveThrottles, func(job client.Job, withdrawn []bool) error {
-		if err := AwaitJob(ctx, e.Cluster, &job, inForce); err != nil {
+		if err := AwaitJob(ctx, e.Cluster, &job, func(job client.Job) bool { return job.InForce && !stopsCopies(job, withdrawn) }); err != nil {
 			return err
 		}
 		for i, move := range job.Moves {
@@ -103,6 +102,16 @@ func withdraw(ctx context.Context, cluster *client.Cluster, now Snapshot, plan P
 		}
 	}
 	return nil
+}
+
+// stopsCopies reports whether the controller has yet to hear from a broker that a withdrawn move between its disks has stopped.
+func stopsCopies(job client.Job, withdrawn []bool) bool {
+	for i, move := range job.Moves {
+		if withdrawn[i] && IsOpen(move) && NamesLogDirs(move) {
+			return true
+		}
+	}
+	return false
 }
 
 func inForce(job client.Job) bool { return job.InForce }

@@ -24,6 +24,28 @@ func (p Plan) Wants(partition client.Partition, target []int32) bool {
 	return found && slices.Equal(move.To, target)
 }
 
+// Covers reports whether the plan wants all that a job's move does.
+func (p Plan) Covers(move client.JobMove) bool {
+	planned, found := p.Find(move.Partition)
+	return found && includes(planned, move)
+}
+
+// includes reports whether a move has another's target, and all of its directories.
+func includes(move, other client.JobMove) bool {
+	return slices.Equal(move.To, other.To) && !slices.ContainsFunc(other.LogDirs, func(dir client.JobLogDir) bool { return !WantsLogDir(move, dir.Broker, dir.To) })
+}
+
+// WantsLogDir reports whether a move puts the broker's replica in that directory.
+func WantsLogDir(move client.JobMove, broker int32, path string) bool {
+	return slices.ContainsFunc(move.LogDirs, func(dir client.JobLogDir) bool { return dir.Broker == broker && dir.To == path })
+}
+
+// NamesLogDirs reports whether a move says which directory any replica should be in.
+func NamesLogDirs(move client.JobMove) bool { return len(move.LogDirs) > 0 }
+
+// ChangesDisk reports whether a broker has to copy the replica from one of its disks to another.
+func ChangesDisk(dir client.JobLogDir) bool { return dir.From != "" && dir.From != dir.To }
+
 // Where returns the moves that pass.
 func (p Plan) Where(passes func(client.JobMove) bool) Plan {
 	return slices.DeleteFunc(append(Plan{}, p...), func(move client.JobMove) bool { return !passes(move) })

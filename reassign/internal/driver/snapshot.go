@@ -69,12 +69,20 @@ func (s Snapshot) JobMoving(partition client.Partition) (id string, move client.
 	return "", client.JobMove{}
 }
 
+// JobMovesLogDirs reports whether a job has yet to put one of the partition's replicas in its directory.
+func (s Snapshot) JobMovesLogDirs(partition client.Partition) bool {
+	return slices.ContainsFunc(s.Active, func(job client.Job) bool {
+		move, _ := Plan(job.Moves).Find(partition)
+		return IsOpen(move) && NamesLogDirs(move)
+	})
+}
+
 // BusyBeyond reports whether any move is under way, or waits its turn, that is not excused.
 func (s Snapshot) BusyBeyond(excused func(partition client.Partition, target []int32) bool) bool {
 	return slices.ContainsFunc(slices.Collect(maps.Keys(s.Moves)), func(p client.Partition) bool { return !excused(p, s.Target(p)) }) ||
 		slices.ContainsFunc(s.Active, func(job client.Job) bool {
 			return slices.ContainsFunc(job.Moves, func(move client.JobMove) bool {
-				return move.State == client.MoveWaiting && !excused(move.Partition, move.To)
+				return (move.State == client.MoveWaiting || IsOpen(move) && NamesLogDirs(move)) && !excused(move.Partition, move.To)
 			})
 		})
 }
@@ -101,7 +109,7 @@ func (s Snapshot) Locate(plan Plan) Plan {
 // Stoppable picks the plan's moves that are under way, or wait their turn in a job.
 func (s Snapshot) Stoppable(plan Plan) Plan {
 	return plan.Where(func(move client.JobMove) bool {
-		return s.Moving(move.Partition) || slices.ContainsFunc(s.Active, func(job client.Job) bool {
+		return s.Moving(move.Partition) || s.JobMovesLogDirs(move.Partition) || slices.ContainsFunc(s.Active, func(job client.Job) bool {
 			recorded, _ := Plan(job.Moves).Find(move.Partition)
 			return recorded.State == client.MoveWaiting
 		})
@@ -133,9 +141,10 @@ func (s Snapshot) jobFor(plan Plan) (job client.Job, running bool) {
 		open, foreign := false, false
 		for _, planned := range plan {
 			if move, found := Plan(job.Moves).Find(planned.Partition); found && IsOpen(move) {
-				open, foreign = true, foreign || !slices.Equal(move.To, planned.To)
+				open, foreign = true, foreign || !includes(move, planned)
 			} else {
-				foreign = foreign || s.Moving(planned.Partition) || !slices.Equal(s.Target(planned.Partition), planned.To)
+				foreign = foreign || s.Moving(planned.Partition) || !slices.Equal(s.Target(planned.Partition), planned.To) ||
+					slices.ContainsFunc(planned.LogDirs, ChangesDisk)
 			}
 		}
 		if open && !foreign && job.State != "cancelling" {

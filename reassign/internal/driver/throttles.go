@@ -30,7 +30,7 @@ func throttleLogDirs(ctx context.Context, cluster *client.Cluster, layout *clien
 		return []int32{}, nil
 	}
 	change := client.ConfigChange{Set: map[string]string{planner.LogDirThrottledRate: strconv.FormatInt(order.LogDirBytesPerSecond, 10)}}
-	_, unreached, err = configureBrokers(ctx, cluster, layout, order.LogDirBrokers, change)
+	_, unreached, err = configureBrokers(ctx, cluster, layout, order.Plan.logDirBrokers(), change)
 	return unreached, err
 }
 
@@ -64,12 +64,12 @@ func throttle(ctx context.Context, cluster *client.Cluster, now Snapshot, order 
 
 // ReleaseThrottles clears the throttles of a plan that has stopped moving, whichever engine ran it. If that
 // was a throttled job, the controller puts back the earlier values, and clearing would wipe them.
-func ReleaseThrottles(ctx context.Context, cluster *client.Cluster, plan Plan, logDirBrokers []int32, dryRun bool) (*Cleared, error) {
+func ReleaseThrottles(ctx context.Context, cluster *client.Cluster, plan Plan, dryRun bool) (*Cleared, error) {
 	job, err := lastJobOf(ctx, cluster, plan)
 	if err != nil {
 		return nil, err
 	}
-	if job.BytesPerSecond == 0 || job.PreserveThrottles {
+	if !IsThrottled(job) || job.PreserveThrottles {
 		return clearThrottles(ctx, cluster, plan, dryRun)
 	}
 	layout, err := cluster.Layout(ctx, plan.Topics())
@@ -77,10 +77,23 @@ func ReleaseThrottles(ctx context.Context, cluster *client.Cluster, plan Plan, l
 		return nil, err
 	}
 	cleared := &Cleared{Brokers: layout.BrokerIDs(), Topics: plan.Topics(), UnreachedBrokers: []int32{}}
-	if !dryRun {
-		_, cleared.UnreachedBrokers, err = configureBrokers(ctx, cluster, layout, logDirBrokers, client.ConfigChange{Delete: []string{planner.LogDirThrottledRate}})
+	if !dryRun && !job.NamesLogDirs { // an earlier release kept moves between disks, and their throttle, out of the job
+		_, cleared.UnreachedBrokers, err = configureBrokers(ctx, cluster, layout, plan.logDirBrokers(), client.ConfigChange{Delete: []string{planner.LogDirThrottledRate}})
 	}
 	return cleared, err
+}
+
+// IsThrottled reports whether a job has either throttle.
+func IsThrottled(job client.Job) bool { return job.BytesPerSecond > 0 || job.LogDirBytesPerSecond > 0 }
+
+func (p Plan) logDirBrokers() []int32 {
+	var brokers []int32
+	for _, move := range p {
+		for _, dir := range move.LogDirs {
+			brokers = append(brokers, dir.Broker)
+		}
+	}
+	return Distinct(brokers)
 }
 
 // lastJobOf finds the latest job that shares a move with the plan. It is the zero Job if there is none.
@@ -91,7 +104,7 @@ func lastJobOf(ctx context.Context, cluster *client.Cluster, plan Plan) (client.
 			return client.Job{}, err
 		}
 		if slices.ContainsFunc(job.Moves, func(move client.JobMove) bool {
-			return !slices.Equal(move.From, move.To) && plan.Wants(move.Partition, move.To)
+			return (!slices.Equal(move.From, move.To) || slices.ContainsFunc(move.LogDirs, ChangesDisk)) && plan.Wants(move.Partition, move.To)
 		}) {
 			return job, nil
 		}
