@@ -30,6 +30,10 @@ type ACL struct {
 type ACLs struct {
 	ACLs   []ACL `json:"acls"`
 	DryRun bool  `json:"dry_run,omitempty"`
+	// Existing are those that AddACLs found stored already.
+	Existing []ACL `json:"existing,omitempty"`
+	// Warnings say why it is not known which were.
+	Warnings []string `json:"warnings,omitempty"`
 }
 
 func orderedACLs(acls []ACL, dryRun bool) ACLs {
@@ -38,7 +42,7 @@ func orderedACLs(acls []ACL, dryRun bool) ACLs {
 		return cmp.Or(cmp.Compare(a.ResourceType, b.ResourceType), cmp.Compare(a.ResourceName, b.ResourceName), cmp.Compare(a.PatternType, b.PatternType),
 			cmp.Compare(a.Principal, b.Principal), cmp.Compare(a.Host, b.Host), cmp.Compare(a.Operation, b.Operation), cmp.Compare(a.Permission, b.Permission))
 	})
-	return ACLs{slices.Compact(acls), dryRun}
+	return ACLs{ACLs: slices.Compact(acls), DryRun: dryRun}
 }
 
 func (a ACL) filter() kmsg.DeleteACLsRequestFilter {
@@ -100,7 +104,16 @@ func AddACLs(ctx context.Context, cluster *client.Cluster, acls []ACL, dryRun bo
 	}
 	if len(faults) > 0 {
 		return ACLs{}, eachOnce(faults)
-	} else if dryRun {
+	}
+	var err error
+	if wanted.Existing, err = storedAmong(ctx, cluster, wanted.ACLs); err != nil {
+		// One may be allowed to add ACLs but not to list them. Any other cause would stop the real change too.
+		if !errors.Is(err, kerr.ClusterAuthorizationFailed) {
+			return ACLs{}, err
+		}
+		wanted.Warnings = []string{fmt.Sprintf("it is not known which of the ACLs existed already: %v", err)}
+	}
+	if dryRun {
 		return wanted, nil
 	}
 	response, err := request.RequestWith(ctx, cluster)
@@ -114,6 +127,16 @@ func AddACLs(ctx context.Context, cluster *client.Cluster, acls []ACL, dryRun bo
 		return ACLs{}, err
 	}
 	return wanted, awaitACLs(ctx, cluster, wanted.ACLs, true)
+}
+
+// storedAmong takes ACLs in order, and asks once for each resource.
+func storedAmong(ctx context.Context, cluster *client.Cluster, acls []ACL) ([]ACL, error) {
+	var resources []ACL
+	for _, acl := range acls {
+		resources = append(resources, ACL{ResourceType: acl.ResourceType, ResourceName: acl.ResourceName, PatternType: acl.PatternType})
+	}
+	stored, err := ListACLs(ctx, cluster, slices.Compact(resources))
+	return slices.DeleteFunc(stored.ACLs, func(acl ACL) bool { return !slices.Contains(acls, acl) }), err
 }
 
 // RemoveACLs deletes the ACLs that any of the filters selects, and returns them.

@@ -26,6 +26,11 @@ type AlterOptions struct {
 type Alteration struct {
 	Topics []AlteredTopic `json:"topics"`
 	DryRun bool           `json:"dry_run"`
+
+	// Changes has the settings that were given, by topic.
+	Changes map[string][]SettingChange `json:"changes"`
+	// Warnings name the topics that the change makes unwritable, and what could not be read or checked.
+	Warnings []string `json:"warnings,omitempty"`
 }
 
 // AlteredTopic is what became of one topic.
@@ -69,13 +74,16 @@ func AlterTopics(ctx context.Context, cluster *client.Cluster, selection Selecti
 	if err := faults.ErrorOrNil(); err != nil {
 		return Alteration{}, err
 	}
+	report := previewSettings(ctx, cluster, client.Topics, topicNames(layout), options.Configs)
 	if options.DryRun {
-		return alteration, nil
+		return alteration.with(report), nil
 	}
 	if err := addPartitions(ctx, cluster, growths, false); err != nil {
 		return Alteration{}, err
 	}
-	if err := cluster.ConfigureTopics(ctx, changes, client.ConfigureOptions{}); err != nil || len(growths) == 0 {
+	err = cluster.ConfigureTopics(ctx, changes, client.ConfigureOptions{})
+	report.readBack(ctx)
+	if alteration = alteration.with(report); err != nil || len(growths) == 0 {
 		return alteration, err
 	}
 	return alteration, cluster.AwaitLayout(ctx, topicNames(layout), func(seen *client.Layout) bool {
@@ -83,6 +91,14 @@ func AlterTopics(ctx context.Context, cluster *client.Cluster, selection Selecti
 			return !serves(seen, t.Name, t.PartitionCount-t.PartitionsAdded, t.PartitionCount)
 		})
 	})
+}
+
+func (a Alteration) with(report *settingsReport) Alteration {
+	a.Changes, a.Warnings = map[string][]SettingChange{}, report.warnings
+	for _, topic := range a.Topics {
+		a.Changes[topic.Name] = report.changesOf(topic.Name)
+	}
+	return a
 }
 
 func (o AlterOptions) growth(topic client.Topic) (kmsg.CreatePartitionsRequestTopic, error) {

@@ -45,6 +45,7 @@ type Config struct {
 	Value     *string `json:"value"` // nil if it is unset or sensitive
 	Source    string  `json:"source,omitempty"`
 	Sensitive bool    `json:"sensitive"`
+	Inherited bool    `json:"inherited,omitempty"` // the entity does not override it
 	// Synonyms are the places that give the setting a value, the one in force first.
 	Synonyms []Config `json:"synonyms,omitempty"`
 }
@@ -110,10 +111,8 @@ func (s ConfigSelection) describeBrokers(ctx context.Context, cluster *client.Cl
 }
 
 func (s ConfigSelection) describeBroker(ctx context.Context, cluster *client.Cluster, name string) ([]EntityConfigs, error) {
-	request, source := configsRequest(kmsg.ConfigResourceTypeBroker, nil, name), kmsg.ConfigSourceDynamicBrokerConfig
-	if request.IncludeSynonyms = true; name == "" {
-		source = kmsg.ConfigSourceDynamicDefaultBrokerConfig
-	}
+	request := configsRequest(kmsg.ConfigResourceTypeBroker, nil, name)
+	request.IncludeSynonyms = true
 	var response kmsg.Response
 	id, err := strconv.ParseInt(name, 10, 32)
 	if err == nil && s.Inherited {
@@ -124,7 +123,7 @@ func (s ConfigSelection) describeBroker(ctx context.Context, cluster *client.Clu
 	if err != nil {
 		return nil, err
 	}
-	return s.entitiesOf(response, source)
+	return s.entitiesOf(response, ownSource(client.Entity{Type: client.Brokers, Name: name}))
 }
 
 // configsRequest asks for the given settings of the resources, or with nil for all.
@@ -155,6 +154,7 @@ func (s ConfigSelection) entitiesOf(response kmsg.Response, own kmsg.ConfigSourc
 		entity := EntityConfigs{Entity: client.Entity{Type: s.Type, Name: resource.ResourceName}, Configs: []Config{}}
 		for _, described := range resource.Configs {
 			config := Config{Name: described.Name, Value: described.Value, Source: described.Source.String(), Sensitive: described.IsSensitive}
+			config.Inherited = described.Source != own
 			for _, synonym := range described.ConfigSynonyms {
 				config.Synonyms = append(config.Synonyms, Config{Name: synonym.Name, Value: synonym.Value, Source: synonym.Source.String(), Sensitive: config.Sensitive})
 			}
@@ -201,20 +201,28 @@ func (s ConfigSelection) describeUsers(ctx context.Context, cluster *client.Clus
 	return entities, faults.ErrorOrNil()
 }
 
-// Reconfiguration is the result of AlterConfigs. It holds no values, because some are secret.
+// Reconfiguration is the result of AlterConfigs. It holds no secret.
 type Reconfiguration struct {
 	client.Entity
 	Set     []string `json:"set"`
 	Deleted []string `json:"deleted"`
 	NotSet  []string `json:"not_set"` // were to be deleted, but were not set
 	DryRun  bool     `json:"dry_run"`
+
+	Changes []SettingChange `json:"changes"`
+	// Warnings name the topics that the change makes unwritable, and what could not be read or checked.
+	Warnings []string `json:"warnings,omitempty"`
 }
 
 // AlterConfigs changes the overrides of one entity, as client.Cluster's Configure describes.
 func AlterConfigs(ctx context.Context, cluster *client.Cluster, entity client.Entity, change client.ConfigChange, options client.ConfigureOptions) (Reconfiguration, error) {
+	report := previewSettings(ctx, cluster, entity.Type, []string{entity.Name}, change)
 	notSet, err := cluster.Configure(ctx, entity, change, options)
 	if err != nil && !errors.Is(err, client.ErrPending) {
 		return Reconfiguration{}, err
+	}
+	if !options.DryRun {
+		report.readBack(ctx)
 	}
 	return Reconfiguration{
 		Entity:  entity,
@@ -222,5 +230,8 @@ func AlterConfigs(ctx context.Context, cluster *client.Cluster, entity client.En
 		Deleted: slices.DeleteFunc(append([]string{}, change.Delete...), func(name string) bool { return slices.Contains(notSet, name) }),
 		NotSet:  append([]string{}, notSet...),
 		DryRun:  options.DryRun,
+
+		Changes:  report.changesOf(entity.Name),
+		Warnings: report.warnings,
 	}, err
 }

@@ -31,10 +31,14 @@ type Creation struct {
 	Topic   string `json:"topic"`
 	Existed bool   `json:"existed"` // so nothing was done
 	DryRun  bool   `json:"dry_run"`
+	// Warnings say how a topic that existed differs from what was asked for, that a new one is
+	// unwritable, or what could not be checked.
+	Warnings []string `json:"warnings,omitempty"`
 }
 
 // CreateTopic creates a topic and waits for its partitions to have leaders.
 func CreateTopic(ctx context.Context, cluster *client.Cluster, name string, options CreateOptions) (Creation, error) {
+	stated := options
 	if cluster.ViaZooKeeper() && options.Assignment == nil && (options.Partitions == 0 || options.ReplicationFactor == 0) {
 		if err := options.askForDefaults(ctx, cluster); err != nil {
 			return Creation{}, refusal(kerr.InvalidRequest, "ZooKeeper does not know the brokers' defaults, and %v; give both the number of partitions and the replication factor", err)
@@ -59,10 +63,13 @@ func CreateTopic(ctx context.Context, cluster *client.Cluster, name string, opti
 	creation := Creation{Topic: name, DryRun: options.DryRun}
 	for _, topic := range response.(*kmsg.CreateTopicsResponse).Topics {
 		err := client.Refusal(topic.ErrorCode, topic.ErrorMessage)
-		if options.IfNotExists && errors.Is(err, kerr.TopicAlreadyExists) {
-			creation.Existed = true
-		} else if err != nil {
+		switch {
+		case options.IfNotExists && errors.Is(err, kerr.TopicAlreadyExists):
+			creation.Existed, creation.Warnings = true, stated.differences(ctx, cluster, name)
+		case err != nil:
 			return Creation{}, err
+		default:
+			creation.Warnings = options.minISRWarnings(ctx, cluster, topic)
 		}
 	}
 	if creation.Existed || options.DryRun {

@@ -111,6 +111,8 @@ type Group struct {
 	Strategy           string        `json:"assignment_strategy"`
 	Members            []Member      `json:"members"`
 	Offsets            []GroupOffset `json:"offsets,omitzero"` // only if asked for
+	// TotalLag is the sum over Offsets. It is nil if there are none, or if the lag of a partition that has had records is not known.
+	TotalLag *int64 `json:"total_lag"`
 }
 
 // Member is a consumer in a group.
@@ -263,9 +265,10 @@ func (b liveBrokers) committedOffsets(ctx context.Context, group string) (map[cl
 func (b liveBrokers) measureLag(ctx context.Context, groups []Group) error {
 	var faults *multierror.Error
 	var partitions []client.Partition
+	fetched := make([]bool, len(groups))
 	for i, group := range groups {
 		committed, err := b.committedOffsets(ctx, group.Name)
-		faults = multierror.Append(faults, err)
+		fetched[i], faults = err == nil, multierror.Append(faults, err)
 		groups[i].Offsets = group.progress(committed)
 		for _, offset := range groups[i].Offsets {
 			partitions = append(partitions, offset.Partition)
@@ -276,7 +279,7 @@ func (b liveBrokers) measureLag(ctx context.Context, groups []Group) error {
 		return multierror.Append(faults, err)
 	}
 	ends, err := b.offsetsAt(ctx, existingAmong(layout, partitions), Latest)
-	for _, group := range groups {
+	for g, group := range groups {
 		for i, offset := range group.Offsets {
 			if end, known := ends[offset.Partition]; known {
 				if group.Offsets[i].End = &end; offset.Committed != nil {
@@ -284,8 +287,27 @@ func (b liveBrokers) measureLag(ctx context.Context, groups []Group) error {
 				}
 			}
 		}
+		if fetched[g] {
+			groups[g].TotalLag = totalLag(group.Offsets)
+		}
 	}
 	return multierror.Append(faults, err).ErrorOrNil()
+}
+
+func totalLag(offsets []GroupOffset) *int64 {
+	if len(offsets) == 0 {
+		return nil
+	}
+	var total int64
+	for _, offset := range offsets {
+		switch {
+		case offset.Lag != nil:
+			total += max(*offset.Lag, 0) // an offset past the end of one log must not hide the lag in another
+		case offset.End == nil || *offset.End > 0: // many clients commit nothing for a log that never had a record
+			return nil
+		}
+	}
+	return &total
 }
 
 // existingAmong drops the partitions of deleted topics, which a group's offsets can outlive.

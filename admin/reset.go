@@ -32,7 +32,9 @@ type ResetOptions struct {
 // OffsetReset is the result of ResetOffsets.
 type OffsetReset struct {
 	Offsets []NewOffset `json:"offsets"`
-	DryRun  bool        `json:"dry_run"`
+	// Busy are the groups that a reset of all groups left alone, because they have members.
+	Busy   []string `json:"busy_groups"`
+	DryRun bool     `json:"dry_run"`
 }
 
 // NewOffset is where a group resumes in a partition.
@@ -45,8 +47,13 @@ type NewOffset struct {
 	Requested *int64 `json:"requested_offset,omitempty"`
 }
 
+func (n NewOffset) isFor(group string) bool { return n.Group == "" || n.Group == group }
+
 // ResetOffsets commits new offsets for groups. If one has members, or an offset cannot be
 // worked out, nothing is committed. A group that does not exist is created.
+//
+// With selection.All, groups that have members do not stop the others from being reset. The
+// result then comes with an error that names each, and matches kerr.NonEmptyGroup.
 func ResetOffsets(ctx context.Context, cluster *client.Cluster, selection GroupSelection, options ResetOptions) (OffsetReset, error) {
 	brokers, err := reach(ctx, cluster)
 	if err != nil {
@@ -60,9 +67,18 @@ func ResetOffsets(ctx context.Context, cluster *client.Cluster, selection GroupS
 		picked = nil
 	}
 	plans := make([][]NewOffset, len(groups))
+	reset := OffsetReset{Offsets: []NewOffset{}, Busy: []string{}, DryRun: options.DryRun}
+	var skipped []error
 	for i, group := range groups {
+		busy := group.checkIdle("Assignments can only be reset")
+		if busy != nil && selection.All {
+			if options.Plan == nil || slices.ContainsFunc(options.Plan, func(entry NewOffset) bool { return entry.isFor(group.Name) }) {
+				reset.Busy, skipped = append(reset.Busy, group.Name), append(skipped, busy)
+			}
+			continue
+		}
 		plans[i], err = options.plan(ctx, brokers, group.Name, picked)
-		faults = multierror.Append(faults, group.checkIdle("Assignments can only be reset"), err)
+		faults = multierror.Append(faults, busy, err)
 		if err == nil && topicsErr == nil && len(plans[i]) == 0 && !selection.All {
 			faults = multierror.Append(faults, refusal(kerr.GroupIDNotFound, "There is nothing to reset for group '%s': it has no offsets, or the file has none for it.", group.Name))
 		}
@@ -70,7 +86,7 @@ func ResetOffsets(ctx context.Context, cluster *client.Cluster, selection GroupS
 	if err := faults.ErrorOrNil(); err != nil {
 		return OffsetReset{}, err
 	}
-	reset := OffsetReset{Offsets: []NewOffset{}, DryRun: options.DryRun}
+	faults = multierror.Append(faults, skipped...)
 	for _, plan := range plans {
 		if !options.DryRun && len(plan) > 0 {
 			plan, err = brokers.commit(ctx, plan)
@@ -90,7 +106,7 @@ func (o ResetOptions) plan(ctx context.Context, brokers liveBrokers, group strin
 	switch {
 	case o.Plan != nil:
 		for _, entry := range o.Plan {
-			if entry.Group == "" || entry.Group == group {
+			if entry.isFor(group) {
 				wanted[entry.Partition] = entry.Offset
 			}
 		}

@@ -1,10 +1,8 @@
 package cli
 
 import (
-	"bufio"
 	"context"
 	"errors"
-	"fmt"
 	"maps"
 	"slices"
 	"strings"
@@ -114,10 +112,10 @@ func (r *aclsRun) change(ctx context.Context, cluster *client.Cluster, apply fun
 			err = nil
 		}
 	}
-	return both(r.print(view(changed, current)), err)
+	return both(r.printChange(view(changed, current), changed.Warnings), err)
 }
 
-// confirmRemoval asks once, about the ACLs that would really go. The wait for the answer has no timeout.
+// confirmRemoval asks once, about the ACLs that would really go.
 func (r *aclsRun) confirmRemoval(ctx context.Context, filters []admin.ACL) error {
 	var doomed admin.ACLs
 	err := r.run(ctx, func(ctx context.Context, cluster *client.Cluster) (err error) {
@@ -130,19 +128,9 @@ func (r *aclsRun) confirmRemoval(ctx context.Context, filters []admin.ACL) error
 	if err := render.Print(r.Stderr, render.RemovedACLs(doomed, admin.ACLs{}), render.Table, true); err != nil {
 		return err
 	}
-	fmt.Fprintln(r.Stderr, "Are you sure? (y/n)")
-	answered := make(chan bool, 1)
-	go func() { // a read of standard input cannot be interrupted; the process ends without it
-		lines := bufio.NewScanner(r.Stdin)
-		answered <- lines.Scan() && slices.Contains([]string{"y", "yes"}, strings.ToLower(strings.TrimSpace(lines.Text())))
-	}()
-	select {
-	case <-ctx.Done():
-		return ctx.Err()
-	case sure := <-answered:
-		if !sure {
-			return errors.New("nothing was removed; answer y, or give --force")
-		}
-		return nil
+	sure, err := r.confirm(ctx)
+	if err == nil && !sure {
+		return errors.New("nothing was removed; answer y, or give --force")
 	}
+	return err
 }

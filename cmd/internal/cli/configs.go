@@ -225,5 +225,5 @@ func (c *configs) alter(ctx context.Context, cluster *client.Cluster) error {
 	for _, name := range change.NotSet {
 		c.say("Warning: %s was not set, so there is nothing to delete.", name)
 	}
-	return both(err, c.print(render.Reconfiguration(change, cluster.ViaZooKeeper())))
+	return both(err, c.printChange(render.Reconfiguration(change, cluster.ViaZooKeeper()), change.Warnings))
 }

@@ -100,7 +100,7 @@ func (g *groups) resetOffsets(ctx context.Context, u *usage, topics []admin.Topi
 		if g.reset.export {
 			return both(err, g.print(render.ResetPlan(reset, len(g.selection.Names) != 1)))
 		}
-		return both(err, g.print(render.OffsetReset(reset)))
+		return both(err, g.printChange(render.OffsetReset(reset), nil))
 	})
 }
 

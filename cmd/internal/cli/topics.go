@@ -20,6 +20,7 @@ type topics struct {
 	change            client.ConfigChange
 	assignment        string
 	configs, deletion []string
+	force             bool
 }
 
 func topicsCommand(a *app) *cobra.Command {
@@ -58,12 +59,12 @@ func topicsCommand(a *app) *cobra.Command {
 	flags.BoolVar(&t.filters.AtMinISR, "at-min-isr-partitions", false, "only partitions at exactly min.insync.replicas")
 	flags.BoolVar(&t.filters.WithOverrides, "topics-with-overrides", false, "only topics that override a setting")
 	flags.BoolVar(&t.create.DryRun, "dry-run", false, "check and show the change, but do not make it")
+	flags.BoolVar(&t.force, "force", false, "delete a topic that is in use without asking")
 	t.addFlags(command)
 
-	// Scripts pass these to Kafka's tool. There is no prompt to suppress and no paging to limit.
-	flags.Bool("force", false, "")
+	// Scripts pass this to Kafka's tool. There is no paging to limit.
 	flags.Int("partition-size-limit-per-response", 0, "")
-	hide(flags, "force", "partition-size-limit-per-response")
+	hide(flags, "partition-size-limit-per-response")
 	return command
 }
 
@@ -86,6 +87,11 @@ func (t *topics) execute(command *cobra.Command, _ []string) error {
 	u.atLeast("partitions", int64(t.create.Partitions), 1)
 	u.atLeast("replication-factor", int64(t.create.ReplicationFactor), 1)
 	t.parseChange(u, action)
+	if action == "delete" && u.err() == nil && !t.force && !t.create.DryRun && t.mayAsk(command) {
+		if err := t.confirmDeletion(command.Context()); err != nil {
+			return err
+		}
+	}
 	return t.runIfSound(command.Context(), u, map[string]func(context.Context, *client.Cluster) error{
 		"create": t.createTopic, "list": t.list, "describe": t.describe, "alter": t.alter, "delete": t.delete,
 	}[action])
@@ -133,7 +139,7 @@ func (t *topics) createTopic(ctx context.Context, cluster *client.Cluster) error
 	if !creation.Existed && strings.ContainsAny(creation.Topic, "._") {
 		t.say("WARNING: Metric names do not tell '.' from '_', so topic names that differ only in those would collide. It is best to keep to one of them.")
 	}
-	return both(err, t.print(render.Creation(creation)))
+	return both(err, t.printChange(render.Creation(creation), creation.Warnings))
 }
 
 func (t *topics) list(ctx context.Context, cluster *client.Cluster) error {
@@ -165,7 +171,7 @@ func (t *topics) alter(ctx context.Context, cluster *client.Cluster) error {
 	if slices.ContainsFunc(alteration.Topics, func(topic admin.AlteredTopic) bool { return topic.PartitionsAdded > 0 }) {
 		t.say("WARNING: With more partitions, a key's new records may go to another partition than its old ones.")
 	}
-	return both(err, t.print(render.Alteration(alteration, cluster.ViaZooKeeper())))
+	return both(err, t.printChange(render.Alteration(alteration, cluster.ViaZooKeeper()), alteration.Warnings))
 }
 
 func (t *topics) delete(ctx context.Context, cluster *client.Cluster) error {

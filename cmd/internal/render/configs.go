@@ -9,6 +9,9 @@ import (
 	"klamm/daemon/client"
 )
 
+// hidden stands for a secret.
+const hidden = "(hidden)"
+
 // Configs shows settings as kafka-configs does, which words them differently on each route.
 func Configs(configs admin.Configs, inherited, viaZooKeeper bool) View {
 	return View{
@@ -50,10 +53,9 @@ func configTable(page *Page, entities []admin.EntityConfigs) {
 		for _, config := range entity.Configs {
 			value := *cmp.Or(config.Value, new(missing))
 			if config.Sensitive {
-				value = "(hidden)"
+				value = hidden
 			}
-			source := strings.ReplaceAll(strings.ToLower(strings.TrimSuffix(config.Source, "_CONFIG")), "_", " ")
-			rows = append(rows, []string{cmp.Or(entity.Name, "(default)"), config.Name, value, cmp.Or(source, missing)})
+			rows = append(rows, []string{cmp.Or(entity.Name, "(default)"), config.Name, value, cmp.Or(sourceName(config.Source), missing)})
 		}
 	}
 	if len(rows) == 0 {
@@ -79,7 +81,12 @@ func entityTitle(entity client.Entity) string {
 
 // Reconfiguration shows the result of kafka-configs --alter.
 func Reconfiguration(change admin.Reconfiguration, viaZooKeeper bool) View {
-	return View{Value: change, Text: func(page *Page) {
+	details := func(page *Page) {
+		if settingLines(page, change.Changes); !anyChanges(change.Changes) {
+			page.Line(nothingChanges)
+		}
+	}
+	return explained(change, change.DryRun, func(page *Page) {
 		switch {
 		case change.DryRun:
 			page.Line("Would update config for %s: set [%s], delete [%s].", entityTitle(change.Entity), strings.Join(change.Set, ", "), strings.Join(change.Deleted, ", "))
@@ -90,5 +97,5 @@ func Reconfiguration(change admin.Reconfiguration, viaZooKeeper bool) View {
 		default:
 			page.Line("Completed updating config for %s %s.", singular(change.Type), change.Name)
 		}
-	}}
+	}, details)
 }

@@ -2,6 +2,7 @@ package render
 
 import (
 	"io"
+	"math"
 	"os"
 	"slices"
 	"strings"
@@ -13,12 +14,14 @@ import (
 const (
 	columnGap    = "  "
 	defaultWidth = 80
+	// breaks are the characters after which text is best folded.
+	breaks = " ,"
 	// roomMin is the fewest columns that text is folded into. Less would be hard to read.
 	roomMin = 24
 	// keyColumns is how many columns, from the left, may become headings.
 	keyColumns = 2
-	// headingWidthMin is the narrowest column that is worth the lines of a heading.
-	headingWidthMin = 13
+	// shortCellMax is the widest cell that counts as a figure or a word, and so stays in its row if it can.
+	shortCellMax = 14
 )
 
 // widthOf assumes the usual width for a terminal that does not tell its own.
@@ -58,7 +61,10 @@ func (g grid) fit(width int) (lines []string) {
 		}
 		g = g.without(i)
 	}
-	widths, fits := g.narrowed(width)
+	widths, fits := g.narrowed(width, g.widthsUpTo(shortCellMax))
+	if !fits {
+		widths, fits = g.narrowed(width, g.widthsUpTo(0))
+	}
 	for r, row := range g.rows {
 		starts := r == 0 || !fits || !slices.Equal(headings[r], headings[r-1])
 		if starts && r > 0 {
@@ -83,12 +89,17 @@ func (g grid) fit(width int) (lines []string) {
 
 func hasValue(cell string) bool { return cell != "" && cell != missing }
 
-func (g grid) widths() []int {
+func (g grid) widths() []int { return g.widthsUpTo(math.MaxInt) }
+
+// widthsUpTo is what the titles need, and the cells that are no wider than limit.
+func (g grid) widthsUpTo(limit int) []int {
 	widths := make([]int, len(g.header))
 	for i, title := range g.header {
 		widths[i] = twwidth.Width(title)
 		for _, row := range g.rows {
-			widths[i] = max(widths[i], twwidth.Width(row[i]))
+			if cell := twwidth.Width(row[i]); cell <= limit {
+				widths[i] = max(widths[i], cell)
+			}
 		}
 	}
 	return widths
@@ -113,6 +124,7 @@ func (g grid) without(column int) grid {
 }
 
 // headingColumn is the widest of the first columns whose values last two rows on average, or -1.
+// Short values are not worth the lines of a heading, unless one heading does for all rows.
 func (g grid) headingColumn(among int) int {
 	best, widths := -1, g.widths()
 	for i := range min(among, len(widths)-1) {
@@ -122,20 +134,20 @@ func (g grid) headingColumn(among int) int {
 				runs++
 			}
 		}
-		if 2*runs <= len(g.rows) && widths[i] >= headingWidthMin && (best < 0 || widths[i] > widths[best]) {
+		if 2*runs <= len(g.rows) && (runs == 1 || widths[i] > shortCellMax) && (best < 0 || widths[i] > widths[best]) {
 			best = i
 		}
 	}
 	return best
 }
 
-// narrowed takes width from those columns where the fewest cells then overflow. None gets narrower than its title.
-func (g grid) narrowed(width int) (widths []int, fits bool) {
+// narrowed takes width from those columns where the fewest cells then overflow.
+func (g grid) narrowed(width int, floors []int) (widths []int, fits bool) {
 	widths = g.widths()
 	for span(widths) > width {
 		best, bestWidth, bestCost := -1, 0, 0.0
-		for i, title := range g.header {
-			next := max(twwidth.Width(title), widths[i]-(span(widths)-width))
+		for i, floor := range floors {
+			next := max(floor, widths[i]-(span(widths)-width))
 			if next == widths[i] {
 				continue
 			}
@@ -158,13 +170,15 @@ func (g grid) narrowed(width int) (widths []int, fits bool) {
 }
 
 // rowLines starts every cell in its column. One that overflows runs on to the right, and the row
-// goes on in the next line. Where too little room is left for that, it goes below the row, with its title.
+// goes on in the next line. Where too little room is left for that, or a name would be split, it goes
+// below the row, with its title.
 func (g grid) rowLines(row []string, widths []int, width int) []string {
 	lines, start := []string{""}, 0
 	var below []string
 	for i, cell := range row {
 		pieces := fold(cell, max(width-start, roomMin))
-		if room := width - start; twwidth.Width(cell) > room && room < roomMin {
+		splitsName := len(pieces) > 1 && slices.ContainsFunc(pieces[:len(pieces)-1], func(piece string) bool { return !strings.ContainsAny(piece, breaks) })
+		if room := width - start; i > 0 && twwidth.Width(cell) > room && (room < roomMin || splitsName) {
 			pieces, below = []string{"(below)"}, append(below, labelled(columnGap, g.header[i], cell, width)...)
 			if twwidth.Width(pieces[0]) > widths[i] {
 				pieces = nil
@@ -209,7 +223,7 @@ func fold(text string, width int) (pieces []string) {
 				}
 				break
 			}
-			if r == ' ' || r == ',' {
+			if strings.ContainsRune(breaks, r) {
 				lastBreak = i + 1
 			}
 		}

@@ -8,6 +8,8 @@ import (
 
 	"github.com/olekukonko/tablewriter/pkg/twwidth"
 	"pgregory.net/rapid"
+
+	"klamm/daemon/logdir"
 )
 
 func tableView(header []string, rows ...[]string) View {
@@ -32,8 +34,18 @@ PARTITION  LEADER  STATE
 TOPIC                                              PARTITION  LEADER  JOB  STATE
 payments.eu-west-1.card-authorisations.enriched.dead-letters
                                                    0          1       7    ok
-orders                                             0          2       -    ok
-`: tableView(header, []string{long, "0", "1", "7", "ok"}, []string{"orders", "0", "2", "-", "ok"}),
+orders                                             1          2       -    ok
+`: tableView(header, []string{long, "0", "1", "7", "ok"}, []string{"orders", "1", "2", "-", "ok"}), `
+JOB  PARTITION                                                      SIZE     LAG
+0    payments.eu-west-1.card-authorisations.enriched.dead-letters.v100-0
+                                                                    0 B      0
+1    orders-0                                                       1.0 MiB  0
+`: tableView([]string{"JOB", "PARTITION", "SIZE", "LAG"}, []string{"0", long + ".v100-0", "0 B", "0"}, []string{"1", "orders-0", "1.0 MiB", "0"}), `
+JOB                                   TOPIC
+fraud-detection-stream-processor-one  (below)
+  TOPIC: payments.eu-west-1.card-authorisations.enriched.dead-letters
+fraud-detection-stream-processor-two  orders
+`: tableView([]string{"JOB", "TOPIC"}, []string{"fraud-detection-stream-processor-one", long}, []string{"fraud-detection-stream-processor-two", "orders"}),
 	} {
 		if got := "\n" + printed(t, view, Table, true); got != want {
 			t.Errorf("got:%swant:%s", got, want)
@@ -41,6 +53,13 @@ orders                                             0          2       -    ok
 		if got := printed(t, view, Table, false); !strings.Contains(got, "JOB") || strings.Contains(got, "TOPIC:") {
 			t.Errorf("a pipe has no width to fit, but got:\n%s", got)
 		}
+	}
+}
+
+func TestDirectoryContentsKeepARowToALine(t *testing.T) {
+	report := logdir.Description{Partitions: []logdir.Partition{{Name: "orders-0"}}}
+	if got := printed(t, DirectoryContents(report), Table, true); !strings.Contains(got, "orders-0   1970-01-01T00:00:00Z  1970-01-01T00:00:00Z") {
+		t.Errorf("got:\n%s", got)
 	}
 }
 

@@ -119,7 +119,7 @@ func GroupOffsets(groups admin.Groups) View {
 		{"CURRENT-OFFSET", 15, false}, {"LOG-END-OFFSET", 15, false}, {"LAG", 15, false},
 		{"CONSUMER-ID", 15, true}, {"HOST", 15, true}, {"CLIENT-ID", 0, false},
 	}
-	return groupTables(groups, columns, func(group admin.Group) (rows [][]string) {
+	view := groupTables(groups, columns, func(group admin.Group) (rows [][]string) {
 		holders := map[string][]string{"": {missing, missing, missing}}
 		for _, member := range group.Members {
 			holders[member.ID] = []string{member.ID, member.Host, cmp.Or(member.ClientID, missing)}
@@ -135,6 +135,39 @@ func GroupOffsets(groups admin.Groups) View {
 		}
 		return rows
 	})
+	view.Table = func(page *Page) { lagTables(page, groups.Groups) }
+	return view
+}
+
+// lagTables numbers each group's members and lists them apart, since one id can take half a terminal's width.
+func lagTables(page *Page, groups []admin.Group) {
+	var partitions, members, totals [][]string
+	for _, group := range groups {
+		numbers := map[string]string{}
+		for i, member := range group.Members {
+			numbers[member.ID] = "#" + number(i+1)
+			members = append(members, []string{group.Name, numbers[member.ID], member.Host, cmp.Or(member.ClientID, missing), member.ID})
+		}
+		for _, offset := range group.Offsets {
+			partitions = append(partitions, []string{
+				group.Name, offset.Topic, number(offset.Index), known(offset.Committed), known(offset.End), known(offset.Lag), cmp.Or(numbers[offset.Member], missing),
+			})
+		}
+		total := "unknown"
+		if group.TotalLag != nil {
+			total = number(*group.TotalLag)
+		}
+		totals = append(totals, []string{group.Name, group.State, number(len(group.Members)), total})
+	}
+	if len(partitions) > 0 {
+		page.Table([]string{"GROUP", "TOPIC", "PARTITION", "OFFSET", "LOG END", "LAG", "MEMBER"}, partitions)
+		page.Line("")
+	}
+	if len(members) > 0 {
+		page.Table([]string{"GROUP", "MEMBER", "HOST", "CLIENT-ID", "CONSUMER-ID"}, members)
+		page.Line("")
+	}
+	page.Table([]string{"GROUP", "STATE", "MEMBERS", "TOTAL LAG"}, totals)
 }
 
 func known(value *int64) string {
@@ -193,8 +226,29 @@ func GroupStates(groups admin.Groups) View {
 
 // OffsetReset shows where groups resume.
 func OffsetReset(reset admin.OffsetReset) View {
+	moved := slices.DeleteFunc(slices.Clone(reset.Offsets), func(entry admin.NewOffset) bool { return entry.Previous != nil && *entry.Previous == entry.Offset })
+	summary := func(page *Page) {
+		switch {
+		case len(moved) == 0:
+			page.Line(nothingChanges)
+		case reset.DryRun:
+			page.Line("Would change %d of %d offset%s.", len(moved), len(reset.Offsets), plural(len(reset.Offsets)))
+		default:
+			page.Line("Changed %d of %d offset%s.", len(moved), len(reset.Offsets), plural(len(reset.Offsets)))
+		}
+	}
 	return View{
 		Value: reset,
+		Details: func(page *Page) {
+			for _, entry := range moved {
+				previous := "none"
+				if entry.Previous != nil {
+					previous = number(*entry.Previous)
+				}
+				page.Line("Group %s, %s: %s -> %d", entry.Group, entry.Partition, previous, entry.Offset)
+			}
+			summary(page)
+		},
 		Text: func(page *Page) {
 			var rows [][]string
 			for _, entry := range reset.Offsets {
@@ -208,7 +262,10 @@ func OffsetReset(reset admin.OffsetReset) View {
 			for _, entry := range reset.Offsets {
 				rows = append(rows, []string{entry.Group, entry.Topic, number(entry.Index), known(entry.Previous), number(entry.Offset)})
 			}
-			page.Table([]string{"GROUP", "TOPIC", "PARTITION", "OLD-OFFSET", "NEW-OFFSET"}, rows)
+			if len(rows) > 0 {
+				page.Table([]string{"GROUP", "TOPIC", "PARTITION", "OLD-OFFSET", "NEW-OFFSET"}, rows)
+			}
+			summary(page)
 		},
 	}
 }

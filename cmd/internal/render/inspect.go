@@ -3,6 +3,7 @@ package render
 import (
 	"cmp"
 	"fmt"
+	"slices"
 	"time"
 
 	"klamm/daemon/logdir"
@@ -33,13 +34,30 @@ func DirectoryContents(report logdir.Description) View {
 				p.Name, size(p.SizeBytes), number(p.Segments), offsets, recordTime(p.MinTimestamp), recordTime(p.MaxTimestamp), epochList(p.Epochs), cmp.Or(open, "-"),
 			})
 		}
-		page.Table([]string{"PARTITION", "SIZE", "SEGMENTS", "OFFSETS", "OLDEST", "NEWEST", "EPOCH@OFFSET", "OPEN TRANSACTIONS"}, rows)
+		contentsTable(page, grid{[]string{"PARTITION", "SIZE", "SEGMENTS", "OFFSETS", "OLDEST", "NEWEST", "EPOCH@OFFSET", "OPEN TRANSACTIONS"}, rows})
 		othersTable(page, report.Others)
 		if len(report.Notes) > 0 {
 			page.Line("")
 		}
 		findingLines(page, "Note: ", report.Notes)
 	}}
+}
+
+// contentsTable gives the two times a table of their own on a narrow terminal, half of which they would take.
+func contentsTable(page *Page, contents grid) {
+	if page.width == 0 || span(contents.widths()) <= page.width {
+		page.Table(contents.header, contents.rows)
+		return
+	}
+	oldest := slices.Index(contents.header, "OLDEST")
+	var times [][]string
+	for _, row := range contents.rows {
+		times = append(times, []string{row[0], row[oldest], row[oldest+1]})
+	}
+	rest := contents.without(oldest + 1).without(oldest)
+	page.Table(rest.header, rest.rows)
+	page.Line("")
+	page.Table([]string{"PARTITION", "OLDEST", "NEWEST"}, times)
 }
 
 func recordTime(millis int64) string {

@@ -43,6 +43,8 @@ type View struct {
 	Value any         // the JSON document
 	Text  func(*Page) // Kafka's lines
 	Table func(*Page) // nil where Kafka's lines read well enough
+	// Details say what a change changed, where Kafka's lines do not. They go with Text, but to stderr.
+	Details func(*Page)
 }
 
 // Print writes a view. On a terminal, control characters that came from the cluster are escaped, and tables fit its width.

@@ -18,7 +18,7 @@ func TopicList(list admin.TopicList) View {
 
 // Creation shows a new topic.
 func Creation(creation admin.Creation) View {
-	text := func(page *Page) {
+	return explained(creation, creation.DryRun, func(page *Page) {
 		switch {
 		case creation.Existed:
 		case creation.DryRun:
@@ -26,36 +26,43 @@ func Creation(creation admin.Creation) View {
 		default:
 			page.Line("Created topic %s.", creation.Topic)
 		}
-	}
-	return View{Value: creation, Text: text, Table: func(page *Page) {
-		if text(page); creation.Existed {
-			page.Line("Topic %s already exists.", creation.Topic)
+	}, func(page *Page) {
+		if creation.Existed {
+			page.Line("Topic %s already exists. "+nothingChanges, creation.Topic)
 		}
-	}}
+	})
 }
 
 // Alteration shows changed topics. Kafka's tool speaks only when it goes through ZooKeeper.
 func Alteration(alteration admin.Alteration, viaZooKeeper bool) View {
 	explain := func(page *Page) {
-		updated, added := "Updated", "Added"
+		verb, changed := "Changed", false
 		if alteration.DryRun {
-			updated, added = "Would update", "Would add"
+			verb = "Would change"
 		}
 		for _, topic := range alteration.Topics {
-			if topic.Reconfigured {
-				page.Line("%s config for topic %s.", updated, topic.Name)
+			changes := alteration.Changes[topic.Name]
+			if topic.PartitionsAdded > 0 || anyChanges(changes) {
+				page.Line("%s topic %s:", verb, topic.Name)
+				changed = true
+			} else {
+				page.Line("Topic %s:", topic.Name)
 			}
 			if topic.PartitionsAdded > 0 {
-				page.Line("%s %d partition%s to topic %s, for a total of %d.", added, topic.PartitionsAdded, plural(topic.PartitionsAdded), topic.Name, topic.PartitionCount)
+				page.Line("  partitions: %d -> %d", topic.PartitionCount-topic.PartitionsAdded, topic.PartitionCount)
 			} else if !topic.Reconfigured {
-				page.Line("Topic %s already has %d partition%s.", topic.Name, topic.PartitionCount, plural(topic.PartitionCount))
+				page.Line("  partitions: %d (unchanged)", topic.PartitionCount)
 			}
+			settingLines(page, changes)
+		}
+		if !changed {
+			page.Line(nothingChanges)
 		}
 	}
 	if alteration.DryRun {
 		return View{Value: alteration, Text: explain}
 	}
-	return View{Value: alteration, Table: explain, Text: func(page *Page) {
+	return View{Value: alteration, Table: explain, Details: explain, Text: func(page *Page) {
 		for _, topic := range alteration.Topics {
 			if topic.Reconfigured {
 				page.Line("Updated config for topic %s.", topic.Name)
