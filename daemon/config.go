@@ -15,6 +15,7 @@ import (
 
 	"klamm/daemon/internal/auth"
 	"klamm/daemon/internal/config"
+	"klamm/daemon/internal/zkclient"
 	"klamm/daemon/textfile"
 )
 
@@ -29,17 +30,28 @@ func LoadConfig(path string, overrides map[string]string) (*Config, error) {
 		return nil, fmt.Errorf("cannot read the broker's settings: %w", err)
 	}
 	maps.Copy(properties, overrides)
-	broker, err := config.Parse(properties)
-	if err == nil {
-		_, err = auth.Load(config.NewLive(broker), slog.New(slog.DiscardHandler))
-	}
-	if err == nil && broker.ZooKeeperConnect == "" {
-		err = errors.New("zookeeper.connect is not set; name the ZooKeeper servers, or try Klamm without any by running `klamm sandbox`")
-	}
-	if err != nil {
-		return nil, fmt.Errorf("%s: %w", path, err)
+	broker, faults := load(properties)
+	if len(faults) > 0 {
+		return nil, fmt.Errorf("%s: %w", path, errors.Join(faults...))
 	}
 	return &Config{broker}, nil
+}
+
+// load makes every decision about a start that the properties, and the stores that they name, allow. Both
+// LoadConfig and CheckConfig rest on it, so they cannot disagree. The broker is filled as far as the properties are sound.
+func load(properties map[string]string) (_ *config.Broker, faults []error) {
+	faults, broker := config.Audit(properties)
+	if _, err := auth.Load(config.NewLive(broker), slog.New(slog.DiscardHandler)); err != nil {
+		for fault := range strings.SplitSeq(err.Error(), "\n") {
+			faults = append(faults, errors.New(fault))
+		}
+	}
+	if strings.TrimSpace(properties["zookeeper.connect"]) == "" {
+		faults = append(faults, errors.New("zookeeper.connect is not set; name the ZooKeeper servers, or try Klamm without any by running `klamm sandbox`"))
+	} else if err := zkclient.CheckConnect(properties["zookeeper.connect"]); err != nil {
+		faults = append(faults, fmt.Errorf("zookeeper.connect: %w", err))
+	}
+	return broker, faults
 }
 
 func readProperties(path string) (_ map[string]string, err error) {
@@ -65,6 +77,9 @@ func reportIgnoredSettings(settings *config.Broker, log *slog.Logger) {
 	if unused := settings.Unused(); len(unused) > 0 {
 		log.Info("these settings of Kafka's have no effect here", "settings", unused)
 	}
+	for _, change := range settings.BehaviourChanges() {
+		log.Warn("ignoring a setting that Kafka would act on", "effect", change)
+	}
 	for _, unknown := range settings.Unknown() {
 		log.Warn("ignoring an unknown setting", "setting", unknown.String())
 	}
@@ -72,27 +87,28 @@ func reportIgnoredSettings(settings *config.Broker, log *slog.Logger) {
 
 // ConfigFinding is something wrong with a broker's settings.
 type ConfigFinding struct {
-	// Code is invalid (the broker would not start), unknown-setting or impossible-pair.
+	// Code is invalid (the broker would not start), unknown-setting, impossible-pair, or
+	// ignored-setting (no fault of the file, but the broker would not behave as Kafka does with it).
 	Code    string `json:"code"`
 	Message string `json:"message"`
 }
 
-// CheckConfig lists everything that is wrong with a broker's properties. It looks at no disk
-// and no cluster.
+// CheckConfig lists everything that is wrong with a broker's properties. A finding is invalid exactly if LoadConfig
+// would fail. It opens the key stores and trust stores, but no log directory, port or connection.
 func CheckConfig(properties map[string]string) []ConfigFinding {
 	findings := []ConfigFinding{}
-	faults, broker := config.Audit(properties)
+	broker, faults := load(properties)
 	for _, fault := range faults {
 		findings = append(findings, ConfigFinding{"invalid", fault.Error()})
-	}
-	if strings.TrimSpace(properties["zookeeper.connect"]) == "" {
-		findings = append(findings, ConfigFinding{"invalid", "zookeeper.connect is not set; name the ZooKeeper servers"})
 	}
 	for _, unknown := range broker.Unknown() {
 		findings = append(findings, ConfigFinding{"unknown-setting", fmt.Sprintf("%s is no setting, and would be ignored", unknown)})
 	}
 	for _, contradiction := range broker.Contradictions() {
 		findings = append(findings, ConfigFinding{"impossible-pair", contradiction})
+	}
+	for _, change := range broker.BehaviourChanges() {
+		findings = append(findings, ConfigFinding{"ignored-setting", change})
 	}
 	return findings
 }

@@ -50,10 +50,14 @@ It logs to stderr. On SIGTERM, SIGINT or SIGHUP it hands its leaderships to othe
 			return daemon.Run(command.Context(), config, logs.to(a.Stderr))
 		},
 	}
-	command.Flags().StringArrayVar(&overrides, "override", nil, "replace a setting, as `key=value`; may be repeated")
+	addOverrideFlag(command, &overrides)
 	command.Flags().BoolVar(&background, "daemon", false, "run in the background, logging to kafkaServer.out in $LOG_DIR or ~/.klamm/logs")
 	logs.addFlags(command)
 	return command
+}
+
+func addOverrideFlag(command *cobra.Command, overrides *[]string) {
+	command.Flags().StringArrayVar(overrides, "override", nil, "replace a setting, as `key=value`; may be repeated")
 }
 
 // surviveClosedOutput keeps a line of the log from killing a broker. The hang-up that stops `klamm daemon | tee`

@@ -39,7 +39,7 @@ func (b *Broker) resolveListeners() error {
 	file := b.layers[fileLayer]
 	b.InterBrokerListener = strings.ToUpper(cmp.Or(file["inter.broker.listener.name"], b.layers.value("security.inter.broker.protocol")))
 	b.ControlPlaneListener = strings.ToUpper(file["control.plane.listener.name"])
-	return errors.Join(checkPorts(b.Listeners), b.resolveAdvertised(advertised != ""), b.checkListenerRoles())
+	return errors.Join(checkPorts(b.Listeners), b.checkHTTPAddress(), b.resolveAdvertised(advertised != ""), b.checkListenerRoles())
 }
 
 // listenerTexts spells Kafka 2.8's host and port settings as listeners.
@@ -129,6 +129,25 @@ func checkPorts(listeners []meta.Endpoint) error {
 		}
 	}
 	return errors.Join(faults...)
+}
+
+// checkHTTPAddress refuses an address that could be bound on no machine.
+func (b *Broker) checkHTTPAddress() error {
+	if b.HTTPAddress == "" {
+		return nil
+	}
+	host, service, splitErr := net.SplitHostPort(b.HTTPAddress)
+	port, err := net.LookupPort("tcp", service)
+	if splitErr != nil || err != nil {
+		return fmt.Errorf("klamm.http.address cannot be %q: expected HOST:PORT, such as 127.0.0.1:9404 or :9404", b.HTTPAddress)
+	}
+	everywhere := func(host string) bool { return host == "" || net.ParseIP(host).IsUnspecified() }
+	for _, listener := range b.Listeners {
+		if port != 0 && int(listener.Port) == port && (listener.Host == host || everywhere(listener.Host) || everywhere(host)) {
+			return fmt.Errorf("klamm.http.address and the listener %v share a port; give each its own", listener)
+		}
+	}
+	return nil
 }
 
 // resolveAdvertised makes sure that every advertised address is one a client could dial.

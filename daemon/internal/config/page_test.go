@@ -65,6 +65,15 @@ listener’s prefix too, and for a value that refers to one of 'config.providers
 |---|---|---|
 `
 
+const pageNoticeable = `
+## Settings that are ignored, and change behaviour
+
+The broker starts with these and logs a warning. 'klamm check-config' lists them as 'ignored-setting'.
+
+| Setting | When it is | In Klamm |
+|---|---|---|
+`
+
 const pageForeign = `
 ## Kafka’s other settings
 
@@ -93,6 +102,10 @@ func renderPage() string {
 	page.WriteString(backquotes.Replace(pageRefusals))
 	for _, guard := range safeguards {
 		fmt.Fprintf(&page, "| %s | %s | %s |\n", code(guard.name), guard.when, guard.loss)
+	}
+	page.WriteString(backquotes.Replace(pageNoticeable))
+	for _, row := range noticeable {
+		fmt.Fprintf(&page, "| %s | %s | %s |\n", code(row.name), row.when, row.loss)
 	}
 	page.WriteString(backquotes.Replace(pageForeign))
 	groups := foreignNames()
