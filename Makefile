@@ -50,6 +50,8 @@ fuzz:
 jars: $(KAFKA_JARS) $(APPLICATIONS)
 
 # The lists of links and completions come from `go run`, because bin/klamm may be built for another machine.
+# A script replaces a link only after that is removed, or it would be written over the binary.
+install: SCRIPT = cmd/klamm/kafka-script.sh
 install: ROOT = $(DESTDIR)$(PREFIX)
 install: KLAMM = GOOS= GOARCH= CGO_ENABLED=0 go run -trimpath ./cmd/klamm
 install: build
@@ -62,11 +64,15 @@ install: build
 	$(KLAMM) completion bash > '$(ROOT)/share/bash-completion/completions/klamm'
 	$(KLAMM) completion zsh > '$(ROOT)/share/zsh/site-functions/_klamm'
 	$(KLAMM) completion fish > '$(ROOT)/share/fish/vendor_completions.d/klamm.fish'
-	@names=$$($(KLAMM) links) && for name in $$names; do \
-		link='$(ROOT)/bin/'$$name; \
-		if [ "$$(readlink "$$link")" = klamm ]; then continue; \
-		elif [ -e "$$link" ] || [ -L "$$link" ]; then echo "Kept $$link, which is not Klamm's." >&2; \
-		else ln -s klamm "$$link" || exit; fi; \
+	@names=$$($(KLAMM) links) && mark=$$(sed -n 2p $(SCRIPT)) && for name in $$names; do \
+		path='$(ROOT)/bin/'$$name; \
+		if [ -L "$$path" ]; then [ "$$(readlink "$$path")" = klamm ]; \
+		else [ ! -e "$$path" ] || grep -qsxF "$$mark" "$$path"; \
+		fi || { echo "Kept $$path, which is not Klamm's." >&2; continue; }; \
+		case $$name in \
+		*.sh) rm -f "$$path" && install -m 755 $(SCRIPT) "$$path";; \
+		*) [ -L "$$path" ] || ln -sf klamm "$$path";; \
+		esac || exit; \
 	done
 
 dist:

@@ -18,32 +18,33 @@ import (
 	"klamm/cmd/internal/render"
 )
 
-// commands is every command, with the name of the Kafka script that it stands in for.
+// commands is every command, with the name of the Kafka script that it stands in for, and where that script reports a failure.
 var commands = []struct {
 	build  func(*app) *cobra.Command
 	script string
+	errors errorStream
 }{
-	{daemonCommand, "kafka-server-start"},
-	{sandboxCommand, ""},
-	{topicsCommand, "kafka-topics"},
-	{reassignCommand, "kafka-reassign-partitions"},
-	{preferredElectionCommand, "kafka-preferred-replica-election"},
-	{leaderElectionCommand, "kafka-leader-election"},
-	{logDirsCommand, "kafka-log-dirs"},
-	{configsCommand, "kafka-configs"},
-	{aclsCommand, "kafka-acls"},
-	{groupsCommand, "kafka-consumer-groups"},
-	{getOffsetsCommand, "kafka-get-offsets"},
-	{deleteRecordsCommand, "kafka-delete-records"},
-	{produceCommand, "kafka-console-producer"},
-	{consumeCommand, "kafka-console-consumer"},
-	{dumpLogCommand, "kafka-dump-log"},
-	{inspectCommand, ""},
-	{healthCommand, ""},
-	{safeToStopCommand, ""},
-	{checkConfigCommand, ""},
-	{contextCommand, ""},
-	{versionCommand, ""},
+	{daemonCommand, "kafka-server-start", onStdout},
+	{sandboxCommand, "", onStderr},
+	{topicsCommand, "kafka-topics", onStdout},
+	{reassignCommand, "kafka-reassign-partitions", onStdout},
+	{preferredElectionCommand, "kafka-preferred-replica-election", onStdout},
+	{leaderElectionCommand, "kafka-leader-election", onStdout},
+	{logDirsCommand, "kafka-log-dirs", onStderr},
+	{configsCommand, "kafka-configs", onStderr},
+	{aclsCommand, "kafka-acls", onStdout},
+	{groupsCommand, "kafka-consumer-groups", onStdout},
+	{getOffsetsCommand, "kafka-get-offsets", onStderr},
+	{deleteRecordsCommand, "kafka-delete-records", onStderr},
+	{produceCommand, "kafka-console-producer", onStderr},
+	{consumeCommand, "kafka-console-consumer", onStderr},
+	{dumpLogCommand, "kafka-dump-log", onStderr},
+	{inspectCommand, "", onStderr},
+	{healthCommand, "", onStderr},
+	{safeToStopCommand, "", onStderr},
+	{checkConfigCommand, "", onStderr},
+	{contextCommand, "", onStderr},
+	{versionCommand, "", onStderr},
 }
 
 // Process is what a run takes from the operating system.
@@ -61,6 +62,8 @@ type app struct {
 	format render.Format
 	// started tells faults in the command line, which cobra finds first, from failures.
 	started bool
+	// errors is onStdout only under the name of a script that has them there.
+	errors errorStream
 }
 
 // Run runs one command line and returns the exit code.
@@ -68,15 +71,21 @@ func Run(ctx context.Context, process Process) (code int) {
 	a := &app{Process: process, format: render.Text}
 	defer func() {
 		if cause := recover(); cause != nil {
-			a.say("Error: internal error: %v. This is a bug in klamm %s; please report it with the command line.", cause, a.Version)
+			a.sayError("Error: internal error: %v. This is a bug in klamm %s; please report it with the command line.", cause, a.Version)
 			code = exitFailed
 		}
 	}()
+	if len(a.Args) > 2 && a.Args[1] == calledAsFlag {
+		a.Args = a.Args[2:]
+	}
 	root, args := a.root(), append([]string{}, a.Args[1:]...)
 	if command, rest, err := root.Find(args); err == nil && command != root {
 		args = slices.Concat(strings.Fields(command.CommandPath())[1:], spellOut(command, rest))
 	} else if root.Annotations[scriptAnnotation] != "" {
 		args = spellOut(root, args)
+		if asksForJSON(args) {
+			a.errors = onStderr
+		}
 	}
 	root.SetArgs(args)
 	root.SetIn(a.Stdin)
@@ -90,7 +99,23 @@ func Run(ctx context.Context, process Process) (code int) {
 	return a.report(ctx, command, err)
 }
 
-const scriptAnnotation = "script"
+const (
+	scriptAnnotation = "script"
+	// calledAsFlag, as the first argument, gives the name that the binary acts under. A POSIX shell cannot set it otherwise.
+	calledAsFlag = "--called-as"
+)
+
+// asksForJSON looks at the arguments themselves, since a faulty flag ends the parsing before the later ones.
+func asksForJSON(args []string) bool {
+	var format render.Format
+	for i, arg := range args {
+		value, joined := strings.CutPrefix(arg, "--output=")
+		if (joined || i > 0 && args[i-1] == "--output") && format.Set(value) != nil {
+			return false
+		}
+	}
+	return format == render.JSON
+}
 
 // root is the whole tree or, if the binary was called by a Kafka script's name, that command.
 func (a *app) root() *cobra.Command {
@@ -112,6 +137,7 @@ func (a *app) root() *cobra.Command {
 		}
 		if entry.script != "" {
 			if name := strings.TrimSuffix(calledAs, ".sh"); name == entry.script || name == command.Name() {
+				a.errors = entry.errors
 				return withVersionFlag(asScript(command, calledAs), a.Version)
 			}
 			links = append(links, entry.script, entry.script+".sh")
@@ -162,13 +188,16 @@ func (a *app) print(view render.View) error {
 	return render.Print(a.Stdout, view, a.format, isTerminal(a.Stdout))
 }
 
-// say writes a line to stderr. If that fails, there is nowhere left to say so.
-func (a *app) say(format string, args ...any) {
+// say writes a line to stderr.
+func (a *app) say(format string, args ...any) { sayTo(a.Stderr, format, args...) }
+
+// sayTo writes a line that is no result. If that fails, there is nowhere left to say so.
+func sayTo(stream io.Writer, format string, args ...any) {
 	line := fmt.Sprintf(format, args...)
-	if isTerminal(a.Stderr) {
+	if isTerminal(stream) {
 		line = render.Escape(line)
 	}
-	fmt.Fprintln(a.Stderr, line)
+	fmt.Fprintln(stream, line)
 }
 
 func (a *app) addOutputFlag(command *cobra.Command) {

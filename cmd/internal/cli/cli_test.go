@@ -118,6 +118,32 @@ func TestEveryLinkIsItsCommand(t *testing.T) {
 	}
 }
 
+func TestErrorsGoWhereKafkasScriptsPutThem(t *testing.T) {
+	for line, onStdout := range map[string]bool{
+		"kafka-topics.sh --describe --under-replicated-partitions":                  true,
+		"kafka-topics --describe --under-replicated-partitions --bootstrap-server=": true,
+		"klamm --called-as kafka-topics.sh --list":                                  true,
+		"kafka-reassign-partitions.sh --list":                                       true,
+		"kafka-consumer-groups.sh --list":                                           true,
+		"kafka-acls.sh --list":                                                      true,
+		"kafka-leader-election.sh --election-type preferred --all-topic-partitions": true,
+		"kafka-topics.sh --list --output text":                                      true,
+		"kafka-topics.sh --list --output json":                                      false,
+		"kafka-topics.sh --no-such-flag -output=json":                               false,
+		"klamm kafka-topics --list":                                                 false,
+		"kafka-configs.sh --describe --entity-type topics":                          false,
+		"kafka-log-dirs.sh --describe":                                              false,
+		"kafka-get-offsets.sh":                                                      false,
+		"kafka-console-consumer.sh --topic a":                                       false,
+	} {
+		got := runOffline(t, line)
+		first, _, _ := strings.Cut(got.stderr, "\n")
+		if got.code == exitDone || !strings.HasPrefix(first, "Error") || onStdout && !strings.HasPrefix(got.stdout, first) || !onStdout && got.stdout != "" {
+			t.Errorf("%s: want the error on stdout too: %t, got %+v", line, onStdout, got)
+		}
+	}
+}
+
 func TestVersionAndCompletion(t *testing.T) {
 	for line, want := range map[string]string{
 		"version":                            "klamm 1.2.3\n",

@@ -4,6 +4,8 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"io"
+	"os"
 	"strings"
 
 	"github.com/hashicorp/go-multierror"
@@ -51,7 +53,7 @@ func (a *app) report(ctx context.Context, command *cobra.Command, err error) int
 		return exitDone
 	}
 	if ctx.Err() != nil && errors.Is(err, context.Canceled) {
-		a.say("Interrupted. What the cluster had already accepted carries on.")
+		a.sayError("Interrupted. What the cluster had already accepted carries on.")
 		return exitFailed
 	}
 	code := exitUsage
@@ -67,13 +69,42 @@ func (a *app) report(ctx context.Context, command *cobra.Command, err error) int
 			if i == 0 || code != exitUsage { // usage errors come with suggestions, others with more faults
 				line = prefix + line
 			}
-			a.say("%s", strings.ReplaceAll(line, "\t", "  "))
+			a.sayError("%s", strings.ReplaceAll(line, "\t", "  "))
 		}
 	}
 	if code == exitUsage {
 		a.say("Run '%s --help' for usage.", command.CommandPath())
 	}
 	return code
+}
+
+// errorStream is where a script of Kafka's reports a failure.
+type errorStream bool
+
+const (
+	onStderr errorStream = false
+	onStdout errorStream = true
+)
+
+// sayError writes a line of an error to stderr, and also to stdout if Kafka's script has it there. A restart gate
+// that counts the lines of kafka-topics.sh --under-replicated-partitions would take silence for "all in sync".
+func (a *app) sayError(format string, args ...any) {
+	a.say(format, args...)
+	if a.errors == onStdout && !isSameFile(a.Stdout, a.Stderr) {
+		sayTo(a.Stdout, format, args...)
+	}
+}
+
+// isSameFile is true on a terminal, and after 2>&1.
+func isSameFile(first, second io.Writer) bool {
+	one, isFile := first.(*os.File)
+	other, isFileToo := second.(*os.File)
+	if !isFile || !isFileToo {
+		return false
+	}
+	oneInfo, oneErr := one.Stat()
+	otherInfo, otherErr := other.Stat()
+	return oneErr == nil && otherErr == nil && os.SameFile(oneInfo, otherInfo)
 }
 
 // faultsOf takes lists of errors apart, but not an error that adds words of its own to a list.

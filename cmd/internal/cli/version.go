@@ -39,7 +39,7 @@ func withVersionFlag(command *cobra.Command, line string) *cobra.Command {
 	return command
 }
 
-// linksCommand tells installers which links to make.
+// linksCommand tells installers which links and scripts to make.
 func linksCommand(links []string) *cobra.Command {
 	return &cobra.Command{
 		Use:    "links",

@@ -43,6 +43,25 @@ func TestInstallKeepsKafkasOwnScripts(t *testing.T) {
 	contains(t, readFile(t, prefix+"/lib/systemd/system/klamm.service"), "\nExecStart="+prefix+"/bin/klamm daemon ")
 }
 
+func TestInstallUpgradesItsOwnLinksAndScripts(t *testing.T) {
+	prefix := filepath.Join(t.TempDir(), "with spaces")
+	bin := prefix + "/bin/"
+	script := readFile(t, repositoryRoot(t)+"/cmd/klamm/kafka-script.sh")
+	must(t, os.MkdirAll(bin, 0o755))
+	must(t, os.Symlink("klamm", bin+"kafka-topics.sh"))
+	must(t, os.WriteFile(bin+"kafka-acls.sh", []byte(script+"# of an earlier release\n"), 0o755))
+	must(t, os.Symlink("elsewhere", bin+"kafka-configs.sh"))
+
+	equal(t, "what was kept", runMake(t, "install", "PREFIX="+prefix), "Kept "+bin+"kafka-configs.sh, which is not Klamm's.\n")
+	for _, name := range []string{"kafka-topics.sh", "kafka-acls.sh", "kafka-log-dirs.sh"} {
+		equal(t, name, readFile(t, bin+name), script)
+		contains(t, execute(t, exec.Command("sh", bin+name, "--help")).exits(0).stdout, "Usage:\n  "+name)
+	}
+	target, err := os.Readlink(bin + "kafka-configs.sh")
+	must(t, err)
+	equal(t, "the foreign link", target, "elsewhere")
+}
+
 func TestTarballRunsAwayFromTheCheckout(t *testing.T) {
 	dist, prefix := t.TempDir(), t.TempDir()
 	runMake(t, "dist", "VERSION=v9.8.7", "DISTDIR="+dist)
