@@ -1,6 +1,7 @@
 package admin
 
 import (
+	"bytes"
 	"cmp"
 	"context"
 	"errors"
@@ -15,13 +16,22 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"klamm/daemon/client"
+	"klamm/daemon/textfile"
 )
 
 // ReadOffsetList reads the file of kafka-delete-records:
 // {"partitions":[{"topic":"a","partition":0,"offset":10}]}. If some entries are faulty, it
 // returns the others along with the error.
 func ReadOffsetList(r io.Reader) ([]Offset, error) {
-	return readPartitionList(r, func(offset Offset) client.Partition { return offset.Partition })
+	text, err := textfile.Read(r)
+	if err != nil {
+		return nil, err
+	}
+	// A clean-up job that found nothing to delete writes an empty list, which Kafka's tool takes.
+	if entries, err := textfile.Entries[Offset](text, "partitions"); err == nil && len(entries) == 0 {
+		return []Offset{}, nil
+	}
+	return readPartitionList(bytes.NewReader(text), func(offset Offset) client.Partition { return offset.Partition })
 }
 
 // RecordDeletion is the result of DeleteRecords.
@@ -39,6 +49,10 @@ type LogStart struct {
 
 // DeleteRecords deletes each partition's records before an offset; -1 stands for all of them.
 func DeleteRecords(ctx context.Context, cluster *client.Cluster, before []Offset, options DeleteOptions) (RecordDeletion, error) {
+	deletion := RecordDeletion{Partitions: []LogStart{}, DryRun: options.DryRun}
+	if len(before) == 0 {
+		return deletion, nil
+	}
 	brokers, err := reach(ctx, cluster)
 	if err != nil {
 		return RecordDeletion{}, err
@@ -48,7 +62,6 @@ func DeleteRecords(ctx context.Context, cluster *client.Cluster, before []Offset
 	if err != nil {
 		return RecordDeletion{}, err
 	}
-	deletion := RecordDeletion{Partitions: []LogStart{}, DryRun: options.DryRun}
 	var answers kadm.DeleteRecordsResponses
 	if !options.DryRun {
 		requests := kadm.NewClient(brokers.Client)

@@ -2,9 +2,11 @@ package cli
 
 import (
 	"context"
+	"errors"
 	"io"
 	"maps"
 	"strings"
+	"time"
 
 	"github.com/magiconair/properties"
 	"github.com/spf13/pflag"
@@ -78,9 +80,24 @@ func readFormatProperties(r io.Reader) (map[string]string, error) {
 	return loaded.Map(), nil
 }
 
-// stream connects, and calls work with no limit on its time.
-func (c *consoleFlags) stream(ctx context.Context, options client.Options, work func(*client.Cluster) error) error {
+// stream connects, and calls work with no limit on its time. If patience is not zero, it keeps
+// trying to connect for that long, as Kafka's clients do.
+func (c *consoleFlags) stream(ctx context.Context, options client.Options, patience time.Duration, work func(*client.Cluster) error) error {
+	if patience > 0 {
+		options.ConnectTimeout = min(options.ConnectTimeout, patience)
+	}
+	connecting, cancel := context.WithTimeout(ctx, patience)
+	defer cancel()
 	cluster, err := c.connect(ctx, options)
+	if errors.Is(err, client.ErrUnreachable) && connecting.Err() == nil {
+		_ = client.Poll(connecting, func() (bool, error) { // err says more than that the time ran out
+			again, againErr := c.connect(connecting, options)
+			if againErr == nil || connecting.Err() == nil {
+				cluster, err = again, againErr
+			}
+			return !errors.Is(err, client.ErrUnreachable), nil
+		})
+	}
 	if err != nil {
 		return err
 	}

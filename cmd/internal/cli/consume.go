@@ -93,11 +93,20 @@ func (c *consume) execute(command *cobra.Command, _ []string) error {
 	brokenPipe := make(chan os.Signal, 1)
 	signal.Notify(brokenPipe, syscall.SIGPIPE)
 	defer signal.Stop(brokenPipe)
-	return c.stream(command.Context(), options, func(cluster *client.Cluster) error {
+	return c.stream(command.Context(), options, c.patience(), func(cluster *client.Cluster) error {
 		count, err := consumer.Run(command.Context(), cluster, output)
 		c.say("Processed a total of %d messages", count)
 		return err
 	})
+}
+
+// patience is how long the cluster may take to answer at first. No record can come before that, so --timeout-ms
+// bounds it too, but leaves a sound cluster the time for a handshake and a login.
+func (c *consume) patience() time.Duration {
+	if c.timeout == 0 && c.IdleMax >= 0 {
+		return max(c.IdleMax, 2*time.Second)
+	}
+	return time.Duration(c.timeout)
 }
 
 // parseStart returns the properties that the flags stand for.

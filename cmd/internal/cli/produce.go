@@ -6,6 +6,7 @@ import (
 	"io"
 	"os"
 	"strings"
+	"time"
 
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
@@ -25,6 +26,7 @@ type produce struct {
 var producerFlagProperties = map[string]string{
 	"compression-codec": "compression.type", "request-required-acks": "acks", "timeout": "linger.ms",
 	"message-send-max-retries": "retries", "request-timeout-ms": "request.timeout.ms", "max-block-ms": "max.block.ms",
+	"batch-size": "batch.size", "max-partition-memory-bytes": "batch.size",
 }
 
 func produceCommand(a *app) *cobra.Command {
@@ -74,7 +76,7 @@ func (p *produce) execute(command *cobra.Command, _ []string) error {
 		u.fault("--line-reader %s needs Java; only LineMessageReader is built in", reader)
 	}
 	u.flags.Visit(func(flag *pflag.Flag) {
-		if property, stands := producerFlagProperties[flag.Name]; stands {
+		if property, stands := producerFlagProperties[flag.Name]; stands && (flag.Name != "batch-size" || !u.has("max-partition-memory-bytes")) {
 			p.clientPairs = append(p.clientPairs, property+"="+flag.Value.String())
 		}
 	})
@@ -92,7 +94,11 @@ func (p *produce) execute(command *cobra.Command, _ []string) error {
 	if err := p.checkFile(producer); err != nil {
 		return err
 	}
-	return p.stream(command.Context(), options, func(cluster *client.Cluster) error {
+	var patience time.Duration
+	if _, given := options.Properties["max.block.ms"]; given {
+		patience = producer.TopicWaitMax
+	}
+	return p.stream(command.Context(), options, patience, func(cluster *client.Cluster) error {
 		var production console.Production
 		if p.dryRun {
 			if production, err = producer.Check(p.Stdin); err != nil {

@@ -21,8 +21,10 @@ import (
 const (
 	// topicDiscoveryInterval is how soon a new topic or partition is read.
 	topicDiscoveryInterval = 2 * time.Second
-	// leaveWaitMax bounds the last commit, and the look at whether a silent cluster is still there.
+	// leaveWaitMax bounds the last commit, the look at whether a silent cluster is still there, and leaving the group.
 	leaveWaitMax = 8 * time.Second
+	// memberIDWaitMax lets the answer to a first JoinGroup arrive, lest the group wait for a member that has gone.
+	memberIDWaitMax = 250 * time.Millisecond
 )
 
 var topicName = regexp.MustCompile(`^[a-zA-Z0-9._-]+$`)
@@ -106,17 +108,20 @@ func (c *Consumer) readSettings(p *properties) {
 		c.options = append(c.options, kgo.FetchIsolationLevel(kgo.ReadCommitted()))
 	}
 	if c.group = groupSettingsOf(p, committedOnly); reset == "none" && c.group.id == "" {
-		p.fault("auto.offset.reset=none needs a group whose offsets to start from")
+		if c.start = kgo.NoResetOffset(); c.Offset == nil {
+			p.fault("auto.offset.reset=none needs an --offset, or a group whose offsets to start from")
+		}
 	}
 }
 
 // Run prints records until a limit is reached or the context ends, and returns how many.
 func (c *Consumer) Run(ctx context.Context, cluster *client.Cluster, output Output) (int64, error) {
-	library, err := c.open(ctx, cluster)
+	lifetime, abort := context.WithCancel(context.WithoutCancel(ctx))
+	defer abort()
+	library, err := c.open(ctx, cluster, kgo.WithContext(lifetime))
 	if err != nil {
 		return 0, err
 	}
-	defer library.CloseAllowingRebalance()
 	printer := c.newPrinter(output)
 	err = c.copy(ctx, library, printer)
 	if finishErr := printer.finish(); err == nil {
@@ -127,6 +132,7 @@ func (c *Consumer) Run(ctx context.Context, cluster *client.Cluster, output Outp
 	}
 	farewell, cancel := context.WithTimeout(context.WithoutCancel(ctx), leaveWaitMax)
 	defer cancel()
+	defer leave(farewell, library, abort)
 	if errors.Is(err, errIdle) {
 		err = c.explainSilence(farewell, cluster, library)
 	}
@@ -138,7 +144,19 @@ func (c *Consumer) Run(ctx context.Context, cluster *client.Cluster, output Outp
 	return printer.count, err
 }
 
-func (c *Consumer) open(ctx context.Context, cluster *client.Cluster) (*kgo.Client, error) {
+// leave closes the client. The library would wait out a JoinGroup, which retries for a minute if there is no
+// coordinator, so its requests are aborted when the context ends, or soon if there is no membership to give up.
+func leave(ctx context.Context, library *kgo.Client, abort func()) {
+	defer context.AfterFunc(ctx, abort)()
+	defer time.AfterFunc(memberIDWaitMax, func() {
+		if member, _ := library.GroupMetadata(); member == "" {
+			abort()
+		}
+	}).Stop()
+	library.CloseAllowingRebalance()
+}
+
+func (c *Consumer) open(ctx context.Context, cluster *client.Cluster, lifetime kgo.Opt) (*kgo.Client, error) {
 	source, start := []kgo.Opt{kgo.ConsumeTopics(c.pattern()), kgo.ConsumeRegex()}, c.start
 	if topicName.MatchString(c.Topic) {
 		layout, err := cluster.Layout(ctx, []string{c.Topic})
@@ -164,7 +182,7 @@ func (c *Consumer) open(ctx context.Context, cluster *client.Cluster) (*kgo.Clie
 	ready := make(chan struct{}) // the library calls back from goroutines that it starts at once
 	defer close(ready)
 	source = append(source, c.group.options(c.Warn, func() *kgo.Client { <-ready; return library })...)
-	library, err := cluster.NewClient(ctx, append(append(source, c.options...), kgo.ConsumeStartOffset(start), kgo.ConsumeResetOffset(start))...)
+	library, err := cluster.NewClient(ctx, append(append(source, c.options...), lifetime, kgo.ConsumeStartOffset(start), kgo.ConsumeResetOffset(start))...)
 	return library, err
 }
 
@@ -268,7 +286,11 @@ func (c *Consumer) explainSilence(ctx context.Context, cluster *client.Cluster, 
 		}
 	}
 	if _, generation := library.GroupMetadata(); c.group.id != "" && generation < 0 && len(layout.Topics) > 0 {
-		c.Warn("Warning: the time ran out before group %s took this consumer in.", c.group.id)
+		if err := c.group.checkCoordinator(ctx, cluster, layout.BrokerIDs()); err != nil {
+			faults = multierror.Append(faults, err)
+		} else {
+			c.Warn("Warning: the time ran out before group %s took this consumer in.", c.group.id)
+		}
 	}
 	return faults.ErrorOrNil()
 }

@@ -14,6 +14,8 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"klamm/daemon/client"
 )
 
 // groupSettings is the zero value for a consumer that is in no group.
@@ -130,6 +132,27 @@ func commitFault(response *kmsg.OffsetCommitResponse, err error) error {
 				err = cmp.Or(err, fmt.Errorf("%s-%d: %w", topic.Topic, partition.Partition, refusal))
 			}
 		}
+	}
+	return err
+}
+
+// checkCoordinator takes the word of the first broker that answers. The library would keep asking.
+func (g groupSettings) checkCoordinator(ctx context.Context, cluster *client.Cluster, brokers []int32) (err error) {
+	for _, broker := range brokers {
+		var response kmsg.Response
+		if response, err = cluster.RequestBroker(ctx, broker, &kmsg.FindCoordinatorRequest{CoordinatorKey: g.id, CoordinatorKeys: []string{g.id}}); err != nil {
+			continue
+		}
+		found := response.(*kmsg.FindCoordinatorResponse)
+		code := found.ErrorCode
+		for _, coordinator := range found.Coordinators {
+			code = coordinator.ErrorCode
+		}
+		if code == kerr.CoordinatorNotAvailable.Code {
+			return fmt.Errorf("group %s has no coordinator, so nothing was read; its partition of __consumer_offsets needs a leader, "+
+				"and creating that topic needs offsets.topic.replication.factor live brokers", g.id)
+		}
+		return client.Refusal(code, nil)
 	}
 	return err
 }

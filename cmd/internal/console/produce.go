@@ -9,7 +9,7 @@ import (
 	"io"
 	"math"
 	"math/rand/v2"
-	"strconv"
+	"strings"
 	"sync"
 	"time"
 
@@ -18,15 +18,10 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
-	"klamm/admin"
 	"klamm/daemon/client"
 )
 
 const (
-	// Bounds that the library puts on a batch.
-	batchBytesMin = 512
-	batchBytesMax = 1 << 30
-
 	lineBytesMax  = 256 << 20
 	faultsListMax = 20
 	// topicCreationWaitMax is how long "unknown topic" may still mean "being created".
@@ -35,14 +30,16 @@ const (
 
 // Producer writes lines to a topic.
 type Producer struct {
-	Sync   bool   // wait for each record before the next
-	Prompt func() // if set, is called before each line is read
+	Sync         bool          // wait for each record before the next
+	Prompt       func()        // if set, is called before each line is read
+	TopicWaitMax time.Duration // max.block.ms
 
 	topic           string
 	format          lineFormat
 	options         []kgo.Opt
+	unacknowledged  bool // acks=0
+	batchBytes      int32
 	requestBytesMax int32
-	topicWaitMax    time.Duration
 }
 
 // Production is what a Producer did.
@@ -55,33 +52,35 @@ type Production struct {
 // NewProducer takes the Java producer's properties and those of its line reader.
 func NewProducer(topic string, clientProperties, readerProperties map[string]string, warn Warn) (*Producer, error) {
 	settings, reader := newProperties(clientProperties), newProperties(readerProperties)
+	acks := map[string]kgo.Acks{"all": kgo.AllISRAcks(), "-1": kgo.AllISRAcks(), "0": kgo.NoAck(), "1": kgo.LeaderAck()}[settings.choice("acks", "all", "-1", "0", "1")]
 	p := &Producer{
-		topic: topic, format: lineFormatOf(reader), options: producerOptions(settings),
+		topic: topic, format: lineFormatOf(reader), unacknowledged: acks == kgo.NoAck(), options: producerOptions(settings, acks),
+		batchBytes:      settings.number("batch.size", 16<<10),
 		requestBytesMax: min(settings.number("max.request.size", 1<<20), batchBytesMax),
-		topicWaitMax:    settings.millis("max.block.ms", time.Minute),
+		TopicWaitMax:    settings.millis("max.block.ms", time.Minute),
 	}
 	reader.warnOfUnread(warn)
 	return p, multierror.Append(settings.faults, reader.faults).ErrorOrNil()
 }
 
-func producerOptions(p *properties) []kgo.Opt {
-	p.refuse("partitioner.class", "interceptor.classes", "transactional.id")
+func producerOptions(p *properties, acks kgo.Acks) []kgo.Opt {
+	p.refuse("interceptor.classes", "transactional.id")
 	codecs := map[string]kgo.CompressionCodec{
 		"none": kgo.NoCompression(), "gzip": kgo.GzipCompression(), "snappy": kgo.SnappyCompression(), "lz4": kgo.Lz4Compression(), "zstd": kgo.ZstdCompression(),
 	}
-	acks := map[string]kgo.Acks{"all": kgo.AllISRAcks(), "-1": kgo.AllISRAcks(), "0": kgo.NoAck(), "1": kgo.LeaderAck()}[p.choice("acks", "all", "-1", "0", "1")]
+	linger := min(p.millis("linger.ms", 5*time.Millisecond), time.Minute)
 	options := []kgo.Opt{
 		kgo.AllowAutoTopicCreation(),
 		kgo.RequiredAcks(acks),
 		kgo.ProducerBatchCompression(codecs[p.choice("compression.type", "none", "gzip", "snappy", "lz4", "zstd")]),
-		kgo.ProducerLinger(min(p.millis("linger.ms", 5*time.Millisecond), time.Minute)),
-		kgo.RecordDeliveryTimeout(max(p.millis("delivery.timeout.ms", 30*time.Second), time.Second)),
+		kgo.ProducerLinger(linger),
+		kgo.RecordDeliveryTimeout(max(p.millis("delivery.timeout.ms", linger+30*time.Second), time.Second)),
 		kgo.RecordRetries(int(p.number("retries", math.MaxInt32))),
-		kgo.RecordPartitioner(partitioner{}),
+		kgo.RecordPartitioner(partitionerOf(p)),
 		kgo.StopProducerOnDataLossDetected(),
 	}
-	if p.flag("partitioner.ignore.keys", false) {
-		options = append(options, kgo.RecordPartitioner(kgo.RoundRobinPartitioner()))
+	if limit := p.millis("request.timeout.ms", 0); limit > 0 { // the leader is told how long it may wait for its replicas
+		options = append(options, kgo.ProduceRequestTimeout(max(limit, 100*time.Millisecond)))
 	}
 	switch idempotent := p.flag("enable.idempotence", acks == kgo.AllISRAcks()); {
 	case !idempotent:
@@ -135,7 +134,7 @@ func (p *Producer) Run(ctx context.Context, cluster *client.Cluster, input io.Re
 	defer stop()
 	lines := scanLines(readUntil(reading, input))
 	tally := tally{stop: stop}
-	var library *kgo.Client
+	var batches *batcher
 	var taken int
 	var fault error
 	for p.prompt(); lines.Scan() && reading.Err() == nil; p.prompt() {
@@ -144,20 +143,26 @@ func (p *Producer) Run(ctx context.Context, cluster *client.Cluster, input io.Re
 			fault = fmt.Errorf("line %d: %w", taken+1, err)
 			break
 		}
-		if library == nil { // not before, so that input without a sound line creates no topic
-			if library, err = p.open(ctx, cluster); err != nil {
+		if batches == nil { // not before, so that input without a sound line creates no topic
+			if batches, err = p.open(ctx, cluster); err != nil {
 				return Production{}, err
 			}
-			defer library.Close()
+			defer batches.close()
+		}
+		library, alone := batches.clientFor(record)
+		if alone {
+			if fault = batches.flush(ctx); fault != nil || reading.Err() != nil {
+				break
+			}
 		}
 		taken++
 		tally.send(context.WithoutCancel(ctx), library, record, taken)
-		if p.Sync {
-			fault = library.Flush(context.WithoutCancel(ctx))
+		if p.Sync || alone {
+			fault = batches.flush(ctx)
 		}
 	}
-	if library != nil {
-		fault = cmp.Or(fault, library.Flush(context.WithoutCancel(ctx)))
+	if batches != nil {
+		fault = cmp.Or(fault, batches.flush(ctx))
 	}
 	tally.pending.Wait()
 	production := Production{Topic: p.topic, Records: tally.acknowledged}
@@ -229,16 +234,6 @@ func explainRefusal(err error) error {
 	return err
 }
 
-// open returns a client whose batches the topic accepts.
-func (p *Producer) open(ctx context.Context, cluster *client.Cluster) (*kgo.Client, error) {
-	if err := p.awaitTopic(ctx, cluster); err != nil {
-		return nil, err
-	}
-	limit := max(min(p.requestBytesMax, p.topicLimit(ctx, cluster)), batchBytesMin)
-	return cluster.NewClient(ctx, append(p.options, kgo.ProducerBatchMaxBytes(limit),
-		kgo.BrokerMaxWriteBytes(max(limit, 64<<20)), kgo.MaxBufferedBytes(int(max(limit, 32<<20))))...)
-}
-
 // awaitTopic has the brokers create the topic if their settings say so, as any producer does.
 func (p *Producer) awaitTopic(ctx context.Context, cluster *client.Cluster) error {
 	library, err := cluster.NewClient(ctx, kgo.AllowAutoTopicCreation())
@@ -246,8 +241,6 @@ func (p *Producer) awaitTopic(ctx context.Context, cluster *client.Cluster) erro
 		return err
 	}
 	defer library.Close()
-	ctx, cancel := context.WithTimeout(ctx, p.topicWaitMax)
-	defer cancel()
 	began := time.Now()
 	err = client.Poll(ctx, func() (bool, error) {
 		request := &kmsg.MetadataRequest{Topics: []kmsg.MetadataRequestTopic{{Topic: &p.topic}}, AllowAutoTopicCreation: true}
@@ -270,20 +263,23 @@ func (p *Producer) awaitTopic(ctx context.Context, cluster *client.Cluster) erro
 	return nil
 }
 
-// topicLimit is the topic's max.message.bytes, as far as we may know: writing needs no right to
-// read settings, and a batch that is too large is refused anyway.
-func (p *Producer) topicLimit(ctx context.Context, cluster *client.Cluster) int32 {
-	described, _ := admin.DescribeConfigs(ctx, cluster, admin.ConfigSelection{Type: client.Topics, Name: p.topic, Inherited: true})
-	for _, topic := range described.Entities {
-		for _, config := range topic.Configs {
-			if config.Name == "max.message.bytes" && config.Value != nil {
-				if limit, err := strconv.ParseInt(*config.Value, 10, 32); err == nil {
-					return int32(limit)
-				}
-			}
+// partitionerOf knows the classes that come with Kafka.
+func partitionerOf(p *properties) kgo.Partitioner {
+	class, ignoresKeys := p.text("partitioner.class", ""), p.flag("partitioner.ignore.keys", false)
+	switch strings.TrimPrefix(strings.TrimSpace(class), "org.apache.kafka.clients.producer.") {
+	case "":
+		if ignoresKeys {
+			return kgo.RoundRobinPartitioner()
 		}
+	case "internals.DefaultPartitioner":
+	case "RoundRobinPartitioner":
+		return kgo.RoundRobinPartitioner()
+	case "UniformStickyPartitioner":
+		return kgo.StickyPartitioner()
+	default:
+		p.fault("partitioner.class=%s needs Java; leave it out, or name Kafka's RoundRobinPartitioner, UniformStickyPartitioner or DefaultPartitioner", class)
 	}
-	return batchBytesMax
+	return partitioner{}
 }
 
 // partitioner places a record with a key where the Java client does, and deals the others out in turn.

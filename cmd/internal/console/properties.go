@@ -5,6 +5,7 @@ package console
 import (
 	"fmt"
 	"maps"
+	"math"
 	"slices"
 	"strconv"
 	"strings"
@@ -58,21 +59,26 @@ func (p *properties) flag(name string, fallback bool) bool {
 	return p.choice(name, strconv.FormatBool(fallback), strconv.FormatBool(!fallback)) == "true"
 }
 
-func (p *properties) number(name string, fallback int32) int32 {
+func (p *properties) whole(name string, fallback, limit int64) int64 {
 	text, given := p.take(name)
 	if !given {
 		return fallback
 	}
-	value, err := strconv.ParseUint(strings.TrimSpace(text), 10, 31)
-	if err != nil {
-		p.fault("%s must be a number from 0 to 2147483647, not %q", name, text)
+	value, err := strconv.ParseInt(strings.TrimSpace(text), 10, 64)
+	if err != nil || value < 0 || value > limit {
+		p.fault("%s must be a number from 0 to %d, not %q", name, limit, text)
 		return fallback
 	}
-	return int32(value)
+	return value
 }
 
+func (p *properties) number(name string, fallback int32) int32 {
+	return int32(p.whole(name, int64(fallback), math.MaxInt32))
+}
+
+// millis takes Java's longest time, which people write for "for ever", as the 24 days that the protocol can state.
 func (p *properties) millis(name string, fallback time.Duration) time.Duration {
-	return time.Duration(p.number(name, int32(fallback.Milliseconds()))) * time.Millisecond
+	return time.Duration(min(p.whole(name, fallback.Milliseconds(), math.MaxInt64), math.MaxInt32)) * time.Millisecond
 }
 
 // refuse is for properties that would change what is written or read, but need Java.

@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"maps"
 	"net"
 	"strings"
 
@@ -49,7 +50,12 @@ func NewDialer(entries map[string]string) (Dialer, error) {
 			saslErr = within("sasl.jaas.config", saslErr)
 		}
 	}
-	return d, errors.Join(config.CheckClientSecurity(entries), tlsErr, saslErr)
+	// Kafka's clients never read the settings of a protocol that they do not use.
+	inUse := maps.Clone(entries)
+	maps.DeleteFunc(inUse, func(name, _ string) bool {
+		return strings.HasPrefix(name, "ssl.") && !usesTLS(protocol) || strings.HasPrefix(name, "sasl.") && !usesSASL(protocol)
+	})
+	return d, errors.Join(config.CheckClientSecurity(inUse), tlsErr, saslErr)
 }
 
 func usesTLS(p meta.SecurityProtocol) bool  { return p == meta.SSL || p == meta.SASLSSL }

@@ -108,8 +108,7 @@ func (s store) authorities() (_ *x509.CertPool, err error) {
 	case s.isPEM():
 		_, certificates, err = s.openPEM()
 	default:
-		certificates, err = pkcs12.DecodeTrustStore([]byte(s.content), s.password)
-		err = explainPKCS12(err)
+		certificates, err = s.authoritiesInPKCS12()
 	}
 	if err != nil {
 		return nil, err
@@ -122,6 +121,19 @@ func (s store) authorities() (_ *x509.CertPool, err error) {
 		pool.AddCert(certificate)
 	}
 	return pool, nil
+}
+
+// authoritiesInPKCS12 counts the certificate of a key as trusted, as Java does, so that one self-signed store can serve
+// as both kinds. With further certificates it is refused: the library cannot tell trusted ones from the key's issuers.
+func (s store) authoritiesInPKCS12() ([]*x509.Certificate, error) {
+	certificates, err := pkcs12.DecodeTrustStore([]byte(s.content), s.password)
+	if err == nil {
+		return certificates, nil
+	}
+	if _, own, others, chainErr := pkcs12.DecodeChain([]byte(s.content), s.password); chainErr == nil && len(others) == 0 {
+		return []*x509.Certificate{own}, nil
+	}
+	return nil, explainPKCS12(err)
 }
 
 var errStorePassword = errors.New("its password is wrong or not set")

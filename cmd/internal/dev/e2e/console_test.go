@@ -39,6 +39,14 @@ func TestConsoleCommandsWithALeaderlessPartition(t *testing.T) {
 	contains(t, c.try("kafka-console-consumer", "--topic", topic, "--timeout-ms", "100").exits(1).stderr, topic+"-1 has no leader")
 }
 
+func TestConsoleConsumerEndsWithoutACoordinator(t *testing.T) {
+	t.Parallel()
+	c := newCluster(t, 1, settings{"offsets.topic.replication.factor": "3"})
+	// The library would look for a coordinator for default.api.timeout.ms, far beyond the test's patience.
+	ended := c.try("kafka-console-consumer", "--topic", c.createTopic(ids{0}), "--group", "g", "--timeout-ms", "1000", "--consumer-property", "default.api.timeout.ms=3600000")
+	contains(t, ended.exits(1).stderr, "group g has no coordinator", "offsets.topic.replication.factor")
+}
+
 func TestConsoleConsumerCommitsNothingThatItsOutputRefused(t *testing.T) {
 	t.Parallel()
 	c := newCluster(t, 1, settings{"group.initial.rebalance.delay.ms": "0", "offsets.topic.num.partitions": "1", "offsets.topic.replication.factor": "1"})
