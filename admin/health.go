@@ -1,18 +1,13 @@
 package admin
 
 import (
-	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"maps"
 	"slices"
 	"strings"
 
-	"github.com/twmb/franz-go/pkg/kmsg"
-
 	"klamm/daemon/client"
-	"klamm/reassign"
 )
 
 // Severity says how much a finding matters.
@@ -27,16 +22,19 @@ const (
 
 // severities has every code.
 var severities = map[string]Severity{
-	"no-controller": Critical, "offline": Critical, "under-min-isr": Critical, "too-few-replicas": Critical, "failed-disk": Critical,
+	"zookeeper-unreachable": Critical, "no-controller": Critical, "offline": Critical, "under-min-isr": Critical,
+	"too-few-replicas": Critical, "failed-disk": Critical,
+	"not-permitted": Warning, "unchecked": Warning,
 	"silent-broker": Warning, "replica-fault": Warning, "under-replicated": Warning, "stuck-move": Warning, "full-disk": Warning,
-	"unreplicated-internal-topic": Warning, "offsets-topic-settings": Warning,
+	"long-transaction": Warning, "stuck-cleanup": Warning, "missing-topic-id": Warning,
+	"unreplicated-internal-topic": Warning, "internal-topic-policy": Warning, "offsets-topic-settings": Warning,
 	"rack-violation": Warning, "leader-skew": Warning, "leftover-throttle": Warning,
-	"uneven-leaders": Notice, "missing-rack": Notice,
+	"uneven-leaders": Notice, "missing-rack": Notice, "set-aside": Notice, "unowned-replica": Notice,
 }
 
 // HealthOptions are the options of Health.
 type HealthOptions struct {
-	Wait   bool     // until the cluster is healthy
+	Wait   bool     // until the cluster is healthy, unless a permission is lacking
 	Ignore []string // codes of findings to leave out
 	// TargetFlags go into each command of a remedy, so that it acts on this cluster.
 	TargetFlags string
@@ -66,75 +64,21 @@ func Health(ctx context.Context, cluster *client.Cluster, options HealthOptions)
 		}
 	}
 	return recheck(ctx, options.Wait, func() (HealthReport, bool, error) {
-		c, err := examine(ctx, cluster)
-		if err != nil {
-			return HealthReport{}, false, err
-		}
-		d := &diagnosis{condition: c, HealthOptions: options}
-		if err := d.inquire(ctx, cluster); err != nil {
-			return HealthReport{}, false, err
-		}
-		report := d.report()
-		return report, report.Healthy, nil
+		report, err := diagnoseSteadily(ctx, cluster, options)
+		return report, report.Healthy || report.has("not-permitted"), err
 	})
 }
 
-// diagnosis turns facts into findings.
-type diagnosis struct {
-	*condition
-	HealthOptions
-	disks         []client.Disk
-	faults        map[client.Partition][]client.ReplicaFault
-	brokerConfigs map[int32][]kmsg.DescribeConfigsResponseResourceConfig
-	stuck         []reassign.PartitionMove
-	reassigning   bool // or may be, so throttles are in use
-	unchecked     []error
-	findings      []Finding
-}
-
-// inquire adds the facts that only Health needs.
-func (d *diagnosis) inquire(ctx context.Context, cluster *client.Cluster) error {
-	brokers := d.answering()
-	responses, errs := askEach(ctx, brokers, func(ctx context.Context, broker int32) (kmsg.Response, error) {
-		settings := append([]string{offsetsFactorSetting, "min.insync.replicas"}, throttleRates...)
-		return cluster.RequestBroker(ctx, broker, configsRequest(kmsg.ConfigResourceTypeBroker, settings, fmt.Sprint(broker)))
-	})
-	disks, silent := cluster.Disks(ctx, brokers)
-	d.disks, d.brokerConfigs = disks, map[int32][]kmsg.DescribeConfigsResponseResourceConfig{}
-	untold := d.inquireAboutReplicas(ctx, cluster, brokers)
-	for i, broker := range brokers {
-		if errs[i] == nil {
-			for _, resource := range responses[i].(*kmsg.DescribeConfigsResponse).Resources {
-				d.brokerConfigs[broker], errs[i] = resource.Configs, client.Refusal(resource.ErrorCode, resource.ErrorMessage)
-			}
-		}
-		if err := cmp.Or(errs[i], errors.Unwrap(silent[broker]), untold[i]); err != nil {
-			d.unchecked = append(d.unchecked, fmt.Errorf("the settings and disks of broker %d could not be checked: %w", broker, err))
-		}
-	}
-	d.reassigning = true
-	if d.noController == nil {
-		d.inquireAboutMoves(ctx, cluster)
-	}
-	return ctx.Err()
-}
-
-func (d *diagnosis) inquireAboutMoves(ctx context.Context, cluster *client.Cluster) {
-	list, err := reassign.List(ctx, cluster)
-	if err != nil {
-		d.noController = fmt.Errorf("the controller does not answer (%w)", err)
-		return
-	}
-	d.reassigning = len(list.Moves) > 0
-	for _, job := range list.Jobs {
-		d.reassigning = d.reassigning || !job.Ended // a paused job keeps its throttles
-	}
-	d.stuck = slices.DeleteFunc(list.Moves, func(move reassign.PartitionMove) bool { return move.Stuck == "" })
+func (r HealthReport) has(codes ...string) bool {
+	return slices.ContainsFunc(r.Findings, func(f Finding) bool { return slices.Contains(codes, f.Code) })
 }
 
 func (d *diagnosis) report() HealthReport {
 	d.findings = []Finding{}
-	for _, check := range []func(){d.checkBrokers, d.checkReplication, d.checkInternalTopics, d.checkLeaders, d.checkRacks, d.checkMoves, d.checkThrottles, d.checkDisks} {
+	for _, check := range []func(){
+		d.checkBrokers, d.checkReplication, d.checkInternalTopics, d.checkTopicIDs, d.checkLeaders, d.checkRacks,
+		d.checkMoves, d.checkThrottles, d.checkDisks, d.checkLogs, d.checkUnownedReplicas,
+	} {
 		check()
 	}
 	order := []Severity{Critical, Warning, Notice}
@@ -148,9 +92,17 @@ func (d *diagnosis) find(code, message, remedy string, partitions ...client.Part
 	}
 }
 
+// findUnlessPassing makes a finding that must have been there at the first look too, if this is the second.
+func (d *diagnosis) findUnlessPassing(code, message, remedy string) {
+	if d.earlier == nil || slices.ContainsFunc(d.earlier.findings, func(f Finding) bool { return f.Message == message }) {
+		d.find(code, message, remedy)
+	}
+}
+
 // findAmong makes one finding of all the partitions that have a fault, if any has.
 func (d *diagnosis) findAmong(partitions []client.Partition, code, fault, remedy string) {
 	const namedMax = 5
+	partitions = d.confirmed(code, partitions)
 	if len(partitions) == 0 {
 		return
 	}
@@ -173,4 +125,13 @@ func (d *diagnosis) command(format string, args ...any) string {
 func (d *diagnosis) replan(format string, args ...any) string {
 	flags := strings.TrimSpace("--generate " + fmt.Sprintf(format, args...))
 	return d.command("reassign %s --out plan.json", flags) + " && " + d.command("reassign --execute --reassignment-json-file plan.json --wait")
+}
+
+// awaitJob is the remedy for what a running job is already mending, or empty if any of the partitions is not part of that.
+func (d *diagnosis) awaitJob(partitions []partitionCondition, mended func(partitionCondition) bool) string {
+	if len(partitions) == 0 || slices.ContainsFunc(partitions, func(p partitionCondition) bool { return p.planned == nil || !mended(p) }) {
+		return ""
+	}
+	job := partitions[0].job.ID
+	return fmt.Sprintf("job %s is mending this; wait for it: %s", job, d.command("reassign --verify %s --wait", job))
 }

@@ -2,13 +2,13 @@ package admin
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"maps"
 	"slices"
 	"strconv"
 	"strings"
 
-	"github.com/dustin/go-humanize"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"klamm/daemon/client"
@@ -16,7 +16,6 @@ import (
 )
 
 const (
-	diskFullPercent      = 90
 	leaderSkewPercent    = 10 // Kafka's default for leader.imbalance.per.broker.percentage
 	offsetsFactorSetting = "offsets.topic.replication.factor"
 )
@@ -26,77 +25,30 @@ var (
 	throttleLists = []string{planner.LeaderThrottledReplicas, planner.FollowerThrottledReplicas}
 )
 
+const permissionsNeeded = "Describe and DescribeConfigs on the cluster and on every topic"
+
 func (d *diagnosis) checkBrokers() {
-	if d.noController != nil {
+	wait := d.command("health --wait")
+	if cutOff := slices.Sorted(maps.Keys(d.noZooKeeper)); len(cutOff) > 0 {
+		d.find("zookeeper-unreachable", fmt.Sprintf("ZooKeeper is out of reach of brokers %s (%s); leaders go on serving, but without it none can change, "+
+			"and settings and jobs were not checked", commaList(cutOff), d.noZooKeeper[cutOff[0]]),
+			"start ZooKeeper's servers, or mend the network to them, and restart no broker meanwhile; then: "+wait)
+	}
+	if d.noController != nil && !errors.Is(d.noController, errControllerCutOff) {
 		d.find("no-controller", d.noController.Error()+", so no leader can change",
-			"see that ZooKeeper, or the controller quorum, is up and that a broker is running; then: "+d.command("health --wait"))
+			"see that ZooKeeper, or the controller quorum, is up and that a broker is running; then: "+wait)
 	}
 	for _, broker := range slices.Sorted(maps.Keys(d.silent)) {
 		d.find("silent-broker", fmt.Sprintf("broker %d is registered but does not answer: %v", broker, d.silent[broker]),
-			fmt.Sprintf("restart broker %d, or mend the network or its advertised.listeners; then: %s", broker, d.command("health --wait")))
+			fmt.Sprintf("restart broker %d, or mend the network or its advertised.listeners; then: %s", broker, wait))
 	}
-	for _, err := range d.unchecked {
-		d.find("silent-broker", err.Error(), "see the broker's log, and that this client may describe the cluster; then: "+d.command("health --wait"))
+	if i := slices.IndexFunc(d.unchecked, isDenial); i >= 0 {
+		d.find("not-permitted", d.unchecked[i].Error(), "health needs "+permissionsNeeded+"; as an administrator, with this client's name for NAME: "+
+			"klamm kafka-acls --add --allow-principal User:NAME --operation Describe --operation DescribeConfigs --cluster --topic '*'")
 	}
-}
-
-// checkReplication reports each partition once, under the worst that is true of it.
-func (d *diagnosis) checkReplication() {
-	var offline, underMin, lagging []partitionCondition
-	tooFew := map[string][]client.Partition{}
-	minISRs := map[string]int{}
-	explained := d.checkReplicaFaults()
-	for _, p := range d.partitions {
-		switch inSync := len(d.inSync(p)); {
-		case explained[p.Partition]:
-		case !d.answers(p.Leader):
-			offline = append(offline, p)
-		case len(p.Replicas) < p.minISR:
-			tooFew[p.Topic], minISRs[p.Topic] = append(tooFew[p.Topic], p.Partition), p.minISR
-		case inSync < p.minISR:
-			underMin = append(underMin, p)
-		case inSync < p.replicationFactor():
-			lagging = append(lagging, p)
-		}
+	for _, err := range slices.DeleteFunc(slices.Clone(d.unchecked), isDenial) {
+		d.find("unchecked", err.Error(), "the broker is up, so see its log, and whether it reaches ZooKeeper; then: "+wait)
 	}
-	names, down := d.namesAndDownBrokers(offline)
-	remedy := "wait for the controller to elect leaders: " + d.command("health --wait")
-	if down != "" {
-		remedy = fmt.Sprintf("start the brokers that are down (%s); only if they are lost for good, give up the records that others lack: %s",
-			down, d.command("kafka-leader-election --election-type unclean --all-topic-partitions"))
-	}
-	d.findAmong(names, "offline", "no leader, so no reads or writes", remedy)
-	d.findLagging(underMin, "under-min-isr", "fewer replicas in sync than min.insync.replicas, so writes with acks=all fail")
-	d.findLagging(lagging, "under-replicated", "some replicas are out of sync")
-	for _, topic := range slices.Sorted(maps.Keys(tooFew)) {
-		remedy := d.replan("--topic %s --replication-factor %d", topic, max(minISRs[topic], min(minISRs[topic]+1, len(d.Brokers))))
-		if minISRs[topic] > len(d.Brokers) {
-			remedy = "add brokers, or accept fewer copies: " + d.command("configs --alter --topic %s --add-config min.insync.replicas=1", topic)
-		}
-		d.findAmong(tooFew[topic], "too-few-replicas", fmt.Sprintf("fewer replicas than min.insync.replicas=%d, so writes with acks=all fail, or on newer Kafka get fewer copies than asked", minISRs[topic]), remedy)
-	}
-}
-
-func (d *diagnosis) findLagging(partitions []partitionCondition, code, fault string) {
-	names, down := d.namesAndDownBrokers(partitions)
-	remedy := "their brokers are up; wait for them to catch up: " + d.command("health --wait")
-	if down != "" {
-		remedy = fmt.Sprintf("start the brokers that are down (%s); if they are lost for good: %s", down, d.replan("--drain %s", down))
-	}
-	d.findAmong(names, code, fault, remedy)
-}
-
-func (d *diagnosis) namesAndDownBrokers(partitions []partitionCondition) (names []client.Partition, brokers string) {
-	down := map[int32]bool{}
-	for _, p := range partitions {
-		names = append(names, p.Partition)
-		for _, broker := range p.Replicas {
-			if !d.answers(broker) {
-				down[broker] = true
-			}
-		}
-	}
-	return names, commaList(slices.Sorted(maps.Keys(down)))
 }
 
 func commaList(brokers []int32) string {
@@ -118,9 +70,18 @@ func (d *diagnosis) checkInternalTopics() {
 		d.find("unreplicated-internal-topic", fmt.Sprintf("%s has partitions with one replica: lose one broker, and %s", topic, loss),
 			d.replan("--topic %s --replication-factor %d", topic, min(3, len(d.Brokers))), single[topic]...)
 	}
-	if _, missing := d.Topic("__consumer_offsets"); missing == nil {
-		return
+	for _, topic := range d.Topics {
+		if policy := valueAmong(d.configs[topic.Name], "cleanup.policy"); topic.Internal && policy != "" && policy != "compact" {
+			d.find("internal-topic-policy", fmt.Sprintf("%s has cleanup.policy=%s, so retention deletes offsets or transactions that are still in use", topic.Name, policy),
+				d.command("configs --alter --topic %s --add-config cleanup.policy=compact", topic.Name))
+		}
 	}
+	if _, missing := d.Topic("__consumer_offsets"); missing != nil {
+		d.checkOffsetsTopicSettings()
+	}
+}
+
+func (d *diagnosis) checkOffsetsTopicSettings() {
 	for _, broker := range d.BrokerIDs() {
 		factor, minISR := numberAmong(d.brokerConfigs[broker], offsetsFactorSetting), numberAmong(d.brokerConfigs[broker], "min.insync.replicas")
 		var fault string
@@ -139,14 +100,28 @@ func (d *diagnosis) checkInternalTopics() {
 	}
 }
 
+// checkTopicIDs goes by the other topics, since a cluster that speaks a protocol older than 2.8 gives none an id.
+func (d *diagnosis) checkTopicIDs() {
+	if !slices.ContainsFunc(d.Topics, func(t client.Topic) bool { return t.ID != "" }) {
+		return
+	}
+	for _, topic := range d.Topics {
+		if topic.ID == "" {
+			d.findUnlessPassing("missing-topic-id", fmt.Sprintf("topic %s has no id, and a new controller of Kafka's would give it one that its logs do not have", topic.Name),
+				fmt.Sprintf(`copy topic_id from partition.metadata in a replica's folder into the znode /brokers/topics/%s; then: %s`, topic.Name, d.command("health --wait")))
+		}
+	}
+}
+
 func (d *diagnosis) checkLeaders() {
 	preferred, displaced := map[int32]int{}, map[int32][]client.Partition{}
 	for _, p := range d.partitions {
 		if len(p.Replicas) == 0 {
 			continue
 		}
-		first := p.Replicas[0]
-		if preferred[first]++; p.Leader != first && p.Move == nil && d.answers(p.Leader) && slices.Contains(d.inSync(p), first) {
+		first := p.eventual()[0]
+		// A running job may yet move the partition, or elect its leader.
+		if preferred[first]++; p.Leader != first && p.Move == nil && p.job == nil && d.answers(p.Leader) && slices.Contains(d.inSync(p), first) {
 			displaced[first] = append(displaced[first], p.Partition)
 		}
 	}
@@ -220,7 +195,7 @@ func (d *diagnosis) checkThrottles() {
 			}
 		}
 		if slices.Sort(set); len(set) > 0 {
-			d.find("leftover-throttle", fmt.Sprintf("%s %s is throttled although nothing is moving, which slows recovery", kind, name),
+			d.findUnlessPassing("leftover-throttle", fmt.Sprintf("%s %s is throttled although nothing is moving, which slows recovery", kind, name),
 				d.command("configs --alter --entity-type %ss --entity-name %s --delete-config %s", kind, name, strings.Join(set, ",")))
 		}
 	}
@@ -229,19 +204,5 @@ func (d *diagnosis) checkThrottles() {
 	}
 	for _, broker := range d.BrokerIDs() {
 		leftover("broker", strconv.Itoa(int(broker)), d.brokerConfigs[broker], kmsg.ConfigSourceDynamicBrokerConfig, throttleRates)
-	}
-}
-
-func (d *diagnosis) checkDisks() {
-	for _, disk := range d.disks {
-		switch {
-		case disk.Failed:
-			d.find("failed-disk", fmt.Sprintf("log directory %s of broker %d has failed", disk.Path, disk.Broker),
-				"replace the disk and restart the broker; or empty the broker: "+d.replan("--drain %d", disk.Broker))
-		case disk.TotalBytes > 0 && float64(disk.TotalBytes-disk.UsableBytes)*100 >= float64(disk.TotalBytes)*diskFullPercent:
-			d.find("full-disk", fmt.Sprintf("log directory %s of broker %d has %s left of %s", disk.Path, disk.Broker,
-				humanize.Bytes(uint64(max(disk.UsableBytes, 0))), humanize.Bytes(uint64(disk.TotalBytes))),
-				"add space or shorten retention; if other brokers have room: "+d.replan("--balance size"))
-		}
 	}
 }

@@ -2,23 +2,12 @@ package admin
 
 import (
 	"cmp"
-	"context"
 	"fmt"
 	"maps"
 	"slices"
 
 	"klamm/daemon/client"
 )
-
-// inquireAboutReplicas asks the brokers what is wrong with their replicas, and returns an error, or nil, for each.
-func (d *diagnosis) inquireAboutReplicas(ctx context.Context, cluster *client.Cluster, brokers []int32) []error {
-	answers, errs := askEach(ctx, brokers, cluster.ReplicaFaults)
-	d.faults = map[client.Partition][]client.ReplicaFault{}
-	for _, fault := range slices.Concat(answers...) {
-		d.faults[fault.Partition] = append(d.faults[fault.Partition], fault)
-	}
-	return errs
-}
 
 // faultGroup is the partitions that one finding is about.
 type faultGroup struct {
@@ -33,7 +22,7 @@ func (d *diagnosis) checkReplicaFaults() (offline map[client.Partition]bool) {
 	groups := map[faultGroup][]client.ReplicaFault{}
 	for _, p := range d.partitions {
 		for _, fault := range d.faults[p.Partition] {
-			if fault.Kind == "disk-full" { // checkDisks has that
+			if fault.Kind == "disk-full" || leavesServing(fault) { // checkDisks and checkLogs have those
 				continue
 			}
 			// A replica that was out of sync is not why the partition has no leader.
@@ -45,11 +34,8 @@ func (d *diagnosis) checkReplicaFaults() (offline map[client.Partition]bool) {
 	for _, group := range slices.SortedFunc(maps.Keys(groups), func(a, b faultGroup) int {
 		return cmp.Or(cmp.Compare(a.broker, b.broker), cmp.Compare(a.kind, b.kind), groups[a][0].Compare(groups[b][0].Partition))
 	}) {
-		var partitions []client.Partition
-		for _, fault := range groups[group] {
-			partitions = append(partitions, fault.Partition)
-		}
-		cause, remedy := d.explain(groups[group][0], group.offline, len(partitions))
+		partitions := faultyPartitions(groups[group])
+		cause, remedy := d.explain(groups[group][0], group.offline, partitions)
 		if group.offline {
 			d.findAmong(partitions, "offline", "no reads or writes, because "+cause, remedy)
 		} else {
@@ -60,18 +46,14 @@ func (d *diagnosis) checkReplicaFaults() (offline map[client.Partition]bool) {
 }
 
 // explain gives the cause and the remedy of faults like this one.
-func (d *diagnosis) explain(fault client.ReplicaFault, offline bool, count int) (cause, remedy string) {
+func (d *diagnosis) explain(fault client.ReplicaFault, offline bool, partitions []client.Partition) (cause, remedy string) {
 	broker, wait := fault.Broker, d.command("health --wait")
 	switch fault.Kind {
 	case "log-missing":
-		scope := "--all-topic-partitions"
-		if count == 1 {
-			scope = fmt.Sprintf("--topic %s --partition %d", fault.Topic, fault.Index)
-		}
 		remedy = "it copies them once they have a leader: " + wait
 		if offline {
 			remedy = fmt.Sprintf("mount the disk and restart broker %d; only if the disk is lost for good, go on without its records: %s",
-				broker, d.command("kafka-leader-election --election-type unclean %s", scope))
+				broker, d.uncleanElection(partitions))
 		}
 		return fmt.Sprintf("broker %d started without their logs, perhaps on a disk that is not mounted", broker), remedy
 	case "log-failed":

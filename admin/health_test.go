@@ -4,11 +4,13 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 	"testing"
 	"testing/synctest"
 	"time"
 
+	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"klamm/daemon/client"
@@ -24,6 +26,49 @@ func soundCluster() (*diagnosis, *partitionCondition) {
 	return d, &d.partitions[0]
 }
 
+func plan(d *diagnosis, state client.MoveState, to ...int32) {
+	d.noteJob(&client.Job{ID: "7", Moves: []client.JobMove{{Partition: client.Partition{Topic: "a"}, To: to, State: state}}})
+}
+
+// fillDisks gives each broker a disk, with room unless the broker is named.
+func fillDisks(d *diagnosis, p *partitionCondition, full ...int32) {
+	d.configs = configsByTopic{"a": {{Name: "cleanup.policy", Value: new("delete")}}}
+	for _, broker := range d.BrokerIDs() {
+		disk := client.Disk{Broker: broker, TotalBytes: 1000, UsableBytes: 700}
+		if slices.Contains(full, broker) {
+			disk.UsableBytes = 50
+		}
+		if slices.Contains(p.Replicas, broker) {
+			disk.SizeBytes = map[client.Partition]int64{p.Partition: 200}
+		}
+		d.disks = append(d.disks, disk)
+	}
+}
+
+func TestASecondLookDropsOnlyWhatAChangeExplains(t *testing.T) {
+	lag := func(p *partitionCondition) { p.ISR = []int32{0, 1} }
+	moved := func(p *partitionCondition) { p.Replicas = []int32{0, 1, 2, 3} } // read before the move ended, and the moves after
+	for name, test := range map[string]struct {
+		first, second func(*partitionCondition)
+		healthy       bool
+	}{
+		"gone at the second look":       {moved, func(*partitionCondition) {}, true},
+		"a move ends during the second": {func(*partitionCondition) {}, moved, true},
+		"there both times":              {moved, moved, false},
+		"new, with nothing changing":    {func(*partitionCondition) {}, lag, false},
+		"the leader is lost":            {func(*partitionCondition) {}, func(p *partitionCondition) { p.Leader = -1 }, false},
+	} {
+		first, before := soundCluster()
+		second, after := soundCluster()
+		test.first(before)
+		test.second(after)
+		first.report()
+		if second.earlier = first; second.report().Healthy != test.healthy {
+			t.Errorf("%s: got %+v", name, second.findings)
+		}
+	}
+}
+
 func TestEachFaultIsFoundWithItsRemedy(t *testing.T) {
 	type settings = []kmsg.DescribeConfigsResponseResourceConfig
 	rate := map[int32]settings{1: {{Name: throttleRates[0], Source: kmsg.ConfigSourceDynamicBrokerConfig}}}
@@ -34,6 +79,25 @@ func TestEachFaultIsFoundWithItsRemedy(t *testing.T) {
 		{func(*diagnosis, *partitionCondition) {}, "", ""},
 		{func(d *diagnosis, _ *partitionCondition) { d.noController = errors.New("none") }, "no-controller", "ZooKeeper"},
 		{func(_ *diagnosis, p *partitionCondition) { p.Leader, p.Replicas = -1, []int32{8, 9} }, "offline", "down (8,9)"},
+		{func(_ *diagnosis, p *partitionCondition) { p.Leader, p.ISR = -1, []int32{8} }, "offline", "no replica that was in sync is left"},
+		{func(d *diagnosis, p *partitionCondition) { p.Leader, d.noController = -1, errors.New("none") }, "no-controller offline", "mend that first"},
+		{func(d *diagnosis, p *partitionCondition) {
+			d.unserved = map[client.Partition]error{p.Partition: kerr.NotLeaderForPartition}
+		}, "offline", "NOT_LEADER"},
+		{func(d *diagnosis, _ *partitionCondition) { d.noteMovesFailure(kerr.ClusterAuthorizationFailed) }, "not-permitted", "DescribeConfigs"},
+		{func(d *diagnosis, p *partitionCondition) { p.Leader = 1; plan(d, client.MoveDone, 0, 1, 2) }, "", ""},
+		{func(d *diagnosis, p *partitionCondition) {
+			p.Replicas[2], p.ISR[2] = 3, 3
+			plan(d, client.MoveWaiting, 0, 1, 2)
+		}, "", ""},
+		{func(d *diagnosis, p *partitionCondition) { p.minISR = 4; plan(d, client.MoveWaiting, 0, 1, 2, 3) }, "too-few-replicas", "--verify 7 --wait"},
+		{func(d *diagnosis, p *partitionCondition) {
+			p.Replicas, p.ISR = []int32{0, 1, 9}, []int32{0, 1}
+			plan(d, client.MoveWaiting, 0, 1, 2)
+		}, "under-replicated", "--verify 7 --wait"},
+		{func(d *diagnosis, p *partitionCondition) { fillDisks(d, p, 0) }, "full-disk", "--topic a --drain 0 "},
+		{func(d *diagnosis, p *partitionCondition) { fillDisks(d, p, 0, 3) }, "full-disk full-disk", "retention.bytes=100"},
+		{func(d *diagnosis, p *partitionCondition) { fillDisks(d, p, 0); plan(d, client.MoveWaiting, 3, 1, 2) }, "full-disk", "--verify 7 --wait"},
 		{func(_ *diagnosis, p *partitionCondition) { p.ISR = []int32{0} }, "under-min-isr", "klamm health --wait --context c"},
 		{func(_ *diagnosis, p *partitionCondition) { p.minISR = 4 }, "too-few-replicas", "--topic a --replication-factor 4"},
 		{func(d *diagnosis, _ *partitionCondition) { d.silent[2] = errors.New("refused") }, "silent-broker under-replicated", "--drain 2"},
@@ -82,6 +146,9 @@ func TestSafetyOfStoppingBrokerZero(t *testing.T) {
 		"another lags":      {func(_ *diagnosis, p *partitionCondition) { p.ISR = []int32{0, 1} }, "not yet"},
 		"itself lags":       {func(_ *diagnosis, p *partitionCondition) { p.ISR = []int32{1, 2} }, "safe"},
 		"another just died": {func(d *diagnosis, _ *partitionCondition) { d.silent[1] = errors.New("refused") }, "not yet"},
+		"another refuses its role": {func(d *diagnosis, p *partitionCondition) {
+			d.faults = map[client.Partition][]client.ReplicaFault{p.Partition: {{Broker: 1, Kind: "stale-epoch"}}}
+		}, "not yet"},
 		"no controller":     {func(d *diagnosis, _ *partitionCondition) { d.noController = errors.New("none") }, "not yet"},
 		"too few replicas":  {func(_ *diagnosis, p *partitionCondition) { p.minISR = 3 }, "never"},
 		"trouble elsewhere": {func(_ *diagnosis, p *partitionCondition) { p.Replicas, p.ISR = []int32{1, 2}, nil }, "safe"},

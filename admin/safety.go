@@ -32,7 +32,7 @@ type AtRisk struct {
 }
 
 // SafeToStop reports whether every partition that a broker holds would, without it, have a
-// leader and at least min.insync.replicas in sync.
+// leader and at least min.insync.replicas in sync. What it cannot check, as for lack of permission, is an error.
 func SafeToStop(ctx context.Context, cluster *client.Cluster, broker int32, options SafeToStopOptions) (Safety, error) {
 	return recheck(ctx, options.Wait, func() (Safety, bool, error) {
 		c, err := examine(ctx, cluster)
@@ -45,6 +45,9 @@ func SafeToStop(ctx context.Context, cluster *client.Cluster, broker int32, opti
 }
 
 func (c *condition) without(broker int32) (Safety, error) {
+	if len(c.unchecked) > 0 {
+		return Safety{}, fmt.Errorf("cannot tell whether broker %d is safe to stop: %w", broker, c.firstUnchecked())
+	}
 	others := func(ids []int32) []int32 {
 		return slices.DeleteFunc(append([]int32{}, ids...), func(id int32) bool { return id == broker })
 	}
@@ -67,4 +70,12 @@ func (c *condition) without(broker int32) (Safety, error) {
 	}
 	safety.Safe = len(safety.AtRisk) == 0 && safety.ControllerFault == ""
 	return safety, nil
+}
+
+// firstUnchecked puts a denial first, since that is what the caller must mend.
+func (c *condition) firstUnchecked() error {
+	if i := slices.IndexFunc(c.unchecked, isDenial); i >= 0 {
+		return fmt.Errorf("%w (the check needs %s)", c.unchecked[i], permissionsNeeded)
+	}
+	return c.unchecked[0]
 }

@@ -69,8 +69,13 @@ type Load struct {
 // Generate proposes a plan. In order of priority: each partition spans as many racks as it
 // can, brokers are as even as the racks allow, as few replicas as possible are copied, each
 // topic is spread over the brokers, and preferred leaders are even. It changes nothing, and
-// the same cluster gives the same plan.
+// the same cluster gives the same plan. A plan for all topics is refused if the caller may not see them all.
 func Generate(ctx context.Context, cluster *client.Cluster, options GenerateOptions) (Proposal, error) {
+	if options.Topics == nil {
+		if err := cluster.CheckAllTopicsVisible(ctx); err != nil {
+			return Proposal{}, err
+		}
+	}
 	moves, layout, err := driver.Survey(ctx, cluster, options.Topics)
 	if err != nil {
 		return Proposal{}, err

@@ -3,17 +3,15 @@ package client
 import (
 	"cmp"
 	"context"
-	"encoding/json"
 	"fmt"
 	"slices"
 	"sync"
 	"time"
 
+	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
-	"klamm/daemon/internal/meta"
 	"klamm/daemon/internal/vfs"
-	"klamm/daemon/internal/wire"
 )
 
 // diskSilenceMax allows for a broker that has many logs to measure.
@@ -58,6 +56,9 @@ func (c *Cluster) disksOf(ctx context.Context, broker int32) ([]Disk, error) {
 		return nil, err
 	}
 	response := answer.(*kmsg.DescribeLogDirsResponse)
+	if len(response.Dirs) == 0 && response.ErrorCode == 0 { // every broker has one, and before 3.2 Kafka has no other way to refuse
+		return nil, kerr.ClusterAuthorizationFailed
+	}
 	var disks []Disk
 	for _, dir := range response.Dirs {
 		disk := Disk{
@@ -75,35 +76,4 @@ func (c *Cluster) disksOf(ctx context.Context, broker int32) ([]Disk, error) {
 	}
 	slices.SortFunc(disks, func(a, b Disk) int { return cmp.Compare(a.Path, b.Path) })
 	return disks, Refusal(response.ErrorCode, nil)
-}
-
-// ReplicaFault is a broker's reason for not serving a replica in full.
-type ReplicaFault struct {
-	Partition
-	Broker int32
-	// Kind is disk-full, log-failed, log-missing, other-topic-id, log-restored or stale-epoch. Later releases may add more.
-	Kind   string
-	Detail string // for people
-}
-
-// ReplicaFaults asks a broker what is wrong with its replicas. Apache Kafka does not say, so its answer is empty.
-func (c *Cluster) ReplicaFaults(ctx context.Context, broker int32) ([]ReplicaFault, error) {
-	request := &kmsg.DescribeLogDirsRequest{Topics: []kmsg.DescribeLogDirsRequestTopic{}}
-	wire.TagFaultReports.Set(&request.UnknownTags)
-	answer, err := c.RequestBroker(ctx, broker, request)
-	if err != nil {
-		return nil, err
-	}
-	response := answer.(*kmsg.DescribeLogDirsResponse)
-	var reports []meta.FaultReport
-	if document := wire.TagFaultReports.Bytes(&response.UnknownTags); document != nil {
-		if err := json.Unmarshal(document, &reports); err != nil {
-			return nil, fmt.Errorf("broker %d sent an unreadable list of faults: %w", broker, err)
-		}
-	}
-	faults := make([]ReplicaFault, len(reports))
-	for i, report := range reports {
-		faults[i] = ReplicaFault{Partition{report.Topic, report.Partition}, broker, report.Fault, report.Detail}
-	}
-	return faults, Refusal(response.ErrorCode, nil)
 }

@@ -9,6 +9,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strings"
 
 	"github.com/dustin/go-humanize"
 	"github.com/dustin/go-humanize/english"
@@ -102,12 +103,17 @@ func (g *generation) run(ctx context.Context, u *usage, t *target) (err error) {
 }
 
 func (g *generation) resolveTopics(ctx context.Context, cluster *client.Cluster) (faults error) {
+	patterned := false
 	for _, topic := range g.topics {
 		list, err := admin.ListTopics(ctx, cluster, admin.Selection{Topic: topic})
 		if err == nil && len(list.Topics) == 0 {
 			err = fmt.Errorf("--topic %s matches no topic; kafka-topics --list shows those that exist", topic)
 		}
 		g.options.Topics, faults = append(g.options.Topics, list.Topics...), both(faults, err)
+		patterned = patterned || err == nil && !slices.Equal(list.Topics, []string{strings.TrimSpace(topic)})
+	}
+	if patterned { // a hidden topic might match
+		faults = both(faults, cluster.CheckAllTopicsVisible(ctx))
 	}
 	return faults
 }

@@ -17,7 +17,7 @@ import (
 )
 
 func healthCommand(a *app) *cobra.Command {
-	t := &target{app: a}
+	t := &target{app: a, outlastsOutage: true}
 	var options admin.HealthOptions
 	command := &cobra.Command{
 		Use:   "health",
@@ -48,7 +48,7 @@ func healthCommand(a *app) *cobra.Command {
 }
 
 func safeToStopCommand(a *app) *cobra.Command {
-	t := &target{app: a}
+	t := &target{app: a, outlastsOutage: true}
 	command := &cobra.Command{
 		Use:   "safe-to-stop ID",
 		Short: "Say whether every partition can do without a broker",

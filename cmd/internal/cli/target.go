@@ -33,6 +33,7 @@ type target struct {
 	properties                                 map[string]string // laid over the files'
 	timeout                                    timeout
 	wait                                       bool         // lifts the default timeout
+	outlastsOutage                             bool         // with wait, a cluster that cannot be reached is waited for too
 	pinned                                     namedCluster // set by options
 }
 
@@ -134,22 +135,43 @@ func (t *target) run(ctx context.Context, work func(context.Context, *client.Clu
 	if err != nil {
 		return err
 	}
-	cluster, err := t.connect(ctx, options)
+	limit, timed := cmp.Or(time.Duration(t.timeout), defaultTimeout), ctx
+	if t.timeout != 0 || !t.wait {
+		var cancel context.CancelFunc
+		timed, cancel = context.WithTimeout(ctx, limit)
+		defer cancel()
+	}
+	cluster, err := t.connect(ctx, options) // which has its own limit, and then names the address
+	if t.wait && t.outlastsOutage && errors.Is(err, client.ErrUnreachable) {
+		cluster, err = t.awaitCluster(timed, options, err)
+	}
 	if err != nil {
 		return err
 	}
 	defer cluster.Close()
-	limit := cmp.Or(time.Duration(t.timeout), defaultTimeout)
-	if t.timeout != 0 || !t.wait {
-		var cancel context.CancelFunc
-		ctx, cancel = context.WithTimeout(ctx, limit)
-		defer cancel()
-	}
-	err = work(ctx, cluster)
+	err = work(timed, cluster)
 	if errors.Is(err, context.DeadlineExceeded) && exitCode(err) == exitFailed {
-		return both(err, fmt.Errorf("%w: no answer from %s within %s; a change may still take effect, and running the command again is safe", client.ErrUnreachable, addressIn(options), limit))
+		return exitError{both(err, fmt.Errorf("the cluster at %s answered, but did not finish within %s, and klamm health may say why; "+
+			"a change may still take effect, and running the command again is safe", addressIn(options), limit)), exitUnreachable}
 	}
 	return err
+}
+
+// awaitCluster connects again and again. When time is up, it returns the last reason why it could not.
+func (t *target) awaitCluster(ctx context.Context, options client.Options, outage error) (cluster *client.Cluster, err error) {
+	t.say("Waiting for the cluster: %v", outage)
+	err = client.Poll(ctx, func() (bool, error) {
+		cluster, err = t.connect(ctx, options)
+		if errors.Is(err, client.ErrUnreachable) {
+			outage = err
+			return false, nil
+		}
+		return true, err
+	})
+	if errors.Is(err, client.ErrPending) {
+		return nil, outage
+	}
+	return cluster, err
 }
 
 // runIfSound is run, unless the command line has faults.

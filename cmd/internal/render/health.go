@@ -37,7 +37,7 @@ func Safety(safety admin.Safety) View {
 					verdict = "Never"
 				}
 				if len(p.Remaining) > 0 {
-					fate = fmt.Sprintf("have only %s in sync, below min.insync.replicas=%d", IDs(p.Remaining), p.MinISR)
+					fate = fmt.Sprintf("be in sync only on broker%s %s; min.insync.replicas is %d", plural(len(p.Remaining)), IDs(p.Remaining), p.MinISR)
 				}
 				page.Line("%s: %s would %s", verdict, p.String(), fate)
 			}

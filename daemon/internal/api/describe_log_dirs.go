@@ -3,14 +3,18 @@ package api
 import (
 	"context"
 	"encoding/json"
+	"errors"
+	"fmt"
+	"time"
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"klamm/daemon/internal/meta"
 	"klamm/daemon/internal/wire"
+	"klamm/daemon/internal/zkstore"
 )
 
-func (h *Handler) describeLogDirs(_ context.Context, _ *wire.Caller, request *kmsg.DescribeLogDirsRequest) *kmsg.DescribeLogDirsResponse {
+func (h *Handler) describeLogDirs(ctx context.Context, _ *wire.Caller, request *kmsg.DescribeLogDirsRequest) *kmsg.DescribeLogDirsResponse {
 	asked := map[meta.PartitionID]bool{}
 	for _, topic := range request.Topics {
 		for _, index := range topic.Partitions {
@@ -18,10 +22,10 @@ func (h *Handler) describeLogDirs(_ context.Context, _ *wire.Caller, request *km
 		}
 	}
 	response := kmsg.NewPtrDescribeLogDirsResponse()
-	if _, wanted := wire.TagFaultReports.Get(&request.UnknownTags); wanted {
-		document, err := json.Marshal(h.Replicas.FaultReports())
+	if _, wanted := wire.TagBrokerStatus.Get(&request.UnknownTags); wanted {
+		document, err := json.Marshal(h.status(ctx))
 		response.ErrorCode = meta.ErrorCode(err)
-		response.UnknownTags.Set(uint32(wire.TagFaultReports), document)
+		response.UnknownTags.Set(uint32(wire.TagBrokerStatus), document)
 	}
 	for _, report := range h.Store.Dirs() {
 		dir := kmsg.NewDescribeLogDirsResponseDir()
@@ -47,4 +51,24 @@ func (h *Handler) describeLogDirs(_ context.Context, _ *wire.Caller, request *km
 		response.Dirs = append(response.Dirs, dir)
 	}
 	return response
+}
+
+// zooKeeperSilenceMax lets the status arrive within the three seconds that health gives a broker.
+const zooKeeperSilenceMax = 2 * time.Second
+
+// status reads a znode, because a session takes most of its timeout to notice that ZooKeeper hangs.
+func (h *Handler) status(ctx context.Context) meta.BrokerStatus {
+	ctx, cancel := context.WithTimeout(ctx, zooKeeperSilenceMax)
+	defer cancel()
+	status, session := meta.BrokerStatus{Faults: h.Replicas.FaultReports()}, h.Session()
+	err := session.Outage()
+	if err == nil {
+		_, err = session.LookUp(ctx, zkstore.ControllerPath)
+	}
+	if errors.Is(err, context.DeadlineExceeded) {
+		status.ZooKeeperOutage = fmt.Sprint("no answer within ", zooKeeperSilenceMax)
+	} else if err != nil {
+		status.ZooKeeperOutage = err.Error()
+	}
+	return status
 }

@@ -38,7 +38,23 @@ func describeTopics(a access, request *kmsg.MetadataRequest) authorization {
 			}
 		}
 		response.AuthorizedOperations = a.narrowOnCluster(response.AuthorizedOperations)
+		if _, asked := wire.TagHiddenTopics.Get(&request.UnknownTags); asked {
+			wire.TagHiddenTopics.Set(&response.UnknownTags, a.hiddenTopics())
+		}
 	})
+}
+
+// hiddenTopics is told only to those who could count the topics with DescribeLogDirs.
+func (a access) hiddenTopics() (count int64) {
+	if !a.mayOnCluster(opDescribe) {
+		return -1
+	}
+	for _, topic := range a.View.Cluster().Topics() {
+		if !a.may(opDescribe, aTopic, topic.Name) {
+			count++
+		}
+	}
+	return count
 }
 
 // topicName names a topic that a request gives by name or by id. It is false for an id that this broker does not know.

@@ -33,11 +33,3 @@ func (f ReplicaFault) String() string {
 
 // Offline reports whether the replica can neither lead nor follow.
 func (f ReplicaFault) Offline() bool { return f == LogFailed || f == LogMissing || f == OtherTopicID }
-
-// FaultReport tells an operator of a ReplicaFault.
-type FaultReport struct {
-	Topic     string `json:"topic"`
-	Partition int32  `json:"partition"`
-	Fault     string `json:"fault"`
-	Detail    string `json:"detail"`
-}

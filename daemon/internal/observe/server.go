@@ -108,6 +108,9 @@ func (s *Server) ready() error {
 	if _, listed := broker.Replicas.View.Cluster().Broker(broker.Replicas.Self); !listed || !broker.Registered() {
 		return errors.New("not registered with the cluster")
 	}
+	if refused := broker.Replicas.RefusedLeaderships(); len(refused) > 0 {
+		return fmt.Errorf("cannot serve %d partitions that it leads, such as %v; klamm health says why", len(refused), refused[0])
+	}
 	if lagging := broker.Replicas.Lagging(); len(lagging) > 0 {
 		return fmt.Errorf("catching up on %d partitions, such as %v", len(lagging), lagging[0])
 	}

@@ -121,7 +121,7 @@ func (b *Broker) reportController(ctx context.Context, r report) error {
 		r.add(counter("leader_elections_total", "Leaders that this broker elected as controller.", "reason"), count, string(reason))
 	}
 	holder, known := b.Controller.Active()
-	active, offline := known && holder.ID == b.Replicas.Self, int64(0)
+	active, offline := known && holder.ID == b.Replicas.Self, int64(len(b.Replicas.RefusedLeaderships()))
 	if active {
 		for _, topic := range b.Replicas.View.Cluster().Topics() {
 			for _, partition := range topic.Partitions {
@@ -130,7 +130,7 @@ func (b *Broker) reportController(ctx context.Context, r report) error {
 		}
 	}
 	r.add(gauge("active_controller", "1 on the controller."), truth(active))
-	r.add(gauge("offline_partitions", "Partitions with no leader; 0 except on the controller."), offline)
+	r.add(gauge("offline_partitions", "Partitions that this broker leads and cannot serve; on the controller also those with no leader."), offline)
 	if !active || b.Session().Outage() != nil {
 		return nil
 	}

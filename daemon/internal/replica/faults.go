@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"time"
 
 	"github.com/twmb/franz-go/pkg/kerr"
 
@@ -54,7 +55,7 @@ func (m *Manager) Fault(id meta.PartitionID) *FaultError {
 // faultReportsMax keeps the answer small when a whole disk is gone.
 const faultReportsMax = 10_000
 
-// FaultReports lists what is wrong with the broker's replicas, in order of partition.
+// FaultReports lists what is wrong with the broker's replicas: first what keeps them from serving, then the rest.
 func (m *Manager) FaultReports() []meta.FaultReport {
 	m.mu.RLock()
 	faults := maps.Clone(m.assigned)
@@ -76,10 +77,28 @@ func (m *Manager) FaultReports() []meta.FaultReport {
 		}
 	}
 	var reports []meta.FaultReport
-	for _, id := range slices.SortedFunc(maps.Keys(faults), meta.PartitionID.Compare)[:min(len(faults), faultReportsMax)] {
+	for _, id := range slices.SortedFunc(maps.Keys(faults), meta.PartitionID.Compare) {
 		reports = append(reports, meta.FaultReport{Topic: id.Topic, Partition: id.Index, Fault: faults[id].Fault.String(), Detail: faults[id].Error()})
 	}
-	return reports
+	reports = append(reports, m.Store.FaultReports(time.Now())...)
+	return reports[:min(len(reports), faultReportsMax)]
+}
+
+// RefusedLeaderships lists the partitions that clients are told this broker leads, and that it does not serve.
+func (m *Manager) RefusedLeaderships() (refused []meta.PartitionID) {
+	cluster := m.View.Cluster()
+	m.mu.RLock()
+	defer m.mu.RUnlock()
+	for id, fault := range m.assigned {
+		if fault == nil {
+			continue
+		}
+		if state, known := cluster.Partition(id); known && state.Leader == m.Self {
+			refused = append(refused, id)
+		}
+	}
+	slices.SortFunc(refused, meta.PartitionID.Compare)
+	return refused
 }
 
 // noteAnswer records that the partition is assigned here, and how its role was met.

@@ -28,7 +28,8 @@ type cleaning struct {
 	horizon       atomic.Int64 // by when the tombstones that were kept may all go; 0 if there are none
 	heldBelow     atomicOffset // follows the last expired tombstone that was kept for a follower; 0 if there is none
 	postponedTill atomic.Int64
-	short         atomic.Bool // the last pass lacked room or descriptors, and that has been logged
+	short         atomic.Bool           // the last pass lacked room or descriptors, and that has been logged
+	failure       atomic.Pointer[error] // of the last pass
 }
 
 // retreatTo follows a truncation.
@@ -74,7 +75,9 @@ func (s *Store) compactDue(ctx context.Context, now time.Time) bool {
 			return false
 		}
 		ratio, due, err := l.prepareCompaction(now)
-		l.postponeCompaction(err)
+		if err != nil || !due { // For one that is due, the pass decides whether an earlier failure stands.
+			l.postponeCompaction(err)
+		}
 		urgency[l] = ratio
 		return due
 	})
@@ -110,8 +113,10 @@ func (s *Store) compactDue(ctx context.Context, now time.Time) bool {
 
 func (l *Log) postponeCompaction(err error) {
 	if l.unlessClosed(err) == nil || l.offline() != nil {
+		l.cleaning.failure.Store(nil)
 		return
 	}
+	l.cleaning.failure.Store(&err)
 	if errors.Is(err, errNoRoom) || passes(err) {
 		l.cleaning.postponedTill.Store(time.Now().Add(shortageRetryDelay).UnixMilli())
 		if !l.cleaning.short.Swap(true) {

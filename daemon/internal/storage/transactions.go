@@ -6,6 +6,7 @@ import (
 	"slices"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"klamm/daemon/internal/logformat"
 	"klamm/daemon/internal/meta"
@@ -148,9 +149,14 @@ type unstable struct {
 	any atomic.Bool // spares a log without transactions the lock
 
 	mutex sync.Mutex // a leaf
-	open  map[meta.ProducerID]meta.Offset
+	open  map[meta.ProducerID]openTransaction
 	ended []endedTransaction // in the order of their markers
 	first meta.Offset        // of them all, if there are any
+}
+
+type openTransaction struct {
+	first meta.Offset
+	since time.Time // by this broker's clock, and no earlier than the log was loaded
 }
 
 type endedTransaction struct{ first, marker meta.Offset }
@@ -163,14 +169,14 @@ func (u *unstable) note(batch record.Batch, highWatermark meta.Offset) {
 	u.mutex.Lock()
 	defer u.mutex.Unlock()
 	id := batch.ProducerID()
-	first, open := u.open[id]
+	begun, open := u.open[id]
 	switch {
 	case !open && !batch.Control():
 		u.begin(id, batch.BaseOffset())
 	case open && batch.Control():
 		if _, err := batch.Marker(); err == nil {
 			delete(u.open, id)
-			u.ended = append(u.ended, endedTransaction{first, batch.BaseOffset()})
+			u.ended = append(u.ended, endedTransaction{begun.first, batch.BaseOffset()})
 			u.forgetCommitted(highWatermark) // nobody may ever ask a follower
 		}
 	}
@@ -178,9 +184,9 @@ func (u *unstable) note(batch record.Batch, highWatermark meta.Offset) {
 
 func (u *unstable) begin(id meta.ProducerID, first meta.Offset) {
 	if u.open == nil {
-		u.open = map[meta.ProducerID]meta.Offset{}
+		u.open = map[meta.ProducerID]openTransaction{}
 	}
-	u.open[id] = first
+	u.open[id] = openTransaction{first, time.Now()}
 	u.holdAt(first)
 }
 
@@ -206,8 +212,8 @@ func (u *unstable) forgetCommitted(highWatermark meta.Offset) {
 		return
 	}
 	u.first = math.MaxInt64
-	for _, first := range u.open {
-		u.first = min(u.first, first)
+	for _, begun := range u.open {
+		u.first = min(u.first, begun.first)
 	}
 	for _, ended := range u.ended {
 		u.first = min(u.first, ended.first)
@@ -225,6 +231,18 @@ func (u *unstable) stableEnd(highWatermark meta.Offset) meta.Offset {
 		return highWatermark
 	}
 	return min(u.first, highWatermark)
+}
+
+// oldestOpen returns the open transaction that began first in the log.
+func (u *unstable) oldestOpen() (producer meta.ProducerID, oldest openTransaction, found bool) {
+	u.mutex.Lock()
+	defer u.mutex.Unlock()
+	for id, begun := range u.open {
+		if !found || begun.first < oldest.first {
+			producer, oldest, found = id, begun, true
+		}
+	}
+	return producer, oldest, found
 }
 
 // unstableOf starts from the transactions that are open in a snapshot.

@@ -21,9 +21,12 @@ const (
 	// TagLogReport, on ListOffsets, asks about logs whether or not they are served. On a partition
 	// in the answer it holds the high watermark and the two halves of the topic id.
 	TagLogReport Tag = 10003
-	// TagFaultReports, on DescribeLogDirs, asks what is wrong with the broker's replicas. In the answer it holds
-	// not integers but a JSON list of meta.FaultReport.
-	TagFaultReports Tag = 10004
+	// TagBrokerStatus, on DescribeLogDirs, asks what is wrong with the broker. In the answer it holds
+	// not integers but a meta.BrokerStatus as JSON.
+	TagBrokerStatus Tag = 10004
+	// TagHiddenTopics, on Metadata, asks how many topics the caller may not describe. The answer is -1 for
+	// a caller who may not describe the cluster either.
+	TagHiddenTopics Tag = 10005
 )
 
 // The tags by which compaction keeps replicas in agreement. Each belongs to one partition of a Fetch.

@@ -71,3 +71,10 @@ func TestZooKeeperOverTLS(t *testing.T) {
 	delete(access, "zookeeper.ssl.truststore.location")
 	contains(t, c.try("kafka-topics", "--list", "--zk-tls-config-file", propertiesFile(t, access)).exits(4).stderr, "not trusted")
 }
+
+// Kafka does not count the hidden topics, and 2.8 refuses to list log directories by listing none.
+func TestAPartialViewOfKafkaIsRefused(t *testing.T) {
+	for _, series := range []string{"2.8", "3.9"} {
+		t.Run(series, func(t *testing.T) { partialViewIsRefused(newSecuredCluster(t, unhurried, kafka(t, series))) })
+	}
+}

@@ -26,9 +26,9 @@ var shellBlock = regexp.MustCompile("(?s)```sh\n(.*?)```")
 // runbooks are the commands of the manual's page, by heading.
 type runbooks map[string]string
 
-func readRunbooks(t *testing.T) runbooks {
+func readRunbooks(t *testing.T, page string) runbooks {
 	books := runbooks{}
-	for _, section := range strings.Split(readFile(t, filepath.Join(repositoryRoot(t), "docs", "runbooks.md")), "\n## ")[1:] {
+	for _, section := range strings.Split(readFile(t, filepath.Join(repositoryRoot(t), "docs", page)), "\n## ")[1:] {
 		heading, _, _ := strings.Cut(section, "\n")
 		for _, block := range shellBlock.FindAllStringSubmatch(section, -1) {
 			books[heading] += block[1]
@@ -76,13 +76,10 @@ func (books runbooks) follow(c cluster, heading, dir string, variables ...string
 
 func TestRunbooks(t *testing.T) {
 	t.Parallel()
-	books, dir := readRunbooks(t), t.TempDir()
+	books, dir := readRunbooks(t, "runbooks.md"), t.TempDir()
 	c := newCluster(t, 3, settings{"offsets.topic.replication.factor": "1", "offsets.topic.num.partitions": "4"})
 	topic := c.createTopicWith(settings{"min.insync.replicas": "2"}, ids{0, 1, 2}, ids{1, 2, 0}, ids{2, 0, 1}, ids{0, 2, 1})
-	eventually(t, func() error {
-		_, err := c.admin().FetchOffsets(patiently(t), "readers")
-		return err
-	})
+	c.createOffsetsTopic()
 	held := func(broker int32) (count int) {
 		for _, replicas := range slices.Concat(c.assignment(topic), c.assignment("__consumer_offsets")) {
 			if slices.Contains(replicas, broker) {
