@@ -86,7 +86,15 @@ func TestReadElectionList(t *testing.T) {
 		!strings.Contains(err.Error(), "line 2: a-1 is a duplicate") || !strings.Contains(err.Error(), `line 3: unknown key "partiton"`) {
 		t.Errorf("got %v, %v", partitions, err)
 	}
-	if _, err := ReadElectionList(strings.NewReader(`{"partitions":[]}`)); err == nil {
-		t.Error("an empty list was accepted, and could be taken for all partitions")
+	if none, err := ReadElectionList(strings.NewReader(`{"partitions":[]}`)); err != nil || none == nil {
+		t.Errorf("an empty list gives %#v, %v; nil would be taken for all partitions", none, err)
+	} else if held, err := ElectLeaders(t.Context(), nil, ElectOptions{Partitions: none}); err != nil || len(held.Partitions) > 0 {
+		t.Errorf("an empty list elects %v, %v", held, err)
+	}
+	if partitions, err := ReadElectionList(strings.NewReader(`{"partitions":[{"topicId":"x","topic":"a","partition":1,"partition":1}]}`)); err != nil || len(partitions) != 1 {
+		t.Errorf("a file that Kafka takes gives %v, %v", partitions, err)
+	}
+	if plan, err := ReadResetPlan(strings.NewReader("a,0,5\na,0,5\n")); err != nil || len(plan) != 1 {
+		t.Errorf("a repeated row gives %v, %v", plan, err)
 	}
 }

@@ -128,7 +128,7 @@ func (t *TopicDescription) configure(configs []kmsg.DescribeConfigsResponseResou
 }
 
 func minISRAmong(configs []kmsg.DescribeConfigsResponseResourceConfig) int {
-	return max(1, numberAmong(configs, "min.insync.replicas"))
+	return max(1, numberAmong(configs, minISRSetting))
 }
 
 // topicConfigs reads the topics' settings. ZooKeeper does not know what is in the brokers'

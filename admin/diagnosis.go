@@ -141,7 +141,7 @@ func (d *diagnosis) askLeaders(ctx context.Context, cluster *client.Cluster) {
 func (d *diagnosis) askAboutBrokers(ctx context.Context, cluster *client.Cluster) {
 	brokers := d.withZooKeeper()
 	responses, errs := askEach(ctx, brokers, func(ctx context.Context, broker int32) (kmsg.Response, error) {
-		settings := append([]string{offsetsFactorSetting, "min.insync.replicas"}, throttleRates...)
+		settings := append([]string{offsetsFactorSetting, minISRSetting}, throttleRates...)
 		return cluster.RequestBroker(ctx, broker, configsRequest(kmsg.ConfigResourceTypeBroker, settings, fmt.Sprint(broker)))
 	})
 	d.brokerConfigs = map[int32][]kmsg.DescribeConfigsResponseResourceConfig{}

@@ -61,6 +61,9 @@ func ElectLeaders(ctx context.Context, cluster *client.Cluster, options ElectOpt
 		return Elections{}, err
 	}
 	result := Elections{Partitions: make([]Election, len(partitions)), DryRun: options.DryRun}
+	if len(partitions) == 0 { // A request that names none would be taken for all.
+		return result, nil
+	}
 	topics := []string{}
 	open := make([]*Election, len(partitions))
 	for i, partition := range partitions {

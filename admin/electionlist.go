@@ -1,7 +1,6 @@
 package admin
 
 import (
-	"errors"
 	"fmt"
 	"io"
 
@@ -12,7 +11,7 @@ import (
 )
 
 // ReadElectionList reads Kafka's election file: {"partitions":[{"topic":"a","partition":0}]}.
-// If some entries are faulty, it returns the others along with the error.
+// If some entries are faulty, it returns the others along with the error. An empty list is not nil, so it selects no partition.
 func ReadElectionList(r io.Reader) ([]client.Partition, error) {
 	return readPartitionList(r, func(partition client.Partition) client.Partition { return partition })
 }
@@ -26,9 +25,6 @@ func readPartitionList[T any](r io.Reader, partitionOf func(T) client.Partition)
 	entries, err := textfile.Entries[T](text, "partitions")
 	if err != nil {
 		return nil, err
-	}
-	if len(entries) == 0 {
-		return nil, errors.New(`the list "partitions" is empty; name at least one`)
 	}
 	partitions := []T{}
 	lines := map[client.Partition]int{}

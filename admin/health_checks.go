@@ -83,7 +83,7 @@ func (d *diagnosis) checkInternalTopics() {
 
 func (d *diagnosis) checkOffsetsTopicSettings() {
 	for _, broker := range d.BrokerIDs() {
-		factor, minISR := numberAmong(d.brokerConfigs[broker], offsetsFactorSetting), numberAmong(d.brokerConfigs[broker], "min.insync.replicas")
+		factor, minISR := numberAmong(d.brokerConfigs[broker], offsetsFactorSetting), numberAmong(d.brokerConfigs[broker], minISRSetting)
 		var fault string
 		var wanted int
 		switch {

@@ -1,7 +1,6 @@
 package admin
 
 import (
-	"bytes"
 	"cmp"
 	"context"
 	"errors"
@@ -16,22 +15,13 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"klamm/daemon/client"
-	"klamm/daemon/textfile"
 )
 
 // ReadOffsetList reads the file of kafka-delete-records:
 // {"partitions":[{"topic":"a","partition":0,"offset":10}]}. If some entries are faulty, it
 // returns the others along with the error.
 func ReadOffsetList(r io.Reader) ([]Offset, error) {
-	text, err := textfile.Read(r)
-	if err != nil {
-		return nil, err
-	}
-	// A clean-up job that found nothing to delete writes an empty list, which Kafka's tool takes.
-	if entries, err := textfile.Entries[Offset](text, "partitions"); err == nil && len(entries) == 0 {
-		return []Offset{}, nil
-	}
-	return readPartitionList(bytes.NewReader(text), func(offset Offset) client.Partition { return offset.Partition })
+	return readPartitionList(r, func(offset Offset) client.Partition { return offset.Partition })
 }
 
 // RecordDeletion is the result of DeleteRecords.

@@ -26,7 +26,7 @@ func ReadResetPlan(r io.Reader) ([]NewOffset, error) {
 	reader.TrimLeadingSpace = reader.Comma != '\t' // or it would swallow empty cells
 	var plan []NewOffset
 	var faults *multierror.Error
-	lines := map[NewOffset]int{}
+	lines, offsets := map[NewOffset]int{}, map[NewOffset]int64{}
 	for {
 		fields, err := reader.Read()
 		if errors.Is(err, io.EOF) {
@@ -42,13 +42,13 @@ func ReadResetPlan(r io.Reader) ([]NewOffset, error) {
 		entry, err := parseResetLine(fields)
 		key := NewOffset{Group: entry.Group, Partition: entry.Partition}
 		switch first, repeated := lines[key]; {
-		case err != nil:
+		case err != nil, repeated && offsets[key] == entry.Offset:
 		case repeated:
 			err = fmt.Errorf("%s is a duplicate of the entry on line %d; remove one", entry.Partition, first)
 		case len(plan) > 0 && (plan[0].Group == "") != (entry.Group == ""):
 			err = errors.New("name the group on every line, or on none")
 		default:
-			plan, lines[key] = append(plan, entry), line
+			plan, lines[key], offsets[key] = append(plan, entry), line, entry.Offset
 		}
 		if err != nil {
 			faults = multierror.Append(faults, fmt.Errorf("line %d: %w", line, err))

@@ -15,7 +15,7 @@ import (
 const (
 	LeaderThrottledRate       = rules.LeaderThrottledRate
 	FollowerThrottledRate     = rules.FollowerThrottledRate
-	LogDirThrottledRate       = "replica.alter.log.dirs.io.max.bytes.per.second"
+	LogDirThrottledRate       = rules.LogDirThrottledRate
 	LeaderThrottledReplicas   = rules.LeaderThrottledReplicas
 	FollowerThrottledReplicas = rules.FollowerThrottledReplicas
 )

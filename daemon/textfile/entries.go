@@ -26,7 +26,7 @@ func (e Entry[T]) Read(key string) bool { return slices.Contains(e.read, key) }
 // Entries reads a file of the form that Kafka's tools take: {"version":1,"<list>":[{...}]}.
 // T is a struct of strings, int32s and slices of them. Its json tags name the keys, which
 // are required unless marked omitempty. Other keys are ignored, as Kafka ignores them,
-// unless they look misspelt. The error is for faults outside the entries.
+// unless they look like a misspelling of one that is absent. The error is for faults outside the entries.
 func Entries[T any](text []byte, list string) ([]Entry[T], error) {
 	file := newJSONFile(text)
 	document, err := file.document()
@@ -120,13 +120,17 @@ func (f *jsonFile) members(object jsonValue, keys []jsonKey) (map[string]jsonVal
 	members := map[string]jsonValue{}
 	var faults []error
 	var strangers, misspelt []string
-	for _, child := range object.children() {
+	children := object.children()
+	given := func(name string) bool {
+		return slices.ContainsFunc(children, func(child jsonValue) bool { return strings.TrimSpace(child.key) == name })
+	}
+	for _, child := range children {
 		name := strings.TrimSpace(child.key)
-		if _, repeated := members[name]; repeated {
+		if earlier, repeated := members[name]; repeated && !bytes.Equal(earlier.raw, child.raw) {
 			faults = append(faults, f.fault(child, "%q is given twice; keep one", name))
 		} else if slices.ContainsFunc(keys, func(key jsonKey) bool { return key.name == name }) {
 			members[name] = child
-		} else if i := slices.IndexFunc(keys, func(key jsonKey) bool { return looksLike(name, key.name) }); i >= 0 {
+		} else if i := slices.IndexFunc(keys, func(key jsonKey) bool { return looksLike(name, key.name) && !given(key.name) }); i >= 0 {
 			faults = append(faults, f.fault(child, "unknown key %q; did you mean %q?", name, keys[i].name))
 			misspelt = append(misspelt, keys[i].name)
 		} else {
@@ -134,7 +138,7 @@ func (f *jsonFile) members(object jsonValue, keys []jsonKey) (map[string]jsonVal
 		}
 	}
 	for _, key := range keys {
-		if _, given := members[key.name]; given || key.optional || slices.Contains(misspelt, key.name) {
+		if given(key.name) || key.optional || slices.Contains(misspelt, key.name) {
 			continue
 		}
 		if len(strangers) > 0 {

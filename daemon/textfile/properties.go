@@ -17,6 +17,9 @@ func Properties(text []byte) (map[string]string, error) {
 	entries := map[string]string{}
 	// The library's own errors quote the text and misplace it, so it is given one entry at a time.
 	for number, line := range logicalLines(string(text)) {
+		if strings.Trim(line, "=-: \t") == "" { // a rule such as "=====", which Java reads as a setting with no name
+			continue
+		}
 		if line[0] == '=' || line[0] == ':' {
 			return nil, fmt.Errorf("line %d has a value but no name; write name=value", number)
 		}

@@ -90,13 +90,7 @@ func (c *consoleFlags) stream(ctx context.Context, options client.Options, patie
 	defer cancel()
 	cluster, err := c.connect(ctx, options)
 	if errors.Is(err, client.ErrUnreachable) && connecting.Err() == nil {
-		_ = client.Poll(connecting, func() (bool, error) { // err says more than that the time ran out
-			again, againErr := c.connect(connecting, options)
-			if againErr == nil || connecting.Err() == nil {
-				cluster, err = again, againErr
-			}
-			return !errors.Is(err, client.ErrUnreachable), nil
-		})
+		cluster, err = c.awaitCluster(connecting, options, err)
 	}
 	if err != nil {
 		return err

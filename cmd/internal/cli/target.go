@@ -143,6 +143,7 @@ func (t *target) run(ctx context.Context, work func(context.Context, *client.Clu
 	}
 	cluster, err := t.connect(ctx, options) // which has its own limit, and then names the address
 	if t.wait && t.outlastsOutage && errors.Is(err, client.ErrUnreachable) {
+		t.say("Waiting for the cluster: %v", err)
 		cluster, err = t.awaitCluster(timed, options, err)
 	}
 	if err != nil {
@@ -159,14 +160,15 @@ func (t *target) run(ctx context.Context, work func(context.Context, *client.Clu
 
 // awaitCluster connects again and again. When time is up, it returns the last reason why it could not.
 func (t *target) awaitCluster(ctx context.Context, options client.Options, outage error) (cluster *client.Cluster, err error) {
-	t.say("Waiting for the cluster: %v", outage)
 	err = client.Poll(ctx, func() (bool, error) {
 		cluster, err = t.connect(ctx, options)
-		if errors.Is(err, client.ErrUnreachable) {
-			outage = err
-			return false, nil
+		if !errors.Is(err, client.ErrUnreachable) {
+			return true, err
 		}
-		return true, err
+		if ctx.Err() == nil { // otherwise it says only that the time ran out
+			outage = err
+		}
+		return false, nil
 	})
 	if errors.Is(err, client.ErrPending) {
 		return nil, outage

@@ -59,7 +59,7 @@ func alterClusterForUsers(a access, request *kmsg.AlterUserSCRAMCredentialsReque
 }
 
 func alterClusterForDisks(a access, request *kmsg.AlterReplicaLogDirsRequest) authorization {
-	err := a.needOnCluster(opAlter)
+	err := a.needForDisks(opAlter)
 	if err == nil {
 		return authorization{}
 	}
@@ -68,4 +68,17 @@ func alterClusterForDisks(a access, request *kmsg.AlterReplicaLogDirsRequest) au
 		response.Topics = append(response.Topics, refusalsOf[kmsg.AlterReplicaLogDirsResponseTopic](dir.Topics, err)...)
 	}
 	return refuseWith(response)
+}
+
+func describeClusterForDisks(a access, request *kmsg.DescribeLogDirsRequest) authorization {
+	return refuseIf(request, a.needForDisks(opDescribe))
+}
+
+// needForDisks lets brokers through, since the controller drives a job's moves between disks. It grants
+// nothing new: with ClusterAction one can already have any replica deleted.
+func (a access) needForDisks(operation kmsg.ACLOperation) error {
+	if a.mayOnCluster(opClusterAction) {
+		return nil
+	}
+	return a.needOnCluster(operation)
 }

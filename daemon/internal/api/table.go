@@ -73,7 +73,7 @@ func table() []endpoint {
 		{kmsg.DescribeConfigs, 0, 4, lists, fromClients, guarding(describeSettings), byMetaops(metaops.Ops.DescribeConfigs)},
 		{kmsg.AlterConfigs, 0, 2, lists, fromClients, guarding(replaceSettings), byMetaops(metaops.Ops.AlterConfigs)},
 		{kmsg.AlterReplicaLogDirs, 0, 2, lists, fromClients, guarding(alterClusterForDisks), answering((*Handler).alterReplicaLogDirs)},
-		{kmsg.DescribeLogDirs, 0, 4, lists, fromClients, onCluster(opDescribe), answering((*Handler).describeLogDirs)},
+		{kmsg.DescribeLogDirs, 0, 4, lists, fromClients, guarding(describeClusterForDisks), answering((*Handler).describeLogDirs)},
 		{kmsg.SASLAuthenticate, 0, 2, small, fromClients, anyone, answering((*Handler).saslAuthenticate)},
 		{kmsg.CreatePartitions, 0, 3, lists, fromClients, guarding(alterTopics), answering((*Handler).createPartitions)},
 		{kmsg.DeleteGroups, 0, 2, lists, fromClients, guarding(deleteOnGroups), answering((*Handler).deleteGroups)},

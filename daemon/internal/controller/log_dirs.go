@@ -15,6 +15,7 @@ import (
 	"klamm/daemon/internal/controller/decide"
 	"klamm/daemon/internal/meta"
 	"klamm/daemon/internal/routine"
+	"klamm/daemon/internal/rules"
 )
 
 const (
@@ -168,7 +169,7 @@ func (s *sender) awaitLogDirThrottle(ctx context.Context, bytesPerSecond int64) 
 	for deadline := time.Now().Add(throttleWaitMax); bytesPerSecond > 0 && time.Now().Before(deadline); {
 		request := kmsg.NewPtrDescribeConfigsRequest()
 		request.Resources = []kmsg.DescribeConfigsRequestResource{{
-			ResourceType: kmsg.ConfigResourceTypeBroker, ResourceName: strconv.Itoa(int(s.to.ID)), ConfigNames: []string{logDirThrottledRate},
+			ResourceType: kmsg.ConfigResourceTypeBroker, ResourceName: strconv.Itoa(int(s.to.ID)), ConfigNames: []string{rules.LogDirThrottledRate},
 		}}
 		answer, err := s.client.Request(ctx, request)
 		if err != nil {

@@ -16,8 +16,6 @@ import (
 	"klamm/daemon/internal/zkstore"
 )
 
-const logDirThrottledRate = "replica.alter.log.dirs.io.max.bytes.per.second"
-
 var (
 	throttledReplicaSettings = []string{rules.LeaderThrottledReplicas, rules.FollowerThrottledReplicas}
 	throttledRateSettings    = []string{rules.LeaderThrottledRate, rules.FollowerThrottledRate}
@@ -97,7 +95,7 @@ func (z throttledZnodes) names() []string {
 		return throttledReplicaSettings
 	}
 	if z.hold.LogDirs {
-		return []string{logDirThrottledRate}
+		return []string{rules.LogDirThrottledRate}
 	}
 	return throttledRateSettings
 }

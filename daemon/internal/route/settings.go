@@ -5,6 +5,7 @@ import (
 	"context"
 	"fmt"
 	"log/slog"
+	"math"
 	"net"
 	"strconv"
 	"strings"
@@ -38,12 +39,12 @@ func ReadSettings(properties map[string]string, connectTimeout time.Duration, vi
 	var faults *multierror.Error
 	property := func(name string) string { return strings.TrimSpace(properties[name]) }
 	duration := func(name string) time.Duration {
-		millis, err := strconv.ParseUint(cmp.Or(property(name), "0"), 10, 31)
+		millis, err := strconv.ParseUint(cmp.Or(property(name), "0"), 10, 63)
 		if err != nil {
 			faults = multierror.Append(faults, fmt.Errorf("%s=%s is not a number of milliseconds", name, property(name)))
 			return 0
 		}
-		return time.Duration(millis) * time.Millisecond
+		return time.Duration(min(millis, math.MaxInt32)) * time.Millisecond
 	}
 	result := Settings{
 		clientID:       cmp.Or(property("client.id"), "klamm"),

@@ -12,6 +12,7 @@ import (
 const (
 	LeaderThrottledRate       = "leader.replication.throttled.rate"
 	FollowerThrottledRate     = "follower.replication.throttled.rate"
+	LogDirThrottledRate       = "replica.alter.log.dirs.io.max.bytes.per.second"
 	LeaderThrottledReplicas   = "leader.replication.throttled.replicas"
 	FollowerThrottledReplicas = "follower.replication.throttled.replicas"
 )
