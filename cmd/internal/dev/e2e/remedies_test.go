@@ -131,12 +131,6 @@ var remedyTests = map[string]func(t *testing.T){
 		c.awaitNoFinding("missing-topic-id")
 		c.mend("no-controller", "broker is running", func() { c.start(0) })
 	},
-	"silent-broker": func(t *testing.T) {
-		c := newCluster(t, 2, endlessSessions, smallInternalTopics).via(viaZooKeeper)
-		silent := c.Brokers[c.others(c.znodes().controller())[0]]
-		must(t, silent.Pause())
-		c.mend("silent-broker", "mend the network", func() { must(t, silent.Resume()) })
-	},
 	"offline": func(t *testing.T) {
 		c := newCluster(t, 3, smallInternalTopics)
 		topic := c.createTopic(ids{0, 1})
@@ -153,6 +147,37 @@ var remedyTests = map[string]func(t *testing.T){
 		c.awaitFinding("offline", "start an empty broker")
 		c.start(1)
 		c.mend("offline", "unclean")
+	},
+	"offline, with no replica down": func(t *testing.T) {
+		c := newCluster(t, 1, smallInternalTopics)
+		z, path := c.znodes(), "/brokers/topics/"+c.createTopic(ids{0})+"/partitions/0/state"
+		c.stop(0)
+		z.set(path, `{"version":1,"controller_epoch":1,"leader":-1,"leader_epoch":9,"isr":[9]}`)
+		c.start(0)
+		c.mend("offline", "no replica that was in sync is left")
+	},
+	"silent-broker": func(t *testing.T) {
+		c := newCluster(t, 2, endlessSessions, smallInternalTopics).via(viaZooKeeper)
+		controller := c.znodes().controller()
+		silent := c.Brokers[c.others(controller)[0]]
+		c.createTopic(ids{silent.ID, controller})
+		must(t, silent.Pause())
+		c.mend("silent-broker", "mend the network", func() {
+			c.awaitFinding("offline", "wait for the controller")
+			must(t, silent.Resume())
+		})
+	},
+	"under-replicated, while catching up": func(t *testing.T) {
+		c := newCluster(t, 2, smallInternalTopics)
+		topic := c.createTopicWith(settings{"leader.replication.throttled.replicas": "*"}, ids{0, 1})
+		c.stop(1)
+		c.produce(topic, numbered("m", 300, 10_000))
+		c.configureFirstBroker("--add-config", "leader.replication.throttled.rate=1")
+		c.start(1)
+		c.mend("under-replicated", "wait for them to catch up", func() {
+			c.apply(c.awaitFinding("leftover-throttle", "--entity-type brokers").Remedy)
+			c.apply(c.awaitFinding("leftover-throttle", "--entity-type topics").Remedy)
+		})
 	},
 	"replica-fault": func(t *testing.T) {
 		c := newCluster(t, 3, smallInternalTopics)
@@ -204,6 +229,7 @@ var remedyTests = map[string]func(t *testing.T){
 		}
 		unplug()
 		c.awaitFinding("failed-disk", "only full")
+		c.awaitFinding("replica-fault", "have failed")
 		c.stop(0)
 		must(t, os.Remove(first))
 		must(t, os.Rename(first+".unplugged", first))
@@ -267,7 +293,18 @@ var remedyTests = map[string]func(t *testing.T){
 		for range 3 {
 			must(t, c.producer().ProduceSync(patiently(t), &kgo.Record{Topic: table, Key: []byte("k"), Value: make([]byte, 600)}).FirstErr())
 		}
-		c.mend("stuck-cleanup", "log.cleaner.enable=true", func() { c.restart(0, settings{"log.cleaner.enable": "true"}) })
+		c.awaitFinding("stuck-cleanup", "log.cleaner.enable=true")
+		c.stop(0)
+		damaged := []byte(readFile(t, c.segments(0, table)[0]))
+		damaged[len(damaged)-10]++
+		must(t, os.WriteFile(c.segments(0, table)[0], damaged, 0o600))
+		maps.Copy(c.Brokers[0].Settings, settings{"log.cleaner.enable": "true", "log.cleaner.backoff.ms": "100"})
+		c.start(0)
+		c.mend("stuck-cleanup", "inspect repair", func() {
+			c.stop(0)
+			execute(t, c.tools.Command("inspect", "repair", "--execute", c.Brokers[0].LogDir)).exits(0)
+			c.start(0)
+		})
 	},
 	"offsets-topic-settings unreplicated-internal-topic internal-topic-policy": func(t *testing.T) {
 		c := newCluster(t, 1)
@@ -359,12 +396,13 @@ func TestEveryRemedyMakesItsFindingGo(t *testing.T) {
 	t.Parallel()
 	var tested []string
 	for codes, test := range remedyTests {
-		tested = append(tested, strings.Fields(codes)...)
+		named, _, _ := strings.Cut(codes, ",")
+		tested = append(tested, strings.Fields(named)...)
 		t.Run(codes, func(t *testing.T) {
 			t.Parallel()
 			test(t)
 		})
 	}
 	_, codes, _ := strings.Cut(strings.TrimSpace(shared(t).try("health", "--ignore", "x").exits(1).stderr), "the codes are ")
-	equal(t, "codes", slices.Sorted(slices.Values(tested)), strings.Split(codes, ", "))
+	equal(t, "codes", slices.Compact(slices.Sorted(slices.Values(tested))), strings.Split(codes, ", "))
 }
