@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"strings"
 
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
@@ -31,9 +32,9 @@ type Creation struct {
 	Topic   string `json:"topic"`
 	Existed bool   `json:"existed"` // so nothing was done
 	DryRun  bool   `json:"dry_run"`
-	// Warnings say how a topic that existed differs from what was asked for, that a new one is
-	// unwritable, or what could not be checked.
-	Warnings []string `json:"warnings,omitempty"`
+	// Warning says, a line each, how a topic that existed differs from what was asked for, that a new one is
+	// unwritable, or what could not be checked. It is no slice, since programs may compare Creations.
+	Warning string `json:"warning,omitempty"`
 }
 
 // CreateTopic creates a topic and waits for its partitions to have leaders.
@@ -65,11 +66,11 @@ func CreateTopic(ctx context.Context, cluster *client.Cluster, name string, opti
 		err := client.Refusal(topic.ErrorCode, topic.ErrorMessage)
 		switch {
 		case options.IfNotExists && errors.Is(err, kerr.TopicAlreadyExists):
-			creation.Existed, creation.Warnings = true, stated.differences(ctx, cluster, name)
+			creation.Existed, creation.Warning = true, strings.Join(stated.differences(ctx, cluster, name), "\n")
 		case err != nil:
 			return Creation{}, err
 		default:
-			creation.Warnings = options.minISRWarnings(ctx, cluster, topic)
+			creation.Warning = strings.Join(options.minISRWarnings(ctx, cluster, topic), "\n")
 		}
 	}
 	if creation.Existed || options.DryRun {

@@ -114,7 +114,7 @@ func (d *diagnosis) askLeaders(ctx context.Context, cluster *client.Cluster) {
 			topics = append(topics, kmsg.ListOffsetsRequestTopic{Topic: p.Topic})
 		}
 		last := &topics[len(topics)-1]
-		last.Partitions = append(last.Partitions, kmsg.ListOffsetsRequestTopicPartition{Partition: p.Partition.Index, CurrentLeaderEpoch: anyEpoch, Timestamp: earliest})
+		last.Partitions = append(last.Partitions, kmsg.ListOffsetsRequestTopicPartition{Partition: p.Index, CurrentLeaderEpoch: anyEpoch, Timestamp: earliest})
 		led[p.Leader] = topics
 	}
 	leaders := slices.DeleteFunc(d.answering(), func(id int32) bool { return led[id] == nil })

@@ -50,7 +50,7 @@ func FindTopicUse(ctx context.Context, cluster *client.Cluster, selection Select
 		written[partition.Topic] = written[partition.Topic] || offset >= 0
 	}
 	for i, use := range uses {
-		uses[i].Groups, uses[i].Written = append(use.Groups, readers[use.Topic]...), written[use.Topic]
+		uses[i].Groups, uses[i].Written = append(uses[i].Groups, readers[use.Topic]...), written[use.Topic]
 	}
 	var faults *multierror.Error
 	if readErr != nil {

@@ -139,7 +139,7 @@ func (t *topics) createTopic(ctx context.Context, cluster *client.Cluster) error
 	if !creation.Existed && strings.ContainsAny(creation.Topic, "._") {
 		t.say("WARNING: Metric names do not tell '.' from '_', so topic names that differ only in those would collide. It is best to keep to one of them.")
 	}
-	return both(err, t.printChange(render.Creation(creation), creation.Warnings))
+	return both(err, t.printChange(render.Creation(creation), strings.FieldsFunc(creation.Warning, func(r rune) bool { return r == '\n' })))
 }
 
 func (t *topics) list(ctx context.Context, cluster *client.Cluster) error {

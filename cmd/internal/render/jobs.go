@@ -84,7 +84,7 @@ func moveTables(page *Page, list reassign.MoveList) {
 		}
 	}
 	for _, move := range list.LogDirMoves {
-		copies = append(copies, append([]string{move.Partition.String(), move.Job, number(move.Broker) + ":" + move.LogDir}, headwayCells(move.Headway)...))
+		copies = append(copies, append([]string{move.String(), move.Job, number(move.Broker) + ":" + move.LogDir}, headwayCells(move.Headway)...))
 	}
 	if len(moves)+len(copies) == 0 {
 		page.Line("No partition is moving.")

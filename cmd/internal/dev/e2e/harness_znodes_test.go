@@ -71,7 +71,7 @@ func (z znodes) notify(entity string) {
 	must(z.t, err)
 }
 
-func (z znodes) delete(path string) {
+func (z znodes) delete(path string) { //nolint:unparam // It mirrors create and set.
 	z.t.Helper()
 	must(z.t, z.session.Delete(z.chroot+path, -1))
 }

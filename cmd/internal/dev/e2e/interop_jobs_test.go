@@ -27,7 +27,7 @@ func theCommandFeedsTheMoves(c cluster) {
 	c.awaitAssignment(queue.topic, ids{2, 0, 1}, ids{0, 1}, ids{0, 1})
 	must(t, feeder.Process.Signal(os.Interrupt))
 	contains(t, outcome().exits(1).stderr, "must keep running", "No more moves will start")
-	contains(t, c.try("kafka-reassign-partitions", "--list").exits(0).stderr, queue.topic+"-0: ", " MB copied")
+	contains(t, c.try("kafka-reassign-partitions", "--list").exits(0).stderr, queue.topic+"-0: ", " MiB copied")
 
 	c.reassign(queue.plan, "--execute", "--throttle", "1GB/s", "--max-moves-per-broker", "1", "--elect").exits(0)
 	equal(t, "assignment", c.assignment(queue.topic), []ids{{2, 0}, {2, 0}, {2, 0}})
