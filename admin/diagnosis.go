@@ -184,7 +184,7 @@ func (d *diagnosis) noteJob(job *client.Job) {
 			continue
 		}
 		// A move that is done may have been under way when the partition was read.
-		if p.job = job; !slices.Equal(p.Replicas, move.To) {
+		if p.job = job; move.State != client.MoveDone || !slices.Equal(p.Replicas, move.To) {
 			p.planned = move.To
 		}
 	}

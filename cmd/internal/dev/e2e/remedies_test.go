@@ -148,7 +148,7 @@ var remedyTests = map[string]func(t *testing.T){
 		c.start(1)
 		c.mend("offline", "unclean")
 	},
-	"offline, with no replica down": func(t *testing.T) {
+	"offline when no replica is down": func(t *testing.T) {
 		c := newCluster(t, 1, smallInternalTopics)
 		z, path := c.znodes(), "/brokers/topics/"+c.createTopic(ids{0})+"/partitions/0/state"
 		c.stop(0)
@@ -167,7 +167,7 @@ var remedyTests = map[string]func(t *testing.T){
 			must(t, silent.Resume())
 		})
 	},
-	"under-replicated, while catching up": func(t *testing.T) {
+	"under-replicated when catching up": func(t *testing.T) {
 		c := newCluster(t, 2, smallInternalTopics)
 		topic := c.createTopicWith(settings{"leader.replication.throttled.replicas": "*"}, ids{0, 1})
 		c.stop(1)
@@ -396,7 +396,7 @@ func TestEveryRemedyMakesItsFindingGo(t *testing.T) {
 	t.Parallel()
 	var tested []string
 	for codes, test := range remedyTests {
-		named, _, _ := strings.Cut(codes, ",")
+		named, _, _ := strings.Cut(codes, " when ")
 		tested = append(tested, strings.Fields(named)...)
 		t.Run(codes, func(t *testing.T) {
 			t.Parallel()
