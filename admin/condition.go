@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 	"strconv"
 	"sync"
@@ -89,7 +90,7 @@ func examine(ctx context.Context, cluster *client.Cluster) (*condition, error) {
 		return nil, err
 	}
 	c := &condition{Layout: layout, silent: silentBrokers(ctx, cluster, layout.BrokerIDs())}
-	if err := cluster.CheckAllTopicsVisible(ctx); err != nil {
+	if err := cluster.CheckAllTopicsVisible(ctx, slices.Collect(maps.Keys(c.silent))...); err != nil {
 		c.unchecked = append(c.unchecked, err)
 	}
 	c.askForStatus(ctx, cluster)

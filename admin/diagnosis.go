@@ -65,20 +65,29 @@ func (d *diagnosis) confirmed(code string, partitions []client.Partition) []clie
 	if d.earlier == nil || !slices.Contains(racyCodes, code) {
 		return partitions
 	}
+	// A partition that has gone from one fault of replication to another was not sound in between.
+	replication := []string{"offline", "under-min-isr", "under-replicated"}
 	seen := map[client.Partition]bool{}
 	for _, finding := range d.earlier.findings {
-		for _, p := range finding.Partitions {
-			seen[p] = seen[p] || finding.Code == code
+		if finding.Code == code || slices.Contains(replication, code) && slices.Contains(replication, finding.Code) {
+			for _, p := range finding.Partitions {
+				seen[p] = true
+			}
 		}
 	}
-	return slices.DeleteFunc(slices.Clone(partitions), func(p client.Partition) bool {
-		before, after := d.earlier.partition(p), d.partition(p)
-		if code == "offline" && after != nil && !d.answers(after.Leader) && len(after.ISR) > 0 {
-			return false // it has had a leader and has none, which no change in progress explains
-		}
-		return !seen[p] && (code == "unowned-replica" || before == nil || after == nil || before.Move != nil || after.job != nil ||
-			before.Leader != after.Leader || !slices.Equal(before.Replicas, after.Replicas))
-	})
+	return slices.DeleteFunc(slices.Clone(partitions), func(p client.Partition) bool { return !seen[p] && d.mayBeChanging(code, p) })
+}
+
+func (d *diagnosis) mayBeChanging(code string, p client.Partition) bool {
+	before, after := d.earlier.partition(p), d.partition(p)
+	switch {
+	case after != nil && !d.answers(after.Leader) && len(after.ISR) > 0:
+		return false // It has had a leader and has none, which no change in progress explains.
+	case code == "unowned-replica", code == "offline" && d.unserved[p] != nil:
+		return true // The broker was asked after the partition was read, and may have known of a later change.
+	}
+	return before == nil || after == nil || before.Move != nil || after.job != nil ||
+		before.Leader != after.Leader || !slices.Equal(before.Replicas, after.Replicas)
 }
 
 func (c *condition) partition(p client.Partition) *partitionCondition {
@@ -167,7 +176,7 @@ func (d *diagnosis) askAboutMoves(ctx context.Context, cluster *client.Cluster) 
 	if d.noteMovesFailure(err); err != nil {
 		return
 	}
-	d.reassigning = len(list.Moves) > 0
+	d.reassigning = len(list.Moves) > 0 || slices.ContainsFunc(d.disks, func(disk client.Disk) bool { return disk.HasFuture })
 	for _, job := range list.Jobs {
 		d.reassigning = d.reassigning || !job.Ended // a paused job keeps its throttles
 		if job.State == "pending" || job.State == "running" {

@@ -71,7 +71,9 @@ func (d *diagnosis) checkInternalTopics() {
 			d.replan("--topic %s --replication-factor %d", topic, min(3, len(d.Brokers))), single[topic]...)
 	}
 	for _, topic := range d.Topics {
-		if policy := valueAmong(d.configs[topic.Name], "cleanup.policy"); topic.Internal && policy != "" && policy != "compact" {
+		// Kafka 4's __share_group_state is internal too, and is not meant to be compacted.
+		isTable := topic.Name == "__consumer_offsets" || topic.Name == "__transaction_state"
+		if policy := valueAmong(d.configs[topic.Name], "cleanup.policy"); isTable && policy != "" && policy != "compact" {
 			d.find("internal-topic-policy", fmt.Sprintf("%s has cleanup.policy=%s, so retention deletes offsets or transactions that are still in use", topic.Name, policy),
 				d.command("configs --alter --topic %s --add-config cleanup.policy=compact", topic.Name))
 		}

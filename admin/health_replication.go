@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"strings"
 
 	"github.com/dustin/go-humanize/english"
 
@@ -88,12 +89,22 @@ func (d *diagnosis) findOffline(alike []partitionCondition) {
 	d.findAmong(names, "offline", "no leader, so no reads or writes", remedy)
 }
 
+// uncleanElection names the partitions, since others may be offline only until their broker has restarted.
+// A long list is left out if there are no others.
 func (d *diagnosis) uncleanElection(partitions []client.Partition) string {
-	scope := "--all-topic-partitions"
-	if len(partitions) == 1 {
-		scope = fmt.Sprintf("--topic %s --partition %d", partitions[0].Topic, partitions[0].Index)
+	const election, listedMax = "kafka-leader-election --election-type unclean", 20
+	leaderless := slices.DeleteFunc(slices.Clone(d.partitions), func(p partitionCondition) bool { return d.answers(p.Leader) })
+	switch {
+	case len(partitions) == 1:
+		return d.command(election+" --topic %s --partition %d", partitions[0].Topic, partitions[0].Index)
+	case len(partitions) > listedMax && slices.Equal(partitions, partitionNames(leaderless)):
+		return d.command(election + " --all-topic-partitions")
 	}
-	return d.command("kafka-leader-election --election-type unclean %s", scope)
+	var entries []string
+	for _, p := range partitions {
+		entries = append(entries, fmt.Sprintf(`{"topic":%q,"partition":%d}`, p.Topic, p.Index))
+	}
+	return fmt.Sprintf(`echo '{"partitions":[%s]}' | %s`, strings.Join(entries, ","), d.command(election+" --path-to-json-file -"))
 }
 
 func (d *diagnosis) findLagging(partitions []partitionCondition, code, fault string) {

@@ -52,11 +52,12 @@ func TestASecondLookDropsOnlyWhatAChangeExplains(t *testing.T) {
 		first, second func(*partitionCondition)
 		healthy       bool
 	}{
-		"gone at the second look":       {moved, func(*partitionCondition) {}, true},
-		"a move ends during the second": {func(*partitionCondition) {}, moved, true},
-		"there both times":              {moved, moved, false},
-		"new, with nothing changing":    {func(*partitionCondition) {}, lag, false},
-		"the leader is lost":            {func(*partitionCondition) {}, func(p *partitionCondition) { p.Leader = -1 }, false},
+		"gone at the second look":            {moved, func(*partitionCondition) {}, true},
+		"a move ends during the second":      {func(*partitionCondition) {}, moved, true},
+		"there both times":                   {moved, moved, false},
+		"new, with nothing changing":         {func(*partitionCondition) {}, lag, false},
+		"one replica is back from an outage": {func(p *partitionCondition) { p.Leader, p.minISR = -1, 1 }, func(p *partitionCondition) { p.ISR, p.minISR = []int32{0}, 1 }, false},
+		"the leader is lost":                 {func(*partitionCondition) {}, func(p *partitionCondition) { p.Leader = -1 }, false},
 	} {
 		first, before := soundCluster()
 		second, after := soundCluster()
@@ -65,6 +66,20 @@ func TestASecondLookDropsOnlyWhatAChangeExplains(t *testing.T) {
 		first.report()
 		if second.earlier = first; second.report().Healthy != test.healthy {
 			t.Errorf("%s: got %+v", name, second.findings)
+		}
+	}
+}
+
+func TestALeaderThatDoesNotServeIsReportedOnlyIfItIsSeenTwice(t *testing.T) {
+	for _, twice := range []bool{false, true} {
+		first, _ := soundCluster()
+		second, p := soundCluster()
+		if second.unserved = map[client.Partition]error{p.Partition: kerr.NotLeaderForPartition}; twice {
+			first.unserved = second.unserved
+		}
+		first.report()
+		if second.earlier = first; second.report().Healthy == twice {
+			t.Errorf("seen twice: %t, got %+v", twice, second.findings)
 		}
 	}
 }
@@ -95,6 +110,10 @@ func TestEachFaultIsFoundWithItsRemedy(t *testing.T) {
 			p.Replicas, p.ISR = []int32{0, 1, 9}, []int32{0, 1}
 			plan(d, client.MoveWaiting, 0, 1, 2)
 		}, "under-replicated", "--verify 7 --wait"},
+		{func(d *diagnosis, _ *partitionCondition) {
+			d.Topics = append(d.Topics, client.Topic{Name: "__share_group_state", Internal: true})
+			d.configs = configsByTopic{"__share_group_state": {{Name: "cleanup.policy", Value: new("delete")}}}
+		}, "", ""},
 		{func(d *diagnosis, p *partitionCondition) { fillDisks(d, p, 0) }, "full-disk", "--topic a --drain 0 "},
 		{func(d *diagnosis, p *partitionCondition) { fillDisks(d, p, 0, 3) }, "full-disk full-disk", "retention.bytes=100"},
 		{func(d *diagnosis, p *partitionCondition) { fillDisks(d, p, 0); plan(d, client.MoveWaiting, 3, 1, 2) }, "full-disk", "--verify 7 --wait"},
@@ -149,9 +168,10 @@ func TestSafetyOfStoppingBrokerZero(t *testing.T) {
 		"another refuses its role": {func(d *diagnosis, p *partitionCondition) {
 			d.faults = map[client.Partition][]client.ReplicaFault{p.Partition: {{Broker: 1, Kind: "stale-epoch"}}}
 		}, "not yet"},
-		"no controller":     {func(d *diagnosis, _ *partitionCondition) { d.noController = errors.New("none") }, "not yet"},
-		"too few replicas":  {func(_ *diagnosis, p *partitionCondition) { p.minISR = 3 }, "never"},
-		"trouble elsewhere": {func(_ *diagnosis, p *partitionCondition) { p.Replicas, p.ISR = []int32{1, 2}, nil }, "safe"},
+		"another has lost ZooKeeper": {func(d *diagnosis, _ *partitionCondition) { d.noZooKeeper = map[int32]string{2: "silent"} }, "not yet"},
+		"no controller":              {func(d *diagnosis, _ *partitionCondition) { d.noController = errors.New("none") }, "not yet"},
+		"too few replicas":           {func(_ *diagnosis, p *partitionCondition) { p.minISR = 3 }, "never"},
+		"trouble elsewhere":          {func(_ *diagnosis, p *partitionCondition) { p.Replicas, p.ISR = []int32{1, 2}, nil }, "safe"},
 		"moving off it": {func(_ *diagnosis, p *partitionCondition) {
 			p.Replicas, p.ISR, p.minISR = []int32{1, 0}, []int32{0}, 1
 			p.Move = &client.Move{Replicas: p.Replicas, Adding: []int32{1}, Removing: []int32{0}}

@@ -57,7 +57,9 @@ func (c *condition) without(broker int32) (Safety, error) {
 			continue
 		}
 		holds = true
-		if remaining := others(c.inSync(p)); len(remaining) < p.minISR {
+		// A broker that has lost ZooKeeper is about to lose its session too.
+		remaining := slices.DeleteFunc(others(c.inSync(p)), func(id int32) bool { return c.noZooKeeper[id] != "" })
+		if len(remaining) < p.minISR {
 			never := len(others(p.Replicas)) < p.minISR && slices.Contains(p.eventual(), broker)
 			safety.AtRisk = append(safety.AtRisk, AtRisk{Partition: p.Partition, Remaining: remaining, MinISR: p.minISR, Never: never})
 		}

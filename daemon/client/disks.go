@@ -25,6 +25,7 @@ type Disk struct {
 	// TotalBytes and UsableBytes are those of its volume. Kafka before 3.3 does not tell: -1.
 	TotalBytes, UsableBytes int64
 	SizeBytes               map[Partition]int64 // of each replica in it
+	HasFuture               bool                // a replica is being copied to it from another of the broker's disks
 }
 
 // RoomBytes is how much more its volume takes in replicas: what is free, less the reserve that a broker keeps.
@@ -67,7 +68,7 @@ func (c *Cluster) disksOf(ctx context.Context, broker int32) ([]Disk, error) {
 		}
 		for _, topic := range dir.Topics {
 			for _, p := range topic.Partitions {
-				if !p.IsFuture {
+				if disk.HasFuture = disk.HasFuture || p.IsFuture; !p.IsFuture {
 					disk.SizeBytes[Partition{Topic: topic.Topic, Index: p.Partition}] = p.Size
 				}
 			}

@@ -17,8 +17,9 @@ var errViewUnknown = meta.Refuse(kerr.ClusterAuthorizationFailed,
 
 // CheckAllTopicsVisible returns nil only if a Layout of all topics leaves none out. A broker silently leaves out those
 // that the caller may not describe. If it does, the error matches kerr.TopicAuthorizationFailed, and if the caller
-// may not find out, kerr.ClusterAuthorizationFailed. On Apache Kafka a hidden topic is noticed only if a live broker holds a replica.
-func (c *Cluster) CheckAllTopicsVisible(ctx context.Context) error {
+// may not find out, kerr.ClusterAuthorizationFailed. On Apache Kafka a hidden topic is noticed only if a live broker
+// holds a replica, so each must answer, but for those that the caller knows to be silent.
+func (c *Cluster) CheckAllTopicsVisible(ctx context.Context, silent ...int32) error {
 	if c.ViaZooKeeper() {
 		return nil
 	}
@@ -30,10 +31,11 @@ func (c *Cluster) CheckAllTopicsVisible(ctx context.Context) error {
 	}
 	response := answer.(*kmsg.MetadataResponse)
 	counts, told := wire.TagHiddenTopics.Get(&response.UnknownTags)
+	brokers := meta.Map(response.Brokers, func(b kmsg.MetadataResponseBroker) int32 { return b.NodeID })
 	var hidden int64
 	if told && len(counts) > 0 {
 		hidden = counts[0]
-	} else if hidden, err = c.hiddenOnDisks(ctx, meta.Map(response.Brokers, func(b kmsg.MetadataResponseBroker) int32 { return b.NodeID })); err != nil {
+	} else if hidden, err = c.hiddenOnDisks(ctx, meta.Without(brokers, silent...)); err != nil {
 		return err
 	}
 	switch {
@@ -53,7 +55,7 @@ func (c *Cluster) hiddenOnDisks(ctx context.Context, brokers []int32) (hidden in
 		if errors.Is(silent[broker], kerr.ClusterAuthorizationFailed) {
 			return 0, errViewUnknown
 		}
-		if len(disks) == 0 {
+		if silent[broker] != nil {
 			return 0, fmt.Errorf("cannot tell whether this client sees every topic: %w", silent[broker])
 		}
 	}

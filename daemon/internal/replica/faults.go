@@ -52,7 +52,7 @@ func (m *Manager) Fault(id meta.PartitionID) *FaultError {
 	return fault
 }
 
-// faultReportsMax keeps the answer small when a whole disk is gone.
+// faultReportsMax bounds the reports of replicas that serve. The others are all told, or they would be counted on.
 const faultReportsMax = 10_000
 
 // FaultReports lists what is wrong with the broker's replicas: first what keeps them from serving, then the rest.
@@ -80,8 +80,8 @@ func (m *Manager) FaultReports() []meta.FaultReport {
 	for _, id := range slices.SortedFunc(maps.Keys(faults), meta.PartitionID.Compare) {
 		reports = append(reports, meta.FaultReport{Topic: id.Topic, Partition: id.Index, Fault: faults[id].Fault.String(), Detail: faults[id].Error()})
 	}
-	reports = append(reports, m.Store.FaultReports(time.Now())...)
-	return reports[:min(len(reports), faultReportsMax)]
+	serving := m.Store.FaultReports(time.Now())
+	return append(reports, serving[:min(len(serving), faultReportsMax)]...)
 }
 
 // RefusedLeaderships lists the partitions that clients are told this broker leads, and that it does not serve.

@@ -133,20 +133,20 @@ var remedyTests = map[string]func(t *testing.T){
 	},
 	"offline": func(t *testing.T) {
 		c := newCluster(t, 3, smallInternalTopics)
-		topic := c.createTopic(ids{0, 1})
+		topic := c.createTopic(ids{0, 1}, ids{0, 1})
 		c.stop(1)
 		c.awaitISR(topic, 0)
 		c.produce(topic, numbered("m", 3, 0))
 		c.stop(0)
 		lacks(t, c.awaitFinding("offline", "no other has a replica").Remedy, "unclean")
 		c.start(1)
-		c.mend("offline", "unclean")
+		c.mend("offline", `"partition":0},{`)
 
 		c.stop(1)
 		must(t, os.RemoveAll(c.Brokers[1].LogDir))
 		c.awaitFinding("offline", "start an empty broker")
 		c.start(1)
-		c.mend("offline", "unclean")
+		c.mend("offline", "started without their logs")
 	},
 	"offline when no replica is down": func(t *testing.T) {
 		c := newCluster(t, 1, smallInternalTopics)
