@@ -68,12 +68,17 @@ func (c cluster) makeController(id int32) {
 	}
 }
 
-// replace follows the steps of docs/migration.md for one broker, and returns once it leads again.
-func (c cluster) replace(id int32, next testbed.Distribution, topic string) {
+// swap restarts a broker as the other kind, on the same disk and with the same file.
+func (c cluster) swap(id int32, next testbed.Distribution) {
 	c.stop(id)
 	execute(c.t, c.tools.Command("inspect", "verify", c.Brokers[id].LogDir)).exits(0)
 	c.Brokers[id].Distribution = next
 	c.start(id)
+}
+
+// replace follows the steps of docs/migration.md for one broker, and returns once it leads again.
+func (c cluster) replace(id int32, next testbed.Distribution, topic string) {
+	c.swap(id, next)
 	everywhere := func(check func(testbed.Partition) error) {
 		for _, name := range []string{topic, "__consumer_offsets", "__transaction_state"} {
 			c.await(name, func(partitions []testbed.Partition) error {
