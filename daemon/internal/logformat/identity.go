@@ -20,6 +20,31 @@ type Identity struct {
 	Cluster string
 }
 
+// Check refuses a claim that contradicts i, the identity of the log directory dir. Unknown parts contradict nothing.
+func (i Identity) Check(dir string, claimed Identity) error {
+	path := filepath.Join(dir, IdentityName)
+	if i.Broker != meta.NoBroker && claimed.Broker != meta.NoBroker && i.Broker != claimed.Broker {
+		return fmt.Errorf("%s has broker.id=%d, but this broker is %d. Either broker.id was changed or log.dirs names another broker's data; "+
+			"correct the setting, or delete that file if it was written by a start under the wrong id", path, i.Broker, claimed.Broker)
+	}
+	if i.Cluster != "" && claimed.Cluster != "" && i.Cluster != claimed.Cluster {
+		return fmt.Errorf("%s has cluster.id=%s, but this cluster is %s. Most likely zookeeper.connect names the wrong ensemble or chroot, "+
+			"or ZooKeeper has lost its data; correct the setting or restore ZooKeeper", path, i.Cluster, claimed.Cluster)
+	}
+	return nil
+}
+
+// Completed takes from other what is unknown in i.
+func (i Identity) Completed(other Identity) Identity {
+	if i.Broker == meta.NoBroker {
+		i.Broker = other.Broker
+	}
+	if i.Cluster == "" {
+		i.Cluster = other.Cluster
+	}
+	return i
+}
+
 // ErrKRaft means that a log directory belongs to a KRaft cluster.
 var ErrKRaft = errors.New("belongs to a KRaft cluster, or one migrating to KRaft")
 

@@ -18,40 +18,15 @@ func (d *logDir) readProperties(name string) (map[string]string, error) {
 	return logformat.ReadProperties(d.root.FS, d.root.Join(name))
 }
 
-// checkIdentity refuses an identity that contradicts the directory's. Unknown parts contradict nothing.
-func (d *logDir) checkIdentity(claimed logformat.Identity) error {
-	path, own := d.root.Join(logformat.IdentityName), d.identity
-	if own.Broker != meta.NoBroker && claimed.Broker != meta.NoBroker && own.Broker != claimed.Broker {
-		return fmt.Errorf("%s has broker.id=%d, but this broker is %d. Either broker.id was changed or log.dirs names another broker's data; "+
-			"correct the setting, or delete that file if it was written by a start under the wrong id", path, own.Broker, claimed.Broker)
-	}
-	if own.Cluster != "" && claimed.Cluster != "" && own.Cluster != claimed.Cluster {
-		return fmt.Errorf("%s has cluster.id=%s, but this cluster is %s. Most likely zookeeper.connect names the wrong ensemble or chroot, "+
-			"or ZooKeeper has lost its data; correct the setting or restore ZooKeeper", path, own.Cluster, claimed.Cluster)
-	}
-	return nil
-}
-
 // Identity is what the directories' meta.properties say.
 func (s *Store) Identity() logformat.Identity {
 	s.identityMutex.Lock()
 	defer s.identityMutex.Unlock()
 	identity := logformat.Identity{Broker: meta.NoBroker}
 	for _, d := range s.dirs {
-		identity = completed(identity, d.identity)
+		identity = identity.Completed(d.identity)
 	}
 	return identity
-}
-
-// completed takes from other what is unknown in i.
-func completed(i, other logformat.Identity) logformat.Identity {
-	if i.Broker == meta.NoBroker {
-		i.Broker = other.Broker
-	}
-	if i.Cluster == "" {
-		i.Cluster = other.Cluster
-	}
-	return i
 }
 
 // Claim writes the identity to every directory, unless one of them belongs to another broker or cluster.
@@ -59,11 +34,11 @@ func (s *Store) Claim(identity logformat.Identity) error {
 	s.identityMutex.Lock()
 	defer s.identityMutex.Unlock()
 	for _, d := range s.dirs {
-		if err := d.checkIdentity(identity); err != nil {
+		if err := d.identity.Check(d.root.Path(), identity); err != nil {
 			return err
 		}
 	}
-	return s.writeToEach(func(d *logDir) error { return d.writeIdentity(completed(identity, d.identity)) })
+	return s.writeToEach(func(d *logDir) error { return d.writeIdentity(identity.Completed(d.identity)) })
 }
 
 // writeIdentity keeps whatever else Kafka put in the file, such as directory.id.

@@ -93,7 +93,7 @@ func Open(options Options) (*Store, error) {
 			d.failUnread(err)
 		} else if err != nil {
 			return nil, errors.Join(err, s.Close())
-		} else if err := d.checkIdentity(s.Identity()); err != nil {
+		} else if err := d.identity.Check(path, s.Identity()); err != nil {
 			return nil, errors.Join(fmt.Errorf("the directories in log.dirs do not belong together: %w", err), s.Close())
 		}
 	}
