@@ -38,6 +38,7 @@ func (h *Handler) produce(ctx context.Context, caller *wire.Caller, request *kms
 	acks, cleared := replica.Acks(request.Acks), h.verifyTransactional(ctx, request)
 	var waiting []uncommitted
 	var refusal error
+	namesLeft := record.NamedMax
 	for t, topic := range request.Topics {
 		answers := make([]kmsg.ProduceResponseTopicPartition, len(topic.Partitions))
 		response.Topics[t] = kmsg.ProduceResponseTopic{Topic: topic.Topic, Partitions: answers}
@@ -49,6 +50,8 @@ func (h *Handler) produce(ctx context.Context, caller *wire.Caller, request *kms
 			if err != nil {
 				refusal = fmt.Errorf("%s: %w", id, err)
 				refuseBatch(answer, err, request.Version)
+				answer.ErrorRecords = recordErrors(err, namesLeft)
+				namesLeft -= len(answer.ErrorRecords)
 				continue
 			}
 			answer.BaseOffset, answer.LogStartOffset = int64(write.BaseOffset), int64(write.StartOffset)
@@ -126,4 +129,14 @@ func refuseBatch(answer *kmsg.ProduceResponseTopicPartition, err error, version 
 		err = meta.Refuse(kerr.InvalidTxnState, "%v", err)
 	}
 	answer.BaseOffset, answer.ErrorCode, answer.ErrorMessage = int64(meta.NoOffset), meta.ErrorCode(err), meta.ErrorMessage(err)
+}
+
+// recordErrors names at most countMax of the records for which a batch was refused (KIP-467).
+func recordErrors(refusal error, countMax int) (named []kmsg.ProduceResponseTopicPartitionErrorRecord) {
+	if rejection, ok := errors.AsType[*record.Rejection](refusal); ok {
+		for _, bad := range rejection.Records[:min(len(rejection.Records), countMax)] {
+			named = append(named, kmsg.ProduceResponseTopicPartitionErrorRecord{RelativeOffset: bad.Index, ErrorMessage: &bad.Reason})
+		}
+	}
+	return named
 }

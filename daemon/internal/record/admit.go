@@ -29,7 +29,7 @@ const admittedBytesMax = 64 << 20
 
 // Admit checks what a client sent for one partition, and returns the batch to append.
 // That is data itself, with its header patched, unless the policy demands another codec.
-// Errors carry the code that Kafka would answer with.
+// Errors carry the code that Kafka would answer with, and are a *Rejection if single records are to blame.
 func Admit(data []byte, policy Policy) (Batch, error) {
 	batch, err := onlyBatch(data)
 	if err != nil {
@@ -136,6 +136,7 @@ func (p *Policy) checkRecords(batch Batch, body []byte) (meta.Timestamp, error) 
 	firstTimestamp, maxTimestamp := batch.FirstTimestamp(), meta.NoTimestamp
 	count := int64(batch.Count())
 	var entry entry
+	var rejected *Rejection
 	for index := range count {
 		var ok bool
 		if body, ok = entry.parse(body); !ok {
@@ -146,16 +147,17 @@ func (p *Policy) checkRecords(batch Batch, body []byte) (meta.Timestamp, error) 
 		case entry.offsetDelta != index:
 			return 0, meta.Refuse(kerr.InvalidRecord, "record %d has the offset %d; offsets in a batch must count up from 0", index, entry.offsetDelta)
 		case entry.key == nil && p.RequireKeys:
-			return 0, meta.Refuse(kerr.InvalidRecord, "record %d has no key, which a compacted topic requires", index)
+			rejected = rejected.withoutKey(int32(index))
 		case (timestamp < earliest || timestamp > latest) && timestamp != meta.NoTimestamp:
-			return 0, meta.Refuse(kerr.InvalidTimestamp,
-				"record %d has the timestamp %d, outside [%d, %d]; check the producer's clock, or raise message.timestamp.before.max.ms or message.timestamp.after.max.ms",
-				index, timestamp, earliest, latest)
+			rejected = rejected.outsideTime(int32(index), timestamp, earliest, latest)
 		}
 		maxTimestamp = max(maxTimestamp, timestamp)
 	}
 	if len(body) > 0 {
 		return 0, meta.Refuse(kerr.InvalidRecord, "%d bytes follow the last of the batch's %d records", len(body), count)
+	}
+	if rejected != nil {
+		return 0, rejected
 	}
 	return maxTimestamp, nil
 }

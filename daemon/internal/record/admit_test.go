@@ -3,6 +3,7 @@ package record
 import (
 	"bytes"
 	"encoding/binary"
+	"errors"
 	"fmt"
 	"math"
 	"slices"
@@ -80,6 +81,42 @@ func TestAdmitRefuses(t *testing.T) {
 			wantError(t, err, test.want)
 		})
 	}
+}
+
+func TestAdmitNamesEveryBadRecord(t *testing.T) {
+	good, keyless, late := Record{Timestamp: 1000, Key: []byte("k")}, Record{Timestamp: 1000}, Record{Timestamp: 1011, Key: []byte("k")}
+	for _, test := range []struct {
+		records []Record
+		want    *kerr.Error
+		indexes []int32
+	}{
+		{[]Record{good, keyless, good, keyless}, kerr.InvalidRecord, []int32{1, 3}},
+		{[]Record{keyless, good, late, keyless}, kerr.InvalidTimestamp, []int32{0, 2, 3}},
+		{[]Record{good, {Timestamp: 1011}}, kerr.InvalidRecord, []int32{1}}, // The key is checked first.
+	} {
+		for _, codec := range codecs {
+			policy := lenient()
+			policy.RequireKeys, policy.TimestampAfterMax = true, 10
+			_, err := Admit(build(Builder{Codec: codec}, test.records...), policy)
+			wantEqual(t, meta.ErrorCode(err), test.want.Code)
+			rejection, _ := errors.AsType[*Rejection](err)
+			var indexes []int32
+			for _, bad := range rejection.Records {
+				indexes = append(indexes, bad.Index)
+			}
+			wantEqual(t, indexes, test.indexes)
+		}
+	}
+}
+
+func TestAdmitNamesOnlySoManyRecords(t *testing.T) {
+	policy := lenient()
+	policy.RequireKeys, policy.TimestampAfterMax = true, 10
+	_, err := Admit(build(Builder{}, append(make([]Record, NamedMax), Record{Timestamp: 1011, Key: []byte("k")})...), policy)
+	rejection, _ := errors.AsType[*Rejection](err)
+	wantEqual(t, len(rejection.Records), NamedMax)
+	wantEqual(t, meta.ErrorCode(err), kerr.InvalidTimestamp.Code)
+	wantEqual(t, err.Error(), "the batch is refused for 10001 of its records; the first is at index 0: "+noKeyReason)
 }
 
 func TestAdmitAcceptsWhatIsJustWithinTheLimits(t *testing.T) {
