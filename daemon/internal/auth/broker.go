@@ -64,7 +64,10 @@ func (g *Gate) dialer(file Properties, listener meta.Endpoint) (Dialer, error) {
 	if !g.takes(mechanism) {
 		return d, fmt.Errorf("%s is %s; add that to sasl.enabled.mechanisms", choice, mechanism)
 	}
-	setting := mechanismSetting(listener.Listener, mechanism, "sasl.jaas.config")
-	d.SASL, err = loginOf(mechanism, file.get(setting))
-	return d, within(setting, err)
+	jaas, err := BrokerJVM().ServerContext(file, listener.Listener, mechanism)
+	if err != nil {
+		return d, err
+	}
+	d.SASL, err = loginOf(mechanism, jaas)
+	return d, within(jaas.Origin, err)
 }

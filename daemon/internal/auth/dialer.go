@@ -46,8 +46,11 @@ func NewDialer(entries map[string]string) (Dialer, error) {
 	if usesSASL(protocol) {
 		var mechanism Mechanism
 		if mechanism, saslErr = parseMechanism("sasl.mechanism", p.get("sasl.mechanism")); saslErr == nil {
-			d.SASL, saslErr = loginOf(mechanism, p.get("sasl.jaas.config"))
-			saslErr = within("sasl.jaas.config", saslErr)
+			var jaas JAASContext
+			if jaas, saslErr = CommandJVM().ClientContext(p); saslErr == nil {
+				d.SASL, saslErr = loginOf(mechanism, jaas)
+				saslErr = within(jaas.Origin, saslErr)
+			}
 		}
 	}
 	// Kafka's clients never read the settings of a protocol that they do not use.
@@ -61,8 +64,8 @@ func NewDialer(entries map[string]string) (Dialer, error) {
 func usesTLS(p meta.SecurityProtocol) bool  { return p == meta.SSL || p == meta.SASLSSL }
 func usesSASL(p meta.SecurityProtocol) bool { return p == meta.SASLPlaintext || p == meta.SASLSSL }
 
-func loginOf(mechanism Mechanism, jaas string) (sasl.Mechanism, error) {
-	options, err := parseJAAS(jaas, mechanism)
+func loginOf(mechanism Mechanism, jaas JAASContext) (sasl.Mechanism, error) {
+	options, err := jaas.passwordOptions(mechanism)
 	if err != nil {
 		return nil, err
 	}

@@ -117,20 +117,22 @@ func newLogin(settings *config.Live, listener string, mechanism Mechanism, users
 	lifetime, ownErr := file.millis(mechanismSetting(listener, mechanism, "connections.max.reauth.ms"), general)
 	l := login{lifetime: lifetime, begin: func() Exchange { return &scramExchange{mechanism: mechanism, users: users} }}
 
-	setting := mechanismSetting(listener, mechanism, "sasl.jaas.config")
+	jaas, jaasErr := BrokerJVM().ServerContext(file, listener, mechanism)
+	if jaasErr != nil {
+		return l, errors.Join(generalErr, ownErr, jaasErr)
+	}
 	var options map[string]string
-	var jaasErr error
-	if jaas := file.get(setting); jaas != "" {
-		options, jaasErr = parseJAAS(jaas, mechanism)
+	if len(jaas.Modules) > 0 {
+		options, jaasErr = jaas.passwordOptions(mechanism)
 	}
 	if mechanism == Plain {
 		known := plainUsersOf(options)
 		l.begin = func() Exchange { return known }
 		if jaasErr == nil && len(known) == 0 {
-			jaasErr = errors.New(`it must list the users of PLAIN, each as user_NAME="password"; Klamm reads no JAAS file`)
+			jaasErr = errors.New(`it must list the users of PLAIN, each as user_NAME="password"`)
 		}
 	}
-	return l, errors.Join(generalErr, ownErr, within(setting, jaasErr))
+	return l, errors.Join(generalErr, ownErr, within(jaas.Origin, jaasErr))
 }
 
 // Greet completes the TLS handshake, if the listener has one, and says whom the client's certificate names.

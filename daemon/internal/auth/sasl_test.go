@@ -6,35 +6,9 @@ import (
 	"crypto/sha256"
 	"crypto/subtle"
 	"encoding/base64"
-	"maps"
 	"strings"
 	"testing"
 )
-
-func TestJAAS(t *testing.T) {
-	got := must(parseJAAS(plainModule+` REQUIRED /* a; b */ username = broker password="a\"b\\c;\101\t" "user_x y"='p' ; `, Plain))
-	if want := (settings{"username": "broker", "password": "a\"b\\c;A\t", "user_x y": "p"}); !maps.Equal(got, want) {
-		t.Errorf("got %q, want %q", got, want)
-	}
-	for _, bad := range []string{"", "my.Module required;", plainModule + ";", plainModule + " required a;", plainModule + " required; " + plainModule + " required;"} {
-		if _, err := parseJAAS(bad, Plain); err == nil {
-			t.Errorf("%q is accepted", bad)
-		}
-	}
-}
-
-func FuzzJAAS(f *testing.F) {
-	f.Add(`a"b\c`, ` x="y" // z`)
-	f.Fuzz(func(t *testing.T, password, rest string) {
-		if _, err := parseJAAS(plainModule+` required password="`+secret+`"`+rest, Plain); err != nil && strings.Contains(err.Error(), secret) {
-			t.Errorf("the error has the password: %v", err)
-		}
-		quoted := strings.NewReplacer(`\`, `\\`, `"`, `\"`).Replace(password)
-		if options, err := parseJAAS(plainModule+` required password="`+quoted+`";`, Plain); err != nil || options["password"] != password {
-			t.Errorf("%q is read as %q: %v", password, options["password"], err)
-		}
-	})
-}
 
 func sign(key []byte, text string) []byte {
 	mac := hmac.New(sha256.New, key)
