@@ -30,9 +30,18 @@ func LoadConfig(path string, overrides map[string]string) (*Config, error) {
 		return nil, fmt.Errorf("cannot read the broker's settings: %w", err)
 	}
 	maps.Copy(properties, overrides)
+	loaded, err := NewConfig(properties)
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w", path, err)
+	}
+	return loaded, nil
+}
+
+// NewConfig is LoadConfig for properties that come from elsewhere than one file.
+func NewConfig(properties map[string]string) (*Config, error) {
 	broker, faults := load(properties)
 	if len(faults) > 0 {
-		return nil, fmt.Errorf("%s: %w", path, errors.Join(faults...))
+		return nil, errors.Join(faults...)
 	}
 	return &Config{broker}, nil
 }

@@ -22,6 +22,6 @@ func main() {
 		ctx, _ = signal.NotifyContext(ctx, syscall.SIGHUP) // for the life of the process
 	}
 	os.Exit(cli.Run(ctx, cli.Process{
-		Args: os.Args, Stdin: os.Stdin, Stdout: os.Stdout, Stderr: os.Stderr, Getenv: os.Getenv, Version: version,
+		Args: os.Args, Stdin: os.Stdin, Stdout: os.Stdout, Stderr: os.Stderr, Getenv: os.Getenv, Environ: os.Environ, Version: version,
 	}))
 }

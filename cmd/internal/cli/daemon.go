@@ -9,6 +9,7 @@ import (
 	"os/exec"
 	"os/signal"
 	"path/filepath"
+	"slices"
 	"syscall"
 
 	"github.com/mitchellh/go-homedir"
@@ -18,54 +19,51 @@ import (
 )
 
 func daemonCommand(a *app) *cobra.Command {
-	var overrides []string
+	settings := brokerSettings{app: a}
 	var background bool
 	logs := logging{level: logLevel{slog.LevelInfo}}
 	command := &cobra.Command{
-		Use:   "daemon FILE",
+		Use:   "daemon [FILE]",
 		Short: "Run a broker",
 		Long: `Run a broker with the settings in FILE, a server.properties that names zookeeper.connect.
 It logs to stderr. On SIGTERM, SIGINT or SIGHUP it hands its leaderships to other brokers and exits.`,
 		Example: `  klamm daemon server.properties
-  klamm daemon server.properties --override broker.id=2 --override log.dirs=/data/klamm`,
-		Args: oneOperand("settings file, such as server.properties"),
+  klamm daemon server.properties --override broker.id=2 --override log.dirs=/data/klamm
+  KAFKA_ZOOKEEPER_CONNECT=zk:2181 KAFKA_LOG_DIRS=/data/klamm klamm daemon --from-env`,
 		RunE: func(command *cobra.Command, args []string) error {
 			u := newUsage(command)
-			settings := u.settings("override", overrides)
-			if err := u.err(); err != nil {
-				return err
+			if background && slices.Contains(args, "-") {
+				u.fault("--daemon needs the settings in a file, not on standard input")
 			}
-			path, err := homedir.Expand(args[0])
+			properties, err := settings.properties(u, args)
 			if err != nil {
 				return err
 			}
-			config, err := daemon.LoadConfig(path, settings)
+			config, err := daemon.NewConfig(properties)
 			if err != nil {
-				return err
+				return fmt.Errorf("%s: %w", settings.source(args), err)
 			}
 			if background {
-				return a.detach(path, overrides, logs)
+				return a.detach(slices.Concat(
+					[]string{"daemon", "--log-level", logs.level.String(), "--log-format", logs.format.String()}, settings.flags(), []string{"--"}, args,
+				), "kafkaServer", "the broker")
 			}
 			surviveClosedOutput()
 			return daemon.Run(command.Context(), config, logs.to(a.Stderr))
 		},
 	}
-	addOverrideFlag(command, &overrides)
+	settings.addFlags(command)
 	command.Flags().BoolVar(&background, "daemon", false, "run in the background, logging to kafkaServer.out in $LOG_DIR or ~/.klamm/logs")
 	logs.addFlags(command)
 	return command
-}
-
-func addOverrideFlag(command *cobra.Command, overrides *[]string) {
-	command.Flags().StringArrayVar(overrides, "override", nil, "replace a setting, as `key=value`; may be repeated")
 }
 
 // surviveClosedOutput keeps a line of the log from killing a broker. The hang-up that stops `klamm daemon | tee`
 // ends tee first, and the broker has yet to sync its logs.
 func surviveClosedOutput() { signal.Ignore(syscall.SIGPIPE) }
 
-// detach starts the broker in a session of its own, as kafka-server-start.sh -daemon does.
-func (a *app) detach(path string, overrides []string, logs logging) (err error) {
+// detach runs a command line in a session of its own, as -daemon does in Kafka's scripts. Its output goes to outputName.out.
+func (a *app) detach(args []string, outputName, what string) (err error) {
 	self, err := os.Executable()
 	if err != nil {
 		return err
@@ -75,24 +73,20 @@ func (a *app) detach(path string, overrides []string, logs logging) (err error) 
 		return err
 	}
 	if err := os.MkdirAll(dir, 0o750); err != nil {
-		return fmt.Errorf("%w; set LOG_DIR to a folder for the broker's output", err)
+		return fmt.Errorf("%w; set LOG_DIR to a folder for the output of %s", err, what)
 	}
-	output, err := os.OpenFile(filepath.Join(dir, "kafkaServer.out"), os.O_WRONLY|os.O_CREATE|os.O_APPEND, 0o600)
+	output, err := os.OpenFile(filepath.Join(dir, outputName+".out"), os.O_WRONLY|os.O_CREATE|os.O_APPEND, 0o600)
 	if err != nil {
-		return fmt.Errorf("%w; set LOG_DIR to a folder for the broker's output", err)
+		return fmt.Errorf("%w; set LOG_DIR to a folder for the output of %s", err, what)
 	}
 	defer func() { err = errors.Join(err, output.Close()) }()
-	broker := &exec.Cmd{
-		Path: self, Args: []string{"klamm", "daemon", "--log-level", logs.level.String(), "--log-format", logs.format.String()},
+	child := &exec.Cmd{
+		Path: self, Args: append([]string{"klamm"}, args...),
 		Stdout: output, Stderr: output, SysProcAttr: &syscall.SysProcAttr{Setsid: true},
 	}
-	for _, override := range overrides {
-		broker.Args = append(broker.Args, "--override", override)
-	}
-	broker.Args = append(broker.Args, "--", path)
-	if err := broker.Start(); err != nil {
+	if err := child.Start(); err != nil {
 		return err
 	}
-	a.say("Started the broker as process %d; it logs to %s.", broker.Process.Pid, output.Name())
-	return broker.Process.Release()
+	a.say("Started %s as process %d; it logs to %s.", what, child.Process.Pid, output.Name())
+	return child.Process.Release()
 }
