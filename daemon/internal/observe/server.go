@@ -11,6 +11,7 @@ import (
 	"net"
 	"net/http"
 	"net/http/pprof"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -108,10 +109,15 @@ func (s *Server) ready() error {
 	if _, listed := broker.Replicas.View.Cluster().Broker(broker.Replicas.Self); !listed || !broker.Registered() {
 		return errors.New("not registered with the cluster")
 	}
-	if refused := broker.Replicas.RefusedLeaderships(); len(refused) > 0 {
+	// What was on a failed disk cannot return before a restart. Waiting for it would keep clients from the disks that work.
+	store := broker.Replicas.Store
+	if err := store.CheckAnyOnline(); err != nil {
+		return fmt.Errorf("no log directory is usable: %w", err)
+	}
+	if refused := slices.DeleteFunc(broker.Replicas.RefusedLeaderships(), store.InFailedDir); len(refused) > 0 {
 		return fmt.Errorf("cannot serve %d partitions that it leads, such as %v; klamm health says why", len(refused), refused[0])
 	}
-	if lagging := broker.Replicas.Lagging(); len(lagging) > 0 {
+	if lagging := slices.DeleteFunc(broker.Replicas.Lagging(), store.InFailedDir); len(lagging) > 0 {
 		return fmt.Errorf("catching up on %d partitions, such as %v", len(lagging), lagging[0])
 	}
 	return nil

@@ -45,8 +45,16 @@ func (s *Store) CheckOnline(id meta.PartitionID, isNew bool) error {
 	return nil
 }
 
-// checkAnyOnline fails once every directory has.
-func (s *Store) checkAnyOnline() error {
+// InFailedDir reports whether the partition's log is in a directory that has failed, or may be. It cannot return before a restart.
+func (s *Store) InFailedDir(id meta.PartitionID) bool {
+	if l := s.Log(id); l != nil {
+		return l.home().err() != nil
+	}
+	return s.CheckOnline(id, false) != nil
+}
+
+// CheckAnyOnline fails once every directory has.
+func (s *Store) CheckAnyOnline() error {
 	errs := make([]error, len(s.dirs))
 	for i, d := range s.dirs {
 		if errs[i] = d.err(); errs[i] == nil {

@@ -134,7 +134,7 @@ func (s *Store) runFlushes(ctx context.Context) error {
 		for _, d := range s.dirs {
 			d.attempt(d.syncEntries)
 		}
-		if err := s.checkAnyOnline(); err != nil {
+		if err := s.CheckAnyOnline(); err != nil {
 			return err
 		}
 		if !complete && !routine.Pause(ctx, periodicInterval) {

@@ -97,7 +97,7 @@ func Open(options Options) (*Store, error) {
 			return nil, errors.Join(fmt.Errorf("the directories in log.dirs do not belong together: %w", err), s.Close())
 		}
 	}
-	if err := s.checkAnyOnline(); err != nil {
+	if err := s.CheckAnyOnline(); err != nil {
 		return nil, errors.Join(err, s.Close())
 	}
 	s.session = s.readSession()
@@ -193,7 +193,7 @@ func (s *Store) writeToEach(write func(*logDir) error) error {
 			return err
 		}
 	}
-	return s.checkAnyOnline()
+	return s.CheckAnyOnline()
 }
 
 // Close syncs every log and unlocks the directories; Run must have returned.
@@ -211,7 +211,7 @@ func (s *Store) Close() error {
 		return nil
 	}
 	errs := make([]error, len(s.dirs))
-	anyOnline := s.checkAnyOnline() == nil
+	anyOnline := s.CheckAnyOnline() == nil
 	group := routine.NewGroup(routine.Unlimited)
 	for i, d := range s.dirs {
 		group.Go(func() error {
