@@ -4,13 +4,19 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
+	"sync"
+	"time"
 
+	"klamm/daemon/internal/config"
 	"klamm/daemon/internal/meta"
 	"klamm/daemon/internal/wire"
 	"klamm/daemon/internal/zkclient"
 	"klamm/daemon/internal/zkstore"
 )
+
+const readvertisePause = 10 * time.Second
 
 // addressTakenError means that another broker has registered an address that this one advertises. Were both
 // to join, clients and the controller would take one of them for the other.
@@ -24,10 +30,76 @@ func (e *addressTakenError) Error() string {
 		"in listeners and advertised.listeners, or stop that broker", e.address, e.holder.ID)
 }
 
+// resolvedEndpoints keeps the last result of looking up this machine's name, so that a broker rejoins under the name that
+// it had even while DNS is away.
+type resolvedEndpoints struct {
+	sync.Mutex
+	asked, found []meta.Endpoint
+}
+
+// endpoints is what the settings in force advertise.
+func (m *membership) endpoints(ctx context.Context) ([]meta.Endpoint, error) {
+	m.resolved.Lock()
+	defer m.resolved.Unlock()
+	if settings := m.settings.Broker(); !slices.Equal(m.resolved.asked, settings.AdvertisedListeners) {
+		found, err := settings.Endpoints(ctx, config.SystemResolver)
+		if err != nil {
+			return nil, err
+		}
+		m.resolved.asked, m.resolved.found = settings.AdvertisedListeners, found
+	}
+	return m.resolved.found, nil
+}
+
+// registration is this broker as it should be registered now.
+func (m *membership) registration(ctx context.Context, bound *listeners) (meta.Broker, error) {
+	endpoints, err := m.endpoints(ctx)
+	return meta.Broker{ID: m.identity.Broker, Rack: m.settings.Broker().Rack, Endpoints: bound.withPorts(endpoints)}, err
+}
+
+// followEndpoints keeps the registration in step with the settings for as long as the session lasts. An address that is
+// taken, or a name that cannot be looked up, leaves the registration as it is until a later try succeeds.
+func (m *membership) followEndpoints(ctx context.Context, session *zkstore.Session, bound *listeners) error {
+	for {
+		var retry <-chan time.Time
+		changed := m.settings.BrokerChanged()
+		if err := m.updateRegistration(ctx, session, bound); err != nil && ctx.Err() == nil {
+			m.log.Warn("cannot advertise the new addresses; keeping the old ones", "error", err)
+			retry = time.After(readvertisePause)
+		}
+		select {
+		case <-changed:
+		case <-retry:
+		case <-ctx.Done():
+			return nil
+		}
+	}
+}
+
+func (m *membership) updateRegistration(ctx context.Context, session *zkstore.Session, bound *listeners) error {
+	wanted, err := m.registration(ctx, bound)
+	if err != nil || slices.Equal(wanted.Endpoints, m.advertised.Load().Endpoints) {
+		return err
+	}
+	if err := m.checkAddresses(ctx, meta.NoBrokerEpoch); err != nil {
+		return err
+	}
+	if err := session.UpdateRegistration(ctx, wanted); err != nil {
+		return err
+	}
+	m.advertised.Store(&wanted)
+	m.log.Info("advertising new addresses", "listeners", wanted.Endpoints)
+	return nil
+}
+
 // checkAddresses looks among the other brokers for one that registered an address of this one's before it did.
 // The epoch is NoBrokerEpoch while this broker is not registered.
 func (m *membership) checkAddresses(ctx context.Context, epoch meta.BrokerEpoch) error {
 	brokers, err := m.session.Load().Brokers(ctx)
+	if err != nil {
+		return err
+	}
+	endpoints, err := m.endpoints(ctx)
 	if err != nil {
 		return err
 	}
@@ -36,7 +108,7 @@ func (m *membership) checkAddresses(ctx context.Context, epoch meta.BrokerEpoch)
 			continue
 		}
 		for _, theirs := range broker.Endpoints {
-			for _, ours := range m.settings.Broker().AdvertisedListeners {
+			for _, ours := range endpoints {
 				if ours.Port == theirs.Port && strings.EqualFold(ours.Host, theirs.Host) {
 					return &addressTakenError{ours.Address(), broker}
 				}

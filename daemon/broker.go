@@ -137,7 +137,7 @@ func (b *broker) serve(ctx context.Context, listeners *listeners) error {
 
 	start(func() error {
 		return b.membership.keep(running, duties{
-			broker:          meta.Broker{ID: self, Rack: b.settings.Broker().Rack, Endpoints: listeners.advertised},
+			listeners:       listeners,
 			registered:      b.replicas.SetBrokerEpoch,
 			joined:          sync.OnceFunc(func() { close(joined) }),
 			prepare:         applier.DeleteRecordedReplicas,
@@ -167,7 +167,7 @@ func (b *broker) serve(ctx context.Context, listeners *listeners) error {
 		Session: b.membership.session.Load, Registered: b.membership.registered.Load,
 	})
 	defer b.observer.Watch(nil)
-	b.log.Info("serving", "id", self, "listeners", listeners.advertised, "cluster", b.membership.identity.Cluster)
+	b.log.Info("serving", "id", self, "listeners", b.membership.advertised.Load().Endpoints, "cluster", b.membership.identity.Cluster)
 
 	select {
 	case err := <-failed:

@@ -29,6 +29,10 @@ func (b *broker) claimIdentity(ctx context.Context) (err error) {
 		return err
 	}
 	if err = m.determineIdentity(ctx); err == nil {
+		// The overrides may name other addresses than the file.
+		err = m.session.Load().ReloadConfigs(ctx, b.settings, []zkstore.Entity{zkstore.DefaultBrokerEntity, zkstore.BrokerEntity(m.identity.Broker)})
+	}
+	if err == nil {
 		b.membership, b.peers = m, wire.NewPeers(b.settings.Broker(), m.identity.Broker).Secured(b.security)
 		err = m.clearPredecessor(ctx, b.peers)
 	}

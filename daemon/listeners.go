@@ -11,14 +11,13 @@ import (
 	"klamm/daemon/internal/meta"
 )
 
-// listeners is a broker's bound sockets, and the addresses that it gives out for them.
+// listeners is a broker's bound sockets.
 type listeners struct {
-	byName     map[string]net.Listener
-	advertised []meta.Endpoint
+	byName map[string]net.Listener
 }
 
 func listen(ctx context.Context, settings *config.Broker) (*listeners, error) {
-	bound := &listeners{byName: map[string]net.Listener{}, advertised: slices.Clone(settings.AdvertisedListeners)}
+	bound := &listeners{byName: map[string]net.Listener{}}
 	for _, endpoint := range settings.Listeners {
 		listener, err := new(net.ListenConfig).Listen(ctx, networkOf(endpoint, settings.Listeners), endpoint.Address())
 		if err != nil {
@@ -27,12 +26,17 @@ func listen(ctx context.Context, settings *config.Broker) (*listeners, error) {
 		}
 		bound.byName[endpoint.Listener] = listener
 	}
-	for i, endpoint := range bound.advertised {
-		if endpoint.Port == 0 {
-			bound.advertised[i].Port = int32(bound.byName[endpoint.Listener].Addr().(*net.TCPAddr).Port)
-		}
-	}
 	return bound, nil
+}
+
+// withPorts replaces each port 0 with the port that the listener was given.
+func (l *listeners) withPorts(endpoints []meta.Endpoint) []meta.Endpoint {
+	return meta.Map(endpoints, func(endpoint meta.Endpoint) meta.Endpoint {
+		if endpoint.Port == 0 {
+			endpoint.Port = int32(l.byName[endpoint.Listener].Addr().(*net.TCPAddr).Port)
+		}
+		return endpoint
+	})
 }
 
 // networkOf keeps an IPv4 and an IPv6 listener that share a port (KIP-797) to a family each. Otherwise a wildcard takes both.

@@ -38,13 +38,15 @@ type membership struct {
 	contents   storage.Contents // read only if the disks lack part of the identity
 	session    atomic.Pointer[zkstore.Session]
 	registered atomic.Bool // as far as this broker knows
+	resolved   resolvedEndpoints
+	advertised atomic.Pointer[meta.Broker] // what was last registered
 	presence   zkstore.Presence
 	hasJoined  bool
 }
 
 // duties is what a broker does with each session.
 type duties struct {
-	broker          meta.Broker
+	listeners       *listeners
 	registered      func(meta.BrokerEpoch)
 	joined          func()
 	prepare         func(context.Context, *zkstore.Session) error // before the first registration
@@ -108,6 +110,7 @@ func (m *membership) runSession(ctx context.Context, role duties) error {
 		duties.Go(func() error { return role.campaign(ctx, session) })
 		duties.Go(func() error { return role.followDeletions(ctx, session) })
 		duties.Go(func() error { return role.watchDisks(ctx) })
+		duties.Go(func() error { return m.followEndpoints(ctx, session, role.listeners) })
 		duties.Go(func() error { m.normaliseConfigs(ctx, session); return nil })
 		return m.watchRegistration(ctx, session)
 	})
@@ -141,7 +144,14 @@ func (m *membership) register(ctx context.Context, session *zkstore.Session, rol
 	if err := session.PublishRelease(ctx, m.identity.Broker, m.settings.Broker().InterBrokerProtocol.String()); err != nil {
 		return err
 	}
-	epoch, err := session.Register(ctx, role.broker)
+	if !m.hasJoined { // A broker rejoins as it was, and followEndpoints checks any change.
+		broker, err := m.registration(ctx, role.listeners)
+		if err != nil {
+			return err
+		}
+		m.advertised.Store(&broker)
+	}
+	epoch, err := session.Register(ctx, *m.advertised.Load())
 	if err != nil {
 		return err
 	}

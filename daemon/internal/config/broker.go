@@ -23,7 +23,7 @@ type Broker struct {
 	Rack          string
 
 	Listeners            []meta.Endpoint // an empty host is every interface; port 0 is any free port
-	AdvertisedListeners  []meta.Endpoint // port 0 stands for the port that the listener was given
+	AdvertisedListeners  []meta.Endpoint // Endpoints fills in an empty host; port 0 stands for the port that the listener was given
 	InterBrokerListener  string
 	ControlPlaneListener string // empty if the controller uses InterBrokerListener
 	InterBrokerProtocol  Release

@@ -1,6 +1,7 @@
 package config
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"maps"
@@ -68,9 +69,14 @@ func (l layers) fill(row *setting) error {
 
 // withLayer returns a copy of b with one layer of overrides replaced by the good ones among these, and reports the rest.
 func (b *Broker) withLayer(layer layer, overrides map[string]string) (*Broker, error) {
-	good, faults := sift(overrides, checkStoredEntry)
+	good, faults := sift(overrides, func(name, value string) error {
+		return cmp.Or(layer.checkScope(name), checkStoredEntry(name, value))
+	})
 	next := *b
 	next.layers[layer], next.unheeded[layer] = good, b.unheededSecurity(overrides)
+	if layer == brokerLayer {
+		faults = errors.Join(faults, next.resolveStoredListeners())
+	}
 	next.ConnectionsPerHostMax = nil // It has no default that would replace a deleted override.
 	for _, section := range table(&next) {
 		for _, row := range section.rows {
@@ -109,6 +115,13 @@ func (b *Broker) CheckBrokerChange(stored, wanted map[string]string) error {
 		err = errors.Join(err, next.checkCompactionLags(nil), next.checkPairsForKafka(stored, wanted))
 	}
 	return err
+}
+
+func (l layer) checkScope(name string) error {
+	if l == clusterLayer && isPerBroker(name) {
+		return fmt.Errorf("%s can be set only for one broker, not as a default; name the broker", name)
+	}
+	return nil
 }
 
 func checkStoredEntry(name, value string) error {

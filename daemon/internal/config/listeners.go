@@ -4,13 +4,15 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"maps"
 	"net"
 	"net/netip"
-	"os"
 	"regexp"
 	"slices"
 	"strconv"
 	"strings"
+
+	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"klamm/daemon/internal/meta"
 )
@@ -42,19 +44,62 @@ func (b *Broker) resolveListeners() error {
 	return errors.Join(checkPorts(b.Listeners), b.checkHTTPAddress(), b.resolveAdvertised(advertised != ""), b.checkListenerRoles())
 }
 
+// hostAndPortSettings are older than listeners. Kafka 3.0 dropped them.
+var hostAndPortSettings = []string{"host.name", "port", "advertised.host.name", "advertised.port"}
+
+// ignoresHostOrPort reports whether name is one of hostAndPortSettings that the cluster's release of Kafka would not read.
+// A file that names no release is taken for a later one's, unless these settings are all that it says of its addresses.
+func (b *Broker) ignoresHostOrPort(name string) bool {
+	if !slices.Contains(hostAndPortSettings, name) {
+		return false
+	}
+	file := b.layers[fileLayer]
+	_, listed := file["listeners"]
+	if b.InterBrokerProtocol != Kafka28 && (listed || file["inter.broker.protocol.version"] != "") {
+		return true
+	}
+	advertises := file["advertised.listeners"] == "" && file["advertised.host.name"]+file["advertised.port"] != ""
+	if strings.HasPrefix(name, "advertised.") {
+		return !advertises
+	}
+	return listed && !advertises
+}
+
 // listenerTexts spells Kafka 2.8's host and port settings as listeners.
 func (b *Broker) listenerTexts() (bound, advertised string) {
-	file := b.layers[fileLayer]
-	host, port := file["host.name"], cmp.Or(file["port"], "9092")
-	bound, set := file["listeners"]
-	if !set {
+	old := func(name, preset string) string {
+		if b.ignoresHostOrPort(name) {
+			return preset
+		}
+		return cmp.Or(b.layers[fileLayer][name], preset)
+	}
+	host, port := old("host.name", ""), old("port", "9092")
+	bound, advertised = b.layers.value("listeners"), b.layers.value("advertised.listeners")
+	if b.layers.origins(catalog.broker["listeners"])[0].source == kmsg.ConfigSourceDefaultConfig {
 		bound = "PLAINTEXT://" + net.JoinHostPort(host, port)
 	}
-	advertised = file["advertised.listeners"]
-	if advertised == "" && file["advertised.host.name"]+file["advertised.port"] != "" {
-		advertised = "PLAINTEXT://" + net.JoinHostPort(cmp.Or(file["advertised.host.name"], host), cmp.Or(file["advertised.port"], port))
+	if advertised == "" && old("advertised.host.name", "")+old("advertised.port", "") != "" {
+		advertised = "PLAINTEXT://" + net.JoinHostPort(old("advertised.host.name", host), old("advertised.port", port))
 	}
 	return bound, advertised
+}
+
+// resolveStoredListeners is resolveListeners for a broker whose own overrides have just been replaced. The overrides that
+// describe listeners stand or fall together, since each means something only beside the others.
+func (b *Broker) resolveStoredListeners() error {
+	err := b.resolveListeners()
+	if err == nil {
+		return nil
+	}
+	rest := maps.Clone(b.layers[brokerLayer])
+	maps.DeleteFunc(rest, func(name, _ string) bool { return isPerBroker(name) })
+	b.layers[brokerLayer] = rest
+	return errors.Join(err, b.resolveListeners())
+}
+
+func isPerBroker(name string) bool {
+	row := catalog.broker[name]
+	return row != nil && row.change == inFileOrPerBroker
 }
 
 func parseProtocolMap(value string) (map[string]meta.SecurityProtocol, error) {
@@ -150,7 +195,7 @@ func (b *Broker) checkHTTPAddress() error {
 	return nil
 }
 
-// resolveAdvertised makes sure that every advertised address is one a client could dial.
+// resolveAdvertised makes sure that every advertised address is one a client could dial. Endpoints fills in the hosts that it leaves empty.
 func (b *Broker) resolveAdvertised(explicit bool) error {
 	var faults []error
 	for i, endpoint := range b.AdvertisedListeners {
@@ -160,12 +205,8 @@ func (b *Broker) resolveAdvertised(explicit bool) error {
 			faults = append(faults, fmt.Errorf("advertised.listeners: %s is not among listeners; add it there or remove it here", endpoint.Listener))
 		case wildcard && explicit:
 			faults = append(faults, fmt.Errorf("advertised.listeners: clients cannot dial %s; use this machine's name or address", endpoint.Host))
-		case wildcard || endpoint.Host == "":
-			host, err := os.Hostname()
-			if err != nil {
-				faults = append(faults, fmt.Errorf("advertised.listeners needs a host, as this machine's name is unknown: %w", err))
-			}
-			b.AdvertisedListeners[i].Host = host
+		case wildcard:
+			b.AdvertisedListeners[i].Host = ""
 		}
 	}
 	return errors.Join(faults...)

@@ -23,6 +23,7 @@ type Live struct {
 	generation atomic.Uint64
 
 	writing     sync.Mutex
+	changed     chan struct{} // closed, and replaced, with each new broker
 	overrides   map[string]map[string]string
 	toNormalise map[string]bool // topics
 	// The sources whose retention settings could not be read.
@@ -32,13 +33,20 @@ type Live struct {
 
 // NewLive starts from the broker's file, with no overrides.
 func NewLive(static *Broker) *Live {
-	live := &Live{overrides: map[string]map[string]string{}, toNormalise: map[string]bool{}, faultyTopics: map[string]bool{}}
+	live := &Live{changed: make(chan struct{}), overrides: map[string]map[string]string{}, toNormalise: map[string]bool{}, faultyTopics: map[string]bool{}}
 	live.broker.Store(static)
 	return live
 }
 
 // Broker returns the broker's settings as they are now.
 func (l *Live) Broker() *Broker { return l.broker.Load() }
+
+// BrokerChanged returns a channel that is closed when the broker's settings may have changed. To miss no change, call it before Broker.
+func (l *Live) BrokerChanged() <-chan struct{} {
+	l.writing.Lock()
+	defer l.writing.Unlock()
+	return l.changed
+}
 
 // Topic returns the topic's settings as they are now.
 func (l *Live) Topic(name string) *Topic {
@@ -131,6 +139,8 @@ func (l *Live) publishAll(broker *Broker) (err error) {
 	}
 	broker.TopicDefaults.RetentionFaulty = l.anyLayerFaulty()
 	l.broker.Store(broker)
+	close(l.changed)
+	l.changed = make(chan struct{})
 	return err
 }
 

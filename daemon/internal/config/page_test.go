@@ -136,7 +136,7 @@ func cells(row setting) []string {
 		preset = "no limit"
 	}
 	if row.name != "" {
-		place = [...]string{inFile: "file", inFileOrLive: "file, live", liveOnly: "live"}[row.change]
+		place = [...]string{inFile: "file", inFileOrLive: "file, live", inFileOrPerBroker: "file, live for one broker", liveOnly: "live"}[row.change]
 	}
 	if row.since != 0 {
 		meaning += fmt.Sprintf(" For a topic, from Kafka %v.", row.since)

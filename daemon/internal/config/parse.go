@@ -117,7 +117,7 @@ func parseDirectories(value string) ([]string, error) {
 func (b *Broker) Unused() []string {
 	return slices.DeleteFunc(slices.Sorted(maps.Keys(b.layers[fileLayer])), func(name string) bool {
 		if row := catalog.broker[name]; row != nil {
-			return !row.inert && row.change != liveOnly
+			return !row.inert && row.change != liveOnly && !b.ignoresHostOrPort(name)
 		}
 		return !isForeign(name) || b.heedsSecurity(name)
 	})

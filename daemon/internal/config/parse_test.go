@@ -2,7 +2,6 @@ package config
 
 import (
 	"fmt"
-	"os"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -41,10 +40,6 @@ func wantFault(t *testing.T, err error, fragments ...string) {
 }
 
 func TestValuesAndSynonyms(t *testing.T) {
-	host, err := os.Hostname()
-	if err != nil {
-		t.Fatal(err)
-	}
 	relative, err := filepath.Abs("data")
 	if err != nil {
 		t.Fatal(err)
@@ -81,8 +76,8 @@ func TestValuesAndSynonyms(t *testing.T) {
 		{"leader.imbalance.check.interval.seconds=5", func(b *Broker) any { return b.LeaderImbalanceCheckInterval }, 5 * time.Second},
 		{"leader.replication.throttled.rate=5", func(b *Broker) any { return b.LeaderThrottledRate }, Unthrottled},
 		{"offsets.retention.minutes=2", func(b *Broker) any { return b.Offsets.Retention }, 2 * time.Minute},
-		{"", endpoints, "[PLAINTEXT://:9092] [PLAINTEXT://" + host + ":9092]"},
-		{"listeners=PLAINTEXT://0.0.0.0:0", endpoints, "[PLAINTEXT://0.0.0.0:0] [PLAINTEXT://" + host + ":0]"},
+		{"", endpoints, "[PLAINTEXT://:9092] [PLAINTEXT://:9092]"},
+		{"listeners=PLAINTEXT://0.0.0.0:0", endpoints, "[PLAINTEXT://0.0.0.0:0] [PLAINTEXT://:0]"},
 		{"listeners=plaintext://[::1]:1", endpoints, "[PLAINTEXT://[::1]:1] [PLAINTEXT://[::1]:1]"},
 		{"host.name=10.0.0.1 port=1 advertised.host.name=out", endpoints, "[PLAINTEXT://10.0.0.1:1] [PLAINTEXT://out:1]"},
 		{

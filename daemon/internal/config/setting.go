@@ -44,6 +44,7 @@ type change int
 const (
 	inFile change = iota
 	inFileOrLive
+	inFileOrPerBroker // live, but not as a default for all brokers
 	liveOnly
 )
 
