@@ -63,13 +63,36 @@ func readJVM(getenv func(string) string, broker bool) JVM {
 			if variable.quotes {
 				word = quotedPart.ReplaceAllString(word, "$1$2")
 			}
-			option := JVMOption{Variable: variable.name}
-			word, option.IsProperty = strings.CutPrefix(word, "-D")
-			option.Name, option.value, _ = strings.Cut(word, "=")
-			j.options = append(j.options, option)
+			j.add(variable.name, word)
 		}
 	}
 	return j
+}
+
+// RunningJVM is the options of a Java process, from those on its command line and from its environment.
+// A script has put its own variables on the command line already.
+func RunningJVM(options []string, getenv func(string) string) JVM {
+	only := func(variables ...string) JVM {
+		return readJVM(func(name string) string {
+			if slices.Contains(variables, name) {
+				return getenv(name)
+			}
+			return ""
+		}, true)
+	}
+	j := only("JAVA_TOOL_OPTIONS", "JDK_JAVA_OPTIONS")
+	for _, word := range options {
+		j.add("Kafka's command line", word)
+	}
+	j.options = append(j.options, only("_JAVA_OPTIONS").options...)
+	return j
+}
+
+func (j *JVM) add(variable, word string) {
+	option := JVMOption{Variable: variable}
+	word, option.IsProperty = strings.CutPrefix(word, "-D")
+	option.Name, option.value, _ = strings.Cut(word, "=")
+	j.options = append(j.options, option)
 }
 
 // Options lists every option, whether or not Klamm honours it.

@@ -2,6 +2,7 @@ package config
 
 import (
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 )
@@ -28,13 +29,23 @@ func isOldFormat(version string) bool {
 	return strings.HasPrefix(version, "0.") && !strings.HasPrefix(version, "0.11")
 }
 
-// BehaviourChanges says, for each unused setting that matters, how this broker differs from Kafka with the same file.
+// BehaviourChanges says, for each unused setting that matters, how this broker differs from Kafka with the same settings.
 func (b *Broker) BehaviourChanges() (changes []string) {
-	for _, name := range b.Unused() {
-		i := slices.IndexFunc(noticeable, func(row safeguard) bool { return names(name, row.name) && row.asks(b.layers[fileLayer][name]) })
-		if i >= 0 {
+	set := b.layers.merged()
+	for _, name := range slices.Sorted(maps.Keys(set)) {
+		i := slices.IndexFunc(noticeable, func(row safeguard) bool { return names(name, row.name) && row.asks(set[name]) })
+		if i >= 0 && b.isUnused(name) {
 			changes = append(changes, fmt.Sprintf("%s has no effect in Klamm: %s", name, noticeable[i].loss))
 		}
 	}
 	return changes
+}
+
+// merged has the value that holds for each name that is set anywhere.
+func (l layers) merged() map[string]string {
+	set := map[string]string{}
+	for _, entries := range slices.Backward(l[:]) {
+		maps.Copy(set, entries)
+	}
+	return set
 }

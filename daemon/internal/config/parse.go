@@ -115,12 +115,15 @@ func parseDirectories(value string) ([]string, error) {
 
 // Unused lists the Kafka settings in the broker's file that have no effect here.
 func (b *Broker) Unused() []string {
-	return slices.DeleteFunc(slices.Sorted(maps.Keys(b.layers[fileLayer])), func(name string) bool {
-		if row := catalog.broker[name]; row != nil {
-			return !row.inert && row.change != liveOnly && !b.ignoresHostOrPort(name)
-		}
-		return !isForeign(name) || b.heedsSecurity(name)
-	})
+	return slices.DeleteFunc(slices.Sorted(maps.Keys(b.layers[fileLayer])), func(name string) bool { return !b.isUnused(name) })
+}
+
+// isUnused takes the name of a setting in the file.
+func (b *Broker) isUnused(name string) bool {
+	if row := catalog.broker[name]; row != nil {
+		return row.inert || row.change == liveOnly || b.ignoresHostOrPort(name)
+	}
+	return isForeign(name) && !b.heedsSecurity(name)
 }
 
 // Unknown lists the names in the broker's file that Kafka does not know either.

@@ -23,7 +23,7 @@ var (
 	ErrNotEmpty       = errors.New("has children")
 	ErrTooLarge       = errors.New("cannot be written: the request is over ZooKeeper's limit of 1 MB")
 	ErrOutcomeUnknown = errors.New("may or may not have been written: the connection broke, and someone else has changed it since")
-	errDenied         = errors.New("is protected by a ZooKeeper ACL that shuts this client out")
+	ErrDenied         = errors.New("is protected by a ZooKeeper ACL that shuts this client out")
 )
 
 // PathError is a failure at one znode. Path leaves out the chroot.
@@ -43,7 +43,7 @@ var translations = map[error]error{
 	zk.ErrNodeExists:  ErrExists,
 	zk.ErrBadVersion:  ErrBadVersion,
 	zk.ErrNotEmpty:    ErrNotEmpty,
-	zk.ErrNoAuth:      errDenied,
+	zk.ErrNoAuth:      ErrDenied,
 	zk.ErrInvalidPath: errors.New("is not a legal path"),
 }
 
