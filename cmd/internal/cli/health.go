@@ -4,11 +4,11 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"regexp"
 	"slices"
 	"strconv"
 	"strings"
 
+	"al.essio.dev/pkg/shellescape"
 	"github.com/spf13/cobra"
 
 	"klamm/admin"
@@ -100,19 +100,15 @@ func answeredNo(err error, answer string) error {
 	}
 }
 
-var needsNoQuotes = regexp.MustCompile(`^[\w.,:/@=+-]+$`)
-
 // asFlags repeats the flags that chose the cluster, for a shell.
 func (t *target) asFlags() string {
 	var words []string
 	for _, flag := range [][2]string{
 		{"--context", t.contextName}, {"--bootstrap-server", t.bootstrapServers}, {"--zookeeper", t.zooKeeper}, {"--command-config", t.commandConfig},
 	} {
-		if needsNoQuotes.MatchString(flag[1]) {
+		if flag[1] != "" {
 			words = append(words, flag[0], flag[1])
-		} else if flag[1] != "" {
-			words = append(words, flag[0], "'"+strings.ReplaceAll(flag[1], "'", `'\''`)+"'")
 		}
 	}
-	return strings.Join(words, " ")
+	return shellescape.QuoteCommand(words)
 }
