@@ -2,6 +2,9 @@ module klamm
 
 go 1.26.0
 
+// Java accepts such certificates, and its own trust store has shipped one.
+godebug x509negativeserial=1
+
 require (
 	al.essio.dev/pkg/shellescape v1.6.1
 	github.com/IBM/sarama v1.62.0

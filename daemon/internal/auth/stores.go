@@ -18,6 +18,8 @@ import (
 	"github.com/pavlo-v-chernykh/keystore-go/v4"
 	"github.com/youmark/pkcs8"
 	"software.sslmate.com/src/go-pkcs12"
+
+	"klamm/daemon/internal/meta"
 )
 
 // store is a key store or a trust store, read but not yet opened. Stores compare equal until they change.
@@ -84,7 +86,10 @@ func (s store) identity() (_ *tls.Certificate, err error) {
 	case s.isJKS():
 		key, certificates, err = s.identityInJKS()
 	case s.isPEM():
-		key, certificates, err = s.openPEM()
+		var encoded [][]byte
+		if key, encoded, err = s.openPEM(); err == nil {
+			certificates, err = x509.ParseCertificates(slices.Concat(encoded...))
+		}
 	default:
 		var first *x509.Certificate
 		key, first, certificates, err = pkcs12.DecodeChain([]byte(s.content), s.password)
@@ -96,31 +101,35 @@ func (s store) identity() (_ *tls.Certificate, err error) {
 	return chainFor(key, certificates)
 }
 
-// authorities opens a trust store. It is nil, which stands for the system's, if there is none.
-func (s store) authorities() (_ *x509.CertPool, err error) {
+// authorities opens a trust store. They are nil, which stands for the system's, if there is none.
+// Java reads certificates that Go cannot, so those are skipped: one that nobody uses must not stop a broker.
+func (s store) authorities() (certificates []*x509.Certificate, skipped []error, err error) {
 	defer s.explain(&err)
-	var certificates []*x509.Certificate
+	var encoded [][]byte
 	switch {
 	case s.origin == "":
-		return nil, nil
+		return nil, nil, nil
 	case s.isJKS():
-		certificates, err = s.authoritiesInJKS()
+		encoded, err = s.authoritiesInJKS()
 	case s.isPEM():
-		_, certificates, err = s.openPEM()
+		_, encoded, err = s.openPEM()
 	default:
 		certificates, err = s.authoritiesInPKCS12()
 	}
 	if err != nil {
-		return nil, err
+		return nil, nil, err
+	}
+	for i, der := range encoded {
+		if certificate, err := x509.ParseCertificate(der); err == nil {
+			certificates = append(certificates, certificate)
+		} else {
+			skipped = append(skipped, fmt.Errorf("certificate %d of %d cannot be read (%w)", i+1, len(encoded), err))
+		}
 	}
 	if len(certificates) == 0 {
-		return nil, errors.New("it holds no certificate")
+		return nil, nil, cmp.Or(errors.Join(skipped...), errors.New("it holds no certificate"))
 	}
-	pool := x509.NewCertPool()
-	for _, certificate := range certificates {
-		pool.AddCert(certificate)
-	}
-	return pool, nil
+	return certificates, skipped, nil
 }
 
 // authoritiesInPKCS12 counts the certificate of a key as trusted, as Java does, so that one self-signed store can serve
@@ -144,6 +153,9 @@ func explainPKCS12(err error) error {
 		return nil
 	case errors.Is(err, pkcs12.ErrIncorrectPassword) || errors.Is(err, pkcs12.ErrDecryption):
 		return errStorePassword
+	}
+	if strings.HasPrefix(err.Error(), "x509: ") { // The library gives all of a store's certificates or none.
+		return fmt.Errorf("one of its certificates cannot be read (%w); remove that one, or convert the store to JKS or PEM, where it is skipped", err)
 	}
 	return fmt.Errorf("it must be JKS, PEM, or PKCS12 with either one key or only trusted certificates (%.100s)", err.Error())
 }
@@ -178,12 +190,12 @@ func (s store) identityInJKS() (key any, certificates []*x509.Certificate, err e
 	if key, err = x509.ParsePKCS8PrivateKey(entry.PrivateKey); err != nil {
 		return nil, nil, err
 	}
-	certificates, err = parseJKSCertificates(entry.CertificateChain)
+	certificates, err = x509.ParseCertificates(slices.Concat(contentsOf(entry.CertificateChain)...))
 	return key, certificates, err
 }
 
 // authoritiesInJKS counts the certificate of a key as trusted, but not its issuers, as Java does.
-func (s store) authoritiesInJKS() ([]*x509.Certificate, error) {
+func (s store) authoritiesInJKS() ([][]byte, error) {
 	entries, err := s.openJKS()
 	if err != nil {
 		return nil, err
@@ -196,21 +208,17 @@ func (s store) authoritiesInJKS() ([]*x509.Certificate, error) {
 			trusted = append(trusted, chain[0])
 		}
 	}
-	return parseJKSCertificates(trusted)
+	return contentsOf(trusted), nil
 }
 
-func parseJKSCertificates(stored []keystore.Certificate) ([]*x509.Certificate, error) {
-	var joined []byte
-	for _, certificate := range stored {
-		joined = append(joined, certificate.Content...)
-	}
-	return x509.ParseCertificates(joined)
+func contentsOf(stored []keystore.Certificate) [][]byte {
+	return meta.Map(stored, func(certificate keystore.Certificate) []byte { return certificate.Content })
 }
 
 // pemBlock needs no line breaks, which a properties file drops from a continued value.
 var pemBlock = regexp.MustCompile(`(?s)-----BEGIN ([A-Z0-9 ]+)-----(.*?)-----END [A-Z0-9 ]+-----`)
 
-func (s store) openPEM() (key any, certificates []*x509.Certificate, err error) {
+func (s store) openPEM() (key any, certificates [][]byte, err error) {
 	for _, block := range pemBlock.FindAllStringSubmatch(s.content, -1) {
 		label := block[1]
 		der, err := base64.StdEncoding.DecodeString(strings.Join(strings.Fields(block[2]), ""))
@@ -219,9 +227,7 @@ func (s store) openPEM() (key any, certificates []*x509.Certificate, err error) 
 		}
 		switch label {
 		case "CERTIFICATE":
-			var certificate *x509.Certificate
-			certificate, err = x509.ParseCertificate(der)
-			certificates = append(certificates, certificate)
+			certificates = append(certificates, der)
 		case "PRIVATE KEY":
 			key, err = x509.ParsePKCS8PrivateKey(der)
 		case "RSA PRIVATE KEY":

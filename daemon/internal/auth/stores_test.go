@@ -19,15 +19,13 @@ func TestAPKCS12KeyStoreServesAsATrustStoreForItsOwnCertificate(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	want := x509.NewCertPool()
-	want.AddCert(own)
 	for _, issuers := range [][]*x509.Certificate{nil, {own}} {
 		content, err := pkcs12.Modern.Encode(key, own, issuers, "secret")
 		if err != nil {
 			t.Fatal(err)
 		}
-		got, err := store{origin: "the store", content: string(content), password: "secret"}.authorities()
-		if accepted := err == nil && got.Equal(want); accepted != (issuers == nil) {
+		got, _, err := store{origin: "the store", content: string(content), password: "secret"}.authorities()
+		if accepted := err == nil && len(got) == 1 && got[0].Equal(own); accepted != (issuers == nil) {
 			t.Errorf("with %d issuers: got %v", len(issuers), err)
 		}
 	}

@@ -32,6 +32,7 @@ type stores struct{ key, trust store }
 type keys struct {
 	identity    *tls.Certificate // nil if there is no key store
 	authorities *x509.CertPool   // nil for the system's
+	oddities    []Oddity
 }
 
 func newKeyring(p Properties, log *slog.Logger) (*keyring, error) {
@@ -47,6 +48,7 @@ func newKeyring(p Properties, log *slog.Logger) (*keyring, error) {
 	if k.seen, storesErr = readStores(p); storesErr == nil {
 		k.current, storesErr = k.seen.open()
 	}
+	k.warn()
 	return k, errors.Join(policyErr, hostsErr, storesErr)
 }
 
@@ -58,8 +60,15 @@ func readStores(p Properties) (stores, error) {
 
 func (s stores) open() (keys, error) {
 	identity, keyErr := s.key.identity()
-	authorities, trustErr := s.trust.authorities()
-	return keys{identity, authorities}, errors.Join(keyErr, trustErr)
+	trusted, skipped, trustErr := s.trust.authorities()
+	opened := keys{identity: identity, oddities: slices.Concat(s.key.odditiesOfChain(identity), s.trust.odditiesOfAuthorities(trusted, skipped))}
+	if trusted != nil {
+		opened.authorities = x509.NewCertPool()
+		for _, certificate := range trusted {
+			opened.authorities.AddCert(certificate)
+		}
+	}
+	return opened, errors.Join(keyErr, trustErr)
 }
 
 // keys keeps to the last good stores while the files are missing, half written or wrong.
@@ -81,6 +90,7 @@ func (k *keyring) keys() keys {
 	}
 	k.current = renewed
 	k.log.Info("reloaded the certificates")
+	k.warn()
 	return k.current
 }
 
