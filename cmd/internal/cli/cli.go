@@ -43,6 +43,7 @@ var commands = []struct {
 	{healthCommand, "", onStderr},
 	{safeToStopCommand, "", onStderr},
 	{checkConfigCommand, "", onStderr},
+	{preflightCommand, "", onStderr},
 	{contextCommand, "", onStderr},
 	{versionCommand, "", onStderr},
 }

@@ -67,12 +67,8 @@ func inTopicUnit(found origin) string {
 
 // Describe lists the broker's settings in name order. Of those that are not in the table, it has the ones that are set.
 func (b *Broker) Describe() []Entry {
-	set := map[string]string{}
-	for _, layer := range b.layers {
-		maps.Copy(set, layer)
-	}
 	var entries []Entry
-	for _, name := range namesIn(catalog.broker, set) {
+	for _, name := range namesIn(catalog.broker, b.layers.merged()) {
 		row := catalog.broker[name]
 		if row == nil {
 			entries = append(entries, describeForeign(name, b.layers.origins(&setting{name: name})))

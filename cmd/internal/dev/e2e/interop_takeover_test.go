@@ -70,6 +70,9 @@ func (c cluster) makeController(id int32) {
 
 // swap restarts a broker as the other kind, on the same disk and with the same file.
 func (c cluster) swap(id int32, next testbed.Distribution) {
+	if _, isKlamm := next.(testbed.Klamm); isKlamm {
+		c.preflight(id).exits(0)
+	}
 	c.stop(id)
 	execute(c.t, c.tools.Command("inspect", "verify", c.Brokers[id].LogDir)).exits(0)
 	c.Brokers[id].Distribution = next

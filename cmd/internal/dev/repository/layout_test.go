@@ -35,6 +35,7 @@ var layers = []string{
 	"daemon/client",
 	"daemon/internal/zkroute",
 	"daemon/internal/route",
+	"daemon/internal/preflight",
 	"daemon/internal/observe",
 	"daemon/internal/api",
 	"daemon/internal/roles",
