@@ -16,7 +16,7 @@ import (
 )
 
 // At min ISR 1 an acknowledged record may be lost in one case only: a fault erased that very record from a broker's
-// disk, and that broker was the partition's whole ISR at some moment between its death and its next registration.
+// disk, and that broker was the partition's whole ISR at some moment between its death and the next election.
 // This file finds out which records those are.
 
 // loss is what one fault erased from one replica of the topic with min ISR 1.
@@ -30,8 +30,9 @@ type loss struct {
 
 // isrState is one version of a partition's state znode.
 type isrState struct {
-	since int64
-	isr   []int32
+	since       int64
+	leaderEpoch int32
+	isr         []int32
 }
 
 // isrHistory is what ZooKeeper has held of that topic's ISRs, and of the brokers' registrations.
@@ -42,16 +43,21 @@ type isrHistory struct {
 }
 
 // wasAlone reports whether the loss struck the last replica in sync. What the controller decides once the broker is
-// back excuses nothing: it knows by then that the broker may have lost data.
+// back excuses nothing: it knows by then that the broker may have lost data. But a change that the leader
+// proposed before it died can be committed later still, if ZooKeeper was out of reach. That one keeps the leader epoch.
 func (h *isrHistory) wasAlone(l loss) bool {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	states, registrations := h.states[l.id], h.registrations[l.broker]
 	back := slices.IndexFunc(registrations, func(at int64) bool { return at > l.diedAt })
+	var epochAtReturn int32
 	for i, state := range states {
 		over := i+1 < len(states) && states[i+1].since < l.diedAt
 		late := back >= 0 && state.since > registrations[back]
-		if !over && !late && slices.Equal(state.isr, []int32{l.broker}) {
+		if !late {
+			epochAtReturn = state.leaderEpoch
+		}
+		if !over && state.leaderEpoch == epochAtReturn && slices.Equal(state.isr, []int32{l.broker}) {
 			return true
 		}
 	}
@@ -66,8 +72,9 @@ func (w *world) watchISRs(ctx context.Context) error {
 		path := fmt.Sprintf("/brokers/topics/%s/partitions/%d/state", id.topic, id.partition)
 		watchers = append(watchers, w.watcher(path, func(data []byte, stat *zk.Stat) error {
 			var state struct {
-				Leader int32
-				ISR    []int32
+				Leader      int32
+				LeaderEpoch int32 `json:"leader_epoch"`
+				ISR         []int32
 			}
 			if err := json.Unmarshal(data, &state); err != nil {
 				return fmt.Errorf("%s: %w", path, err)
@@ -75,7 +82,7 @@ func (w *world) watchISRs(ctx context.Context) error {
 			w.detail.Printf("%v has leader %d and ISR %v, in version %d", id, state.Leader, state.ISR, stat.Version)
 			h.mu.Lock()
 			defer h.mu.Unlock()
-			h.states[id] = append(h.states[id], isrState{stat.Mtime, state.ISR})
+			h.states[id] = append(h.states[id], isrState{stat.Mtime, state.LeaderEpoch, state.ISR})
 			return nil
 		}))
 	}

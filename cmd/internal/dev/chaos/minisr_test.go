@@ -17,11 +17,12 @@ func TestOnlyTheLastReplicaInSyncMayLoseRecords(t *testing.T) {
 		states []isrState
 		want   bool
 	}{
-		"alone at its death":             {[]isrState{{0, both}, {50, victim}, {300, both}}, true},
-		"left alone while dead":          {[]isrState{{0, both}, {150, victim}}, true},
-		"never alone":                    {[]isrState{{0, both}, {150, other}}, false},
-		"alone only earlier":             {[]isrState{{0, victim}, {50, both}}, false},
-		"elected alone once it was back": {[]isrState{{0, both}, {250, victim}}, false},
+		"alone at its death":             {[]isrState{{0, 0, both}, {50, 0, victim}, {300, 0, both}}, true},
+		"left alone while dead":          {[]isrState{{0, 0, both}, {150, 0, victim}}, true},
+		"never alone":                    {[]isrState{{0, 0, both}, {150, 0, other}}, false},
+		"alone only earlier":             {[]isrState{{0, 0, victim}, {50, 0, both}}, false},
+		"elected alone once it was back": {[]isrState{{0, 0, both}, {250, 1, victim}}, false},
+		"left alone by its own proposal, which was committed late": {[]isrState{{0, 0, both}, {250, 0, victim}}, true},
 	} {
 		h := isrHistory{states: map[partitionID][]isrState{id: test.states}, registrations: map[int32][]int64{1: {0, 200, 400}}}
 		if got := h.wasAlone(loss{id: id, broker: 1, diedAt: 100}); got != test.want {
