@@ -37,11 +37,11 @@ type resolvedEndpoints struct {
 	asked, found []meta.Endpoint
 }
 
-// endpoints is what the settings in force advertise.
-func (m *membership) endpoints(ctx context.Context) ([]meta.Endpoint, error) {
+// endpoints is what the settings advertise.
+func (m *membership) endpoints(ctx context.Context, settings *config.Broker) ([]meta.Endpoint, error) {
 	m.resolved.Lock()
 	defer m.resolved.Unlock()
-	if settings := m.settings.Broker(); !slices.Equal(m.resolved.asked, settings.AdvertisedListeners) {
+	if !slices.Equal(m.resolved.asked, settings.AdvertisedListeners) {
 		found, err := settings.Endpoints(ctx, config.SystemResolver)
 		if err != nil {
 			return nil, err
@@ -51,20 +51,32 @@ func (m *membership) endpoints(ctx context.Context) ([]meta.Endpoint, error) {
 	return m.resolved.found, nil
 }
 
-// registration is this broker as it should be registered now.
+// registration opens and closes listeners until they are those of the settings in force, and returns this broker as it
+// should be registered with them.
 func (m *membership) registration(ctx context.Context, bound *listeners) (meta.Broker, error) {
-	endpoints, err := m.endpoints(ctx)
-	return meta.Broker{ID: m.identity.Broker, Rack: m.settings.Broker().Rack, Endpoints: bound.withPorts(endpoints)}, err
+	settings := m.settings.Broker()
+	// When stored listeners are faulty, the settings have the file's in their place, which may be less secure.
+	if err := settings.CheckStoredSecurity(); err != nil {
+		return meta.Broker{}, err
+	}
+	endpoints, err := m.endpoints(ctx, settings)
+	if err == nil {
+		err = bound.change(ctx, settings.Listeners)
+	}
+	if err != nil {
+		return meta.Broker{}, err
+	}
+	return meta.Broker{ID: m.identity.Broker, Rack: settings.Rack, Endpoints: bound.withPorts(endpoints)}, nil
 }
 
-// followEndpoints keeps the registration in step with the settings for as long as the session lasts. An address that is
-// taken, or a name that cannot be looked up, leaves the registration as it is until a later try succeeds.
+// followEndpoints keeps the listeners and the registration in step with the settings for as long as the session lasts. An
+// address that is taken, or a name that cannot be looked up, leaves the registration as it is until a later try succeeds.
 func (m *membership) followEndpoints(ctx context.Context, session *zkstore.Session, bound *listeners) error {
 	for {
 		var retry <-chan time.Time
 		changed := m.settings.BrokerChanged()
 		if err := m.updateRegistration(ctx, session, bound); err != nil && ctx.Err() == nil {
-			m.log.Warn("cannot advertise the new addresses; keeping the old ones", "error", err)
+			m.log.Warn("cannot change to the new listeners or addresses; keeping the old ones", "error", err)
 			retry = time.After(readvertisePause)
 		}
 		select {
@@ -99,7 +111,7 @@ func (m *membership) checkAddresses(ctx context.Context, epoch meta.BrokerEpoch)
 	if err != nil {
 		return err
 	}
-	endpoints, err := m.endpoints(ctx)
+	endpoints, err := m.endpoints(ctx, m.settings.Broker())
 	if err != nil {
 		return err
 	}

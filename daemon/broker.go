@@ -17,6 +17,7 @@ import (
 	"klamm/daemon/internal/group"
 	"klamm/daemon/internal/meta"
 	"klamm/daemon/internal/observe"
+	"klamm/daemon/internal/quota"
 	"klamm/daemon/internal/replica"
 	"klamm/daemon/internal/roles"
 	"klamm/daemon/internal/routine"
@@ -36,8 +37,10 @@ func Run(ctx context.Context, cfg *Config, log *slog.Logger) error {
 // broker wires the parts together, and starts and stops them in order.
 type broker struct {
 	settings *config.Live
+	quotas   *quota.Manager
 	view     *meta.MetadataCache
 	log      *slog.Logger
+	logLevel *config.LogLevel
 	disks    vfs.FS
 
 	security   *auth.Broker
@@ -50,13 +53,16 @@ type broker struct {
 }
 
 func newBroker(settings *config.Broker, log *slog.Logger) *broker {
-	return &broker{settings: config.NewLive(settings), view: meta.NewMetadataCache(), log: log, disks: vfs.OS}
+	b := &broker{settings: config.NewLive(settings), view: meta.NewMetadataCache(), disks: vfs.OS}
+	b.quotas = quota.NewManager(b.settings)
+	b.log, b.logLevel = config.AdjustableLog(log)
+	return b
 }
 
 // run touches no data until it is sure that disk, settings and ZooKeeper are of one cluster and one broker.
 func (b *broker) run(ctx context.Context) (err error) {
 	reportIgnoredSettings(b.settings.Broker(), b.log)
-	if b.security, err = auth.Load(b.settings, b.log); err != nil {
+	if b.security, err = auth.LoadFile(b.settings, b.log); err != nil {
 		return err
 	}
 	if b.observer, err = observe.Start(ctx, b.settings.Broker(), b.log); err != nil {
@@ -85,7 +91,7 @@ func (b *broker) run(ctx context.Context) (err error) {
 	if err := b.store.Load(ctx); err != nil {
 		return err
 	}
-	listeners, err := listen(ctx, b.settings.Broker())
+	listeners, err := listen(ctx, b.settings, b.security, b.log)
 	if err != nil {
 		return err
 	}
@@ -113,7 +119,8 @@ func (b *broker) serve(ctx context.Context, listeners *listeners) error {
 	})
 	handler := api.NewHandler(api.Options{
 		Self: self, ClusterID: b.membership.identity.Cluster, Settings: b.settings, View: b.view, Store: b.store,
-		Replicas: b.replicas, Roles: applier, Groups: groups, Controller: candidate, Authorizer: b.security.Authorizer, Transactions: transactions, Peers: b.peers, Session: b.membership.session.Load, Log: b.log,
+		Replicas: b.replicas, Roles: applier, Groups: groups, Controller: candidate, Authorizer: b.security.Authorizer,
+		Transactions: transactions, Peers: b.peers, Session: b.membership.session.Load, Log: b.log, LogLevel: b.logLevel, Quotas: b.quotas,
 	})
 
 	// The parts outlive ctx: handing over leadership needs all of them.
@@ -157,13 +164,12 @@ func (b *broker) serve(ctx context.Context, listeners *listeners) error {
 
 	start(func() error { return b.store.Run(running) })
 	start(func() error { b.replicas.Run(running); return nil })
+	start(func() error { b.fetchers.FollowSettings(running); return nil })
 	start(func() error { applier.ReportDisks(running); return nil })
-	server := wire.NewServer(b.observer.Meter(handler), b.settings, b.log).Secured(b.security)
-	for name, listener := range listeners.byName {
-		start(func() error { server.Serve(running, name, listener); return nil })
-	}
+	server := wire.NewServer(b.observer.Meter(handler), b.settings, b.log).Limited(b.quotas)
+	start(func() error { return listeners.serve(running, server) })
 	b.observer.Watch(&observe.Broker{
-		Replicas: b.replicas, Controller: candidate, Tally: elections, Groups: groups, Peers: b.peers,
+		Replicas: b.replicas, Controller: candidate, Tally: elections, Groups: groups, Peers: b.peers, Quotas: b.quotas,
 		Session: b.membership.session.Load, Registered: b.membership.registered.Load,
 	})
 	defer b.observer.Watch(nil)

@@ -50,7 +50,7 @@ func NewConfig(properties map[string]string) (*Config, error) {
 // LoadConfig and CheckConfig rest on it, so they cannot disagree. The broker is filled as far as the properties are sound.
 func load(properties map[string]string) (_ *config.Broker, faults []error) {
 	faults, broker := config.Audit(properties)
-	if _, err := auth.Load(config.NewLive(broker), slog.New(slog.DiscardHandler)); err != nil {
+	if _, err := auth.LoadFile(config.NewLive(broker), slog.New(slog.DiscardHandler)); err != nil {
 		for fault := range strings.SplitSeq(err.Error(), "\n") {
 			faults = append(faults, errors.New(fault))
 		}
@@ -96,8 +96,9 @@ func reportIgnoredSettings(settings *config.Broker, log *slog.Logger) {
 
 // ConfigFinding is something wrong with a broker's settings.
 type ConfigFinding struct {
-	// Code is invalid (the broker would not start), unknown-setting, impossible-pair, or
-	// ignored-setting (no fault of the file, but the broker would not behave as Kafka does with it).
+	// Code is invalid (the broker would not start), incomplete (it starts only if its overrides in ZooKeeper make up for
+	// this), unknown-setting, impossible-pair, or ignored-setting
+	// (no fault of the file, but the broker would not behave as Kafka does with it).
 	Code    string `json:"code"`
 	Message string `json:"message"`
 }
@@ -109,6 +110,11 @@ func CheckConfig(properties map[string]string) []ConfigFinding {
 	broker, faults := load(properties)
 	for _, fault := range faults {
 		findings = append(findings, ConfigFinding{"invalid", fault.Error()})
+	}
+	if _, err := auth.Load(config.NewLive(broker), slog.New(slog.DiscardHandler)); err != nil && len(faults) == 0 {
+		for fault := range strings.SplitSeq(err.Error(), "\n") {
+			findings = append(findings, ConfigFinding{"incomplete", fault + "; ZooKeeper may hold what is missing, which klamm preflight checks"})
+		}
 	}
 	for _, unknown := range broker.Unknown() {
 		findings = append(findings, ConfigFinding{"unknown-setting", fmt.Sprintf("%s is no setting, and would be ignored", unknown)})

@@ -104,9 +104,9 @@ func TestCheckConfigFindings(t *testing.T) {
 		"listeners=PLAINTEXT://127.0.0.1:9092\nklamm.http.address=127.0.0.2:9092":                                               nil,
 		"klamm.http.address=127.0.0.1:9092":                            {"invalid: klamm.http.address and the listener"},
 		"replica.selector.class=Nearest":                               {"ignored-setting: replica.selector.class has no effect in Klamm: consumers fetch from the leader"},
-		"max.connections=9\nlistener.name.plaintext.max.connections=5": {"ignored-setting: listener.name.plaintext.max.connections"},
+		"max.connections=9\nlistener.name.plaintext.max.connections=5": nil,
 		"log.message.format.version=0.10.2":                            {"ignored-setting: log.message.format.version"},
-		"listener.name.plaintext.max.connection.creation.rate=5":       {"ignored-setting: listener.name.plaintext.max.connection.creation.rate"},
+		"listener.name.plaintext.max.connection.creation.rate=many":    {"invalid: listener.name.plaintext.max.connection.creation.rate"},
 		"num.partitions=many\nzookeeper.digest.username=a\nzookeeper.set.acl=yes\nzookeeper.connect=zk:port": {
 			"invalid: num.partitions", "invalid: zookeeper.digest.username", "invalid: zookeeper.set.acl", "invalid: zookeeper.connect",
 		},

@@ -9,6 +9,8 @@ import (
 	"sync/atomic"
 	"testing"
 
+	"github.com/twmb/franz-go/pkg/kerr"
+
 	"klamm/daemon/internal/meta"
 	"klamm/daemon/internal/record"
 	"klamm/daemon/internal/replica"
@@ -133,4 +135,19 @@ func TestALeaderWhoseDiskHangsGivesWayAndLaterReturns(t *testing.T) {
 	if epoch := c.brokers[1].store.Log(orders).EpochAt(1); epoch == 0 {
 		t.Error("the write that hung outlived its leader")
 	}
+}
+
+func TestALeaderThatMayHaveBeenReplacedReportsNoGapInASequence(t *testing.T) {
+	c := startCluster(t, 1, nil)
+	c.create(orders.Topic, nil, []int32{0})
+	b := c.brokers[0]
+	send := func(sequence int32) int16 {
+		return b.produce(orders, 11, batchOf(record.Builder{Producer: &record.Producer{ID: 1, BaseSequence: sequence}}, 1, "a")).ErrorCode
+	}
+	wantCode(t, send(0), nil)
+	wantCode(t, send(5), kerr.OutOfOrderSequenceNumber)
+	must(0, c.zooKeeper.Close())
+	until(t, "it misses ZooKeeper", func() bool { return b.membership.session.Load().Outage() != nil })
+	wantCode(t, send(5), kerr.NotLeaderForPartition)
+	wantCode(t, send(1), nil)
 }

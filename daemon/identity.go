@@ -8,6 +8,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"klamm/daemon/internal/auth"
 	"klamm/daemon/internal/meta"
 	"klamm/daemon/internal/wire"
 	"klamm/daemon/internal/zkclient"
@@ -19,7 +20,7 @@ const probeTimeout = time.Second
 
 // claimIdentity connects to ZooKeeper, determines which broker of which cluster this is, and waits until that id and its addresses are free.
 func (b *broker) claimIdentity(ctx context.Context) (err error) {
-	m := &membership{store: b.store, settings: b.settings, security: b.security, log: b.log, identity: b.store.Identity()}
+	m := &membership{store: b.store, settings: b.settings, security: b.security, quotas: b.quotas, log: b.log, identity: b.store.Identity()}
 	if m.identity.Broker == meta.NoBroker || m.identity.Cluster == "" {
 		if m.contents, err = b.store.Contents(); err != nil {
 			return err
@@ -29,8 +30,12 @@ func (b *broker) claimIdentity(ctx context.Context) (err error) {
 		return err
 	}
 	if err = m.determineIdentity(ctx); err == nil {
-		// The overrides may name other addresses than the file.
+		// The overrides may have other addresses, certificates and logins than the file.
 		err = m.session.Load().ReloadConfigs(ctx, b.settings, []zkstore.Entity{zkstore.DefaultBrokerEntity, zkstore.BrokerEntity(m.identity.Broker)})
+	}
+	if settings := b.settings.Broker(); err == nil && (settings.HasStoredSecurity() || settings.MayStorePasswords()) {
+		b.security, err = auth.Load(b.settings, b.log)
+		m.security = b.security
 	}
 	if err == nil {
 		b.membership, b.peers = m, wire.NewPeers(b.settings.Broker(), m.identity.Broker).Secured(b.security)

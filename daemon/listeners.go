@@ -3,37 +3,120 @@ package daemon
 import (
 	"context"
 	"fmt"
+	"log/slog"
+	"maps"
 	"net"
 	"slices"
 	"strings"
+	"sync"
 
+	"klamm/daemon/internal/auth"
 	"klamm/daemon/internal/config"
 	"klamm/daemon/internal/meta"
+	"klamm/daemon/internal/routine"
+	"klamm/daemon/internal/wire"
 )
 
-// listeners is a broker's bound sockets.
+// listeners is a broker's bound sockets, which follow the setting of that name.
 type listeners struct {
-	byName map[string]net.Listener
+	settings *config.Live
+	security *auth.Broker
+	log      *slog.Logger
+
+	mutex  sync.Mutex
+	byName map[string]*listener
+	opened chan struct{} // tells serve that byName has a new one
 }
 
-func listen(ctx context.Context, settings *config.Broker) (*listeners, error) {
-	bound := &listeners{byName: map[string]net.Listener{}}
-	for _, endpoint := range settings.Listeners {
-		listener, err := new(net.ListenConfig).Listen(ctx, networkOf(endpoint, settings.Listeners), endpoint.Address())
+type listener struct {
+	endpoint meta.Endpoint
+	socket   net.Listener
+	gate     *auth.Gate
+	stop     context.CancelFunc // nil until it is served
+}
+
+// listen binds the listeners that a broker starts with.
+func listen(ctx context.Context, settings *config.Live, security *auth.Broker, log *slog.Logger) (*listeners, error) {
+	l := &listeners{settings: settings, security: security, log: log, opened: make(chan struct{}, 1)}
+	return l, l.change(ctx, settings.Broker().Listeners)
+}
+
+// change opens the wanted listeners that are new or have moved, and then closes the others. If one cannot be opened,
+// nothing changes.
+func (l *listeners) change(ctx context.Context, wanted []meta.Endpoint) error {
+	l.mutex.Lock()
+	defer l.mutex.Unlock()
+	next := map[string]*listener{}
+	for _, endpoint := range wanted {
+		opened, err := l.open(ctx, endpoint, wanted)
 		if err != nil {
-			bound.close()
-			return nil, fmt.Errorf("cannot listen on %v; free the port or change listeners: %w", endpoint, err)
+			closeExcept(next, l.byName)
+			return err
 		}
-		bound.byName[endpoint.Listener] = listener
+		next[endpoint.Listener] = opened
 	}
-	return bound, nil
+	if l.byName != nil && !maps.Equal(l.byName, next) {
+		l.log.Info("the listeners have changed", "listeners", wanted)
+	}
+	closeExcept(l.byName, next)
+	l.byName = next
+	select {
+	case l.opened <- struct{}{}:
+	default:
+	}
+	return nil
+}
+
+// open returns the listener that is there already, if it is the same.
+func (l *listeners) open(ctx context.Context, endpoint meta.Endpoint, all []meta.Endpoint) (_ *listener, err error) {
+	opened := &listener{endpoint: endpoint}
+	switch running := l.byName[endpoint.Listener]; {
+	case running != nil && running.endpoint == endpoint:
+		return running, nil
+	case running != nil:
+		opened.gate, err = running.gate, config.CheckProtocolsKept([]meta.Endpoint{running.endpoint}, all)
+	case l.byName == nil && l.security.Gates[endpoint.Listener] != nil:
+		opened.gate = l.security.Gates[endpoint.Listener]
+	default:
+		opened.gate, err = l.security.NewGate(l.settings, endpoint, l.log)
+	}
+	if err != nil {
+		return nil, err
+	}
+	if opened.socket, err = new(net.ListenConfig).Listen(ctx, networkOf(endpoint, all), endpoint.Address()); err != nil {
+		return nil, fmt.Errorf("cannot listen on %v; free the port or change listeners: %w", endpoint, err)
+	}
+	return opened, nil
+}
+
+// serve accepts connections on every listener, later ones included, until ctx ends.
+func (l *listeners) serve(ctx context.Context, server *wire.Server) error {
+	serving, ctx := routine.NewGroupContext(ctx, routine.Unlimited)
+	for {
+		select {
+		case <-ctx.Done():
+			return serving.Wait()
+		case <-l.opened:
+		}
+		l.mutex.Lock()
+		for name, opened := range l.byName {
+			if opened.stop == nil {
+				var own context.Context
+				own, opened.stop = context.WithCancel(ctx)
+				serving.Go(func() error { server.Serve(own, name, opened.socket, opened.gate); return nil })
+			}
+		}
+		l.mutex.Unlock()
+	}
 }
 
 // withPorts replaces each port 0 with the port that the listener was given.
 func (l *listeners) withPorts(endpoints []meta.Endpoint) []meta.Endpoint {
+	l.mutex.Lock()
+	defer l.mutex.Unlock()
 	return meta.Map(endpoints, func(endpoint meta.Endpoint) meta.Endpoint {
 		if endpoint.Port == 0 {
-			endpoint.Port = int32(l.byName[endpoint.Listener].Addr().(*net.TCPAddr).Port)
+			endpoint.Port = int32(l.byName[endpoint.Listener].socket.Addr().(*net.TCPAddr).Port)
 		}
 		return endpoint
 	})
@@ -52,7 +135,20 @@ func networkOf(endpoint meta.Endpoint, all []meta.Endpoint) string {
 }
 
 func (l *listeners) close() {
-	for _, listener := range l.byName {
-		_ = listener.Close() // fails only if serving has closed it already
+	l.mutex.Lock()
+	defer l.mutex.Unlock()
+	closeExcept(l.byName, nil)
+}
+
+// closeExcept closes listeners and their connections.
+func closeExcept(all, kept map[string]*listener) {
+	for name, listener := range all {
+		if listener == kept[name] {
+			continue
+		}
+		if listener.stop != nil {
+			listener.stop()
+		}
+		_ = listener.socket.Close() // fails only if serving has closed it already
 	}
 }

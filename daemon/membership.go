@@ -13,6 +13,7 @@ import (
 	"klamm/daemon/internal/logformat"
 	"klamm/daemon/internal/meta"
 	"klamm/daemon/internal/metaops"
+	"klamm/daemon/internal/quota"
 	"klamm/daemon/internal/routine"
 	"klamm/daemon/internal/storage"
 	"klamm/daemon/internal/zkclient"
@@ -32,6 +33,7 @@ type membership struct {
 	store    *storage.Store
 	settings *config.Live
 	security *auth.Broker
+	quotas   *quota.Manager
 	log      *slog.Logger
 
 	identity   logformat.Identity
@@ -194,7 +196,7 @@ func (m *membership) watchRegistration(ctx context.Context, session *zkstore.Ses
 	}
 }
 
-// followSecurity returns once the users and the ACLs are loaded, and leaves duties to keep them current.
+// followSecurity returns once the quotas, the users and the ACLs are loaded, and leaves duties to keep them current.
 func (m *membership) followSecurity(ctx context.Context, security *auth.Broker, session *zkstore.Session, duties *routine.Group) error {
 	if err := m.settings.Broker().CheckStoredSecurity(); err != nil && !m.hasJoined {
 		return err
@@ -207,9 +209,8 @@ func (m *membership) followSecurity(ctx context.Context, security *auth.Broker, 
 		case <-ctx.Done():
 		}
 	}
-	if users := security.Users; users != nil {
-		follow(func(loaded func()) error { return session.FollowUsers(ctx, users, loaded) })
-	}
+	follow(func(loaded func()) error { return session.FollowQuotas(ctx, m.quotas, loaded) })
+	follow(func(loaded func()) error { return session.FollowUsers(ctx, security.Users, loaded) })
 	if authorizer := security.Authorizer; authorizer != nil {
 		follow(func(loaded func()) error { return session.FollowACLs(ctx, authorizer, loaded) })
 	}

@@ -15,6 +15,7 @@ func TestABrokerWithOneFailedDiskOfTwoIsReady(t *testing.T) {
 	dirs := t.TempDir() + "," + t.TempDir()
 	c.start(1, dirs)
 	c.create(orders.Topic, nil, []int32{0, 1}, []int32{0, 1})
+	until(t, "the follower has its logs", func() bool { return c.brokers[1].replicas.Stats().Hosted == 2 })
 	awaitReadyWithoutOrders := func() {
 		t.Helper()
 		c.awaitISR(orders, 0, 1)

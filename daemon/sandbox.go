@@ -86,6 +86,7 @@ func (o SandboxOptions) brokerProperties(id int, zooKeeper string) map[string]st
 		"broker.id":                  strconv.Itoa(id),
 		"listeners":                  fmt.Sprintf("%s://%s:%d", sandboxListener, loopback, port),
 		"log.dirs":                   filepath.Join(o.Dir, fmt.Sprintf("broker-%d", id)),
+		"zookeeper.sasl.client":      "false", // whatever KAFKA_OPTS has for another ZooKeeper
 		"zookeeper.connect":          zooKeeper,
 		"default.replication.factor": strconv.Itoa(replicas),
 		"transaction.state.log.replication.factor": strconv.Itoa(replicas),

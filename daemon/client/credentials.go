@@ -10,6 +10,7 @@ import (
 	"regexp"
 	"slices"
 	"strconv"
+	"strings"
 
 	"github.com/hashicorp/go-multierror"
 	"github.com/twmb/franz-go/pkg/kerr"
@@ -19,6 +20,13 @@ import (
 )
 
 var credentialSyntax = regexp.MustCompile(`(?s)^(?:iterations=(-?\d+),)?password=(.+)$`)
+
+// hasCredentials is true of a misspelt one too, lest its password be taken for a bad number and be quoted.
+func (change ConfigChange) hasCredentials() bool {
+	return slices.ContainsFunc(slices.AppendSeq(slices.Clone(change.Delete), maps.Keys(change.Set)), func(name string) bool {
+		return strings.HasPrefix(strings.ToUpper(name), "SCRAM")
+	})
+}
 
 // configureUser salts passwords here, so they never leave this process.
 func (c *Cluster) configureUser(ctx context.Context, user string, change ConfigChange, options ConfigureOptions) (notSet []string, err error) {
@@ -37,7 +45,7 @@ func (c *Cluster) configureUser(ctx context.Context, user string, change ConfigC
 	for _, name := range slices.Concat(slices.Sorted(maps.Keys(change.Set)), change.Delete) {
 		i := slices.IndexFunc(meta.SCRAMMechanisms, func(mechanism meta.SCRAMMechanism) bool { return mechanism.Name == name })
 		if i < 0 {
-			faults = multierror.Append(faults, meta.Refuse(kerr.InvalidConfig, "a user's settings are SCRAM-SHA-256=[password=...] and SCRAM-SHA-512=[password=...], not %s; there are no quotas", name))
+			faults = multierror.Append(faults, meta.Refuse(kerr.InvalidConfig, "a user's credentials are SCRAM-SHA-256=[password=...] and SCRAM-SHA-512=[password=...], not %s; change quotas in a command of their own", name))
 			continue
 		}
 		switch mechanism := meta.SCRAMMechanisms[i]; {

@@ -19,15 +19,20 @@ type EntityType string
 
 // The entity types.
 const (
-	Topics  EntityType = "topics"
-	Brokers EntityType = "brokers"
-	Users   EntityType = "users" // their settings are SCRAM credentials
+	Topics        EntityType = "topics"
+	Brokers       EntityType = "brokers"
+	Users         EntityType = "users"          // their settings are SCRAM credentials and quotas
+	Clients       EntityType = "clients"        // client ids, whose settings are quotas
+	IPs           EntityType = "ips"            // addresses, likewise
+	BrokerLoggers EntityType = "broker-loggers" // their settings are log levels, which last until the broker stops
 )
 
 // Entity is something that has settings.
 type Entity struct {
 	Type EntityType `json:"type"`
-	Name string     `json:"name"` // for Brokers an id, or empty for the defaults of all
+	Name string     `json:"name"` // for Brokers an id; empty for the defaults of all of the type
+	// Client, with Users, narrows quotas to one client id of that user's. An empty one is the default.
+	Client *string `json:"client,omitempty"`
 }
 
 // Configure changes an entity's overrides, all or none, and returns once every live broker
@@ -35,11 +40,16 @@ type Entity struct {
 // place; a name that is no setting at all is an error.
 //
 // A user's credential is named SCRAM-SHA-256 or SCRAM-SHA-512, and is set to
-// "password=SECRET" or "iterations=8192,password=SECRET".
+// "password=SECRET" or "iterations=8192,password=SECRET". Credentials and quotas cannot be changed together.
 func (c *Cluster) Configure(ctx context.Context, entity Entity, change ConfigChange, options ConfigureOptions) (notSet []string, err error) {
 	switch entity.Type {
-	case Users:
-		return c.configureUser(ctx, entity.Name, change, options)
+	case Users, Clients, IPs:
+		if entity.Type == Users && entity.Name != "" && entity.Client == nil && change.hasCredentials() {
+			return c.configureUser(ctx, entity.Name, change, options)
+		}
+		return c.configureQuotas(ctx, entity, change, options)
+	case BrokerLoggers:
+		return nil, c.configureLoggers(ctx, entity.Name, change, options)
 	case Topics, Brokers:
 	default:
 		return nil, fmt.Errorf("entities of type %q have no settings", entity.Type)
@@ -66,6 +76,17 @@ func (c *Cluster) Configure(ctx context.Context, entity Entity, change ConfigCha
 		return notSet, err
 	}
 	return notSet, c.awaitEntity(ctx, entity, change)
+}
+
+// configureLoggers asks the broker itself on either route, since nothing is stored.
+func (c *Cluster) configureLoggers(ctx context.Context, broker string, change ConfigChange, options ConfigureOptions) error {
+	id, err := strconv.ParseInt(broker, 10, 32)
+	if err != nil {
+		return fmt.Errorf("loggers are named by their broker's id, not %q", broker)
+	}
+	request := &kmsg.IncrementalAlterConfigsRequest{ValidateOnly: options.DryRun}
+	request.Resources = append(request.Resources, change.resource(kmsg.ConfigResourceTypeBrokerLogger, broker))
+	return configRefusals(c.RequestBroker(ctx, int32(id), request))
 }
 
 func (e Entity) resourceType() kmsg.ConfigResourceType {

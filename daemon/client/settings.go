@@ -12,7 +12,7 @@ import (
 // value, or nil if it is secret. If it means the same as current, which may be nil, it is current.
 func (e Entity) PreviewSetting(name, value string, current *string) *string {
 	switch {
-	case e.Type == Users:
+	case e.Type == Users && ConfigChange{Delete: []string{name}}.hasCredentials():
 		return nil
 	case e.Type == Brokers && config.DescribeOverrides(map[string]string{name: value}, kmsg.ConfigSourceDynamicBrokerConfig)[0].IsSensitive:
 		return nil

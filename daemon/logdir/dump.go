@@ -8,8 +8,6 @@ import (
 	"path/filepath"
 	"slices"
 
-	"github.com/twmb/franz-go/pkg/kmsg"
-
 	"klamm/daemon/internal/logformat"
 	"klamm/daemon/internal/meta"
 	"klamm/daemon/internal/record"
@@ -47,23 +45,16 @@ func Dump(path string, records bool, visit func(Entry) error) (err error) {
 
 func dumpPiece(walk *logformat.Walk, piece logformat.Piece, records bool, visit func(Entry) error) error {
 	invalid := &InvalidBytes{Position: piece.Position, SizeBytes: piece.SizeBytes, AtEnd: piece.Position+piece.SizeBytes == walk.SizeBytes}
-	if piece.Kind > logformat.OldFormat {
+	if piece.Kind > logformat.Misplaced {
 		return visit(Entry{Invalid: invalid})
-	}
-	var data []byte
-	if records || piece.Kind == logformat.OldFormat {
-		data = make([]byte, piece.SizeBytes)
-		if _, err := walk.File.ReadAt(data, piece.Position); err != nil {
-			return err
-		}
-	}
-	if piece.Kind == logformat.OldFormat {
-		return dumpOldMessage(data, invalid, records, visit)
 	}
 	if err := visit(Entry{Batch: describeBatch(piece)}); err != nil || !records {
 		return err
 	}
-	batch := record.Batch(data)
+	batch := make(record.Batch, piece.SizeBytes)
+	if _, err := walk.File.ReadAt(batch, piece.Position); err != nil {
+		return err
+	}
 	for decoded, err := range batch.Records() {
 		if err != nil {
 			invalid.Reason = err.Error()
@@ -86,8 +77,11 @@ func dumpPiece(walk *logformat.Walk, piece logformat.Piece, records bool, visit 
 	return nil
 }
 
-func timestampType(logAppendTime bool) string {
-	if logAppendTime {
+func timestampType(b record.Batch) string {
+	switch {
+	case b.Magic() == 0:
+		return "NoTimestampType"
+	case b.LogAppendTime():
 		return "LogAppendTime"
 	}
 	return "CreateTime"
@@ -99,45 +93,18 @@ func describeBatch(piece logformat.Piece) *Batch {
 	if !decided {
 		horizon = meta.NoTimestamp
 	}
-	return &Batch{
+	described := &Batch{
 		BaseOffset: int64(b.BaseOffset()), LastOffset: int64(b.LastOffset()), Count: b.Count(),
 		BaseSequence: b.BaseSequence(), LastSequence: b.LastSequence(),
 		ProducerID: int64(b.ProducerID()), ProducerEpoch: int16(b.ProducerEpoch()), LeaderEpoch: int32(b.LeaderEpoch()),
 		Transactional: b.Transactional(), Control: b.Control(), DeleteHorizon: int64(horizon),
-		Position: piece.Position, TimestampType: timestampType(b.LogAppendTime()), MaxTimestamp: int64(b.MaxTimestamp()),
+		Position: piece.Position, TimestampType: timestampType(b), MaxTimestamp: int64(b.MaxTimestamp()),
 		SizeBytes: piece.SizeBytes, Magic: b.Magic(), Codec: b.Codec().String(), CRC: b.CRC(), Valid: piece.Kind != logformat.BadChecksum,
 	}
-}
-
-func dumpOldMessage(data []byte, whole *InvalidBytes, records bool, visit func(Entry) error) error {
-	const magicAt, codecMask, logAppendTimeFlag = 16, 0b111, 1 << 3
-	var message kmsg.MessageV1
-	var damage error
-	stamped := "NoTimestampType"
-	if data[magicAt] == 0 {
-		var v0 kmsg.MessageV0
-		damage = v0.ReadFrom(data)
-		message = kmsg.MessageV1{Offset: v0.Offset, CRC: v0.CRC, Attributes: v0.Attributes, Timestamp: -1, Key: v0.Key, Value: v0.Value}
-	} else {
-		damage = message.ReadFrom(data)
-		stamped = timestampType(message.Attributes&logAppendTimeFlag != 0)
+	if b.IsLegacy() {
+		described.BaseOffset, described.Count = -1, -1
 	}
-	codec := record.Codec(message.Attributes & codecMask)
-	err := visit(Entry{Batch: &Batch{
-		BaseOffset: -1, LastOffset: message.Offset, Count: -1, BaseSequence: -1, LastSequence: -1, ProducerID: -1, ProducerEpoch: -1,
-		LeaderEpoch: -1, DeleteHorizon: -1, Position: whole.Position, TimestampType: stamped, MaxTimestamp: message.Timestamp,
-		SizeBytes: whole.SizeBytes, Magic: message.Magic, Codec: codec.String(), CRC: uint32(message.CRC), Valid: damage == nil,
-	}})
-	switch {
-	case err != nil || !records || damage != nil:
-		return err
-	case codec != record.None:
-		whole.Reason = "they are sound, but compressed in the old format v0 or v1, which only Kafka unpacks"
-		return visit(Entry{Invalid: whole})
-	}
-	return visit(Entry{Record: &Record{
-		Offset: message.Offset, Timestamp: message.Timestamp, Sequence: -1, Key: message.Key, Value: message.Value, Headers: []Header{},
-	}})
+	return described
 }
 
 func dumpIndex(reader *logformat.IndexReader, suffix string, sizeBytes int64, visit func(Entry) error) error {

@@ -144,9 +144,6 @@ func (p *partition) checkJoin(s *segment) {
 	for _, hole := range s.holes {
 		p.lose(hole.first, hole.end)
 	}
-	if s.oldFormat {
-		p.obstacle = "it has records in format v0 or v1, which only Kafka can recover"
-	}
 	lostIndexes := func(base meta.Offset) bool { return s.end <= base && base < s.nextBase }
 	switch {
 	case s.nextBase == meta.NoOffset || s.end == s.nextBase || p.swapping:

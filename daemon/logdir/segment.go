@@ -81,12 +81,9 @@ func (s *segment) examine(meter *meter, headersOnly bool) (err error) {
 		}
 	}
 	err = s.walk(meter, headersOnly, func(_ vfs.File, piece logformat.Piece) error {
-		switch piece.Kind {
-		case logformat.Intact:
+		if piece.Kind == logformat.Intact {
 			s.takeBatch(piece.Batch, piece.Position)
-		case logformat.OldFormat:
-			s.takeOldMessage(piece.Position)
-		default:
+		} else {
 			s.takeDamage(piece)
 		}
 		s.end = piece.End
@@ -99,7 +96,10 @@ func (s *segment) examine(meter *meter, headersOnly bool) (err error) {
 }
 
 func (s *segment) takeBatch(batch record.Batch, position int64) {
-	first, last := batch.BaseOffset(), batch.LastOffset()
+	first := batch.BaseOffset()
+	if batch.IsLegacy() {
+		s.takeLegacy(position)
+	}
 	if s.damagedTail {
 		s.holes, s.damagedTail = append(s.holes, hole{s.end, first}), false
 	}
@@ -116,24 +116,32 @@ func (s *segment) takeBatch(batch record.Batch, position int64) {
 		}
 		s.maxTimestamp = max(s.maxTimestamp, timestamp)
 	}
-	if count := len(s.runs); count == 0 || s.runs[count-1].epoch != batch.LeaderEpoch() {
-		s.runs = append(s.runs, &epochRun{segment: s, position: position, epoch: batch.LeaderEpoch(), first: first})
-	}
-	run := s.runs[len(s.runs)-1]
-	run.last = last
-	run.batches++
+	s.noteEpoch(batch, position)
 	s.checkOffsetIndex(batch, position)
 	s.checkTimeIndex(batch)
 	s.followTransaction(batch)
 }
 
-// takeOldMessage gives up on the indexes, whose rules differed in those releases.
-func (s *segment) takeOldMessage(position int64) {
+// noteEpoch passes over what has none: legacy messages, and the batches that compaction has made of them.
+func (s *segment) noteEpoch(batch record.Batch, position int64) {
+	if batch.LeaderEpoch() == meta.NoLeaderEpoch {
+		return
+	}
+	if count := len(s.runs); count == 0 || s.runs[count-1].epoch != batch.LeaderEpoch() {
+		s.runs = append(s.runs, &epochRun{segment: s, position: position, epoch: batch.LeaderEpoch(), first: batch.BaseOffset()})
+	}
+	run := s.runs[len(s.runs)-1]
+	run.last = batch.LastOffset()
+	run.batches++
+}
+
+// takeLegacy gives up on the indexes, whose rules differed in those releases.
+func (s *segment) takeLegacy(position int64) {
 	if !s.oldFormat {
 		s.note(codeOldFormat, s.path(logformat.LogSuffix), position,
-			"the segment has records in the old format v0 or v1; they are sound, but only Kafka can serve them")
+			"the segment has records in the old format v0 or v1; they are sound, and its indexes are not checked")
 	}
-	s.oldFormat, s.damagedTail = true, false
+	s.oldFormat = true
 	s.offsets.abandon()
 	s.times.abandon()
 }

@@ -1,6 +1,7 @@
 package logdir
 
 import (
+	"bytes"
 	"encoding/binary"
 	"hash/crc32"
 	"math/rand/v2"
@@ -102,7 +103,7 @@ func oldMessage(offset int64) []byte {
 	return data
 }
 
-func TestOldFormatsAreNamedAndNeverRewritten(t *testing.T) {
+func TestOldFormatsAreVerifiedRepairedAndDumped(t *testing.T) {
 	d := stoppedDisk(t)
 	path, position, _ := d.batchAt(2)
 	d.write(path, slices.Concat(oldMessage(0), oldMessage(1), d.read(path)[position:]))
@@ -110,11 +111,10 @@ func TestOldFormatsAreNamedAndNeverRewritten(t *testing.T) {
 	equal(t, "note", d.verify().Notes[0].Code, codeOldFormat)
 
 	d.flip(path, 30, 1)
-	before := d.read(path)
-	report := d.repair(true)
-	equal(t, "changes", report.Changes, []Change{})
-	equal(t, "whether the format is named", strings.Contains(report.Unrepaired[0].Message, "v0 or v1"), true)
-	equal(t, "segment", d.read(path), before)
+	equal(t, "finding", d.verify().Findings[0].Code, codeUnreadable)
+	d.repair(true)
+	d.isSound()
+	equal(t, "whether the sound message stays", bytes.HasPrefix(d.read(path), oldMessage(1)), true)
 
 	file := filepath.Join(t.TempDir(), "copy.log")
 	must(t, os.WriteFile(file, oldMessage(9), 0o644))

@@ -16,6 +16,7 @@ import (
 const (
 	fetchStorageErrorVersion = 6
 	fetchZstdVersion         = 10
+	fetchRackVersion         = 11
 	fetchTopicIDVersion      = 13
 )
 
@@ -47,6 +48,11 @@ func (h *Handler) fetch(_ context.Context, caller *wire.Caller, request *kmsg.Fe
 		NoZstd:      request.Version < fetchZstdVersion,
 		Authorize:   h.screenFor(caller, follower),
 		StableOnly:  request.IsolationLevel == readCommitted,
+		AnyReplica:  follower == meta.NoBroker && (request.Version >= fetchRackVersion || meta.BrokerID(request.ReplicaID) == replica.Inspector),
+		Rack:        request.Rack,
+	}
+	if !caller.MutedUntil.IsZero() {
+		terms.NoRecords, terms.WaitMax = true, 0
 	}
 	response, knowsStorageError := &wire.FetchResponse{SessionID: sessionID}, request.Version >= fetchStorageErrorVersion
 	return wire.Reply{Fetch: response, Await: func(ctx context.Context) {

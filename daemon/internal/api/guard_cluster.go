@@ -7,6 +7,7 @@ import (
 
 	"klamm/daemon/internal/auth"
 	"klamm/daemon/internal/meta"
+	"klamm/daemon/internal/metaops"
 )
 
 // onCluster is the permission of a request that needs one operation on the cluster.
@@ -56,6 +57,14 @@ func alterClusterForUsers(a access, request *kmsg.AlterUserSCRAMCredentialsReque
 	response := request.ResponseKind().(*kmsg.AlterUserSCRAMCredentialsResponse)
 	response.Results = refusalsOf[kmsg.AlterUserSCRAMCredentialsResponseResult](slices.Compact(users), err)
 	return refuseWith(response)
+}
+
+func alterClusterForQuotas(a access, request *kmsg.AlterClientQuotasRequest) authorization {
+	err := a.needOnCluster(opAlterConfigs)
+	if err == nil {
+		return authorization{}
+	}
+	return refuseWith(metaops.AnswerQuotaChanges(request, func(kmsg.AlterClientQuotasRequestEntry) error { return err }))
 }
 
 func alterClusterForDisks(a access, request *kmsg.AlterReplicaLogDirsRequest) authorization {

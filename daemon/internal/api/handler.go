@@ -23,6 +23,7 @@ import (
 	"klamm/daemon/internal/controller"
 	"klamm/daemon/internal/group"
 	"klamm/daemon/internal/meta"
+	"klamm/daemon/internal/quota"
 	"klamm/daemon/internal/replica"
 	"klamm/daemon/internal/roles"
 	"klamm/daemon/internal/storage"
@@ -43,10 +44,12 @@ type Options struct {
 	Controller   *controller.Controller
 	Groups       *group.Coordinator
 	Transactions *txn.Coordinator
+	Quotas       *quota.Manager
 	Peers        *wire.Peers
 	Authorizer   *auth.Authorizer        // nil lets everyone do everything
 	Session      func() *zkstore.Session // the latest, which may have expired
 	Log          *slog.Logger
+	LogLevel     *config.LogLevel
 }
 
 // Handler is a broker's wire.Handler.
@@ -93,6 +96,13 @@ func (h *Handler) Admit(key kmsg.Key, version int16) (wire.Admission, error) {
 
 // Handle implements wire.Handler.
 func (h *Handler) Handle(ctx context.Context, caller *wire.Caller, request kmsg.Request) (wire.Reply, error) {
+	if h.Quotas.Identify(&caller.Quota, caller.Principal, caller.ClientID) && !isExempt(request) {
+		return h.throttled(ctx, caller, request)
+	}
+	return h.dispatch(ctx, caller, request)
+}
+
+func (h *Handler) dispatch(ctx context.Context, caller *wire.Caller, request kmsg.Request) (wire.Reply, error) {
 	route := h.routes[kmsg.Key(request.Key())]
 	return h.guarded(ctx, caller, request, route.permission, route.handle)
 }

@@ -56,11 +56,13 @@ func (h *Handler) listOffset(request *kmsg.ListOffsetsRequest, id meta.Partition
 		return err
 	}
 	visibility := replica.Everything
-	if meta.BrokerID(request.ReplicaID) == meta.NoBroker {
+	switch asker := meta.BrokerID(request.ReplicaID); {
+	case asker == replica.Inspector:
+		visibility = replica.EverythingOnAnyReplica
+	case asker == meta.NoBroker && request.IsolationLevel == readCommitted:
+		visibility = replica.Stable
+	case asker == meta.NoBroker:
 		visibility = replica.Committed
-		if request.IsolationLevel == readCommitted {
-			visibility = replica.Stable
-		}
 	}
 	found, err := partition.OffsetFor(time, max(meta.LeaderEpoch(query.CurrentLeaderEpoch), meta.NoLeaderEpoch), visibility)
 	if err != nil {

@@ -114,7 +114,8 @@ func findTopic(cluster *meta.Cluster, asked kmsg.MetadataRequestTopic, version i
 
 // autoCreate creates the topics that are missing. It says of each why it might still be.
 func (h *Handler) autoCreate(ctx context.Context, caller *wire.Caller, cluster *meta.Cluster, asked []kmsg.MetadataRequestTopic) (*meta.Cluster, map[string]error) {
-	creation := &kmsg.CreateTopicsRequest{Version: h.routes[kmsg.CreateTopics].newest, TimeoutMillis: int32(metadataWaitMax.Milliseconds())}
+	// Metadata has no error for a quota, so the version is one whose clients are only throttled.
+	creation := &kmsg.CreateTopicsRequest{Version: strictMutationsSince[kmsg.CreateTopics] - 1, TimeoutMillis: int32(metadataWaitMax.Milliseconds())}
 	refusals := map[string]error{}
 	for _, topic := range asked {
 		name := topic.Topic

@@ -92,6 +92,11 @@ func (h *Handler) append(request *kmsg.ProduceRequest, id meta.PartitionID, reco
 		return replica.PendingWrite{}, cleared.refusal
 	}
 	write, err := partition.AppendGuarded(records, replica.Acks(request.Acks), cleared.guard)
+	if errors.Is(err, kerr.OutOfOrderSequenceNumber) && !h.Roles.AreCurrent() {
+		// The batches that seem to be missing may be on a newer leader. A producer takes this error for a loss, and
+		// either stops or begins a new epoch, in which its retries are stored twice.
+		return write, meta.Refuse(kerr.NotLeaderForPartition, "This broker lacks the producer's earlier batches, and may no longer be the leader.")
+	}
 	if errors.Is(err, kerr.KafkaStorageError) && !errors.Is(err, storage.ErrDiskFull) { // That is logged once.
 		h.Log.Error("cannot write to a log", "partition", id, "error", err)
 	}
@@ -133,7 +138,7 @@ func refuseBatch(answer *kmsg.ProduceResponseTopicPartition, err error, version 
 
 // recordErrors names at most countMax of the records for which a batch was refused (KIP-467).
 func recordErrors(refusal error, countMax int) (named []kmsg.ProduceResponseTopicPartitionErrorRecord) {
-	if rejection, ok := errors.AsType[*record.Rejection](refusal); ok {
+	if rejection, ok := errors.AsType[*record.RejectionError](refusal); ok {
 		for _, bad := range rejection.Records[:min(len(rejection.Records), countMax)] {
 			named = append(named, kmsg.ProduceResponseTopicPartitionErrorRecord{RelativeOffset: bad.Index, ErrorMessage: &bad.Reason})
 		}

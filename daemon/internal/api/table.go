@@ -70,7 +70,7 @@ func table() []endpoint {
 		{kmsg.DescribeACLs, 1, 3, small, fromClients, onCluster(opDescribe), answering((*Handler).describeACLs)},
 		{kmsg.CreateACLs, 1, 3, lists, fromClients, guarding(alterClusterToCreateACLs), answering((*Handler).createACLs)},
 		{kmsg.DeleteACLs, 1, 3, lists, fromClients, guarding(alterClusterToDeleteACLs), answering((*Handler).deleteACLs)},
-		{kmsg.DescribeConfigs, 0, 4, lists, fromClients, guarding(describeSettings), byMetaops(metaops.Ops.DescribeConfigs)},
+		{kmsg.DescribeConfigs, 0, 4, lists, fromClients, guarding(describeSettings), answering((*Handler).describeConfigs)},
 		{kmsg.AlterConfigs, 0, 2, lists, fromClients, guarding(replaceSettings), byMetaops(metaops.Ops.AlterConfigs)},
 		{kmsg.AlterReplicaLogDirs, 0, 2, lists, fromClients, guarding(alterClusterForDisks), answering((*Handler).alterReplicaLogDirs)},
 		{kmsg.DescribeLogDirs, 0, 4, lists, fromClients, guarding(describeClusterForDisks), answering((*Handler).describeLogDirs)},
@@ -78,9 +78,11 @@ func table() []endpoint {
 		{kmsg.CreatePartitions, 0, 3, lists, fromClients, guarding(alterTopics), answering((*Handler).createPartitions)},
 		{kmsg.DeleteGroups, 0, 2, lists, fromClients, guarding(deleteOnGroups), answering((*Handler).deleteGroups)},
 		{kmsg.ElectLeaders, 0, 2, lists, fromClients, onCluster(opAlter), byController((*controller.Controller).ElectLeaders)},
-		{kmsg.IncrementalAlterConfigs, 0, 1, lists, fromClients, guarding(alterSettings), byMetaops(metaops.Ops.IncrementalAlterConfigs)},
+		{kmsg.IncrementalAlterConfigs, 0, 1, lists, fromClients, guarding(alterSettings), answering((*Handler).incrementalAlterConfigs)},
 		{kmsg.AlterPartitionAssignments, 0, 0, lists, fromClients, onCluster(opAlter), byController((*controller.Controller).AlterPartitionAssignments)},
 		{kmsg.ListPartitionReassignments, 0, 0, lists, fromClients, onCluster(opDescribe), byController((*controller.Controller).ListPartitionReassignments)},
+		{kmsg.DescribeClientQuotas, 0, 1, small, fromClients, onCluster(opDescribeConfigs), byMetaops(metaops.Ops.DescribeClientQuotas)},
+		{kmsg.AlterClientQuotas, 0, 1, lists, fromClients, guarding(alterClusterForQuotas), byMetaops(metaops.Ops.AlterClientQuotas)},
 		{kmsg.DescribeUserSCRAMCredentials, 0, 0, lists, fromClients, onCluster(opDescribe), byMetaops(metaops.Ops.DescribeUserSCRAMCredentials)},
 		{kmsg.AlterUserSCRAMCredentials, 0, 0, lists, fromClients, guarding(alterClusterForUsers), byMetaops(metaops.Ops.AlterUserSCRAMCredentials)},
 		{kmsg.OffsetDelete, 0, 0, lists, fromClients, guarding(deleteInGroupAndReadTopics), answering((*Handler).offsetDelete)},
@@ -127,7 +129,7 @@ func byMetaops[Request kmsg.Request, Response kmsg.Response](answer func(metaops
 }
 
 func (h *Handler) metaops() metaops.Ops {
-	return metaops.Ops{Session: h.Session(), Defaults: h.Settings.Broker(), Local: h.Settings, Self: h.Self}
+	return metaops.Ops{Session: h.Session(), Defaults: h.Settings.Broker(), Local: h.Settings, Quotas: h.Quotas, Self: h.Self}
 }
 
 // withRequestTimeout bounds a wait for ZooKeeper by the request's timeout or, if it has none, by the broker's.

@@ -13,10 +13,10 @@ import (
 
 // These requests write znodes, which any broker may do, and then wait for the controller to act on them.
 
-func (h *Handler) createTopics(ctx context.Context, _ *wire.Caller, request *kmsg.CreateTopicsRequest) *kmsg.CreateTopicsResponse {
+func (h *Handler) createTopics(ctx context.Context, caller *wire.Caller, request *kmsg.CreateTopicsRequest) *kmsg.CreateTopicsResponse {
 	ctx, cancel := h.withRequestTimeout(ctx, request.TimeoutMillis)
 	defer cancel()
-	response := h.metaops().CreateTopics(ctx, request)
+	response := h.mutating(caller, request).CreateTopics(ctx, request)
 	for i := range response.Topics {
 		if topic := &response.Topics[i]; topic.ErrorCode == 0 && !request.ValidateOnly && request.TimeoutMillis > 0 {
 			err := h.awaitController(ctx, hasPartitions(topic.Topic, topic.NumPartitions))
@@ -26,10 +26,10 @@ func (h *Handler) createTopics(ctx context.Context, _ *wire.Caller, request *kms
 	return response
 }
 
-func (h *Handler) createPartitions(ctx context.Context, _ *wire.Caller, request *kmsg.CreatePartitionsRequest) *kmsg.CreatePartitionsResponse {
+func (h *Handler) createPartitions(ctx context.Context, caller *wire.Caller, request *kmsg.CreatePartitionsRequest) *kmsg.CreatePartitionsResponse {
 	ctx, cancel := h.withRequestTimeout(ctx, request.TimeoutMillis)
 	defer cancel()
-	response := h.metaops().CreatePartitions(ctx, request)
+	response := h.mutating(caller, request).CreatePartitions(ctx, request)
 	for i := range response.Topics {
 		if topic := &response.Topics[i]; topic.ErrorCode == 0 && !request.ValidateOnly && request.TimeoutMillis > 0 {
 			asked := slices.IndexFunc(request.Topics, func(t kmsg.CreatePartitionsRequestTopic) bool { return t.Topic == topic.Topic })
@@ -40,11 +40,11 @@ func (h *Handler) createPartitions(ctx context.Context, _ *wire.Caller, request 
 	return response
 }
 
-func (h *Handler) deleteTopics(ctx context.Context, _ *wire.Caller, request *kmsg.DeleteTopicsRequest) *kmsg.DeleteTopicsResponse {
+func (h *Handler) deleteTopics(ctx context.Context, caller *wire.Caller, request *kmsg.DeleteTopicsRequest) *kmsg.DeleteTopicsResponse {
 	ctx, cancel := h.withRequestTimeout(ctx, request.TimeoutMillis)
 	defer cancel()
 	before := h.View.Cluster()
-	response := h.metaops().DeleteTopics(ctx, request)
+	response := h.mutating(caller, request).DeleteTopics(ctx, request)
 	for i := range response.Topics {
 		if topic := &response.Topics[i]; topic.ErrorCode == 0 && topic.Topic != nil && request.TimeoutMillis > 0 {
 			doomed := before.Topic(*topic.Topic)

@@ -11,6 +11,7 @@ import (
 	"net"
 	"strings"
 
+	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/sasl"
 	"github.com/twmb/franz-go/pkg/sasl/plain"
 	"github.com/twmb/franz-go/pkg/sasl/scram"
@@ -48,8 +49,7 @@ func NewDialer(entries map[string]string) (Dialer, error) {
 		if mechanism, saslErr = parseMechanism("sasl.mechanism", p.get("sasl.mechanism")); saslErr == nil {
 			var jaas JAASContext
 			if jaas, saslErr = CommandJVM().ClientContext(p); saslErr == nil {
-				d.SASL, saslErr = loginOf(mechanism, jaas)
-				saslErr = within(jaas.Origin, saslErr)
+				d.SASL, saslErr = loginOf(mechanism, p, jaas, CommandJVM())
 			}
 		}
 	}
@@ -64,7 +64,27 @@ func NewDialer(entries map[string]string) (Dialer, error) {
 func usesTLS(p meta.SecurityProtocol) bool  { return p == meta.SSL || p == meta.SASLSSL }
 func usesSASL(p meta.SecurityProtocol) bool { return p == meta.SASLPlaintext || p == meta.SASLSSL }
 
-func loginOf(mechanism Mechanism, jaas JAASContext) (sasl.Mechanism, error) {
+func loginOf(mechanism Mechanism, p Properties, jaas JAASContext, jvm JVM) (sasl.Mechanism, error) {
+	switch mechanism {
+	case OAuthBearer:
+		return newBearerLogin(p, jaas)
+	case GSSAPI:
+		return newKafkaKerberosLogin(p, jaas, jvm)
+	default:
+		login, err := passwordLoginOf(mechanism, jaas)
+		return login, within(jaas.Origin, err)
+	}
+}
+
+// noCredential makes a failure to get a token or a ticket count as a refused login, and not as a broker that is down.
+func noCredential(err error) error {
+	if err == nil {
+		return nil
+	}
+	return meta.Refuse(kerr.SaslAuthenticationFailed, "%v", err)
+}
+
+func passwordLoginOf(mechanism Mechanism, jaas JAASContext) (sasl.Mechanism, error) {
 	options, err := jaas.passwordOptions(mechanism)
 	if err != nil {
 		return nil, err

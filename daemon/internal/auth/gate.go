@@ -1,6 +1,7 @@
 package auth
 
 import (
+	"cmp"
 	"context"
 	"crypto/tls"
 	"errors"
@@ -14,8 +15,11 @@ import (
 	"klamm/daemon/internal/meta"
 )
 
-// loginFrameBytesMax is ample for PLAIN and SCRAM. Kafka's default, 512 KiB, is sized for Kerberos.
-const loginFrameBytesMax = 16 << 10
+// What a stranger may make a broker read. Tickets and tokens list their holder's groups, and so need more than passwords.
+const (
+	passwordFrameBytesMax = 16 << 10
+	tokenFrameBytesMax    = 128 << 10
+)
 
 // Gate is the server's side of a listener's security protocol. The zero Gate lets everyone in as Anonymous.
 type Gate struct {
@@ -35,6 +39,7 @@ type Gate struct {
 type login struct {
 	begin    func() Exchange
 	lifetime time.Duration
+	keys     *keySet // of OAUTHBEARER
 }
 
 func newGate(settings *config.Live, listener meta.Endpoint, users *Users, log *slog.Logger) (*Gate, error) {
@@ -44,7 +49,7 @@ func newGate(settings *config.Live, listener meta.Endpoint, users *Users, log *s
 		tlsErr = g.requireTLS(settings, listener, log)
 	}
 	if usesSASL(listener.Protocol) {
-		saslErr = g.requireSASL(settings, listener.Listener, users)
+		saslErr = g.requireSASL(settings, listener.Listener, users, log)
 	}
 	return g, errors.Join(tlsErr, saslErr)
 }
@@ -86,53 +91,79 @@ func (g *Gate) requireTLS(settings *config.Live, listener meta.Endpoint, log *sl
 	return errors.Join(storesErr, namesErr, demandErr)
 }
 
-func (g *Gate) requireSASL(settings *config.Live, listener string, users *Users) error {
+func (g *Gate) requireSASL(settings *config.Live, listener string, users *Users, log *slog.Logger) error {
 	p := listenerProperties(settings, listener)
-	frameBytesMax, sizeErr := p.count("sasl.server.max.receive.size", loginFrameBytesMax)
-	delay, delayErr := p.millis("connection.failed.authentication.delay.ms", 100*time.Millisecond)
-	g.FrameBytesMax, g.FailureDelay = int(min(frameBytesMax, loginFrameBytesMax)), delay
-	g.Mechanisms, g.logins = config.SplitList(p.get("sasl.enabled.mechanisms")), map[Mechanism]login{}
-	faults := []error{sizeErr, delayErr}
-	if len(g.Mechanisms) == 0 {
-		_, err := parseMechanism("sasl.enabled.mechanisms", "")
-		faults = append(faults, err)
-	}
+	g.Mechanisms, g.logins = config.SplitList(cmp.Or(p.get("sasl.enabled.mechanisms"), string(GSSAPI))), map[Mechanism]login{}
+	var faults []error
 	for _, name := range g.Mechanisms {
 		mechanism, err := parseMechanism("sasl.enabled.mechanisms", name)
 		if err == nil {
-			g.logins[mechanism], err = newLogin(settings, listener, mechanism, users)
+			g.logins[mechanism], err = newLogin(settings, listener, mechanism, users, log)
 		}
 		faults = append(faults, err)
 	}
-	return errors.Join(faults...)
+	if len(g.Mechanisms) == 0 { // which would stand for a listener without SASL
+		faults = append(faults, errors.New("sasl.enabled.mechanisms lists none"))
+	}
+	needed := int64(passwordFrameBytesMax)
+	if g.takes(GSSAPI) || g.takes(OAuthBearer) {
+		needed = tokenFrameBytesMax
+	}
+	allowed, sizeErr := p.count("sasl.server.max.receive.size", needed)
+	delay, delayErr := p.millis("connection.failed.authentication.delay.ms", 100*time.Millisecond)
+	g.FrameBytesMax, g.FailureDelay = int(min(allowed, needed)), delay
+	return errors.Join(append(faults, sizeErr, delayErr)...)
 }
 
 func mechanismSetting(listener string, mechanism Mechanism, name string) string {
 	return config.ListenerPrefix(listener) + strings.ToLower(string(mechanism)) + "." + name
 }
 
-func newLogin(settings *config.Live, listener string, mechanism Mechanism, users *Users) (login, error) {
-	file := Properties(settings.Broker().Security)
-	general, generalErr := listenerProperties(settings, listener).millis("connections.max.reauth.ms", 0)
-	lifetime, ownErr := file.millis(mechanismSetting(listener, mechanism, "connections.max.reauth.ms"), general)
-	l := login{lifetime: lifetime, begin: func() Exchange { return &scramExchange{mechanism: mechanism, users: users} }}
-
-	jaas, jaasErr := BrokerJVM().ServerContext(file, listener, mechanism)
-	if jaasErr != nil {
-		return l, errors.Join(generalErr, ownErr, jaasErr)
+// mechanismProperties prefers the settings that name the mechanism to the listener's.
+func mechanismProperties(settings *config.Live, listener string, mechanism Mechanism) Properties {
+	return func(name string) (string, bool) {
+		if value, set := settings.Broker().Security(mechanismSetting(listener, mechanism, name)); set {
+			return value, true
+		}
+		return listenerProperties(settings, listener)(name)
 	}
+}
+
+func newLogin(settings *config.Live, listener string, mechanism Mechanism, users *Users, log *slog.Logger) (l login, err error) {
+	p, jvm := mechanismProperties(settings, listener, mechanism), BrokerJVM()
+	var lifetimeErr error
+	l.lifetime, lifetimeErr = p.millis("connections.max.reauth.ms", 0)
+	jaas, err := jvm.ServerContext(settings.Broker().Security, listener, mechanism)
+	switch {
+	case err != nil:
+	case mechanism == OAuthBearer:
+		var validator *tokenValidator
+		if validator, err = newTokenValidator(p, jaas, log); err == nil {
+			l.begin, l.keys = func() Exchange { return &bearerExchange{validator: validator} }, validator.keys
+		}
+	case mechanism == GSSAPI:
+		var service *kerberosService
+		service, err = newKerberosService(p, jaas, jvm)
+		l.begin = func() Exchange { return &kerberosExchange{service: service} }
+	default:
+		l.begin, err = passwordLogin(mechanism, jaas, users)
+	}
+	return l, errors.Join(lifetimeErr, err)
+}
+
+func passwordLogin(mechanism Mechanism, jaas JAASContext, users *Users) (begin func() Exchange, err error) {
 	var options map[string]string
 	if len(jaas.Modules) > 0 {
-		options, jaasErr = jaas.passwordOptions(mechanism)
+		options, err = jaas.passwordOptions(mechanism)
 	}
-	if mechanism == Plain {
-		known := plainUsersOf(options)
-		l.begin = func() Exchange { return known }
-		if jaasErr == nil && len(known) == 0 {
-			jaasErr = errors.New(`it must list the users of PLAIN, each as user_NAME="password"`)
-		}
+	if mechanism != Plain {
+		return func() Exchange { return &scramExchange{mechanism: mechanism, users: users} }, within(jaas.Origin, err)
 	}
-	return l, errors.Join(generalErr, ownErr, within(jaas.Origin, jaasErr))
+	known := plainUsersOf(options)
+	if err == nil && len(known) == 0 {
+		err = errors.New(`it must list the users of PLAIN, each as user_NAME="password"`)
+	}
+	return func() Exchange { return known }, within(jaas.Origin, err)
 }
 
 // Greet completes the TLS handshake, if the listener has one, and says whom the client's certificate names.

@@ -14,8 +14,10 @@ import (
 )
 
 const (
-	plainModule = "org.apache.kafka.common.security.plain.PlainLoginModule"
-	scramModule = "org.apache.kafka.common.security.scram.ScramLoginModule"
+	plainModule    = "org.apache.kafka.common.security.plain.PlainLoginModule"
+	scramModule    = "org.apache.kafka.common.security.scram.ScramLoginModule"
+	oauthModule    = "org.apache.kafka.common.security.oauthbearer.OAuthBearerLoginModule"
+	kerberosModule = "com.sun.security.auth.module.Krb5LoginModule"
 )
 
 const (
@@ -99,10 +101,10 @@ func (j JVM) ClientContext(client Properties) (JAASContext, error) {
 
 // ZooKeeperContext finds the login modules for ZooKeeper. It has none if there is to be no SASL.
 func (j JVM) ZooKeeperContext() (JAASContext, error) {
-	if enabled, set := j.Property("zookeeper.sasl.client"); set && !strings.EqualFold(enabled, "true") {
+	if enabled, set := j.Property(zooKeeperSASLProperty); set && !strings.EqualFold(enabled, "true") {
 		return JAASContext{}, nil
 	}
-	name, named := j.Property("zookeeper.sasl.clientconfig")
+	name, named := j.Property(zooKeeperSectionProperty)
 	if !named {
 		name = "Client"
 	}

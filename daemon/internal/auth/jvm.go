@@ -109,7 +109,9 @@ func (j JVM) Property(name string) (value string, set bool) {
 }
 
 // honouredProperties is the system properties that Klamm acts on as Java would.
-var honouredProperties = []string{jaasFileProperty}
+var honouredProperties = []string{
+	jaasFileProperty, kerberosFileProperty, zooKeeperSASLProperty, zooKeeperSectionProperty, zooKeeperServiceProperty, zooKeeperCanonicalProperty,
+}
 
 // Honoured reports whether Klamm acts on the option as Java would.
 func (o JVMOption) Honoured() bool {

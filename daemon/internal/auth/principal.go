@@ -85,15 +85,20 @@ func (rules nameRules) principal(name string) (Principal, error) {
 		if !rule.whole.MatchString(name) {
 			continue
 		}
-		switch name = rule.part.ReplaceAllString(name, rule.template); rule.letterCase {
-		case "L":
-			name = strings.ToLower(name)
-		case "U":
-			name = strings.ToUpper(name)
-		}
-		return User(name), nil
+		return User(inCase(rule.part.ReplaceAllString(name, rule.template), rule.letterCase)), nil
 	}
 	return "", fmt.Errorf("none of ssl.principal.mapping.rules fits %q", name)
+}
+
+// inCase applies the L or U that may end a rule.
+func inCase(name, letterCase string) string {
+	switch letterCase {
+	case "L":
+		return strings.ToLower(name)
+	case "U":
+		return strings.ToUpper(name)
+	}
+	return name
 }
 
 var (

@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"strings"
+	"time"
 )
 
 // Mechanism is a SASL mechanism, by its name on the wire.
@@ -17,15 +18,16 @@ const (
 	Plain       Mechanism = "PLAIN"
 	SCRAMSHA256 Mechanism = "SCRAM-SHA-256"
 	SCRAMSHA512 Mechanism = "SCRAM-SHA-512"
+	GSSAPI      Mechanism = "GSSAPI" // Kerberos, and Kafka's default
+	OAuthBearer Mechanism = "OAUTHBEARER"
 )
 
 func parseMechanism(setting, name string) (Mechanism, error) {
-	switch mechanism := Mechanism(name); mechanism {
-	case Plain, SCRAMSHA256, SCRAMSHA512:
+	switch mechanism := cmp.Or(Mechanism(name), GSSAPI); mechanism {
+	case Plain, SCRAMSHA256, SCRAMSHA512, GSSAPI, OAuthBearer:
 		return mechanism, nil
 	}
-	return "", fmt.Errorf("%s asks for %s, which Klamm does not speak; use PLAIN, SCRAM-SHA-256 or SCRAM-SHA-512",
-		setting, cmp.Or(name, "GSSAPI (Kafka's default)"))
+	return "", fmt.Errorf("%s asks for %s, which Klamm does not speak; use PLAIN, SCRAM-SHA-256, SCRAM-SHA-512, GSSAPI or OAUTHBEARER", setting, name)
 }
 
 // Exchange is the server's side of one login.
@@ -33,6 +35,17 @@ type Exchange interface {
 	// Step answers the client's next message. The principal is empty until the
 	// client has proved who it is. An error ends the login, and may be shown to the client.
 	Step(message []byte) (answer []byte, principal Principal, err error)
+}
+
+// SessionLifetime shortens how long a login holds to what is left of the credential, if the finished exchange had one
+// that expires (KIP-368). Zero is for good.
+func SessionLifetime(exchange Exchange, lifetime time.Duration) time.Duration {
+	bearer, expires := exchange.(*bearerExchange)
+	if !expires {
+		return lifetime
+	}
+	left := max(time.Until(bearer.expiry), time.Millisecond)
+	return min(left, cmp.Or(lifetime, left))
 }
 
 var (

@@ -1,6 +1,10 @@
 package config
 
-import "fmt"
+import (
+	"fmt"
+	"maps"
+	"strings"
+)
 
 // Audit is Parse for someone who wants to hear of everything at once. It returns what stops a
 // start, one fault an error, and then the broker as far as its properties are sound.
@@ -40,4 +44,17 @@ func (b *Broker) Contradictions() (found []string) {
 	require(int64(topic.MessageBytesMax) <= int64(b.RequestBytesMax), "message.max.bytes", "socket.request.max.bytes", "the largest batches could never arrive")
 	require(int64(topic.MessageBytesMax) <= topic.SegmentBytes, "message.max.bytes", "log.segment.bytes", "the largest batches would fit in no segment")
 	return found
+}
+
+// LogDirsOf reads only the log directories, so that no other fault in a file keeps its broker from being found.
+func LogDirsOf(properties map[string]string) ([]string, error) {
+	wanted := maps.Clone(properties)
+	maps.DeleteFunc(wanted, func(name, _ string) bool {
+		return name != "log.dirs" && name != "log.dir" && !strings.HasPrefix(name, providersSetting)
+	})
+	b, err := Parse(wanted)
+	if err != nil {
+		return nil, err
+	}
+	return b.LogDirs, nil
 }

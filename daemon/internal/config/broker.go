@@ -76,6 +76,7 @@ type Broker struct {
 	ControlledShutdownBackoff    time.Duration
 
 	ReplicaLagTimeMax            time.Duration
+	RackAwareFetching            bool
 	ReplicaFetchers              int
 	ReplicaFetchWaitMax          time.Duration
 	ReplicaFetchBackoff          time.Duration
@@ -90,12 +91,13 @@ type Broker struct {
 	Offsets      Offsets
 	Groups       Groups
 	Transactions Transactions
+	Quotas       Quotas
 
 	// TopicDefaults holds for a topic that overrides nothing.
 	TopicDefaults Topic
 
 	layers   layers
-	unheeded [layerCount][]string // the security settings in each layer that cannot be honoured
+	unheeded [layerCount]error // the security settings in each layer that cannot be honoured
 }
 
 // Cleaner is the settings of log compaction.

@@ -132,8 +132,8 @@ func describe(name string, row *setting, origins []origin) Entry {
 
 // describeForeign hides secrets, and every value whose name is unknown, as that may be a misspelt secret.
 func describeForeign(name string, origins []origin) Entry {
-	entry := describe(name, &setting{kind: text, inert: !isSecurity(name)}, origins)
-	entry.ReadOnly = !slices.Contains(foreignLive, name) && !isStoreOfListener(name)
+	entry := describe(name, &setting{kind: text, inert: !isSecurity(name) && !isQuota(name)}, origins)
+	entry.ReadOnly = !isForeignButLive(name)
 	entry.IsSensitive = !isForeign(name) || secretPattern.MatchString(name)
 	if !entry.IsSensitive {
 		entry.Value = &origins[0].value

@@ -45,13 +45,18 @@ func (b *Broker) Endpoints(ctx context.Context, resolver Resolver) (_ []meta.End
 	return endpoints, nil
 }
 
-// canonicalHostName is Java's InetAddress.getLocalHost().getCanonicalHostName(), which is what Kafka advertises: the name
-// of the address of this machine's name, if that leads back to the address, and otherwise the address itself.
+// canonicalHostName is what Kafka advertises: the CanonicalName of this machine's name.
 func canonicalHostName(ctx context.Context, resolver Resolver) (string, error) {
 	short, err := resolver.Hostname()
 	if err != nil {
 		return "", err
 	}
+	return CanonicalName(ctx, resolver, short)
+}
+
+// CanonicalName is Java's getCanonicalHostName: the name of the host's address, if that leads back to the address, and
+// otherwise the address itself.
+func CanonicalName(ctx context.Context, resolver Resolver, short string) (string, error) {
 	addresses, err := addressesOf(ctx, resolver, short)
 	if fault, ok := errors.AsType[*net.DNSError](err); ok && fault.IsNotFound || err == nil && len(addresses) == 0 {
 		return short, nil // Kafka would not start, so no client knows this broker by another name.

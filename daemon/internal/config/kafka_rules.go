@@ -40,7 +40,7 @@ func (r Release) checkTopicEntry(name, value string) error {
 
 // foreignNumbers is the rules for those of foreignLive that take a number.
 var foreignNumbers = map[string]rule{
-	"background.threads": atLeast(1), "num.io.threads": atLeast(1), "num.network.threads": atLeast(1), "max.connection.creation.rate": atLeast(0),
+	"background.threads": atLeast(1), "num.io.threads": atLeast(1), "num.network.threads": atLeast(1),
 }
 
 var hostPattern = regexp.MustCompile(`^[0-9A-Za-z%._:-]+$`)
@@ -50,10 +50,10 @@ func checkBrokerEntryForKafka(name, value string) error {
 	if allowed, isNumber := foreignNumbers[name]; isNumber {
 		return (&setting{kind: integer, allowed: allowed}).check(name, value)
 	}
-	switch name {
-	case "log.cleaner.threads":
+	switch {
+	case name == "log.cleaner.threads" || name == connectionRateSetting || isLimitOfListener(name):
 		return (&setting{kind: integer, allowed: atLeast(1)}).check(name, value)
-	case hostCountsSetting:
+	case name == hostCountsSetting:
 		counts, err := parseHostCounts(value)
 		for _, host := range slices.Sorted(maps.Keys(counts)) {
 			if !hostPattern.MatchString(host) {
@@ -83,6 +83,19 @@ func (b *Broker) checkPairsForKafka(stored, wanted map[string]string) error {
 		localName, totalName := "log.local.retention."+unit, "log.retention."+unit
 		local, total := b.wholeValue(nil, catalog.broker[localName]), b.wholeValue(nil, catalog.broker[totalName])
 		require(total < 0 || local == sameAsTotal || 0 <= local && local <= total, localName, totalName, "Kafka keeps no more on local disks than in all")
+	}
+	return errors.Join(faults...)
+}
+
+// checkStepsForKafka keeps a number of threads within half and double of what it was. For a larger step, a running Kafka
+// broker refuses this change and all later ones. Without a broker's file, what it was is unknown.
+func (b *Broker) checkStepsForKafka(before *Broker) error {
+	var faults []error
+	for _, name := range []string{"num.replica.fetchers", "num.recovery.threads.per.data.dir"} {
+		old, next := before.wholeValue(nil, catalog.broker[name]), b.wholeValue(nil, catalog.broker[name])
+		if b.hasFile() && (next < old/2 || next > old*2) {
+			faults = append(faults, fmt.Errorf("%s is %d, so it can become %d to %d, not %d; change it in steps", name, old, max(old/2, 1), old*2, next))
+		}
 	}
 	return errors.Join(faults...)
 }

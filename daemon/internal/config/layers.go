@@ -69,11 +69,16 @@ func (l layers) fill(row *setting) error {
 
 // withLayer returns a copy of b with one layer of overrides replaced by the good ones among these, and reports the rest.
 func (b *Broker) withLayer(layer layer, overrides map[string]string) (*Broker, error) {
+	var unreadable error
+	if layer == brokerLayer {
+		overrides, unreadable = b.decryptPasswords(overrides)
+	}
 	good, faults := sift(overrides, func(name, value string) error {
 		return cmp.Or(layer.checkScope(name), checkStoredEntry(name, value))
 	})
+	faults = errors.Join(unreadable, faults)
 	next := *b
-	next.layers[layer], next.unheeded[layer] = good, b.unheededSecurity(overrides)
+	next.layers[layer], next.unheeded[layer] = good, errors.Join(unheededSecurity(overrides), unreadable)
 	if layer == brokerLayer {
 		faults = errors.Join(faults, next.resolveStoredListeners())
 	}
@@ -86,8 +91,12 @@ func (b *Broker) withLayer(layer layer, overrides map[string]string) (*Broker, e
 		}
 	}
 	next.TopicDefaults.resolveTimestampLimits()
+	faults = errors.Join(faults, next.resolveQuotas())
 	return &next, faults
 }
+
+// hasFile is false outside a broker, where only the defaults are known.
+func (b *Broker) hasFile() bool { return len(b.layers[fileLayer]) > 0 }
 
 // WithOverrides returns b as it is under these overrides from ZooKeeper. Like Live, it passes over bad ones.
 func (b *Broker) WithOverrides(clusterDefault, own map[string]string) *Broker {
@@ -102,7 +111,7 @@ func (b *Broker) WithOverrides(clusterDefault, own map[string]string) *Broker {
 // are do not count against it.
 func (b *Broker) CheckBrokerChange(stored, wanted map[string]string) error {
 	_, err := sift(changed(stored, wanted), func(name, value string) error {
-		if isForeign(name) && !slices.Contains(foreignLive, name) && !isStoreOfListener(name) {
+		if isForeign(name) && !isForeignButLive(name) && !b.isOfNewListener(name) && (b.hasFile() || !isStorableSecurity(name)) {
 			return fmt.Errorf("%s cannot be changed while Klamm runs; if it has any effect, it is in the broker's file", name)
 		}
 		if err := checkStoredEntry(name, value); err != nil {
@@ -112,13 +121,14 @@ func (b *Broker) CheckBrokerChange(stored, wanted map[string]string) error {
 	})
 	if !maps.Equal(stored, wanted) {
 		next := b.WithOverrides(b.layers[clusterLayer], wanted)
-		err = errors.Join(err, next.checkCompactionLags(nil), next.checkPairsForKafka(stored, wanted))
+		err = errors.Join(err, b.checkListenerChange(stored, wanted), next.checkCompactionLags(nil), next.checkPairsForKafka(stored, wanted),
+			next.checkStepsForKafka(b.WithOverrides(b.layers[clusterLayer], stored)))
 	}
 	return err
 }
 
 func (l layer) checkScope(name string) error {
-	if l == clusterLayer && isPerBroker(name) {
+	if l == clusterLayer && (isPerBroker(name) || isStorableSecurity(name) && !isStoreOfListener(name)) {
 		return fmt.Errorf("%s can be set only for one broker, not as a default; name the broker", name)
 	}
 	return nil
@@ -127,6 +137,8 @@ func (l layer) checkScope(name string) error {
 func checkStoredEntry(name, value string) error {
 	row := catalog.broker[name]
 	switch {
+	case isLimitOfListener(name):
+		return limitOfListener.check(name, value)
 	case row == nil && isForeign(name):
 		return checkSafeguard(name, value)
 	case row == nil:

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"maps"
 	"net"
 	"net/netip"
 	"regexp"
@@ -82,24 +81,6 @@ func (b *Broker) listenerTexts() (bound, advertised string) {
 		advertised = "PLAINTEXT://" + net.JoinHostPort(old("advertised.host.name", host), old("advertised.port", port))
 	}
 	return bound, advertised
-}
-
-// resolveStoredListeners is resolveListeners for a broker whose own overrides have just been replaced. The overrides that
-// describe listeners stand or fall together, since each means something only beside the others.
-func (b *Broker) resolveStoredListeners() error {
-	err := b.resolveListeners()
-	if err == nil {
-		return nil
-	}
-	rest := maps.Clone(b.layers[brokerLayer])
-	maps.DeleteFunc(rest, func(name, _ string) bool { return isPerBroker(name) })
-	b.layers[brokerLayer] = rest
-	return errors.Join(err, b.resolveListeners())
-}
-
-func isPerBroker(name string) bool {
-	row := catalog.broker[name]
-	return row != nil && row.change == inFileOrPerBroker
 }
 
 func parseProtocolMap(value string) (map[string]meta.SecurityProtocol, error) {

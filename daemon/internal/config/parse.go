@@ -34,18 +34,18 @@ func Defaults() *Broker {
 
 func parse(properties map[string]string) (*Broker, error) {
 	b := new(Broker)
+	properties, unresolved := ResolveReferences(properties, func(name string) bool {
+		return catalog.broker[name] != nil || isSecurity(name)
+	})
 	good, err := sift(properties, func(name, value string) error {
 		row := catalog.broker[name]
-		if err := checkProvider(properties, name, value); err != nil && (row != nil || isSecurity(name)) {
-			return err
-		}
 		if row == nil {
 			return checkSafeguard(name, value)
 		}
 		return row.check(name, value)
 	})
 	b.layers[fileLayer] = good
-	faults := []error{err}
+	faults := []error{unresolved, err}
 	b.Descriptors, err = readDescriptors()
 	faults = append(faults, err)
 	for _, section := range table(b) {
@@ -55,7 +55,7 @@ func parse(properties map[string]string) (*Broker, error) {
 	}
 	b.TopicDefaults.resolveTimestampLimits()
 	b.ZooKeeperConnectTimeout = cmp.Or(b.ZooKeeperConnectTimeout, b.ZooKeeperSessionTimeout)
-	return b, errors.Join(append(faults, b.resolveListeners(), b.checkID(), b.checkLimits())...)
+	return b, errors.Join(append(faults, b.resolveListeners(), b.resolveQuotas(), b.checkID(), b.checkLimits())...)
 }
 
 func (b *Broker) checkID() error {
@@ -123,7 +123,7 @@ func (b *Broker) isUnused(name string) bool {
 	if row := catalog.broker[name]; row != nil {
 		return row.inert || row.change == liveOnly || b.ignoresHostOrPort(name)
 	}
-	return isForeign(name) && !b.heedsSecurity(name)
+	return isForeign(name) && !b.heedsSecurity(name) && !b.heedsQuota(name) && !strings.HasPrefix(name, providersSetting)
 }
 
 // Unknown lists the names in the broker's file that Kafka does not know either.

@@ -128,7 +128,7 @@ func TestFaults(t *testing.T) {
 		"control.plane.listener.name=PLAINTEXT":                      "name another",
 		"control.plane.listener.name=B":                              "not advertised",
 		"authorizer.class.name=x":                                    "cannot honour",
-		"zookeeper.sasl.client=TRUE":                                 "cannot honour",
+		"zookeeper.ssl.crl.enable=TRUE":                              "cannot honour",
 		"config.providers=file ssl.key.password=${file:x}":           "config provider",
 		"listener.name.a.plain.sasl.server.callback.handler.class=x": "cannot honour",
 		"max.connections.per.ip.overrides=a:0,b":                     "HOST:COUNT",
@@ -151,7 +151,7 @@ func TestUnusedAndUnknown(t *testing.T) {
 		listener.name.a.ssl.key.password=x leader.replication.throttled.rate=1
 		log.retension.hours=1 segment.bytes=20 colour=blue`)
 	wantUnused := strings.Fields(`leader.replication.throttled.rate listener.name.a.ssl.key.password
-		log.preallocate num.io.threads ssl.client.auth zookeeper.sasl.client`)
+		log.preallocate num.io.threads ssl.client.auth`)
 	if got := b.Unused(); !slices.Equal(got, wantUnused) {
 		t.Errorf("unused: got %v, want %v", got, wantUnused)
 	}
@@ -182,13 +182,19 @@ func TestTopicOverrides(t *testing.T) {
 		"at least 14", "no remote storage", "PARTITION:BROKER", "above max.compaction.lag.ms")
 }
 
-func TestOnlyStoresAreTakenFromZooKeeper(t *testing.T) {
+func TestOnlyStoresChangeLiveButAllSecurityIsTakenFromZooKeeper(t *testing.T) {
 	const location, demand = "listener.name.ssl.ssl.keystore.location", "listener.name.ssl.ssl.client.auth"
 	b := mustParse(t, "listeners=SSL://:1 security.inter.broker.protocol=SSL "+location+"=old")
 	wantFault(t, b.CheckBrokerChange(nil, entries(demand+"=none")), demand)
 	moved := b.WithOverrides(nil, entries(location+"=new"))
-	if value, _ := moved.Security(location); value != "new" || moved.CheckStoredSecurity() != nil || b.CheckBrokerChange(nil, entries(location+"=new")) != nil {
+	if value, _ := moved.Security(location); value != "new" || moved.HasStoredSecurity() || b.CheckBrokerChange(nil, entries(location+"=new")) != nil {
 		t.Errorf("the store is at %q", value)
 	}
-	wantFault(t, b.WithOverrides(entries(demand+"=required"), nil).CheckStoredSecurity(), demand)
+	stricter := b.WithOverrides(nil, entries(demand+"=required"))
+	if value, _ := stricter.Security(demand); value != "required" || !stricter.HasStoredSecurity() {
+		t.Errorf("the demand is %q", value)
+	}
+	if _, set := b.WithOverrides(entries(demand+"=required"), nil).Security(demand); set {
+		t.Error("a default for all brokers is in force, which Kafka ignores")
+	}
 }

@@ -13,6 +13,7 @@ func table(b *Broker) []section {
 	return []section{
 		{"Identity", identitySettings(b)},
 		{"Network", networkSettings(b)},
+		{"Quotas", quotaSettings(&b.Quotas)},
 		{"ZooKeeper", zooKeeperSettings(b)},
 		{"Log directories", directorySettings(b)},
 		{"Creating and deleting topics", creationSettings(b)},

@@ -20,11 +20,11 @@ func identitySettings(b *Broker) []setting {
 // The rows with no field are read together by resolveListeners.
 func networkSettings(b *Broker) []setting {
 	return []setting{
-		{name: "listeners", kind: text, preset: "PLAINTEXT://:9092",
-			doc: "Where to accept connections: `NAME://HOST:PORT`, separated by commas. An empty host is every interface, and port 0 is any free port."},
+		{name: "listeners", kind: text, preset: "PLAINTEXT://:9092", change: inFileOrPerBroker,
+			doc: "Where to accept connections: `NAME://HOST:PORT`, separated by commas. An empty host is every interface, and port 0 is any free port. They can be [added and removed](addresses.md#changing-listeners) while a broker runs."},
 		{name: "advertised.listeners", kind: text, change: inFileOrPerBroker,
 			doc: "The addresses given to clients and other brokers. If unset, those of `listeners`. An empty host is this machine's [canonical name](addresses.md#the-canonical-name)."},
-		{name: "listener.security.protocol.map", kind: text, preset: "PLAINTEXT:PLAINTEXT,SSL:SSL,SASL_PLAINTEXT:SASL_PLAINTEXT,SASL_SSL:SASL_SSL",
+		{name: "listener.security.protocol.map", kind: text, preset: "PLAINTEXT:PLAINTEXT,SSL:SSL,SASL_PLAINTEXT:SASL_PLAINTEXT,SASL_SSL:SASL_SSL", change: inFileOrPerBroker,
 			doc: "`NAME:PROTOCOL` for each listener. See [security](security.md)."},
 		{name: "inter.broker.listener.name", kind: text,
 			doc: "The listener on which brokers reach each other."},
@@ -85,7 +85,7 @@ func directorySettings(b *Broker) []setting {
 			doc: "The directories that hold partitions, separated by commas. `~` is the home directory."},
 		{name: "log.dir", synonymOf: "log.dirs", kind: text, preset: "/tmp/kafka-logs",
 			doc: "Read if `log.dirs` is unset. The default does not survive a reboot on most systems."},
-		{name: "num.recovery.threads.per.data.dir", kind: integer, preset: "1", allowed: atLeast(1), into: &b.RecoveryThreadsPerDir,
+		{name: "num.recovery.threads.per.data.dir", kind: integer, preset: "1", allowed: atLeast(1), change: inFileOrLive, into: &b.RecoveryThreadsPerDir,
 			doc: "At least this many logs of each directory are opened at once at start-up; more after a clean stop, or if there are cores to spare."},
 		{name: "log.flush.scheduler.interval.ms", synonymOf: "log.flush.interval.ms", kind: long, preset: longMax, allowed: atLeast(1),
 			doc: "Read if `log.flush.interval.ms` is unset."},
@@ -136,12 +136,19 @@ func leadershipSettings(b *Broker) []setting {
 	}
 }
 
+const (
+	selectorSetting   = "replica.selector.class"
+	rackAwareSelector = "org.apache.kafka.common.replica.RackAwareReplicaSelector"
+)
+
 func replicationSettings(b *Broker) []setting {
 	return []setting{
 		{name: "replica.lag.time.max.ms", kind: long, preset: "30000", allowed: atLeast(1), into: &b.ReplicaLagTimeMax,
 			doc: "A follower that has not caught up for this long leaves the in-sync replicas."},
-		{name: "num.replica.fetchers", kind: integer, preset: "1", allowed: atLeast(1), into: &b.ReplicaFetchers,
+		{name: "num.replica.fetchers", kind: integer, preset: "1", allowed: atLeast(1), change: inFileOrLive, into: &b.ReplicaFetchers,
 			doc: "How many connections copy from each other broker."},
+		{name: selectorSetting, kind: text, into: func(class string) error { b.RackAwareFetching = class == rackAwareSelector; return nil },
+			doc: "With `" + rackAwareSelector + "`, consumers [read from a follower](replication.md#fetching-from-followers) in their own rack."},
 		{name: "replica.fetch.wait.max.ms", kind: integer, preset: "500", allowed: atLeast(0), into: &b.ReplicaFetchWaitMax,
 			doc: "How long a leader may hold a follower's fetch while it has nothing new."},
 		{name: "replica.fetch.backoff.ms", kind: integer, preset: "1000", allowed: atLeast(0), into: &b.ReplicaFetchBackoff,

@@ -14,6 +14,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 	"go.uber.org/goleak"
 
+	"klamm/daemon/internal/auth"
 	"klamm/daemon/internal/config"
 	"klamm/daemon/internal/meta"
 	"klamm/daemon/internal/sandboxzk"
@@ -188,7 +189,9 @@ func (c *cluster) join(id meta.BrokerID) *node {
 	n := &node{listener: newListener(), session: c.connect(), settings: config.NewLive(static), result: make(chan error, 1)}
 	n.Controller = New(Options{Self: id, Settings: n.settings, Peers: wire.NewPeers(static, id), Log: log})
 	n.Broker = meta.Broker{ID: id, Endpoints: []meta.Endpoint{{Listener: "PLAINTEXT", Host: "127.0.0.1", Port: int32(socket.Addr().(*net.TCPAddr).Port)}}}
-	c.spawn(func() { wire.NewServer(n.listener, n.settings, log).Serve(c.Context(), "PLAINTEXT", socket) })
+	c.spawn(func() {
+		wire.NewServer(n.listener, n.settings, log).Serve(c.Context(), "PLAINTEXT", socket, new(auth.Gate))
+	})
 	c.must(n.session.PublishPresence(c.Context(), zkstore.Presence{}))
 	n.Epoch, err = n.session.Register(c.Context(), n.Broker)
 	c.must(err)

@@ -59,6 +59,39 @@ func NewPool(replicas *replica.Manager, peers *wire.Peers) *Pool {
 func (p *Pool) Update(outcomes []replica.Outcome) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
+	p.update(outcomes)
+}
+
+// FollowSettings spreads the partitions over the loops anew whenever num.replica.fetchers changes, until ctx ends.
+func (p *Pool) FollowSettings(ctx context.Context) {
+	for settings, lanes := p.replicas.Settings, 0; ; {
+		changed := settings.BrokerChanged()
+		if wanted := settings.Broker().ReplicaFetchers; wanted != lanes {
+			lanes = wanted
+			p.respread()
+		}
+		select {
+		case <-changed:
+		case <-ctx.Done():
+			return
+		}
+	}
+}
+
+func (p *Pool) respread() {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if p.draining {
+		return // a partition that changed its loop would not be followed again
+	}
+	var followed []replica.Outcome
+	for _, route := range p.routes {
+		followed = append(followed, replica.Outcome{Partition: route.partition})
+	}
+	p.update(followed)
+}
+
+func (p *Pool) update(outcomes []replica.Outcome) {
 	orders := map[fetcherKey][]order{}
 	for _, outcome := range outcomes {
 		if outcome.Partition == nil {

@@ -1,7 +1,6 @@
 package logformat
 
 import (
-	"cmp"
 	"errors"
 	"fmt"
 	"hash/crc32"
@@ -13,34 +12,25 @@ import (
 
 // What is found in place of a batch.
 var (
-	ErrDamaged   = errors.New("damaged record batch")
-	ErrTorn      = fmt.Errorf("%w: the file ends inside it", ErrDamaged)
-	ErrOldFormat = errors.New("the records are in format v0 or v1, which Klamm does not read. " +
-		"Run Kafka on this directory until retention has removed them, or empty this broker by reassignment first")
+	ErrDamaged = errors.New("damaged record batch")
+	ErrTorn    = fmt.Errorf("%w: the file ends inside it", ErrDamaged)
 
 	errChecksum = fmt.Errorf("%w: its checksum does not match", ErrDamaged)
 )
 
 // Every record format begins with an offset and a length, and has its version in the same place.
 const (
-	lengthAt    = 8
-	prefixBytes = 12
-	magicAt     = 16
-	// checkedFrom is where the part of a batch begins that its checksum covers.
-	checkedFrom = 21
-
-	oldMessageBytesMin = 26
+	lengthAt = 8
+	magicAt  = 16
 )
-
-var castagnoli = crc32.MakeTable(crc32.Castagnoli)
 
 // reader finds the batches in a segment, for Scan and Walk alike. It keeps the part of the file that it read last.
 type reader struct {
 	file           vfs.File
 	limit          int64
 	readAheadBytes int64
-	// oldMessageBytesMax bounds the work that garbage can cause by looking like the length of a v0 or v1 message.
-	oldMessageBytesMax int64
+	// legacyBytesMax bounds the work that garbage can cause by looking like the length of a v0 or v1 message.
+	legacyBytesMax int64
 
 	position int64
 	data     []byte
@@ -71,8 +61,8 @@ func (r *reader) headerAt(position int64) (record.Batch, error) {
 		return nil, err
 	}
 	switch header, err := record.Peek(data); {
-	case errors.Is(err, record.ErrOldFormat):
-		return nil, r.checkOldMessage(position, data)
+	case err == nil && header.IsLegacy():
+		return r.legacyHeader(header, position)
 	case errors.Is(err, record.ErrTruncated) || err == nil && position+int64(header.Size()) > r.limit:
 		return nil, ErrTorn
 	case err != nil:
@@ -82,18 +72,21 @@ func (r *reader) headerAt(position int64) (record.Batch, error) {
 	}
 }
 
-// checkOldMessage tells a v0 or v1 message from garbage by the old formats' own checksum.
-func (r *reader) checkOldMessage(position int64, prefix []byte) error {
-	sizeBytes := prefixBytes + uint32At(prefix, lengthAt)
-	if sizeBytes < oldMessageBytesMin || sizeBytes > min(r.oldMessageBytesMax, r.limit-position) {
-		return ErrDamaged
+// legacyHeader always checks the checksum. The old formats' magic bytes, 0 and 1, are too common in garbage to go by.
+func (r *reader) legacyHeader(header record.Batch, position int64) (record.Batch, error) {
+	if int64(header.Size()) > min(r.legacyBytesMax, r.limit-position) {
+		return nil, ErrDamaged
 	}
-	return cmp.Or(r.verify(crc32.IEEETable, uint32(uint32At(prefix, prefixBytes)), position+magicAt, position+sizeBytes), ErrOldFormat)
+	if err := r.verifyBatch(header, position); err != nil {
+		return nil, err
+	}
+	return r.bytesAt(position, int64(len(header)))
 }
 
 // verifyBatch checks the batch at the position against the checksum in its header.
 func (r *reader) verifyBatch(header record.Batch, position int64) error {
-	return r.verify(castagnoli, header.CRC(), position+checkedFrom, position+int64(header.Size()))
+	table, from := header.Checksummed()
+	return r.verify(table, header.CRC(), position+int64(from), position+int64(header.Size()))
 }
 
 // verify reads in pieces, so that a damaged length cannot make it allocate.
@@ -147,7 +140,7 @@ func Scan(segment Segment, position, limit int64, depth Depth, visit func(batch 
 	defer segment.Return()
 	buffer, _ := headerWindows.Get().(*[headerWindowBytes]byte)
 	defer headerWindows.Put(buffer)
-	r := reader{file: file, limit: limit, data: buffer[:0], readAheadBytes: headerWindowBytes, oldMessageBytesMax: limit}
+	r := reader{file: file, limit: limit, data: buffer[:0], readAheadBytes: headerWindowBytes, legacyBytesMax: limit}
 	if depth == Verified {
 		r.readAheadBytes = verifyWindowBytes
 	}

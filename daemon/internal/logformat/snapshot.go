@@ -66,3 +66,5 @@ func DecodeSnapshot(data []byte) ([]SnapshotEntry, error) {
 	slices.SortStableFunc(entries, func(a, b SnapshotEntry) int { return cmp.Compare(a.Producer, b.Producer) })
 	return entries, nil
 }
+
+var castagnoli = crc32.MakeTable(crc32.Castagnoli)

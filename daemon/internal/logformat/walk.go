@@ -18,7 +18,6 @@ const (
 	Intact      PieceKind = iota
 	BadChecksum           // a batch whose neighbours confirm its length
 	Misplaced             // a sound batch whose offset, which no checksum covers, does not fit its neighbours
-	OldFormat             // a sound message in format v0 or v1
 	Corrupt               // everything up to the next sound batch
 	Torn                  // the start of a batch, and then the end of the file
 	Zeros                 // zeros to the end of the file
@@ -80,7 +79,7 @@ func (w *Walk) DamageAt(position int64, torn bool) (PieceKind, error) {
 
 func (w *Walk) begin() (end func()) {
 	buffer, _ := walkWindows.Get().(*[walkWindowBytes]byte)
-	w.reader = reader{file: w.File, limit: w.SizeBytes, data: buffer[:0], readAheadBytes: walkWindowBytes, oldMessageBytesMax: 32 << 20}
+	w.reader = reader{file: w.File, limit: w.SizeBytes, data: buffer[:0], readAheadBytes: walkWindowBytes, legacyBytesMax: 32 << 20}
 	if w.HeadersOnly {
 		w.reader.readAheadBytes = headerWindowBytes
 	}
@@ -91,8 +90,6 @@ func (w *Walk) begin() (end func()) {
 func (w *Walk) pieceAt(position int64) (Piece, error) {
 	header, err := w.reader.headerAt(position)
 	switch {
-	case errors.Is(err, ErrOldFormat):
-		return w.oldMessageAt(position)
 	case errors.Is(err, ErrDamaged):
 		return w.skipDamage(position, errors.Is(err, ErrTorn))
 	case err != nil:
@@ -130,7 +127,7 @@ func (w *Walk) offsetAt(position int64) (meta.Offset, error) {
 	switch {
 	case errors.Is(err, ErrTorn):
 		return meta.NoOffset, nil
-	case err != nil || prefix[magicAt] != 2:
+	case err != nil || prefix[magicAt] > 2 || uint32At(prefix, lengthAt) == 0:
 		return meta.NoOffset, err
 	}
 	return meta.Offset(int64At(prefix, 0)), nil
@@ -154,15 +151,6 @@ func (w *Walk) fits(batch record.Batch, after int64) (bool, error) {
 	}
 	next, err := w.offsetAt(after)
 	return next > last || next <= w.end+last-first, err
-}
-
-func (w *Walk) oldMessageAt(position int64) (Piece, error) {
-	prefix, err := w.reader.bytesAt(position, prefixBytes)
-	if err != nil {
-		return Piece{}, err
-	}
-	w.end = max(w.end, meta.Offset(int64At(prefix, 0))+1)
-	return Piece{Kind: OldFormat, SizeBytes: prefixBytes + uint32At(prefix, lengthAt)}, nil
 }
 
 // skipDamage returns the piece from the position up to the next sound batch that could follow in the log.
@@ -213,7 +201,7 @@ func (w *Walk) soundAt(position int64) (bool, error) {
 	if err == nil {
 		err = w.reader.verifyBatch(header, position)
 	}
-	if err == nil || errors.Is(err, ErrOldFormat) || errors.Is(err, ErrDamaged) {
+	if err == nil || errors.Is(err, ErrDamaged) {
 		return !errors.Is(err, ErrDamaged), nil
 	}
 	return false, err

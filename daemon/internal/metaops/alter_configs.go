@@ -112,8 +112,11 @@ func (o Ops) alter(ctx context.Context, a alteration, view configView, validateO
 	}
 	err = o.Session.UpdateEntityConfig(ctx, entity, func(stored map[string]string) (map[string]string, error) {
 		wanted, err := a.apply(stored, view.settings)
+		if err == nil && !a.isTopic() {
+			wanted, err = o.prepareSecurity(entity, stored, wanted)
+		}
 		if err == nil {
-			err = invalidConfig(check(stored, wanted))
+			err = invalidConfig(check(stored, wanted), a.isTopic())
 			wanted = normalise(wanted)
 		}
 		if err == nil && (validateOnly || maps.Equal(stored, wanted)) {

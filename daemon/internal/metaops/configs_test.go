@@ -75,9 +75,9 @@ func TestIncrementalAlterConfigs(t *testing.T) {
 		{resource{topicA.kind, "../brokers/0"}, "set flush.ms=1", kerr.InvalidTopicException, ""},
 		{resource{broker0.kind, "one"}, "set min.insync.replicas=1", kerr.InvalidRequest, "not a broker id"},
 		{resource{kmsg.ConfigResourceTypeBrokerLogger, "0"}, "set root=INFO", kerr.InvalidRequest, "only topics and brokers"},
-		{broker0, "set log.dirs=/a", kerr.InvalidConfig, "restart"},
-		{broker0, "set log.retention.hours=1", kerr.InvalidConfig, "use log.retention.ms"},
-		{broker0, "set ssl.key.password=x", kerr.InvalidConfig, "cannot be changed while Klamm runs"},
+		{broker0, "set log.dirs=/a", kerr.InvalidRequest, "restart"},
+		{broker0, "set log.retention.hours=1", kerr.InvalidRequest, "use log.retention.ms"},
+		{broker0, "set ssl.key.password=x", kerr.InvalidRequest, "stored encrypted"},
 	} {
 		code, message := o.change(t, c.resource, "set compression.type=gzip", c.edit)
 		expect(t, code, message, c.code, c.fragment)
@@ -192,13 +192,17 @@ func TestOnlyWhatKafkaParsesIsStored(t *testing.T) {
 			{broker0, "set log.local.retention.ms=-1", "local disks"},
 		} {
 			code, message := o.change(t, c.resource, c.edit)
-			expect(t, code, message, kerr.InvalidConfig, c.fragment)
+			want := kerr.InvalidRequest
+			if c.resource.isTopic() {
+				want = kerr.InvalidConfig
+			}
+			expect(t, code, message, want, c.fragment)
 		}
 	}
 	old.mustChange(t, allBrokers, "set log.retention.ms=-5", "set max.connections.per.ip=0", "set max.connections.per.ip.overrides=[::1] : 5,,a:1")
 	equal(t, old.overrides(t, zkstore.DefaultBrokerEntity), "map[log.retention.ms:-1 max.connections.per.ip:0 max.connections.per.ip.overrides:::1:5,a:1]")
 	code, message := old.change(t, allBrokers, "delete max.connections.per.ip.overrides")
-	expect(t, code, message, kerr.InvalidConfig, "nobody could connect")
+	expect(t, code, message, kerr.InvalidRequest, "nobody could connect")
 
 	// The remedy. A broker that has gone no longer counts.
 	must(t, outside.Session.PublishRelease(t.Context(), 7, "2.8"))

@@ -71,6 +71,9 @@ func (o Ops) grow(ctx context.Context, wanted kmsg.CreatePartitionsRequestTopic,
 	if err != nil || validateOnly {
 		return err
 	}
+	if err := o.mutate(len(added)); err != nil {
+		return err
+	}
 	return o.Session.Commit(ctx, zkclient.Set(zkstore.TopicPath(name), data, topic.Version))
 }
 

@@ -36,6 +36,9 @@ func (o Ops) CreateTopics(ctx context.Context, request *kmsg.CreateTopicsRequest
 		if err == nil {
 			plan, err = cluster.plan(topic)
 		}
+		if err == nil && !request.ValidateOnly {
+			err = o.mutate(plan.partitions)
+		}
 		if err != nil || request.ValidateOnly {
 			plan.id = meta.TopicID{}
 			done(err)
@@ -107,7 +110,7 @@ func (v creationView) plan(wanted kmsg.CreateTopicsRequestTopic) (newTopic, erro
 	if err != nil {
 		return newTopic{}, err
 	}
-	if err := invalidConfig(v.settings.CheckTopicChange(nil, overrides)); err != nil {
+	if err := invalidConfig(v.settings.CheckTopicChange(nil, overrides), true); err != nil {
 		return newTopic{}, err
 	}
 	overrides = v.settings.NormaliseTopic(overrides)

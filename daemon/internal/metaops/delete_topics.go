@@ -38,7 +38,11 @@ func (o Ops) DeleteTopics(ctx context.Context, request *kmsg.DeleteTopicsRequest
 			name, err = view.resolve(ref)
 		}
 		done := func(err error) { response.Topics[i] = deletionAnswer(topicRef{name, ref.id}, err) }
-		if _, marked := slices.BinarySearch(view.marked, name); marked || err != nil {
+		_, marked := slices.BinarySearch(view.marked, name)
+		if !marked && err == nil {
+			err = o.mutateAll(ctx, name)
+		}
+		if marked || err != nil {
 			done(err)
 			continue
 		}

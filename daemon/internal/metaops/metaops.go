@@ -14,6 +14,7 @@ import (
 
 	"klamm/daemon/internal/config"
 	"klamm/daemon/internal/meta"
+	"klamm/daemon/internal/quota"
 	"klamm/daemon/internal/zkclient"
 	"klamm/daemon/internal/zkstore"
 )
@@ -22,8 +23,11 @@ import (
 type Ops struct {
 	Session  *zkstore.Session
 	Defaults *config.Broker
-	Local    *config.Live // nil outside a broker
+	Local    *config.Live   // nil outside a broker
+	Quotas   *quota.Manager // nil outside a broker
 	Self     meta.BrokerID
+	// Mutate, unless nil, is asked before partitions are created or deleted, and may refuse.
+	Mutate func(partitions int) error
 }
 
 // settings is Defaults under the overrides that ZooKeeper holds now, which Local may not have heard of yet.
@@ -72,11 +76,16 @@ func unknownTopic(name string) error {
 	return meta.Refuse(kerr.UnknownTopicOrPartition, "Topic '%s' does not exist.", name)
 }
 
-func invalidConfig(faults error) error {
+// invalidConfig gives Kafka's code, which is INVALID_CONFIG for a topic's settings and INVALID_REQUEST for a broker's.
+func invalidConfig(faults error, ofTopic bool) error {
 	if faults == nil {
 		return nil
 	}
-	return meta.Refuse(kerr.InvalidConfig, "Invalid configuration: %s.", strings.ReplaceAll(faults.Error(), "\n", ". "))
+	code := kerr.InvalidRequest
+	if ofTopic {
+		code = kerr.InvalidConfig
+	}
+	return meta.Refuse(code, "Invalid configuration: %s.", strings.ReplaceAll(faults.Error(), "\n", ". "))
 }
 
 // distinct returns the first item with each key, and which keys came more than once.

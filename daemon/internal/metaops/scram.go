@@ -105,9 +105,11 @@ func (o Ops) AlterUserSCRAMCredentials(ctx context.Context, request *kmsg.AlterU
 	return response
 }
 
-// checkUserName refuses the names that cannot be a znode's.
+// fitsZnode is false of the names that no escaping can make a znode's.
+func fitsZnode(name string) bool { return name != "" && name != "." && name != ".." }
+
 func checkUserName(user string) error {
-	if user == "" || user == "." || user == ".." {
+	if !fitsZnode(user) {
 		return meta.Refuse(kerr.UnacceptableCredential, "%q cannot be a user's name; choose another.", user)
 	}
 	return nil

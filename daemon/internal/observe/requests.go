@@ -62,7 +62,7 @@ func (m *meter) Handle(ctx context.Context, caller *wire.Caller, request kmsg.Re
 	finish := func() {
 		m.observer(kind).Observe(time.Since(began).Seconds())
 		if fetched != nil {
-			sent.Add(float64(fetchedBytes(fetched)))
+			sent.Add(float64(fetched.RecordBytes()))
 		}
 	}
 	if await == nil {
@@ -90,13 +90,6 @@ func producedBytes(request *kmsg.ProduceRequest) (total int) {
 		for _, partition := range topic.Partitions {
 			total += len(partition.Records)
 		}
-	}
-	return total
-}
-
-func fetchedBytes(response *wire.FetchResponse) (total int) {
-	for i := range response.Partitions {
-		total += response.Partitions[i].Records.Length
 	}
 	return total
 }

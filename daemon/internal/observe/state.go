@@ -12,6 +12,7 @@ import (
 	"klamm/daemon/internal/group"
 	"klamm/daemon/internal/job"
 	"klamm/daemon/internal/meta"
+	"klamm/daemon/internal/quota"
 	"klamm/daemon/internal/replica"
 	"klamm/daemon/internal/wire"
 	"klamm/daemon/internal/zkclient"
@@ -28,6 +29,7 @@ type Broker struct {
 	Tally      *controller.ElectionCounts
 	Groups     *group.Coordinator
 	Peers      *wire.Peers
+	Quotas     *quota.Manager
 	Session    func() *zkstore.Session
 	Registered func() bool
 }
@@ -49,7 +51,11 @@ func counter(name, help string, labels ...string) family {
 type report chan<- prometheus.Metric
 
 func (r report) add(f family, value int64, labels ...string) {
-	sample, err := prometheus.NewConstMetric(f.Desc, f.kind, float64(value), labels...)
+	r.addFraction(f, float64(value), labels...)
+}
+
+func (r report) addFraction(f family, value float64, labels ...string) {
+	sample, err := prometheus.NewConstMetric(f.Desc, f.kind, value, labels...)
 	if err != nil { // a name that is not UTF-8
 		sample = prometheus.NewInvalidMetric(f.Desc, err)
 	}
@@ -75,6 +81,7 @@ func (c stateCollector) Collect(samples chan<- prometheus.Metric) {
 	}
 	b.reportReplicas(r)
 	b.reportDisks(r)
+	b.reportQuotas(r)
 	for _, ask := range []func(context.Context, report) error{b.reportController, b.reportLag} {
 		ctx, cancel := context.WithTimeout(context.Background(), askTimeout)
 		if err := ask(ctx, r); err != nil {
@@ -112,6 +119,15 @@ func (b *Broker) reportDisks(r report) {
 		r.add(gauge("log_dir_used_bytes", "Size of the logs in a log directory.", "dir"), usedBytes, dir.Path)
 		r.add(gauge("log_dir_free_bytes", "Usable space on a log directory's volume.", "dir"), dir.UsableBytes, dir.Path)
 		r.add(gauge("log_dir_capacity_bytes", "Size of a log directory's volume.", "dir"), dir.TotalBytes, dir.Path)
+	}
+}
+
+// reportQuotas goes by the quotas as they were set and not by client, so that clients cannot add series.
+func (b *Broker) reportQuotas(r report) {
+	for source, tally := range b.Quotas.Tallies() {
+		entity := string(zkstore.QuotaEntity(source.Entity))
+		r.add(counter("throttles_total", "Requests and connections that a quota held back.", "entity", "quota"), tally.Count, entity, source.Kind.String())
+		r.addFraction(counter("throttle_seconds_total", "For how long it held them back.", "entity", "quota"), tally.Seconds, entity, source.Kind.String())
 	}
 }
 

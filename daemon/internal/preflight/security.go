@@ -22,5 +22,8 @@ func (t *takeover) checkSecurity(ctx context.Context) error {
 	for _, odd := range security.Oddities() {
 		t.change("certificate", odd.Message, odd.Remedy)
 	}
+	for _, fault := range lines(security.FetchKeySets(ctx)) {
+		t.blocker("oauth", fault, "correct the URL, or name the provider's authority with ssl.truststore.location in the login module")
+	}
 	return ctx.Err()
 }

@@ -7,6 +7,7 @@ import (
 
 	"al.essio.dev/pkg/shellescape"
 
+	"klamm/daemon/internal/config"
 	"klamm/daemon/internal/zkstore"
 )
 
@@ -57,6 +58,10 @@ func (t *takeover) checkTopicSettings(name string, stored []byte) {
 		err = t.settings.SetTopic(name, overrides)
 	} else {
 		err = fmt.Errorf("the settings of topic %s: %w", name, err)
+	}
+	if version := overrides["message.format.version"]; config.IsLegacyFormat(version) {
+		t.blocker("record-format", fmt.Sprintf("topic %s still writes records in the format of Kafka %s, in which Klamm could not follow a leader safely", name, version),
+			"once its consumers are of Kafka 0.11 or later: "+t.alterTopic(name, "--delete-config message.format.version"))
 	}
 	for _, fault := range lines(err) {
 		t.change("topic-setting", fault, "correct the override, or remove it: "+t.alterTopic(name, "--delete-config NAME"))

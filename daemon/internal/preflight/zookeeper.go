@@ -15,7 +15,7 @@ import (
 func (t *takeover) connect(ctx context.Context) bool {
 	const remedy = "give zookeeper.connect, its chroot and the credentials for ZooKeeper as Kafka has them, KAFKA_OPTS included"
 	settings := t.settings.Broker()
-	access, err := auth.NewZooKeeper(settings.Security, t.log)
+	access, err := auth.NewZooKeeper(settings.Security, auth.BrokerJVM(), t.log)
 	if err != nil || zkclient.CheckConnect(settings.ZooKeeperConnect) != nil { // Either is among the file's faults.
 		t.unchecked("the cluster", errors.New("the settings for ZooKeeper are invalid"), remedy)
 		return false

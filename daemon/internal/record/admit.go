@@ -29,7 +29,7 @@ const admittedBytesMax = 64 << 20
 
 // Admit checks what a client sent for one partition, and returns the batch to append.
 // That is data itself, with its header patched, unless the policy demands another codec.
-// Errors carry the code that Kafka would answer with, and are a *Rejection if single records are to blame.
+// Errors carry the code that Kafka would answer with, and are a *RejectionError if single records are to blame.
 func Admit(data []byte, policy Policy) (Batch, error) {
 	batch, err := onlyBatch(data)
 	if err != nil {
@@ -63,6 +63,8 @@ func onlyBatch(data []byte) (Batch, error) {
 		return nil, meta.Refuse(kerr.CorruptMessage, "%v", err)
 	case err != nil:
 		return nil, meta.Refuse(kerr.InvalidRecord, "%v", err)
+	case batch.IsLegacy():
+		return nil, meta.Refuse(kerr.InvalidRecord, "the records are in a format from before Kafka 0.11; upgrade the client")
 	case len(rest) > 0:
 		return nil, meta.Refuse(kerr.InvalidRecord, "%d bytes follow the record batch; send exactly one batch for each partition", len(rest))
 	}
@@ -136,7 +138,7 @@ func (p *Policy) checkRecords(batch Batch, body []byte) (meta.Timestamp, error) 
 	firstTimestamp, maxTimestamp := batch.FirstTimestamp(), meta.NoTimestamp
 	count := int64(batch.Count())
 	var entry entry
-	var rejected *Rejection
+	var rejected *RejectionError
 	for index := range count {
 		var ok bool
 		if body, ok = entry.parse(body); !ok {

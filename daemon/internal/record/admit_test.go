@@ -99,7 +99,7 @@ func TestAdmitNamesEveryBadRecord(t *testing.T) {
 			policy.RequireKeys, policy.TimestampAfterMax = true, 10
 			_, err := Admit(build(Builder{Codec: codec}, test.records...), policy)
 			wantEqual(t, meta.ErrorCode(err), test.want.Code)
-			rejection, _ := errors.AsType[*Rejection](err)
+			rejection, _ := errors.AsType[*RejectionError](err)
 			var indexes []int32
 			for _, bad := range rejection.Records {
 				indexes = append(indexes, bad.Index)
@@ -113,7 +113,7 @@ func TestAdmitNamesOnlySoManyRecords(t *testing.T) {
 	policy := lenient()
 	policy.RequireKeys, policy.TimestampAfterMax = true, 10
 	_, err := Admit(build(Builder{}, append(make([]Record, NamedMax), Record{Timestamp: 1011, Key: []byte("k")})...), policy)
-	rejection, _ := errors.AsType[*Rejection](err)
+	rejection, _ := errors.AsType[*RejectionError](err)
 	wantEqual(t, len(rejection.Records), NamedMax)
 	wantEqual(t, meta.ErrorCode(err), kerr.InvalidTimestamp.Code)
 	wantEqual(t, err.Error(), "the batch is refused for 10001 of its records; the first is at index 0: "+noKeyReason)

@@ -1,4 +1,5 @@
 // Package record reads, checks and builds Kafka's record batches (format version 2, KIP-98), and compresses them.
+// It also reads the messages of formats 0 and 1 that are still in old logs; see legacy.go.
 //
 // A Batch is the bytes as they are on the wire and on disk, and is never re-encoded unless the topic's settings demand
 // it. Admit is the only way in for a client's bytes. The package keeps no state but pools of buffers.
@@ -46,17 +47,12 @@ const (
 
 const (
 	currentMagic = 2
-	// oldLengthMin is the length field of an empty message in format 0. Anything less, such as
-	// the zeros of a preallocated file, is not a message in any format.
-	oldLengthMin = 14
 	noSequence   = -1
 )
 
 var (
 	// ErrTruncated means that the data ends inside a batch.
 	ErrTruncated = errors.New("the record batch is cut short")
-	// ErrOldFormat means format 0 or 1, which Kafka wrote before 0.11.
-	ErrOldFormat = errors.New("the records are in a format older than Kafka 0.11's, which is not supported")
 	// ErrCorrupt means that the data cannot be a batch.
 	ErrCorrupt = errors.New("the record batch is corrupt")
 )
@@ -81,7 +77,7 @@ func Next(data []byte) (batch Batch, rest []byte, err error) {
 	return data[:size:size], data[size:], nil
 }
 
-// Peek is Next for those who have read only the start of a batch. It returns HeaderSize bytes.
+// Peek is Next for those who have read only the start of a batch. It returns the Header.
 func Peek(data []byte) (Batch, error) {
 	if len(data) <= magicAt {
 		return nil, ErrTruncated
@@ -91,21 +87,30 @@ func Peek(data []byte) (Batch, error) {
 	switch {
 	case magic < 0 || magic > currentMagic:
 		return nil, fmt.Errorf("%w: it names the unknown format %d", ErrCorrupt, magic)
-	case magic < currentMagic && length >= oldLengthMin:
-		return nil, ErrOldFormat
-	case length < HeaderSize-leaderEpochAt || length > math.MaxInt32-leaderEpochAt:
+	case int(length) < sizesMin[magic]-leaderEpochAt || length > math.MaxInt32-leaderEpochAt:
 		return nil, fmt.Errorf("%w: no batch can have the length %d", ErrCorrupt, length)
-	case len(data) < HeaderSize:
+	case len(data) < min(HeaderSize, batch.Size()):
 		return nil, ErrTruncated
 	}
-	return batch[:HeaderSize], nil
+	return batch.Header(), nil
 }
 
-// BaseOffset is the first offset that the batch spans.
+// sizesMin is the size of an empty batch or message in each format. Anything less, such as the zeros of a
+// preallocated file, is none.
+var sizesMin = [...]int{26, 34, HeaderSize}
+
+// Header is the first HeaderSize bytes, or all of a legacy message that is shorter.
+func (b Batch) Header() Batch { return b[:min(HeaderSize, b.Size())] }
+
+// BaseOffset is the first offset that the batch spans. A compressed legacy message states only its last, and so looks
+// like a batch whose earlier records were compacted away.
 func (b Batch) BaseOffset() meta.Offset { return meta.Offset(b.int64At(baseOffsetAt)) }
 
 // LastOffset is the last offset that the batch spans, even if compaction removed that record.
 func (b Batch) LastOffset() meta.Offset {
+	if b.IsLegacy() {
+		return b.BaseOffset()
+	}
 	return b.BaseOffset() + meta.Offset(b.int32At(lastOffsetDeltaAt))
 }
 
@@ -113,13 +118,23 @@ func (b Batch) LastOffset() meta.Offset {
 func (b Batch) Size() int { return leaderEpochAt + int(b.int32At(lengthAt)) }
 
 // LeaderEpoch is the epoch of the leader that appended the batch.
-func (b Batch) LeaderEpoch() meta.LeaderEpoch { return meta.LeaderEpoch(b.int32At(leaderEpochAt)) }
+func (b Batch) LeaderEpoch() meta.LeaderEpoch {
+	if b.IsLegacy() {
+		return meta.NoLeaderEpoch
+	}
+	return meta.LeaderEpoch(b.int32At(leaderEpochAt))
+}
 
 // Magic is the version of the format.
 func (b Batch) Magic() int8 { return int8(b[magicAt]) }
 
 // CRC is the checksum that the header states.
-func (b Batch) CRC() uint32 { return binary.BigEndian.Uint32(b[checksumAt:]) }
+func (b Batch) CRC() uint32 {
+	if b.IsLegacy() {
+		return binary.BigEndian.Uint32(b[legacyChecksumAt:])
+	}
+	return binary.BigEndian.Uint32(b[checksumAt:])
+}
 
 // Codec is how the records are compressed.
 func (b Batch) Codec() Codec { return Codec(b.attributes() & codecMask) }
@@ -134,21 +149,44 @@ func (b Batch) Transactional() bool { return b.attributes()&transactionalFlag !=
 func (b Batch) Control() bool { return b.attributes()&controlFlag != 0 }
 
 // FirstTimestamp is what the records' timestamps are relative to.
-func (b Batch) FirstTimestamp() meta.Timestamp { return meta.Timestamp(b.int64At(firstTimestampAt)) }
+func (b Batch) FirstTimestamp() meta.Timestamp {
+	if b.IsLegacy() {
+		return b.legacyTimestamp()
+	}
+	return meta.Timestamp(b.int64At(firstTimestampAt))
+}
 
 // MaxTimestamp is the latest timestamp in the batch.
-func (b Batch) MaxTimestamp() meta.Timestamp { return meta.Timestamp(b.int64At(maxTimestampAt)) }
+func (b Batch) MaxTimestamp() meta.Timestamp {
+	if b.IsLegacy() {
+		return b.legacyTimestamp()
+	}
+	return meta.Timestamp(b.int64At(maxTimestampAt))
+}
 
 // ProducerID is meta.NoProducer unless the producer is idempotent.
-func (b Batch) ProducerID() meta.ProducerID { return meta.ProducerID(b.int64At(producerIDAt)) }
+func (b Batch) ProducerID() meta.ProducerID {
+	if b.IsLegacy() {
+		return meta.NoProducer
+	}
+	return meta.ProducerID(b.int64At(producerIDAt))
+}
 
 // ProducerEpoch goes with ProducerID.
 func (b Batch) ProducerEpoch() meta.ProducerEpoch {
+	if b.IsLegacy() {
+		return meta.NoProducerEpoch
+	}
 	return meta.ProducerEpoch(binary.BigEndian.Uint16(b[producerEpochAt:]))
 }
 
 // BaseSequence is the producer's number for the first record, or -1.
-func (b Batch) BaseSequence() int32 { return b.int32At(baseSequenceAt) }
+func (b Batch) BaseSequence() int32 {
+	if b.IsLegacy() {
+		return noSequence
+	}
+	return b.int32At(baseSequenceAt)
+}
 
 // LastSequence is the producer's number for the last record, or -1. Sequences wrap around to zero.
 func (b Batch) LastSequence() int32 {
@@ -158,8 +196,13 @@ func (b Batch) LastSequence() int32 {
 	return (b.BaseSequence() + b.int32At(lastOffsetDeltaAt)) & math.MaxInt32
 }
 
-// Count is the number of records.
-func (b Batch) Count() int32 { return b.int32At(countAt) }
+// Count is the number of records. A legacy message counts as one, whatever it wraps.
+func (b Batch) Count() int32 {
+	if b.IsLegacy() {
+		return 1
+	}
+	return b.int32At(countAt)
+}
 
 // SetBaseOffset moves the batch. The checksum does not cover this field.
 func (b Batch) SetBaseOffset(offset meta.Offset) { b.putInt64(baseOffsetAt, int64(offset)) }
@@ -175,7 +218,18 @@ func (b Batch) VerifyChecksum() error {
 	return nil
 }
 
-func (b Batch) computeChecksum() uint32 { return crc32.Checksum(b[attributesAt:], castagnoli) }
+// Checksummed says how the checksum is computed, and from which byte on.
+func (b Batch) Checksummed() (table *crc32.Table, from int) {
+	if b.IsLegacy() {
+		return crc32.IEEETable, magicAt
+	}
+	return castagnoli, attributesAt
+}
+
+func (b Batch) computeChecksum() uint32 {
+	table, from := b.Checksummed()
+	return crc32.Checksum(b[from:], table)
+}
 
 // seal brings the length and the checksum into line with the contents.
 func (b Batch) seal() {
@@ -183,7 +237,13 @@ func (b Batch) seal() {
 	binary.BigEndian.PutUint32(b[checksumAt:], b.computeChecksum())
 }
 
-func (b Batch) attributes() uint16         { return binary.BigEndian.Uint16(b[attributesAt:]) }
+func (b Batch) attributes() uint16 {
+	if b.IsLegacy() {
+		return b.legacyAttributes()
+	}
+	return binary.BigEndian.Uint16(b[attributesAt:])
+}
+
 func (b Batch) setAttributes(value uint16) { binary.BigEndian.PutUint16(b[attributesAt:], value) }
 
 func (b Batch) int32At(at int) int32         { return int32(binary.BigEndian.Uint32(b[at:])) }

@@ -85,7 +85,7 @@ func TestNext(t *testing.T) {
 		wantError(t, err, ErrTruncated)
 	}
 	for want, inputs := range map[error][][]byte{
-		ErrOldFormat: {(&kmsg.MessageV0{MessageSize: 14}).AppendTo(nil), (&kmsg.MessageV1{MessageSize: 22, Magic: 1}).AppendTo(nil)},
+		nil: {(&kmsg.MessageV0{MessageSize: 14}).AppendTo(nil), (&kmsg.MessageV1{MessageSize: 22, Magic: 1}).AppendTo(nil)},
 		ErrCorrupt: {
 			make([]byte, 100), bytes.Repeat([]byte{0xff}, 100),
 			(&kmsg.RecordBatch{Magic: 2, Length: 48}).AppendTo(nil), (&kmsg.RecordBatch{Magic: 3, Length: 49}).AppendTo(nil),

@@ -33,24 +33,28 @@ type Producer struct {
 // Add copies records into the batch. They take the next offsets, whatever their Offset says.
 func (b *Builder) Add(records ...Record) {
 	for _, record := range records {
-		if b.count == 0 {
-			b.firstTimestamp, b.maxTimestamp = record.Timestamp, meta.NoTimestamp
-		}
-		b.maxTimestamp = max(b.maxTimestamp, record.Timestamp)
-
-		b.fields = append(b.fields[:0], 0) // No attributes.
-		b.fields = binary.AppendVarint(b.fields, int64(record.Timestamp-b.firstTimestamp))
-		b.fields = binary.AppendVarint(b.fields, int64(b.count))
-		b.fields = appendNullable(b.fields, record.Key)
-		b.fields = appendNullable(b.fields, record.Value)
-		b.fields = binary.AppendVarint(b.fields, int64(len(record.Headers)))
-		for _, header := range record.Headers {
-			b.fields = append(binary.AppendVarint(b.fields, int64(len(header.Key))), header.Key...)
-			b.fields = appendNullable(b.fields, header.Value)
-		}
-		b.body = appendNullable(b.body, b.fields)
-		b.count++
+		b.addAt(record, int64(b.count))
 	}
+}
+
+func (b *Builder) addAt(record Record, offsetDelta int64) {
+	if b.count == 0 {
+		b.firstTimestamp, b.maxTimestamp = record.Timestamp, meta.NoTimestamp
+	}
+	b.maxTimestamp = max(b.maxTimestamp, record.Timestamp)
+
+	b.fields = append(b.fields[:0], 0) // No attributes.
+	b.fields = binary.AppendVarint(b.fields, int64(record.Timestamp-b.firstTimestamp))
+	b.fields = binary.AppendVarint(b.fields, offsetDelta)
+	b.fields = appendNullable(b.fields, record.Key)
+	b.fields = appendNullable(b.fields, record.Value)
+	b.fields = binary.AppendVarint(b.fields, int64(len(record.Headers)))
+	for _, header := range record.Headers {
+		b.fields = append(binary.AppendVarint(b.fields, int64(len(header.Key))), header.Key...)
+		b.fields = appendNullable(b.fields, header.Value)
+	}
+	b.body = appendNullable(b.body, b.fields)
+	b.count++
 }
 
 func appendNullable(out, value []byte) []byte {
@@ -65,6 +69,10 @@ func (b *Builder) Build() (Batch, error) {
 	if b.count == 0 {
 		return nil, errors.New("a record batch needs at least one record")
 	}
+	return assemble(b.header(), b.Codec, defaultLevel, b.body)
+}
+
+func (b *Builder) header() Batch {
 	producer := Producer{ID: meta.NoProducer, Epoch: -1, BaseSequence: noSequence}
 	if b.Producer != nil {
 		producer = *b.Producer
@@ -89,7 +97,7 @@ func (b *Builder) Build() (Batch, error) {
 	binary.BigEndian.PutUint16(header[producerEpochAt:], uint16(producer.Epoch))
 	header.putInt32(baseSequenceAt, producer.BaseSequence)
 	header.putInt32(countAt, b.count)
-	return assemble(header, b.Codec, defaultLevel, b.body)
+	return header
 }
 
 // assemble returns a new, sealed batch: a copy of header, then body compressed with codec.

@@ -23,6 +23,14 @@ type Entry struct {
 
 // EachEntry visits the records in order, until visit returns false.
 func (b Batch) EachEntry(visit func(Entry) bool) error {
+	if b.IsLegacy() {
+		for record, err := range b.eachLegacyRecord {
+			if err != nil || !visit(record.entry()) {
+				return err
+			}
+		}
+		return nil
+	}
 	return b.withBody(func(body []byte) error {
 		return b.walk(body, func(e *entry, _ []byte) bool { return visit(e.summary(b)) })
 	})
@@ -32,6 +40,9 @@ func (b Batch) EachEntry(visit func(Entry) bool) error {
 // NoTimestamp. Offsets, timestamps and the producer's sequence numbers stay as they were, even if no
 // record does. If nothing changes, the result is b itself.
 func (b Batch) Filter(keep func(Entry) bool, horizon func() meta.Timestamp) (filtered Batch, err error) {
+	if b.IsLegacy() {
+		return b.filterLegacy(keep, horizon)
+	}
 	err = b.withBody(func(body []byte) error {
 		var kept [][]byte
 		err := b.walk(body, func(e *entry, encoded []byte) bool {

@@ -26,6 +26,9 @@ type Header struct {
 // Records decodes the batch as a consumer would see it. An error, which matches ErrCorrupt, ends
 // the sequence. The keys and values of an uncompressed batch share its memory.
 func (b Batch) Records() iter.Seq2[Record, error] {
+	if b.IsLegacy() {
+		return b.eachLegacyRecord
+	}
 	return func(yield func(Record, error) bool) {
 		body := []byte(b[HeaderSize:])
 		if b.Codec() != None && b.Count() != 0 {

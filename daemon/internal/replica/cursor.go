@@ -95,9 +95,14 @@ func (c *cursor) read(s *readPass) {
 		c.detach() // by the next fetch another partition may have the name
 	}
 	s.bytes += c.result.Records.Length
-	s.urgent = s.urgent || c.result.ErrorCode != 0 || c.result.Diverged != nil
-	// DeleteRecords waits until the followers have heard of a new start.
-	s.urgent = s.urgent || c.reader.follower != meta.NoBroker && c.reported.start != meta.NoOffset && c.result.StartOffset > c.reported.start
+	s.urgent = s.urgent || c.result.ErrorCode != 0 || c.result.Diverged != nil || c.result.ReadFrom != nil || c.followerMustHear()
+}
+
+// followerMustHear is true of news that somebody waits for, though it comes with no records. DeleteRecords waits until
+// the followers know of a new start, and a follower's consumers until it knows of a new high watermark.
+func (c *cursor) followerMustHear() bool {
+	return c.reader.follower != meta.NoBroker && c.reported.start != meta.NoOffset && (c.result.StartOffset > c.reported.start ||
+		c.result.HighWatermark > c.reported.highWatermark && c.reader.manager.Settings.Broker().RackAwareFetching)
 }
 
 func (c *cursor) tryRead(s *readPass) error {
@@ -116,7 +121,7 @@ func (c *cursor) tryRead(s *readPass) error {
 		return kerr.UnsupportedCompressionType
 	}
 	end, err := p.serve(c, s)
-	if err != nil || c.position.Offset >= end {
+	if err != nil || c.position.Offset >= end || s.NoRecords {
 		return err
 	}
 	bytesMax := min(c.position.BytesMax, s.BytesMax-s.bytes)
@@ -165,7 +170,7 @@ func (c *cursor) stableOnly(s *readPass) bool {
 func (p *Partition) serve(c *cursor, s *readPass) (meta.Offset, error) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if err := p.checkLeads(c.position.Epoch); err != nil {
+	if err := p.checkServes(c.position.Epoch, s.AnyReplica); err != nil {
 		return 0, err
 	}
 	var f *follower
@@ -179,6 +184,11 @@ func (p *Partition) serve(c *cursor, s *readPass) (meta.Offset, error) {
 	}
 	logEnd := p.log.LogEndOffset()
 	diverged, err := p.findDivergence(c.position.FetchPosition, logEnd)
+	if p.leader == nil && (diverged != nil || err != nil && s.Rack == "") {
+		// Only the leader knows where the log ends. A consumer that was sent here takes an offset out of range back to
+		// the leader, but one that mistakes this broker for the leader would reset its position.
+		return 0, kerr.NotLeaderForPartition
+	}
 	if err != nil {
 		return 0, err
 	}
@@ -204,6 +214,9 @@ func (p *Partition) serve(c *cursor, s *readPass) (meta.Offset, error) {
 	case diverged != nil:
 		return meta.NoOffset, nil
 	case f == nil:
+		if c.result.ReadFrom = p.preferredReadReplica(s.Rack, c.position.Offset); c.result.ReadFrom != nil {
+			return meta.NoOffset, nil
+		}
 		c.caughtUp = c.position.Offset >= committed
 		if c.stableOnly(s) {
 			return stable, nil

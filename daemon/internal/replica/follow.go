@@ -68,9 +68,7 @@ func (p *Partition) Replicate(asked FetchPosition, records []byte, leader Leader
 		if refusal != nil && !errors.Is(refusal, storage.ErrDiskFull) {
 			return refusal
 		}
-		if leader.HighWatermark > p.log.HighWatermark() {
-			p.log.SetHighWatermark(leader.HighWatermark)
-		}
+		p.learnHighWatermark(leader.HighWatermark)
 		return errors.Join(refusal, p.log.AdvanceStartOffset(min(leader.Start, p.log.HighWatermark())))
 	})
 }
@@ -101,6 +99,18 @@ func (p *Partition) TruncateToDivergingEpoch(asked FetchPosition, leaders wire.E
 		}
 		return p.truncate(end)
 	})
+}
+
+// truncateRecordsWithoutEpoch prepares to follow a new leader. Records in the formats before v2 have no leader epoch, so
+// no fetch could show where they part from the leader's. Only those below the high watermark are sure to agree.
+func (p *Partition) truncateRecordsWithoutEpoch() error {
+	committed, end := p.log.HighWatermark(), p.log.LogEndOffset()
+	if committed >= end || p.log.EpochAt(end-1) != meta.NoLeaderEpoch {
+		return nil
+	}
+	p.manager.Log.Warn("setting aside records in an old format that are not known to be committed; the leader's are copied in their place",
+		"partition", p.ID(), "from", committed, "end", end)
+	return p.log.TruncateKeeping(committed, "they had no leader epoch by which to compare them with the leader's")
 }
 
 // StartAfresh empties a log that may hold records whose tombstones or markers the leader no longer has.

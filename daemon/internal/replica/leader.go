@@ -111,6 +111,10 @@ func (p *Partition) advanceHighWatermark(now time.Time) {
 	if next > committed {
 		p.log.SetHighWatermark(next)
 		p.leader.release(next)
-		p.markCursorsDirty(wakeConsumers)
+		woken := wakeConsumers
+		if p.manager.Settings.Broker().RackAwareFetching {
+			woken = wakeAll // the followers have consumers too
+		}
+		p.markCursorsDirty(woken)
 	}
 }

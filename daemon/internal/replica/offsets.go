@@ -23,10 +23,12 @@ var notFound = storage.Found{Offset: meta.NoOffset, Timestamp: meta.NoTimestamp,
 type FetchIsolation int8
 
 // Followers see all. Consumers see what is committed or, with read_committed, what precedes the first undecided transaction.
+// Tools that compare replicas see all, on a follower too.
 const (
 	Committed FetchIsolation = iota
 	Stable
 	Everything
+	EverythingOnAnyReplica
 )
 
 // OffsetFor finds the first visible record at or after a time, or one of the named places.
@@ -73,14 +75,14 @@ type visibleEnd struct {
 func (p *Partition) visibleEnd(epoch meta.LeaderEpoch, visibility FetchIsolation) (visibleEnd, error) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if err := p.checkLeads(epoch); err != nil {
+	if err := p.checkServes(epoch, visibility == EverythingOnAnyReplica); err != nil {
 		return visibleEnd{}, err
 	}
 	end := p.log.HighWatermark()
-	if visibility == Everything {
+	if visibility >= Everything {
 		end = p.log.LogEndOffset()
 	}
-	trailing := end < p.leader.epochStart
+	trailing := p.leader != nil && end < p.leader.epochStart
 	if visibility == Stable {
 		end = p.log.LastStableOffset()
 	}
@@ -96,7 +98,7 @@ func (p *Partition) EndOfEpoch(asked, current meta.LeaderEpoch) (wire.EpochEnd, 
 	return wire.EpochEnd{Epoch: epoch, End: end}, nil
 }
 
-// Inspector is the replica id with which ListOffsets may ask a replica that does not lead.
+// Inspector is the replica id with which ListOffsets and Fetch may ask a replica that does not lead.
 const Inspector meta.BrokerID = -2
 
 // LogReport is how a log on this broker ends, and whose it is.

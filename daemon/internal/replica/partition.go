@@ -67,12 +67,14 @@ func (p *Partition) applyRole(role Role) error {
 	var err error
 	if leads {
 		epochStart, err = p.log.BeginEpoch(state.LeaderEpoch)
+	} else if state.Leader != meta.NoBroker {
+		err = p.truncateRecordsWithoutEpoch()
 	}
 
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	p.assignment, p.state, p.elr, p.keepTruncated = role.Assignment, state, role.ELR, role.KeepTruncated
-	p.following = !leads && state.Leader != meta.NoBroker
+	p.following = !leads && state.Leader != meta.NoBroker && err == nil
 	if leads && err == nil {
 		p.makeLeader(epochStart, time.Now())
 	} else {

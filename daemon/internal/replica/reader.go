@@ -29,8 +29,11 @@ type FetchParams struct {
 	WaitMax            time.Duration
 	BrokerEpoch        meta.BrokerEpoch   // of a follower
 	Full               bool               // answer for every partition, not only those with news
+	NoRecords          bool               // the reader is over its quota
 	NoZstd             bool               // the reader is too old for it
 	StableOnly         bool               // a consumer with isolation.level=read_committed
+	AnyReplica         bool               // a consumer that a follower may serve
+	Rack               string             // a consumer's client.rack
 	Authorize          func(Target) error // unless nil, refuses what the reader may not see
 }
 
@@ -174,7 +177,7 @@ func (r *Reader) answer(params FetchParams, now time.Time) []wire.FetchedPartiti
 	for _, c := range r.queue {
 		result := &c.result
 		current := bounds{result.StartOffset, result.LastStableOffset, result.HighWatermark}
-		if params.Full || result.Records.Length > 0 || result.ErrorCode != 0 || result.Diverged != nil || current != c.reported {
+		if params.Full || result.Records.Length > 0 || result.ErrorCode != 0 || result.Diverged != nil || result.ReadFrom != nil || current != c.reported {
 			news = append(news, *result)
 			c.reported = current
 		}

@@ -78,7 +78,7 @@ func (p *Partition) AppendMarker(producer meta.ProducerID, epoch meta.ProducerEp
 
 // ActiveProducers lists the producers that the leader remembers.
 func (p *Partition) ActiveProducers() ([]producerstate.ActiveProducer, error) {
-	if _, err := p.visibleEnd(meta.NoLeaderEpoch, Everything); err != nil {
+	if _, err := p.visibleEnd(meta.NoLeaderEpoch, EverythingOnAnyReplica); err != nil {
 		return nil, err
 	}
 	return p.log.ActiveProducers(), nil

@@ -35,6 +35,7 @@ func (a *Applier) LeaderAndISR(ctx context.Context, request *kmsg.LeaderAndISRRe
 	err := a.fenced(header{request.ControllerID, request.ControllerEpoch, request.BrokerEpoch, request.IsKRaftController}, func() {
 		outcomes = a.Replicas.ApplyLeaderAndISR(roles)
 		a.rolesChanged(outcomes)
+		a.toldIn.Store(a.Session())
 		if request.Type == typeFull {
 			a.rolesChanged(a.Replicas.StopReplicas(a.Replicas.Unnamed(roles)))
 			a.toldAll.Store(true)

@@ -47,9 +47,10 @@ type Applier struct {
 	mu              sync.Mutex // one of the controller's requests at a time
 	controllerEpoch meta.ControllerEpoch
 
-	toldAll    atomic.Bool   // a full LeaderAndIsr has been applied
-	caughtUp   bool          // FollowDeletions has seen every record from before toldAll
-	unassigned chan struct{} // has a signal after the controller has taken partitions away
+	toldAll    atomic.Bool                     // a full LeaderAndIsr has been applied
+	toldIn     atomic.Pointer[zkstore.Session] // in which the last LeaderAndIsr came
+	caughtUp   bool                            // FollowDeletions has seen every record from before toldAll
+	unassigned chan struct{}                   // has a signal after the controller has taken partitions away
 }
 
 // New returns an Applier that has heard from no controller yet.
@@ -85,6 +86,13 @@ func (a *Applier) fenced(h header, apply func()) error {
 	a.controllerEpoch = meta.ControllerEpoch(h.controllerEpoch)
 	apply()
 	return nil
+}
+
+// AreCurrent is false while this broker may have been replaced as a leader without hearing of it: while ZooKeeper is
+// out of reach, and in a new session until the controller has sent the roles again.
+func (a *Applier) AreCurrent() bool {
+	session := a.Session()
+	return a.toldIn.Load() == session && session.Outage() == nil
 }
 
 // rolesChanged tells the parts whose work depends on which partitions this broker leads and follows.

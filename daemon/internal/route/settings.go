@@ -7,6 +7,7 @@ import (
 	"log/slog"
 	"math"
 	"net"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -15,6 +16,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"klamm/daemon/internal/auth"
+	"klamm/daemon/internal/config"
 )
 
 const (
@@ -34,8 +36,17 @@ type Settings struct {
 	ZooKeeper      auth.ZooKeeper
 }
 
+// isRead is true of the properties that ReadSettings may need. A file is often shared with applications that have others.
+func isRead(name string) bool {
+	return name == "client.id" || slices.ContainsFunc([]string{"security.", "ssl.", "sasl.", "zookeeper."}, func(family string) bool { return strings.HasPrefix(name, family) })
+}
+
 // ReadSettings reads Kafka's client properties. A connectTimeout of zero leaves it to them.
 func ReadSettings(properties map[string]string, connectTimeout time.Duration, viaZooKeeper bool) (Settings, error) {
+	properties, err := config.ResolveReferences(properties, isRead)
+	if err != nil {
+		return Settings{}, err
+	}
 	var faults *multierror.Error
 	property := func(name string) string { return strings.TrimSpace(properties[name]) }
 	duration := func(name string) time.Duration {
@@ -56,7 +67,7 @@ func ReadSettings(properties map[string]string, connectTimeout time.Duration, vi
 	var brokersErr, zooKeeperErr error
 	result.Dialer, brokersErr = auth.NewDialer(properties)
 	if viaZooKeeper {
-		result.ZooKeeper, zooKeeperErr = auth.NewZooKeeper(auth.PropertiesOf(properties), slog.New(slog.DiscardHandler))
+		result.ZooKeeper, zooKeeperErr = auth.NewZooKeeper(auth.PropertiesOf(properties), auth.CommandJVM(), slog.New(slog.DiscardHandler))
 	}
 	return result, multierror.Append(faults, brokersErr, zooKeeperErr).ErrorOrNil()
 }

@@ -48,6 +48,9 @@ func (b *TokenBucket) Spend(now time.Time, bytes int) {
 	}
 }
 
+// Credit returns what is saved up, or as a negative number the debt. With Spend, it suits any unit as well as bytes.
+func (b *TokenBucket) Credit(now time.Time) float64 { return b.charge(now, b.bytesPerSecond(), 0) }
+
 // Await waits out any debt, and returns the Allowance. It fails only when ctx has ended.
 func (b *TokenBucket) Await(ctx context.Context, wantedBytes int) (int, error) {
 	for {

@@ -120,9 +120,6 @@ func (l *Log) acceptable(data []byte, leaderEpoch meta.LeaderEpoch) ([]byte, err
 			err = batch.VerifyChecksum()
 		}
 		switch {
-		case errors.Is(err, record.ErrOldFormat):
-			return nil, meta.Refuse(kerr.UnsupportedForMessageFormat,
-				"The leader of %s has records in format v0 or v1, which Klamm does not store; keep its replicas on Kafka until retention has removed them.", l.id)
 		case err != nil:
 			return nil, meta.Refuse(kerr.CorruptMessage, "The leader of %s sent a damaged batch: %v", l.id, err)
 		case batch.BaseOffset() < end || batch.LastOffset() < batch.BaseOffset():

@@ -29,7 +29,7 @@ func newCompaction(l *Log, segments []*segment, now time.Time, keyBytesMax int64
 	settings, start, end := l.settings(), segments[0].Base, segments[len(segments)-1].Base
 	options := cleaner.Options{
 		Now: meta.Timestamp(now.UnixMilli()), TombstoneRetention: settings.TombstoneRetention, HeldFrom: l.heldFrom(now), HighWatermark: l.HighWatermark(),
-		From: min(max(l.cleaning.end.load(), start), end), End: end, KeyBytesMax: keyBytesMax, LoadFactor: l.store.settings.Broker().Cleaner.LoadFactor,
+		Start: start, From: min(max(l.cleaning.end.load(), start), end), End: end, KeyBytesMax: keyBytesMax, LoadFactor: l.store.settings.Broker().Cleaner.LoadFactor,
 	}
 	if err := l.dir.checkRoomToCompact(0); err != nil {
 		return nil, err

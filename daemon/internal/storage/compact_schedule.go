@@ -199,7 +199,7 @@ func (l *Log) compact(ctx context.Context, now time.Time, keyBytesMax int64) err
 	case err == nil:
 	case errors.Is(err, errHeld): // The log is still due, and the next pass keeps what the follower needs.
 		return nil
-	case errors.Is(err, context.Canceled), errors.Is(err, logformat.ErrDamaged), errors.Is(err, record.ErrCorrupt), errors.Is(err, logformat.ErrOldFormat),
+	case errors.Is(err, context.Canceled), errors.Is(err, logformat.ErrDamaged), errors.Is(err, record.ErrCorrupt),
 		errors.Is(err, errOverflow), errors.Is(err, errNoRoom), outOfRoom(err): // The copy that did not fit is gone, and the log is whole.
 		return err
 	default:

@@ -1,8 +1,11 @@
 package storage
 
 import (
+	"bytes"
 	"context"
+	"encoding/binary"
 	"fmt"
+	"hash/crc32"
 	"maps"
 	"math/rand/v2"
 	"reflect"
@@ -14,6 +17,7 @@ import (
 	"testing/synctest"
 	"time"
 
+	"github.com/twmb/franz-go/pkg/kmsg"
 	"pgregory.net/rapid"
 
 	"klamm/daemon/internal/logformat"
@@ -194,6 +198,32 @@ func TestCompactionKeepsTheLatestOfEachKey(t *testing.T) {
 	stop := g.watch()
 	g.compactAfter(time.Hour)
 	equal(t, "operations on a clean log", len(stop()), 0)
+}
+
+// legacyMessage is "a" or "-a", as put takes them, in format v1.
+func legacyMessage(offset int64, key string) []byte {
+	message := kmsg.MessageV1{Offset: offset, Magic: 1, Timestamp: int64(recently), Key: []byte(strings.TrimPrefix(key, "-"))}
+	if key[0] != '-' {
+		message.Value = []byte("old")
+	}
+	data := message.AppendTo(nil)
+	binary.BigEndian.PutUint32(data[8:], uint32(len(data)-12))
+	binary.BigEndian.PutUint32(data[12:], crc32.ChecksumIEEE(data[16:]))
+	return data
+}
+
+func TestCompactionOfOldFormats(t *testing.T) {
+	g := newLedger(t, compacted)
+	for offset, key := range []string{"a", "b", "c", "a", "-b"} {
+		check(t, g.log().AppendAsFollower(legacyMessage(int64(offset), key), 0))
+	}
+	g.seal()
+	g.compactAfter(0)
+	equal(t, "contents", g.contents(), "[c@2][a@3][-b@4]")
+	g.compactAfter(time.Second)
+	g.restart()
+	equal(t, "contents at the horizon", g.contents(), "[c@2][a@3][]")
+	equal(t, "whether what stays is unchanged", bytes.Equal(fetchAll(t, g.log())[0], legacyMessage(2, "c")), true)
 }
 
 func TestCompactionOfTransactions(t *testing.T) {

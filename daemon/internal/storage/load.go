@@ -25,7 +25,7 @@ func (l *Log) loadOrFail(ctx context.Context) error {
 		return nil
 	}
 	err = fmt.Errorf("load %s: %w", l.id, err)
-	if ctx.Err() != nil || filecache.OutOfDescriptors(err) || errors.Is(err, logformat.ErrOldFormat) {
+	if ctx.Err() != nil || filecache.OutOfDescriptors(err) {
 		return l.dir.writeFailed(err)
 	}
 	if _ = l.dir.writeFailed(err); l.dir.err() != nil { // The directory keeps what concerns it.
@@ -149,7 +149,6 @@ func (l *Log) loadSegments(ctx context.Context, saved logformat.Checkpointed) (t
 func (s *segment) openIndexes() (sound bool, err error) {
 	s.FirstTimestamp = meta.NoTimestamp
 	sizeBytes := s.sizeBytes.Load()
-	// Old formats come before new ones, so the first batch tells whether the segment has any.
 	_, err = logformat.Scan(s.data, 0, sizeBytes, logformat.Headers, func(batch record.Batch, _ int64) bool {
 		s.FirstTimestamp = batch.MaxTimestamp()
 		return false

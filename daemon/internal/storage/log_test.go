@@ -89,7 +89,7 @@ func TestFollowerChecksWhatItStores(t *testing.T) {
 		"bad checksum":       {slices.Concat(first, damaged), 2, kerr.CorruptMessage},
 		"out of order":       {slices.Concat(second, first), 2, kerr.InvalidRecord},
 		"below the end":      {replicated(t, 1, 1, 2), 2, kerr.InvalidRecord},
-		"old format":         {oldMessage(2), 2, kerr.UnsupportedForMessageFormat},
+		"old format":         {oldMessage(2), 3, nil},
 	} {
 		t.Run(name, func(t *testing.T) {
 			l := newRig(t, nil).fill(2)

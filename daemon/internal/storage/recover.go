@@ -131,7 +131,7 @@ func (l *Log) endAt(s *segment, validBytes int64, later []*segment, flaw error, 
 	}
 	logger := l.store.logger.With("partition", l.id, "reason", flaw)
 	for _, doomed := range slices.Backward(later) {
-		if _, err := doomed.openIndexes(); err != nil { // Old formats are refused, not set aside.
+		if _, err := doomed.openIndexes(); err != nil { // It finds the files that go with the segment.
 			return err
 		}
 		if err := l.setAsideSegment(doomed, flaw); err != nil {

@@ -86,21 +86,24 @@ func TestDamageBelowTheRecoveryPointDropsNothing(t *testing.T) {
 	equal(t, "whether the file is unchanged", bytes.Equal(r.read(firstLog), data), true)
 }
 
-func TestOldFormatsAreRefused(t *testing.T) {
+func TestOldFormatsAreLoadedAndServedUnchanged(t *testing.T) {
 	for _, cleanStop := range []bool{true, false} {
 		r := newRig(t, smallSegments)
-		r.fill(8)
+		l := r.fill(8)
+		end := l.LogEndOffset()
+		var old []byte
+		for offset := range l.segments[1].Base {
+			old = append(old, oldMessage(uint64(offset))...)
+		}
 		if cleanStop {
 			check(t, r.Close())
 		}
-		old := slices.Concat(oldMessage(0), oldMessage(1))
 		r.write(firstLog, old)
 		check(t, r.open(r.disk.Kill()))
-		mentions(t, r.Load(t.Context()), firstLog, "v0 or v1")
-		check(t, r.Close())
-		equal(t, "whether the file is unchanged", bytes.Equal(r.read(firstLog), old), true)
-		equal(t, "whether the stop counts as clean", len(r.find("/data/"+logformat.CleanStopName)) == 1, cleanStop)
-		equal(t, "open files", r.disk.OpenFiles(), 0)
+		check(t, r.Load(t.Context()))
+		equal(t, "end", r.Log(orders).LogEndOffset(), end)
+		served := fetchAll(t, r.Log(orders))
+		equal(t, "whether they are served as they were", bytes.HasPrefix(slices.Concat(served...), old), true)
 	}
 }
 

@@ -2,7 +2,6 @@ package wire
 
 import (
 	"bufio"
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -53,10 +52,10 @@ type pendingReply struct {
 	reply  Reply
 }
 
-func newConnection(server *Server, listener string, socket net.Conn, usage *accepted) *connection {
+func newConnection(server *Server, listener string, gate *auth.Gate, socket net.Conn, usage *accepted) *connection {
 	return &connection{
 		server: server,
-		gate:   cmp.Or(server.gates[listener], &auth.Gate{}),
+		gate:   gate,
 		socket: socket,
 		usage:  usage,
 		caller: Caller{Listener: listener, Address: socket.RemoteAddr()},
@@ -100,6 +99,9 @@ func isHangUp(err error) bool {
 }
 
 func (c *connection) serveRequest(ctx context.Context) error {
+	if !c.caller.MutedUntil.IsZero() {
+		c.awaitUnmuting(ctx)
+	}
 	h, bodyBytes, err := c.readPreamble()
 	if err != nil {
 		return err
@@ -133,6 +135,13 @@ func (c *connection) serveRequest(ctx context.Context) error {
 	c.unsent.Add(1)
 	c.awaiting <- pendingReply{h, reply}
 	return nil
+}
+
+func (c *connection) awaitUnmuting(ctx context.Context) {
+	_ = c.socket.SetReadDeadline(time.Time{}) // If the socket is closed, the next read says so.
+	defer c.watchForHangUp()()
+	routine.Pause(ctx, time.Until(c.caller.MutedUntil))
+	c.caller.MutedUntil = time.Time{}
 }
 
 // watchForHangUp ends a long wait that nobody is left to hear the end of.
@@ -215,6 +224,7 @@ func (c *connection) handle(ctx context.Context, h *header, bodyBytes int) (Repl
 			return Reply{}, err
 		}
 	}
+	c.caller.RequestBytes = preambleBytes + bodyBytes
 	c.usage.noteSender(c.caller.ClientID, request)
 	return c.server.handler.Handle(ctx, &c.caller, request)
 }

@@ -24,9 +24,10 @@ const (
 
 // connectionQuotas counts the connections being served.
 type connectionQuotas struct {
-	mu        sync.Mutex
-	accepted  map[*accepted]struct{}
-	byAddress map[netip.Addr]int
+	mu         sync.Mutex
+	accepted   map[*accepted]struct{}
+	byAddress  map[netip.Addr]int
+	byListener map[string]int
 
 	resolving sync.Mutex     // apart from mu, so that a slow look-up keeps no connection from ending
 	overrides map[string]int // as they were last resolved
@@ -35,9 +36,10 @@ type connectionQuotas struct {
 
 // accepted is what the quotas know of one connection.
 type accepted struct {
-	address netip.Addr
-	at      time.Time
-	close   func() // returns once the descriptor is free
+	listener string
+	address  netip.Addr
+	at       time.Time
+	close    func() // returns once the descriptor is free
 
 	lastRequest atomic.Int64 // as the time.Duration since at; 0 before the first
 	fromBroker  atomic.Bool
@@ -90,15 +92,17 @@ func addressOf(socket net.Conn) netip.Addr {
 //
 // When connections have all the descriptors that they may, it names another that must be closed. Refusing the
 // new one would let idle clients lock out the controller and followers, who cannot be told from clients until they speak.
-func (s *Server) enter(ctx context.Context, listener string, arrival *accepted) (surplus *accepted, err error) {
+func (s *Server) enter(ctx context.Context, arrival *accepted) (surplus *accepted, err error) {
 	c, broker := &s.quotas, s.settings.Broker()
-	addressMax := s.connectionsMaxFrom(ctx, broker, arrival.address)
+	addressMax, listenerMax := s.connectionsMaxFrom(ctx, broker, arrival.address), broker.LimitsOf(arrival.listener).ConnectionsMax
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	switch {
 	case c.byAddress[arrival.address] >= addressMax:
 		return nil, fmt.Errorf("its address may have %d; raise max.connections.per.ip or max.connections.per.ip.overrides to admit more", addressMax)
-	case len(c.accepted) >= broker.ConnectionsMax && !isForBrokers(broker, listener):
+	case c.byListener[arrival.listener] >= listenerMax:
+		return nil, fmt.Errorf("its listener may have %d; raise %smax.connections to admit more", listenerMax, config.ListenerPrefix(arrival.listener))
+	case len(c.accepted) >= broker.ConnectionsMax && !broker.IsForBrokers(arrival.listener):
 		return nil, fmt.Errorf("the broker may have %d; raise max.connections to admit more", broker.ConnectionsMax)
 	case len(c.accepted) >= broker.Descriptors.Connections:
 		surplus = c.leastUsed()
@@ -106,6 +110,7 @@ func (s *Server) enter(ctx context.Context, listener string, arrival *accepted) 
 	}
 	c.accepted[arrival] = struct{}{}
 	c.byAddress[arrival.address]++
+	c.byListener[arrival.listener]++
 	return surplus, nil
 }
 
@@ -132,14 +137,10 @@ func (c *connectionQuotas) forget(a *accepted) {
 		return
 	}
 	delete(c.accepted, a)
+	c.byListener[a.listener]--
 	if c.byAddress[a.address]--; c.byAddress[a.address] == 0 {
 		delete(c.byAddress, a.address)
 	}
-}
-
-// isForBrokers is true of a listener that is set apart for them, which Kafka exempts from max.connections.
-func isForBrokers(broker *config.Broker, listener string) bool {
-	return len(broker.Listeners) > 1 && (listener == broker.InterBrokerListener || listener == broker.ControlPlaneListener)
 }
 
 func (s *Server) connectionsMaxFrom(ctx context.Context, broker *config.Broker, address netip.Addr) int {

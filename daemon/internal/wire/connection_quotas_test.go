@@ -22,7 +22,7 @@ func TestTheLeastUsedConnectionMakesRoom(t *testing.T) {
 		arrive := func(name, clientID string, request kmsg.Request) *accepted {
 			time.Sleep(time.Minute)
 			arrival := &accepted{at: time.Now(), close: func() { closed = append(closed, name) }}
-			if surplus := must(server.enter(t.Context(), "PLAINTEXT", arrival)); surplus != nil {
+			if surplus := must(server.enter(t.Context(), arrival)); surplus != nil {
 				surplus.close()
 				server.quotas.leave(surplus)
 			}

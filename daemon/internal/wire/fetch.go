@@ -10,9 +10,18 @@ import (
 // FetchResponse is a Fetch response, version 4 or later, whose records are still on disk.
 // It has its own encoder because kmsg's would copy them.
 type FetchResponse struct {
-	ErrorCode  int16
-	SessionID  int32
-	Partitions []FetchedPartition
+	ThrottleMillis int32
+	ErrorCode      int16
+	SessionID      int32
+	Partitions     []FetchedPartition
+}
+
+// RecordBytes is the size of all its records.
+func (r *FetchResponse) RecordBytes() (total int) {
+	for i := range r.Partitions {
+		total += r.Partitions[i].Records.Length
+	}
+	return total
 }
 
 // FetchedPartition is one partition of a FetchResponse. Neighbours of one topic are sent under one heading.
@@ -23,9 +32,10 @@ type FetchedPartition struct {
 	HighWatermark    meta.Offset
 	LastStableOffset meta.Offset
 	StartOffset      meta.Offset
-	Diverged         *EpochEnd    // where the reader's log parts from the leader's
-	StartAfresh      bool         // with Diverged at offset 0
-	RemovedBelow     *meta.Offset // for a follower that is catching up
+	Diverged         *EpochEnd      // where the reader's log parts from the leader's
+	StartAfresh      bool           // with Diverged at offset 0
+	RemovedBelow     *meta.Offset   // for a follower that is catching up
+	ReadFrom         *meta.BrokerID // the follower that a consumer is to ask instead (KIP-392)
 	Records          vfs.Range
 	Aborted          []meta.AbortedTransaction // among Records, for a read_committed consumer
 }
@@ -51,7 +61,7 @@ type splice struct {
 
 func (e *fetchEncoder) encode(response *FetchResponse) {
 	e.frame = e.appendResponseHeader(e.frame)
-	e.frame = kbin.AppendInt32(e.frame, 0) // throttle time
+	e.frame = kbin.AppendInt32(e.frame, response.ThrottleMillis)
 	if e.version >= 7 {
 		e.frame = kbin.AppendInt16(e.frame, response.ErrorCode)
 		e.frame = kbin.AppendInt32(e.frame, response.SessionID)
@@ -111,7 +121,11 @@ func (e *fetchEncoder) partition(p *FetchedPartition) {
 		e.noTags()
 	}
 	if e.version >= 11 {
-		e.frame = kbin.AppendInt32(e.frame, int32(meta.NoBroker)) // preferred read replica
+		preferred := meta.NoBroker
+		if p.ReadFrom != nil {
+			preferred = *p.ReadFrom
+		}
+		e.frame = kbin.AppendInt32(e.frame, int32(preferred))
 	}
 	e.length(p.Records.Length) // never null, which librdkafka rejects
 	if p.Records.Length > 0 {

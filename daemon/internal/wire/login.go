@@ -138,7 +138,7 @@ func (c *connection) logIn(ctx context.Context, h header, bodyBytes int) error {
 	if err != nil {
 		return err
 	}
-	c.caller.Principal, *c.login = principal, login{mechanism, deadlineAfter(lifetime)}
+	c.caller.Principal, *c.login = principal, login{mechanism, deadlineAfter(auth.SessionLifetime(exchange, lifetime))}
 	return nil
 }
 
@@ -170,7 +170,7 @@ func (c *connection) stepInRequest(ctx context.Context, exchange auth.Exchange, 
 	if err != nil {
 		response.ErrorCode, response.ErrorMessage = kerr.SaslAuthenticationFailed.Code, new(err.Error())
 	} else if principal != "" {
-		response.SessionLifetimeMillis = lifetime.Milliseconds()
+		response.SessionLifetimeMillis = auth.SessionLifetime(exchange, lifetime).Milliseconds()
 	}
 	return principal, errors.Join(err, c.send(ctx, pendingReply{h, Reply{Response: response}}))
 }

@@ -41,7 +41,8 @@ func withGuest(t *testing.T, name string, test func(*testing.T, guest)) {
 				"listener.name.sasl_plaintext.plain.sasl.jaas.config": `org.apache.kafka.common.security.plain.PlainLoginModule required user_ann="a" user_bob="b";`,
 			})))
 			near, far := net.Pipe()
-			go newConnection(NewServer(whoAmI{}, settings, log).Secured(must(auth.Load(settings, log))), "SASL_PLAINTEXT", far, new(accepted)).serve(t.Context())
+			gate := must(auth.Load(settings, log)).Gates["SASL_PLAINTEXT"]
+			go newConnection(NewServer(whoAmI{}, settings, log), "SASL_PLAINTEXT", gate, far, new(accepted)).serve(t.Context())
 			test(t, guest{near})
 		})
 	})

@@ -14,6 +14,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"klamm/daemon/internal/auth"
 	"klamm/daemon/internal/config"
 	"klamm/daemon/internal/routine"
 )
@@ -120,7 +121,7 @@ func FuzzFrames(f *testing.F) {
 			_, _ = far.Write(stream) // fails once the server has refused it
 			closeQuietly(far)
 		})
-		newConnection(server, "PLAINTEXT", near, new(accepted)).serve(t.Context())
+		newConnection(server, "PLAINTEXT", new(auth.Gate), near, new(accepted)).serve(t.Context())
 		client.Wait()
 		held := server.clients.frames.usedBytes + server.clients.reserve.usedBytes + server.clients.decoded.usedBytes + server.outbox.heldBytes
 		if held != 0 || strings.Contains(log.String(), routine.ErrInternal.Error()) {

@@ -16,11 +16,13 @@ import (
 	"errors"
 	"fmt"
 	"net"
+	"time"
 
 	"github.com/twmb/franz-go/pkg/kbin"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"klamm/daemon/internal/auth"
+	"klamm/daemon/internal/quota"
 )
 
 // Handler gives requests their meaning.
@@ -45,10 +47,15 @@ type Admission struct {
 
 // Caller is the far end of a connection.
 type Caller struct {
-	Listener  string
-	Principal auth.Principal
-	Address   net.Addr
-	ClientID  string // of the current request
+	Listener     string
+	Principal    auth.Principal
+	Address      net.Addr
+	ClientID     string // of the current request
+	RequestBytes int    // likewise
+
+	Quota quota.Client
+	// MutedUntil, unless zero, is when the next request is read. Only Handle may set it.
+	MutedUntil time.Time
 }
 
 // Reply is the answer to one request. The zero Reply sends nothing.

@@ -13,6 +13,8 @@ import (
 
 	"klamm/daemon/internal/auth"
 	"klamm/daemon/internal/config"
+	"klamm/daemon/internal/quota"
+	"klamm/daemon/internal/routine"
 )
 
 // budgetBytesDefault bounds the requests being read or handled when queued.max.request.bytes does not.
@@ -26,11 +28,11 @@ type Server struct {
 	handler  Handler
 	settings *config.Live
 	log      *slog.Logger
-	gates    map[string]*auth.Gate
 
 	clients, replication *lane
 	outbox               outbox
 	quotas               connectionQuotas
+	rates                *quota.Manager
 	complaints           *rate.Limiter // so that a misbehaving client cannot flood the log
 }
 
@@ -48,19 +50,20 @@ func NewServer(handler Handler, settings *config.Live, log *slog.Logger) *Server
 		log:         log,
 		clients:     newLane(int(budgetBytes)),
 		replication: newLane(int(budgetBytes)),
-		quotas:      connectionQuotas{accepted: map[*accepted]struct{}{}, byAddress: map[netip.Addr]int{}},
+		quotas:      connectionQuotas{accepted: map[*accepted]struct{}{}, byAddress: map[netip.Addr]int{}, byListener: map[string]int{}},
+		rates:       quota.NewManager(settings),
 		complaints:  rate.NewLimiter(1, 20),
 	}
 }
 
-// Secured puts each listener behind its gate.
-func (s *Server) Secured(security *auth.Broker) *Server {
-	s.gates = security.Gates
+// Limited holds new connections to the stored quotas too, and not only to the broker's settings.
+func (s *Server) Limited(quotas *quota.Manager) *Server {
+	s.rates = quotas
 	return s
 }
 
-// Serve accepts connections until ctx ends, then closes the listener and waits for them.
-func (s *Server) Serve(ctx context.Context, name string, listener net.Listener) {
+// Serve accepts connections and lets them in through the gate. When ctx ends, it closes the listener and waits for them.
+func (s *Server) Serve(ctx context.Context, name string, listener net.Listener, gate *auth.Gate) {
 	var connections sync.WaitGroup
 	defer connections.Wait()
 	defer context.AfterFunc(ctx, func() { closeQuietly(listener) })()
@@ -83,19 +86,28 @@ func (s *Server) Serve(ctx context.Context, name string, listener net.Listener) 
 			s.complain("cannot accept a connection", "listener", name, "error", err)
 			time.Sleep(50 * time.Millisecond)
 		default:
+			if pause := s.rates.Accept(name); pause > 0 {
+				routine.Pause(ctx, pause)
+			}
 			serving, end := context.WithCancel(open)
-			arrival := &accepted{address: addressOf(socket), at: time.Now(), close: func() { end(); closeQuietly(socket) }}
-			surplus, err := s.enter(ctx, name, arrival)
+			arrival := &accepted{listener: name, address: addressOf(socket), at: time.Now(), close: func() { end(); closeQuietly(socket) }}
+			surplus, err := s.enter(ctx, arrival)
 			if err != nil {
 				s.complain("refusing a connection", "client", socket.RemoteAddr(), "cause", err)
 				arrival.close()
 				continue
 			}
 			lastArrival = arrival.at
+			holdFor := s.rates.Connect(arrival.address)
 			connections.Go(func() {
 				defer s.quotas.leave(arrival)
 				defer arrival.close()
-				newConnection(s, name, socket, arrival).serve(serving)
+				if holdFor > 0 {
+					s.complain("refusing a connection", "client", socket.RemoteAddr(), "cause", "its address is over its connection_creation_rate")
+					routine.Pause(serving, holdFor)
+					return
+				}
+				newConnection(s, name, gate, socket, arrival).serve(serving)
 			})
 			if surplus != nil {
 				s.complain("closing the least used connection to make room for a new one; raise the limit on open files (ulimit -n) to keep more",

@@ -13,6 +13,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 	"go.uber.org/goleak"
 
+	"klamm/daemon/internal/auth"
 	"klamm/daemon/internal/config"
 	"klamm/daemon/internal/meta"
 )
@@ -41,7 +42,7 @@ func serve(t testing.TB, properties map[string]string, handler handlerFunc) meta
 	listener := must(net.Listen("tcp", "127.0.0.1:0"))
 	server := NewServer(handler, config.NewLive(must(config.Parse(properties))), slog.New(slog.DiscardHandler))
 	var serving sync.WaitGroup
-	serving.Go(func() { server.Serve(t.Context(), "PLAINTEXT", listener) })
+	serving.Go(func() { server.Serve(t.Context(), "PLAINTEXT", listener, new(auth.Gate)) })
 	t.Cleanup(serving.Wait)
 	return meta.Broker{Endpoints: []meta.Endpoint{{Listener: "PLAINTEXT", Host: "127.0.0.1", Port: int32(listener.Addr().(*net.TCPAddr).Port)}}}
 }

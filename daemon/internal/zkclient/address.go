@@ -15,17 +15,14 @@ func parseConnect(connect string) (servers []string, chroot string, err error) {
 	refusal := func(fault string) error {
 		return fmt.Errorf("the ZooKeeper address %q %s; write it as host:port,host:port/chroot", connect, fault)
 	}
-	if strings.Trim(connect, `"'“”‘’`) != connect || strings.Contains(connect, " #") {
+	hosts, chroot, _ := strings.Cut(strings.TrimSpace(connect), "/")
+	if hasQuotesOrComment(hosts) {
 		return nil, "", refusal("has quotes or a comment in it")
 	}
-	hosts, chroot, _ := strings.Cut(strings.TrimSpace(connect), "/")
 	if chroot != "" {
 		chroot = "/" + strings.TrimSuffix(chroot, "/")
 		if chroot == "/" || path.Clean(chroot) != chroot {
 			return nil, "", refusal("has a chroot that is not a plain path")
-		}
-		if _, rest, found := strings.Cut(chroot, ","); found && strings.Contains(rest, ":") {
-			return nil, "", refusal("has a chroot before its last host")
 		}
 	}
 	for server := range strings.SplitSeq(hosts, ",") {
@@ -48,4 +45,20 @@ func parseConnect(connect string) (servers []string, chroot string, err error) {
 		return nil, "", refusal("names no host")
 	}
 	return servers, chroot, nil
+}
+
+func hasQuotesOrComment(text string) bool {
+	return strings.ContainsAny(text, `"'“”‘’`) || strings.Contains(text, " #")
+}
+
+// doubtAbout explains a chroot that was probably not meant, and is empty for any other. Kafka takes all that follows
+// the first slash, so clusters live under such chroots, and they must work.
+func doubtAbout(chroot string) string {
+	if _, rest, found := strings.Cut(chroot, ","); found && strings.Contains(rest, ":") {
+		return "all that follows the first slash is the chroot, so the hosts in it are not used; write host:port,host:port/chroot"
+	}
+	if hasQuotesOrComment(chroot) {
+		return "a quote or a comment counts as part of the chroot"
+	}
+	return ""
 }

@@ -23,6 +23,7 @@ var redialBackoff = routine.Backoff{First: 20 * time.Millisecond, Max: time.Seco
 
 const (
 	firstDialTimeout = time.Second
+	lengthBytes      = 4
 	// greetingBytesMax is far more than ZooKeeper's answer to a handshake takes.
 	greetingBytesMax = 256
 )
@@ -163,7 +164,8 @@ func (l *link) noteFault(server string, fault error) {
 // isRefusal reports whether waiting is unlikely to help.
 func isRefusal(fault error) bool {
 	lookup, ok := errors.AsType[*net.DNSError](fault)
-	return ok && lookup.IsNotFound || errors.Is(fault, syscall.ECONNREFUSED) || errors.Is(fault, errNotZooKeeper) || errors.Is(fault, auth.ErrRejected)
+	return ok && lookup.IsNotFound || errors.Is(fault, syscall.ECONNREFUSED) || errors.Is(fault, errNotZooKeeper) ||
+		errors.Is(fault, auth.ErrRejected) || errors.Is(fault, errLoginRefused)
 }
 
 // turnedAway reports whether some server listens and yet does not take the session.
@@ -203,8 +205,9 @@ type libraryConn struct {
 	zxid   uint64 // the last that the session had seen before this connection
 
 	asked, greeted bool
-	unreadBytes    int  // of the frame being read
-	atHeader       bool // the next bytes are a reply's xid and zxid
+	greeting       []byte // what the library has yet to read of it
+	unreadBytes    int    // of the frame being read
+	atHeader       bool   // the next bytes are a reply's xid and zxid
 }
 
 func (c *libraryConn) Write(frame []byte) (int, error) {
@@ -220,18 +223,21 @@ func (c *libraryConn) Write(frame []byte) (int, error) {
 
 // Read relies on the library's asking for a frame's length, and then for the rest of it.
 func (c *libraryConn) Read(buffer []byte) (count int, err error) {
-	const lengthBytes, headerBytes = 4, 12
+	const headerBytes = 12
 	switch {
+	case !c.greeted:
+		if c.greeting, err = c.readGreeting(); err != nil {
+			return 0, err
+		}
+		c.greeted = true
+		fallthrough
+	case len(c.greeting) > 0:
+		count = copy(buffer, c.greeting)
+		c.greeting = c.greeting[count:]
+		return count, nil
 	case c.unreadBytes == 0:
 		count, err = io.ReadFull(c.Conn, buffer[:lengthBytes])
-		c.unreadBytes = int(binary.BigEndian.Uint32(buffer)) + count
-		if !c.greeted && err == nil && c.unreadBytes > greetingBytesMax {
-			c.link.noteFault(c.server, errNotZooKeeper)
-			return 0, errNotZooKeeper
-		} else if !c.greeted && auth.IsAlert(err) {
-			c.link.noteFault(c.server, fmt.Errorf("%w: %w", auth.ErrRejected, err))
-		}
-		c.atHeader, c.greeted = c.greeted, true
+		c.unreadBytes, c.atHeader = int(binary.BigEndian.Uint32(buffer))+count, true
 	case c.atHeader && len(buffer) >= headerBytes:
 		count, err = io.ReadFull(c.Conn, buffer[:headerBytes])
 		if zxid := int64(binary.BigEndian.Uint64(buffer[4:])); err == nil && zxid > c.link.zxid.Load() {
@@ -244,4 +250,30 @@ func (c *libraryConn) Read(buffer []byte) (count int, err error) {
 	}
 	c.unreadBytes -= count
 	return count, err
+}
+
+// readGreeting returns the server's first frame, once this connection is logged in if it is to be.
+func (c *libraryConn) readGreeting() ([]byte, error) {
+	frame := make([]byte, lengthBytes, greetingBytesMax)
+	if _, err := io.ReadFull(c.Conn, frame); err != nil {
+		if auth.IsAlert(err) {
+			c.link.noteFault(c.server, fmt.Errorf("%w: %w", auth.ErrRejected, err))
+		}
+		return nil, err
+	}
+	const timeoutAt, sessionAt = 8, 12
+	sizeBytes := lengthBytes + int64(binary.BigEndian.Uint32(frame))
+	if sizeBytes > greetingBytesMax || sizeBytes < sessionAt {
+		c.link.noteFault(c.server, errNotZooKeeper)
+		return nil, errNotZooKeeper
+	}
+	frame = frame[:sizeBytes]
+	_, err := io.ReadFull(c.Conn, frame[lengthBytes:])
+	// A timeout of 0 says that the session has expired.
+	if err == nil && c.link.dialer.SASL != nil && binary.BigEndian.Uint32(frame[timeoutAt:]) != 0 {
+		if err = c.logIn(); err != nil {
+			c.link.noteFault(c.server, err)
+		}
+	}
+	return frame, err
 }

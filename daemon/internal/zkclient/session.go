@@ -143,13 +143,17 @@ func (s *Session) enterChroot(ctx context.Context) error {
 	}
 	bounded, cancel := context.WithTimeout(ctx, s.options.ConnectTimeout)
 	defer cancel()
+	doubt := doubtAbout(s.chroot)
+	if doubt != "" {
+		s.options.Log.Warn("this chroot may not be what was meant; an existing cluster must keep it all the same", "chroot", s.chroot, "cause", doubt)
+	}
 	_, err := s.Get(bounded, "/")
 	switch {
 	case errors.Is(err, ErrNoNode) && s.options.CreateChroot:
 		return s.createAbsolute(bounded, s.chroot)
 	case errors.Is(err, ErrNoNode):
-		return fmt.Errorf("%w: there is no %s in ZooKeeper at %s; check it against the brokers' zookeeper.connect",
-			ErrNoChroot, s.chroot, s.options.Connect)
+		return fmt.Errorf("%w: there is no %s in ZooKeeper at %s; %s",
+			ErrNoChroot, s.chroot, s.options.Connect, cmp.Or(doubt, "check it against the brokers' zookeeper.connect"))
 	case err != nil && ctx.Err() == nil && bounded.Err() != nil:
 		return s.unreachable()
 	}

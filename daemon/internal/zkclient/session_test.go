@@ -14,6 +14,8 @@ import (
 func TestParseConnect(t *testing.T) {
 	for connect, want := range map[string]string{
 		"a":                    "a:2181",
+		"a:1/k,b:1/k":          "a:1 /k,b:1/k",
+		"a:1/k # ours":         "a:1 /k # ours",
 		"a:1, b:2,/kafka/one/": "a:1 b:2 /kafka/one",
 		"[::1],[::1]:7/":       "[::1]:2181 [::1]:7",
 	} {
@@ -23,8 +25,8 @@ func TestParseConnect(t *testing.T) {
 	}
 	for connect, fault := range map[string]string{
 		"": "no host", "/kafka": "no host", "a:port": "not a port", "a:70000": "not a port", ":1": "not a host",
-		"a:1//k": "plain path", "a:1/k/../j": "plain path", "a:1/k,b:1/k": "before its last host",
-		`"a:1/k"`: "quotes", "a:1/k # ours": "comment",
+		"a:1//k": "plain path", "a:1/k/../j": "plain path",
+		`"a:1/k"`: "quotes", "a:1 # ours": "comment",
 	} {
 		if _, _, err := parseConnect(connect); err == nil || !strings.Contains(err.Error(), fault) {
 			t.Errorf("%q: got %v, want %q", connect, err, fault)

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"path"
+	"strings"
 
 	"github.com/go-zookeeper/zk"
 )
@@ -59,7 +60,7 @@ func (s *Session) ListTree(ctx context.Context, root string) ([]string, error) {
 		}
 		for i, names := range children {
 			for _, name := range names {
-				paths = append(paths, level[i]+"/"+name)
+				paths = append(paths, strings.TrimSuffix(level[i], "/")+"/"+name)
 			}
 		}
 	}

@@ -178,6 +178,10 @@ func (r *Route) Request(ctx context.Context, request kmsg.Request) (kmsg.Respons
 			return ops.DescribeUserSCRAMCredentials(ctx, request), nil
 		case *kmsg.AlterUserSCRAMCredentialsRequest:
 			return ops.AlterUserSCRAMCredentials(ctx, request), nil
+		case *kmsg.DescribeClientQuotasRequest:
+			return ops.DescribeClientQuotas(ctx, request), nil
+		case *kmsg.AlterClientQuotasRequest:
+			return ops.AlterClientQuotas(ctx, request), nil
 		case *kmsg.DescribeACLsRequest:
 			return ops.DescribeACLs(ctx, request), nil
 		case *kmsg.CreateACLsRequest:

@@ -85,3 +85,15 @@ func FuzzZnodes(f *testing.F) {
 		}
 	})
 }
+
+func FuzzQuotaPaths(f *testing.F) {
+	for _, seed := range []string{"users/CN%3Da%2Ab/clients/<default>", "clients/a+b", "ips/%3A%3A1", "users/%2E%2E"} {
+		f.Add(seed)
+	}
+	f.Fuzz(func(t *testing.T, path string) {
+		holder, isOne := Entity(path).quotaHolder()
+		if again, _ := QuotaEntity(holder).quotaHolder(); isOne && again != holder {
+			t.Fatalf("%q is %+v, which is stored as %q", path, holder, QuotaEntity(holder))
+		}
+	})
+}

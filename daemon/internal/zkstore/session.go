@@ -20,6 +20,7 @@ import (
 type Session struct {
 	*zkclient.Session
 	configs sync.Mutex // spans reading and applying overrides, so that an older read never replaces a newer one
+	quotas  sync.Mutex // the same for quotas
 }
 
 // Connect begins a session that protects znodes as Kafka does.

@@ -74,12 +74,14 @@ const (
 	defaultEntityName = "<default>"
 )
 
-// userNameEscapes are where Kafka's spelling of a name in a path differs from a URL query's.
-var userNameEscapes = strings.NewReplacer("+", "%20", "~", "%7E")
+// nameEscapes are where Kafka's spelling of a name in a path differs from a URL query's.
+var nameEscapes = strings.NewReplacer("+", "%20", "~", "%7E")
+
+func escapeName(name string) string { return nameEscapes.Replace(url.QueryEscape(name)) }
 
 // UserEntity holds a user's SCRAM credentials, each under the name of its mechanism.
 func UserEntity(user string) Entity {
-	return Entity(usersEntity + "/" + userNameEscapes.Replace(url.QueryEscape(user)))
+	return Entity(usersEntity + "/" + escapeName(user))
 }
 
 // Users lists the users that have an entity, in order.

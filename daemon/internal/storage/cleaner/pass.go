@@ -25,7 +25,9 @@ type Options struct {
 	HighWatermark      meta.Offset
 	HeldFrom           meta.Offset // followers have yet to fetch the tombstones and markers from here on
 	// From and End bound the part whose keys are mapped. Map lowers End if memory runs out. Batches from End on stay as they are.
-	From, End   meta.Offset
+	From, End meta.Offset
+	// Start is the first segment's base. A legacy message may wrap records from before it, which are no part of the log.
+	Start       meta.Offset
 	KeyBytesMax int64
 	LoadFactor  float64
 }
@@ -142,7 +144,7 @@ func (p *Pass) siftRecords(batch record.Batch) (record.Batch, error) {
 	aborted, expired, hasTombstone := p.isAborted(batch), decided && horizon <= p.Now, false
 	keep := func(e record.Entry) bool {
 		switch mapped := e.Offset < p.End; {
-		case aborted || mapped && (e.Key == nil || p.keys.supersedes(e.Key, e.Offset)):
+		case aborted || e.Offset < p.Start || mapped && (e.Key == nil || p.keys.supersedes(e.Key, e.Offset)):
 			return false
 		case !mapped || !e.Tombstone || !expired:
 			hasTombstone = hasTombstone || e.Tombstone
