@@ -74,7 +74,7 @@ func AlterTopics(ctx context.Context, cluster *client.Cluster, selection Selecti
 	if err := faults.ErrorOrNil(); err != nil {
 		return Alteration{}, err
 	}
-	report := previewSettings(ctx, cluster, client.Topics, topicNames(layout), options.Configs)
+	report := previewSettings(ctx, cluster, client.Entity{Type: client.Topics}, topicNames(layout), options.Configs)
 	if options.DryRun {
 		return alteration.with(report), nil
 	}

@@ -34,7 +34,7 @@ func TestAPreviewHoldsNoSecret(t *testing.T) {
 		stored: "hush", "listener.name.a.plain.sasl.jaas.config": "hush", "ssl.keystore.pasword": "hush", "num.io.threads": "12",
 	}}
 	for _, before := range []settingStates{nil, {stored: {Name: stored, Sensitive: true}}} {
-		got, err := json.Marshal(compareSettings(broker, change, before, before.preview(broker, change)))
+		got, err := json.Marshal(compareSettings(change, before, before.preview(broker, change)))
 		if text := string(got); err != nil || strings.Contains(text, "hush") || strings.Contains(text, `"unchanged":true`) || !strings.Contains(text, `"value":"12"`) {
 			t.Errorf("got %s, %v", got, err)
 		}
@@ -43,7 +43,7 @@ func TestAPreviewHoldsNoSecret(t *testing.T) {
 
 func TestDeletingWhatCouldNotBeReadIsNotUnchanged(t *testing.T) {
 	topic, change := client.Entity{Type: client.Topics, Name: "a"}, client.ConfigChange{Delete: []string{"retention.ms"}}
-	got := compareSettings(topic, change, nil, settingStates(nil).preview(topic, change))
+	got := compareSettings(change, nil, settingStates(nil).preview(topic, change))
 	if len(got) != 1 || got[0] != (SettingChange{Name: "retention.ms"}) {
 		t.Errorf("got %+v", got)
 	}

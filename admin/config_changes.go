@@ -39,8 +39,8 @@ func namesOf(change client.ConfigChange) []string {
 	return slices.Compact(slices.Sorted(slices.Values(slices.AppendSeq(slices.Clone(change.Delete), maps.Keys(change.Set)))))
 }
 
-// readSettings reads the same settings of several entities of one type, and returns them by entity.
-func readSettings(ctx context.Context, cluster *client.Cluster, kind client.EntityType, entities, names []string) (map[string]settingStates, error) {
+// readSettings reads the same settings of several entities that differ from like only in name, and returns them by entity.
+func readSettings(ctx context.Context, cluster *client.Cluster, like client.Entity, entities, names []string) (map[string]settingStates, error) {
 	states := map[string]settingStates{}
 	for _, entity := range entities {
 		states[entity] = settingStates{}
@@ -51,7 +51,7 @@ func readSettings(ctx context.Context, cluster *client.Cluster, kind client.Enti
 	if len(entities) == 0 || len(names) == 0 {
 		return states, nil
 	}
-	overrides, inForce, err := describeSettings(ctx, cluster, kind, entities, names)
+	overrides, inForce, err := describeSettings(ctx, cluster, like, entities, names)
 	if err != nil {
 		return nil, err
 	}
@@ -74,9 +74,10 @@ func readSettings(ctx context.Context, cluster *client.Cluster, kind client.Enti
 
 // describeSettings returns the entities' overrides, and the settings as a broker has them. Only a broker
 // knows its file, so if none answers, inForce is empty and what the entities inherit is left unsaid.
-func describeSettings(ctx context.Context, cluster *client.Cluster, kind client.EntityType, entities, names []string) (overrides, inForce []EntityConfigs, err error) {
-	if kind == client.Users {
-		overrides, err = ConfigSelection{Type: kind, Name: entities[0]}.describeUsers(ctx, cluster)
+func describeSettings(ctx context.Context, cluster *client.Cluster, like client.Entity, entities, names []string) (overrides, inForce []EntityConfigs, err error) {
+	kind := like.Type
+	if kind != client.Topics && kind != client.Brokers {
+		overrides, err = describeWithoutInheritance(ctx, cluster, like, names)
 		return overrides, nil, err
 	}
 	resource, own := kmsg.ConfigResourceTypeBroker, ownSource(client.Entity{Type: kind, Name: entities[0]})
@@ -128,6 +129,8 @@ func ownSource(entity client.Entity) kmsg.ConfigSource {
 	switch {
 	case entity.Type == client.Topics:
 		return kmsg.ConfigSourceDynamicTopicConfig
+	case entity.Type == client.BrokerLoggers:
+		return kmsg.ConfigSourceDynamicBrokerLoggerConfig
 	case entity.Name == "":
 		return kmsg.ConfigSourceDynamicDefaultBrokerConfig
 	default:
@@ -168,7 +171,7 @@ func (s settingStates) preview(entity client.Entity, change client.ConfigChange)
 		if next.Sensitive = next.Value == nil || s[name].Sensitive; next.Sensitive {
 			next.Value = nil
 		}
-		if entity.Type != client.Users {
+		if entity.Type == client.Topics || entity.Type == client.Brokers || entity.Type == client.BrokerLoggers {
 			next.Source = ownSource(entity).String()
 		}
 		after[name] = next
@@ -183,7 +186,7 @@ func (s settingStates) preview(entity client.Entity, change client.ConfigChange)
 	return after
 }
 
-func compareSettings(entity client.Entity, change client.ConfigChange, before, after settingStates) []SettingChange {
+func compareSettings(change client.ConfigChange, before, after settingStates) []SettingChange {
 	changes := []SettingChange{}
 	for _, name := range namesOf(change) {
 		old, next := before.find(name), after.find(name)
@@ -192,7 +195,7 @@ func compareSettings(entity client.Entity, change client.ConfigChange, before, a
 		case old == nil || next == nil:
 		case !old.isOverride() && !next.isOverride():
 			compared.Unchanged = true
-		case old.isOverride() && next.isOverride() && entity.Type != client.Users: // a credential's value leaves out the password
+		case old.isOverride() && next.isOverride() && !isCredential(name): // a credential's value leaves out the password
 			compared.Unchanged = old.Value != nil && next.Value != nil && *old.Value == *next.Value
 		}
 		changes = append(changes, compared)
@@ -213,7 +216,7 @@ func (s settingStates) find(name string) *Config {
 // becomes a warning, because one may be allowed to change settings but not to read them.
 type settingsReport struct {
 	cluster       *client.Cluster
-	kind          client.EntityType
+	like          client.Entity // but for the name
 	entities      []string
 	change        client.ConfigChange
 	before, after map[string]settingStates
@@ -221,20 +224,20 @@ type settingsReport struct {
 }
 
 // previewSettings is called before the change is made.
-func previewSettings(ctx context.Context, cluster *client.Cluster, kind client.EntityType, entities []string, change client.ConfigChange) *settingsReport {
-	r := &settingsReport{cluster: cluster, kind: kind, entities: entities, change: change, after: map[string]settingStates{}}
+func previewSettings(ctx context.Context, cluster *client.Cluster, like client.Entity, entities []string, change client.ConfigChange) *settingsReport {
+	r := &settingsReport{cluster: cluster, like: like, entities: entities, change: change, after: map[string]settingStates{}}
 	r.before = r.read(ctx, "old")
 	for _, name := range entities {
-		r.after[name] = r.before[name].preview(client.Entity{Type: kind, Name: name}, change)
+		r.after[name] = r.before[name].preview(client.Entity{Type: like.Type, Name: name}, change)
 	}
-	r.warnings = append(r.warnings, minISRWarnings(ctx, cluster, kind, r.after)...)
+	r.warnings = append(r.warnings, minISRWarnings(ctx, cluster, like.Type, r.after)...)
 	return r
 }
 
 func (r *settingsReport) readBack(ctx context.Context) { r.after = r.read(ctx, "new") }
 
 func (r *settingsReport) read(ctx context.Context, which string) map[string]settingStates {
-	states, err := readSettings(ctx, r.cluster, r.kind, r.entities, namesOf(r.change))
+	states, err := readSettings(ctx, r.cluster, r.like, r.entities, namesOf(r.change))
 	if err != nil {
 		r.warnings = append(r.warnings, fmt.Sprintf("the %s values could not be read: %v", which, firstFault(err)))
 	}
@@ -242,5 +245,5 @@ func (r *settingsReport) read(ctx context.Context, which string) map[string]sett
 }
 
 func (r *settingsReport) changesOf(entity string) []SettingChange {
-	return compareSettings(client.Entity{Type: r.kind, Name: entity}, r.change, r.before[entity], r.after[entity])
+	return compareSettings(r.change, r.before[entity], r.after[entity])
 }

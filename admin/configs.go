@@ -22,8 +22,10 @@ type ConfigSelection struct {
 	Type client.EntityType
 	// Name picks one entity; for topics it may be a pattern, as in Selection. Empty picks all.
 	Name string
-	// Default picks the defaults of all brokers, in place of Name.
+	// Default picks the defaults of all of the type, in place of Name.
 	Default bool
+	// Clients, with the type Users, picks the quotas of those users' client ids, by its own Name or Default.
+	Clients *ConfigSelection
 	// Inherited adds the settings that are not overridden.
 	Inherited bool
 }
@@ -31,6 +33,8 @@ type ConfigSelection struct {
 // Configs is the result of DescribeConfigs.
 type Configs struct {
 	Entities []EntityConfigs `json:"entities"`
+	// Warnings say what could not be read.
+	Warnings []string `json:"warnings,omitempty"`
 }
 
 // EntityConfigs is the settings of one entity, by name.
@@ -39,7 +43,7 @@ type EntityConfigs struct {
 	Configs []Config `json:"configs"`
 }
 
-// Config is a setting. That of a user is a SCRAM mechanism, with a value like "iterations=4096".
+// Config is a setting. That of a user is a quota, or a SCRAM mechanism with a value like "iterations=4096".
 type Config struct {
 	Name      string  `json:"name"`
 	Value     *string `json:"value"` // nil if it is unset or sensitive
@@ -52,24 +56,26 @@ type Config struct {
 
 // DescribeConfigs reads settings. If some entities cannot be read, it returns the others along with the error.
 func DescribeConfigs(ctx context.Context, cluster *client.Cluster, selection ConfigSelection) (Configs, error) {
-	var entities []EntityConfigs
+	var described Configs
 	var err error
 	switch {
-	case selection.Type == client.Brokers:
-		entities, err = selection.describeBrokers(ctx, cluster)
+	case selection.Type == client.Brokers || selection.Type == client.BrokerLoggers && !selection.Default:
+		described.Entities, err = selection.describeBrokers(ctx, cluster)
+	case selection.Type == client.Users && selection.Clients == nil && !selection.Default:
+		described, err = selection.describeWholeUsers(ctx, cluster)
+	case selection.Type == client.Users || selection.Type == client.Clients || selection.Type == client.IPs:
+		described.Entities, err = selection.describeQuotas(ctx, cluster)
 	case selection.Default:
-		err = fmt.Errorf("only brokers have defaults, not %s", selection.Type)
+		err = fmt.Errorf("%s have no defaults", selection.Type)
 	case selection.Type == client.Topics:
-		entities, err = selection.describeTopics(ctx, cluster)
-	case selection.Type == client.Users:
-		entities, err = selection.describeUsers(ctx, cluster)
+		described.Entities, err = selection.describeTopics(ctx, cluster)
 	default:
 		err = fmt.Errorf("entities of type %q have no settings", selection.Type)
 	}
-	if err == nil && entities == nil {
-		entities = []EntityConfigs{}
+	if err == nil && described.Entities == nil {
+		described.Entities = []EntityConfigs{}
 	}
-	return Configs{Entities: entities}, err
+	return described, err
 }
 
 func (s ConfigSelection) describeTopics(ctx context.Context, cluster *client.Cluster) ([]EntityConfigs, error) {
@@ -99,7 +105,9 @@ func (s ConfigSelection) describeBrokers(ctx context.Context, cluster *client.Cl
 		for _, broker := range layout.Brokers {
 			names = append(names, strconv.Itoa(int(broker.ID)))
 		}
-		names = append(names, "")
+		if s.Type == client.Brokers {
+			names = append(names, "")
+		}
 	}
 	var entities []EntityConfigs
 	var faults *multierror.Error
@@ -112,10 +120,12 @@ func (s ConfigSelection) describeBrokers(ctx context.Context, cluster *client.Cl
 
 func (s ConfigSelection) describeBroker(ctx context.Context, cluster *client.Cluster, name string) ([]EntityConfigs, error) {
 	request := configsRequest(kmsg.ConfigResourceTypeBroker, nil, name)
-	request.IncludeSynonyms = true
+	if request.IncludeSynonyms = true; s.Type == client.BrokerLoggers {
+		request.Resources[0].ResourceType = kmsg.ConfigResourceTypeBrokerLogger
+	}
 	var response kmsg.Response
 	id, err := strconv.ParseInt(name, 10, 32)
-	if err == nil && s.Inherited {
+	if err == nil && (s.Inherited || s.Type == client.BrokerLoggers) {
 		response, err = cluster.RequestBroker(ctx, int32(id), request)
 	} else {
 		response, err = cluster.Request(ctx, request)
@@ -123,7 +133,7 @@ func (s ConfigSelection) describeBroker(ctx context.Context, cluster *client.Clu
 	if err != nil {
 		return nil, err
 	}
-	return s.entitiesOf(response, ownSource(client.Entity{Type: client.Brokers, Name: name}))
+	return s.entitiesOf(response, ownSource(client.Entity{Type: s.Type, Name: name}))
 }
 
 // configsRequest asks for the given settings of the resources, or with nil for all.
@@ -216,7 +226,7 @@ type Reconfiguration struct {
 
 // AlterConfigs changes the overrides of one entity, as client.Cluster's Configure describes.
 func AlterConfigs(ctx context.Context, cluster *client.Cluster, entity client.Entity, change client.ConfigChange, options client.ConfigureOptions) (Reconfiguration, error) {
-	report := previewSettings(ctx, cluster, entity.Type, []string{entity.Name}, change)
+	report := previewSettings(ctx, cluster, entity, []string{entity.Name}, change)
 	notSet, err := cluster.Configure(ctx, entity, change, options)
 	if err != nil && !errors.Is(err, client.ErrPending) {
 		return Reconfiguration{}, err

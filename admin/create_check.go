@@ -40,7 +40,7 @@ func (o CreateOptions) differences(ctx context.Context, cluster *client.Cluster,
 		}
 	}
 	settings := namesOf(client.ConfigChange{Set: o.Configs})
-	states, err := readSettings(ctx, cluster, client.Topics, []string{name}, settings)
+	states, err := readSettings(ctx, cluster, client.Entity{Type: client.Topics}, []string{name}, settings)
 	if err != nil {
 		return unchecked(err)
 	}
@@ -83,7 +83,7 @@ func (o CreateOptions) minISR(ctx context.Context, cluster *client.Cluster, answ
 		}
 		return 0, errors.New("the cluster did not tell the topic's settings, which takes the permission DescribeConfigs on it")
 	}
-	defaults, err := readSettings(ctx, cluster, client.Brokers, []string{""}, []string{minISRSetting})
+	defaults, err := readSettings(ctx, cluster, client.Entity{Type: client.Brokers}, []string{""}, []string{minISRSetting})
 	if err != nil {
 		return 0, err
 	}

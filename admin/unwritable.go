@@ -84,7 +84,7 @@ func inheritedMinISRWarnings(ctx context.Context, cluster *client.Cluster, layou
 		})
 	})
 	names := topicNames(layout)
-	states, err := readSettings(ctx, cluster, client.Topics, names, []string{minISRSetting})
+	states, err := readSettings(ctx, cluster, client.Entity{Type: client.Topics}, names, []string{minISRSetting})
 	if names = slices.DeleteFunc(names, func(name string) bool { return states[name][minISRSetting].isOverride() }); err != nil || len(names) == 0 {
 		return nil, err
 	}

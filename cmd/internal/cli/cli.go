@@ -18,13 +18,16 @@ import (
 	"klamm/cmd/internal/render"
 )
 
-// commands is every command, with the name of the Kafka script that it stands in for, and where that script reports a failure.
-var commands = []struct {
+// commandEntry is a command, with the name of the Kafka script that it stands in for, and where that script reports a failure.
+type commandEntry struct {
 	build  func(*app) *cobra.Command
 	script string
 	errors errorStream
-}{
+}
+
+var commands = []commandEntry{
 	{daemonCommand, "kafka-server-start", onStdout},
+	{serverStopCommand, "kafka-server-stop", onStdout},
 	{sandboxCommand, "", onStderr},
 	{topicsCommand, "kafka-topics", onStdout},
 	{reassignCommand, "kafka-reassign-partitions", onStdout},
@@ -39,6 +42,12 @@ var commands = []struct {
 	{produceCommand, "kafka-console-producer", onStderr},
 	{consumeCommand, "kafka-console-consumer", onStderr},
 	{dumpLogCommand, "kafka-dump-log", onStderr},
+	{producerPerfCommand, "kafka-producer-perf-test", onStderr},
+	{consumerPerfCommand, "kafka-consumer-perf-test", onStderr},
+	{apiVersionsCommand, "kafka-broker-api-versions", onStderr},
+	{clusterCommand, "kafka-cluster", onStderr},
+	{zooKeeperShellCommand, "zookeeper-shell", onStderr},
+	{runClassCommand, runClassScript, onStderr},
 	{inspectCommand, "", onStderr},
 	{healthCommand, "", onStderr},
 	{safeToStopCommand, "", onStderr},
@@ -80,6 +89,7 @@ func Run(ctx context.Context, process Process) (code int) {
 	if len(a.Args) > 2 && a.Args[1] == calledAsFlag {
 		a.Args = a.Args[2:]
 	}
+	a.Args = throughRunClass(a.Args)
 	root, args := a.root(), append([]string{}, a.Args[1:]...)
 	if command, rest, err := root.Find(args); err == nil && command != root {
 		args = slices.Concat(strings.Fields(command.CommandPath())[1:], spellOut(command, rest))
@@ -130,7 +140,7 @@ func (a *app) root() *cobra.Command {
   klamm topics --describe`,
 	}
 	var links []string
-	for _, entry := range commands {
+	for _, entry := range slices.Concat(commands, absentCommands()) {
 		command := entry.build(a)
 		command.Flags().SortFlags = false
 		command.PreRun = func(*cobra.Command, []string) { a.started = true }
@@ -142,7 +152,9 @@ func (a *app) root() *cobra.Command {
 				a.errors = entry.errors
 				return withVersionFlag(asScript(command, calledAs), a.Version)
 			}
-			links = append(links, entry.script, entry.script+".sh")
+			if !command.Hidden || strings.HasPrefix(entry.script, "kafka-") { // so as not to hide ZooKeeper's or Connect's own
+				links = append(links, entry.script, entry.script+".sh")
+			}
 			if entry.script != command.Name() {
 				command.Aliases = append(command.Aliases, entry.script)
 			}

@@ -145,7 +145,7 @@ func clusterID(ctx context.Context, cluster *client.Cluster, patience time.Durat
 	if id := response.(*kmsg.MetadataResponse).ClusterID; id != nil && *id != "" {
 		return *id, nil
 	}
-	return "", errors.New("the cluster has no id to check a context against; it gets one when its first broker starts")
+	return "", errors.New("the cluster has no id yet; it gets one when its first broker starts")
 }
 
 func (c *contexts) use(_ *cobra.Command, args []string) error {

@@ -18,6 +18,9 @@ import (
 // spellOut rewrites the short cuts that Kafka's tools allow: one dash for two, any unambiguous
 // start of a flag's name, and a space before an optional value.
 func spellOut(command *cobra.Command, args []string) []string {
+	if command.DisableFlagParsing {
+		return args
+	}
 	command.InitDefaultHelpFlag()
 	command.InitDefaultVersionFlag()
 	args = slices.Clone(args)

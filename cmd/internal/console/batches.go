@@ -32,17 +32,10 @@ type batcher struct {
 
 // open waits for the topic, and returns a batcher whose batches the topic accepts.
 func (p *Producer) open(ctx context.Context, cluster *client.Cluster) (*batcher, error) {
-	waiting, cancel := context.WithTimeout(ctx, p.TopicWaitMax)
-	defer cancel()
-	if err := p.awaitTopic(waiting, cluster); err != nil {
+	if err := p.awaitTopic(ctx, cluster); err != nil {
 		return nil, err
 	}
-	connect := func(limit int32) (*kgo.Client, error) {
-		limit = max(limit, batchBytesMin)
-		return cluster.NewClient(ctx, slices.Concat(p.options, []kgo.Opt{
-			kgo.ProducerBatchMaxBytes(limit), kgo.BrokerMaxWriteBytes(max(limit, 64<<20)), kgo.MaxBufferedBytes(int(max(limit, 32<<20))),
-		})...)
-	}
+	connect := func(limit int32) (*kgo.Client, error) { return p.connect(ctx, cluster, limit) }
 	limit := min(p.requestBytesMax, p.topicLimit(ctx, cluster))
 	if p.unacknowledged { // nothing would keep the records of two clients in order
 		library, err := connect(limit)
@@ -59,6 +52,13 @@ func (p *Producer) open(ctx context.Context, cluster *client.Cluster) (*batcher,
 		return nil, err
 	}
 	return &batcher{shared: shared, single: single, sharedBytesMax: int(limit)}, nil
+}
+
+func (p *Producer) connect(ctx context.Context, cluster *client.Cluster, batchBytes int32) (*kgo.Client, error) {
+	limit := max(batchBytes, batchBytesMin)
+	return cluster.NewClient(ctx, slices.Concat(p.options, []kgo.Opt{
+		kgo.ProducerBatchMaxBytes(limit), kgo.BrokerMaxWriteBytes(max(limit, 64<<20)), kgo.MaxBufferedBytes(int(max(limit, 32<<20))),
+	})...)
 }
 
 // clientFor says whether the record goes alone. If so, it keeps its place only with a flush before it and after it.

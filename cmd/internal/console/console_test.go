@@ -6,6 +6,7 @@ import (
 	"strings"
 	"testing"
 	"time"
+	"unicode"
 
 	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
@@ -86,7 +87,7 @@ func TestDeserializersPrintAsJavaDoes(t *testing.T) {
 		}
 	}
 	for value, want := range map[float64]string{0: "0.0", 2: "2.0", 1e7: "1.0E7", -1.5e-4: "-1.5E-4", 1e100: "1.0E100", math.Inf(-1): "-Infinity"} {
-		if got := javaFloat(value, 64); got != want {
+		if got := JavaFloat(value, 64); got != want {
 			t.Errorf("got %s, want %s", got, want)
 		}
 	}
@@ -113,4 +114,14 @@ func TestCommitsAreShownAndMembershipIsNot(t *testing.T) {
 			t.Errorf("got %q, %v; want %q", got, err, want)
 		}
 	}
+}
+
+func FuzzJavaDates(f *testing.F) {
+	f.Add("yyyy-MM-dd 'at' HH:mm:ss:SSS Z")
+	f.Fuzz(func(t *testing.T, pattern string) {
+		text, err := JavaDate(pattern, time.Unix(0, 0))
+		if isLiteral := !strings.ContainsFunc(pattern, unicode.IsLetter) && !strings.Contains(pattern, "'"); isLiteral && (err != nil || text != pattern) {
+			t.Fatalf("%q gave %q, %v", pattern, text, err)
+		}
+	})
 }

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"math"
 	"regexp"
+	"slices"
 	"strings"
 	"syscall"
 	"time"
@@ -156,7 +157,7 @@ func leave(ctx context.Context, library *kgo.Client, abort func()) {
 	library.CloseAllowingRebalance()
 }
 
-func (c *Consumer) open(ctx context.Context, cluster *client.Cluster, lifetime kgo.Opt) (*kgo.Client, error) {
+func (c *Consumer) open(ctx context.Context, cluster *client.Cluster, more ...kgo.Opt) (*kgo.Client, error) {
 	source, start := []kgo.Opt{kgo.ConsumeTopics(c.pattern()), kgo.ConsumeRegex()}, c.start
 	if topicName.MatchString(c.Topic) {
 		layout, err := cluster.Layout(ctx, []string{c.Topic})
@@ -182,7 +183,7 @@ func (c *Consumer) open(ctx context.Context, cluster *client.Cluster, lifetime k
 	ready := make(chan struct{}) // the library calls back from goroutines that it starts at once
 	defer close(ready)
 	source = append(source, c.group.options(c.Warn, func() *kgo.Client { <-ready; return library })...)
-	library, err := cluster.NewClient(ctx, append(append(source, c.options...), lifetime, kgo.ConsumeStartOffset(start), kgo.ConsumeResetOffset(start))...)
+	library, err := cluster.NewClient(ctx, append(slices.Concat(source, c.options, more), kgo.ConsumeStartOffset(start), kgo.ConsumeResetOffset(start))...)
 	return library, err
 }
 

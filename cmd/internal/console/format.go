@@ -43,8 +43,8 @@ var deserializers = map[string]deserializer{
 	"ShortDeserializer":     {2, func(b []byte) string { return fmt.Sprint(int16(binary.BigEndian.Uint16(b))) }},
 	"IntegerDeserializer":   {4, func(b []byte) string { return fmt.Sprint(int32(binary.BigEndian.Uint32(b))) }},
 	"LongDeserializer":      {8, func(b []byte) string { return fmt.Sprint(int64(binary.BigEndian.Uint64(b))) }},
-	"FloatDeserializer":     {4, func(b []byte) string { return javaFloat(float64(math.Float32frombits(binary.BigEndian.Uint32(b))), 32) }},
-	"DoubleDeserializer":    {8, func(b []byte) string { return javaFloat(math.Float64frombits(binary.BigEndian.Uint64(b)), 64) }},
+	"FloatDeserializer":     {4, func(b []byte) string { return JavaFloat(float64(math.Float32frombits(binary.BigEndian.Uint32(b))), 32) }},
+	"DoubleDeserializer":    {8, func(b []byte) string { return JavaFloat(math.Float64frombits(binary.BigEndian.Uint64(b)), 64) }},
 }
 
 func deserializerOf(p *properties, name string) deserializer {
@@ -78,8 +78,8 @@ func escapeBytes(field []byte) string {
 	return text.String()
 }
 
-// javaFloat spells numbers as Java does: 2.0, 0.25, 1.0E10.
-func javaFloat(value float64, bits int) string {
+// JavaFloat spells numbers as Java does: 2.0, 0.25, 1.0E10.
+func JavaFloat(value float64, bits int) string {
 	withPoint := func(digits string) string {
 		if strings.Contains(digits, ".") {
 			return digits

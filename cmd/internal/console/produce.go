@@ -52,19 +52,25 @@ type Production struct {
 // NewProducer takes the Java producer's properties and those of its line reader.
 func NewProducer(topic string, clientProperties, readerProperties map[string]string, warn Warn) (*Producer, error) {
 	settings, reader := newProperties(clientProperties), newProperties(readerProperties)
-	acks := map[string]kgo.Acks{"all": kgo.AllISRAcks(), "-1": kgo.AllISRAcks(), "0": kgo.NoAck(), "1": kgo.LeaderAck()}[settings.choice("acks", "all", "-1", "0", "1")]
-	p := &Producer{
-		topic: topic, format: lineFormatOf(reader), unacknowledged: acks == kgo.NoAck(), options: producerOptions(settings, acks),
-		batchBytes:      settings.number("batch.size", 16<<10),
-		requestBytesMax: min(settings.number("max.request.size", 1<<20), batchBytesMax),
-		TopicWaitMax:    settings.millis("max.block.ms", time.Minute),
-	}
+	settings.refuse("transactional.id")
+	p := newProducer(topic, settings)
+	p.format = lineFormatOf(reader)
 	reader.warnOfUnread(warn)
 	return p, multierror.Append(settings.faults, reader.faults).ErrorOrNil()
 }
 
+func newProducer(topic string, settings *properties) *Producer {
+	acks := map[string]kgo.Acks{"all": kgo.AllISRAcks(), "-1": kgo.AllISRAcks(), "0": kgo.NoAck(), "1": kgo.LeaderAck()}[settings.choice("acks", "all", "-1", "0", "1")]
+	return &Producer{
+		topic: topic, unacknowledged: acks == kgo.NoAck(), options: producerOptions(settings, acks),
+		batchBytes:      settings.number("batch.size", 16<<10),
+		requestBytesMax: min(settings.number("max.request.size", 1<<20), batchBytesMax),
+		TopicWaitMax:    settings.millis("max.block.ms", time.Minute),
+	}
+}
+
 func producerOptions(p *properties, acks kgo.Acks) []kgo.Opt {
-	p.refuse("interceptor.classes", "transactional.id")
+	p.refuse("interceptor.classes")
 	codecs := map[string]kgo.CompressionCodec{
 		"none": kgo.NoCompression(), "gzip": kgo.GzipCompression(), "snappy": kgo.SnappyCompression(), "lz4": kgo.Lz4Compression(), "zstd": kgo.ZstdCompression(),
 	}
@@ -87,6 +93,9 @@ func producerOptions(p *properties, acks kgo.Acks) []kgo.Opt {
 		return append(options, kgo.DisableIdempotentWrite())
 	case acks != kgo.AllISRAcks():
 		p.fault("enable.idempotence=true needs acks=all")
+	}
+	if id := p.text("transactional.id", ""); id != "" {
+		return append(options, kgo.TransactionalID(id))
 	}
 	// Or else a record whose fate is unknown would be tried for ever.
 	return append(options, kgo.AllowIdempotentProduceCancellation())
@@ -132,7 +141,7 @@ func scanLines(input io.Reader) *bufio.Scanner {
 func (p *Producer) Run(ctx context.Context, cluster *client.Cluster, input io.Reader) (Production, error) {
 	reading, stop := context.WithCancel(ctx)
 	defer stop()
-	lines := scanLines(readUntil(reading, input))
+	lines := scanLines(ReadUntil(reading, input))
 	tally := tally{stop: stop}
 	var batches *batcher
 	var taken int
@@ -187,9 +196,9 @@ func (p *Producer) prompt() {
 	}
 }
 
-// readUntil ends with the context, even while input is silent. Nothing can interrupt a read of
+// ReadUntil ends with the context, even while input is silent. Nothing can interrupt a read of
 // standard input, so the goroutine that makes it lasts until more comes or the process ends.
-func readUntil(ctx context.Context, input io.Reader) io.Reader {
+func ReadUntil(ctx context.Context, input io.Reader) io.Reader {
 	reader, writer := io.Pipe()
 	context.AfterFunc(ctx, func() { writer.CloseWithError(ctx.Err()) })
 	go func() {
@@ -236,6 +245,8 @@ func explainRefusal(err error) error {
 
 // awaitTopic has the brokers create the topic if their settings say so, as any producer does.
 func (p *Producer) awaitTopic(ctx context.Context, cluster *client.Cluster) error {
+	ctx, cancel := context.WithTimeout(ctx, p.TopicWaitMax)
+	defer cancel()
 	library, err := cluster.NewClient(ctx, kgo.AllowAutoTopicCreation())
 	if err != nil {
 		return err

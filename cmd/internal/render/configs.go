@@ -3,9 +3,11 @@ package render
 import (
 	"cmp"
 	"fmt"
+	"strconv"
 	"strings"
 
 	"klamm/admin"
+	"klamm/cmd/internal/console"
 	"klamm/daemon/client"
 )
 
@@ -19,16 +21,33 @@ func Configs(configs admin.Configs, inherited, viaZooKeeper bool) View {
 		Text: func(page *Page) {
 			for _, entity := range configs.Entities {
 				switch {
-				case viaZooKeeper && !inherited:
+				case viaZooKeeper && !inherited && entity.Type != client.BrokerLoggers:
 					page.Line("Configs for %s are %s", entityTitle(entity.Entity), join(entity.Configs, ",", assignment))
-				case entity.Type == client.Users:
-					page.Line("SCRAM credential configs for %s are %s", entityTitle(entity.Entity), join(entity.Configs, ", ", assignment))
+				case entity.Type == client.Users || entity.Type == client.Clients || entity.Type == client.IPs:
+					quotaLines(page, entity)
 				default:
 					configLines(page, entity, inherited)
 				}
 			}
 		},
 		Table: func(page *Page) { configTable(page, configs.Entities) },
+	}
+}
+
+func quotaLines(page *Page, entity admin.EntityConfigs) {
+	var quotas, credentials []string
+	for _, config := range entity.Configs {
+		if rate, err := strconv.ParseFloat(*config.Value, 64); err == nil {
+			quotas = append(quotas, config.Name+"="+console.JavaFloat(rate, 64))
+		} else {
+			credentials = append(credentials, assignment(config))
+		}
+	}
+	if len(quotas) > 0 {
+		page.Line("Quota configs for %s are %s", titleWith(entity.Entity, "the default "), strings.Join(quotas, ", "))
+	}
+	if len(credentials) > 0 {
+		page.Line("SCRAM credential configs for %s are %s", entityTitle(entity.Entity), strings.Join(credentials, ", "))
 	}
 }
 
@@ -55,7 +74,11 @@ func configTable(page *Page, entities []admin.EntityConfigs) {
 			if config.Sensitive {
 				value = hidden
 			}
-			rows = append(rows, []string{cmp.Or(entity.Name, "(default)"), config.Name, value, cmp.Or(sourceName(config.Source), missing)})
+			name := cmp.Or(entity.Name, "(default)")
+			if entity.Client != nil {
+				name += ", client " + cmp.Or(*entity.Client, "(default)")
+			}
+			rows = append(rows, []string{name, config.Name, value, cmp.Or(sourceName(config.Source), missing)})
 		}
 	}
 	if len(rows) == 0 {
@@ -71,12 +94,20 @@ func assignment(config admin.Config) string {
 
 func singular(kind client.EntityType) string { return strings.TrimSuffix(string(kind), "s") }
 
-func entityTitle(entity client.Entity) string {
-	kind := map[client.EntityType]string{client.Topics: "topic", client.Brokers: "brokers", client.Users: "user-principal"}[entity.Type]
+func entityTitle(entity client.Entity) string { return titleWith(entity, "default ") }
+
+var entityWords = map[client.EntityType]string{client.Topics: "topic", client.Users: "user-principal", client.Clients: "client-id", client.IPs: "ip"}
+
+func titleWith(entity client.Entity, defaultWords string) string {
+	kind := cmp.Or(entityWords[entity.Type], string(entity.Type))
+	title := fmt.Sprintf("%s '%s'", kind, entity.Name)
 	if entity.Name == "" {
-		return "default " + kind
+		title = defaultWords + kind
 	}
-	return fmt.Sprintf("%s '%s'", kind, entity.Name)
+	if entity.Client != nil {
+		title += ", " + titleWith(client.Entity{Type: client.Clients, Name: *entity.Client}, defaultWords)
+	}
+	return title
 }
 
 // Reconfiguration shows the result of kafka-configs --alter.

@@ -68,9 +68,9 @@ func (c cluster) makeController(id int32) {
 	}
 }
 
-// swap restarts a broker as the other kind, on the same disk and with the same file.
+// swap restarts a broker as the other kind, on the same disk and with the same file. Klamm must pass preflight first.
 func (c cluster) swap(id int32, next testbed.Distribution) {
-	if _, isKlamm := next.(testbed.Klamm); isKlamm {
+	if next.String() == klamm(c.t).String() {
 		c.preflight(id).exits(0)
 	}
 	c.stop(id)

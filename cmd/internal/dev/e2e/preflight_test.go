@@ -11,13 +11,13 @@ import (
 
 func (c cluster) preflight(broker int32, flags ...string) outcome {
 	c.t.Helper()
-	return execute(c.t, klamm(c.t).Command("preflight", append([]string{c.Brokers[broker].ConfigPath}, flags...)...))
+	return execute(c.t, c.tools.Command("preflight", append([]string{c.Brokers[broker].ConfigPath}, flags...)...))
 }
 
-// objection expects preflight to say no, with a finding of that code whose message has the words.
-func (c cluster) objection(broker int32, code, words string, flags ...string) finding {
+// objection expects the preflight of broker 0 to say no, with a finding of that code whose message has the words.
+func (c cluster) objection(code, words string, flags ...string) finding {
 	c.t.Helper()
-	findings := parse[struct{ Findings []finding }](c.t, c.preflight(broker, append(flags, "--output", "json")...).exits(3).stdout).Findings
+	findings := parse[struct{ Findings []finding }](c.t, c.preflight(0, append(flags, "--output", "json")...).exits(3).stdout).Findings
 	i := slices.IndexFunc(findings, func(f finding) bool { return f.Code == code && strings.Contains(f.Message, words) })
 	if i < 0 {
 		c.t.Fatalf("no %s with %q among %+v", code, words, findings)
@@ -26,13 +26,13 @@ func (c cluster) objection(broker int32, code, words string, flags ...string) fi
 }
 
 // preflightFindsAndItsRemediesWork takes a cluster whose broker 0 is ready, and leaves it so.
-func preflightFindsAndItsRemediesWork(c cluster, hasTopicIDs bool) {
+func preflightFindsAndItsRemediesWork(c cluster, canLoseTopicID bool) {
 	t := c.t
 	contains(t, c.preflight(0).exits(0).stdout, "Ready")
 
 	topic := c.createTopicWith(settings{"min.insync.replicas": "2"}, ids{0})
 	c.produce(c.createTopic(ids{0}), numbered("m", 1, 0))
-	c.apply(c.objection(0, "min-isr", topic).Remedy)
+	c.apply(c.objection("min-isr", topic).Remedy)
 	c.preflight(0).exits(0)
 
 	for _, fault := range []struct{ setting, code, words string }{
@@ -46,10 +46,10 @@ func preflightFindsAndItsRemediesWork(c cluster, hasTopicIDs bool) {
 		{"zookeeper.connect=" + c.ZooKeeper + "-typo", "zookeeper", "chroot"},
 		{"broker.id=9", "log-dir", "broker.id"},
 	} {
-		c.objection(0, fault.code, fault.words, "--override", fault.setting)
+		c.objection(fault.code, fault.words, "--override", fault.setting)
 	}
 
-	if !hasTopicIDs {
+	if !canLoseTopicID {
 		return
 	}
 	z, path := c.znodes(), "/brokers/topics/"+topic
@@ -59,14 +59,14 @@ func preflightFindsAndItsRemediesWork(c cluster, hasTopicIDs bool) {
 		return err
 	})
 	z.set(path, `{"version":1,"partitions":{"0":[0]}}`)
-	c.objection(0, "topic-id", topic)
+	c.objection("topic-id", topic)
 	z.set(path, whole)
 	c.preflight(0).exits(0)
 }
 
 func TestPreflightBesideKlamm(t *testing.T) {
 	t.Parallel()
-	preflightFindsAndItsRemediesWork(newCluster(t, 1), true)
+	preflightFindsAndItsRemediesWork(newCluster(t, 1), false) // Its controller puts an id back at once.
 }
 
 func TestPreflightOfAStoppedBrokerIsNoYesAndWritesNothing(t *testing.T) {
@@ -86,6 +86,6 @@ func TestPreflightOfAStoppedBrokerIsNoYesAndWritesNothing(t *testing.T) {
 		return contents
 	}
 	before := files()
-	c.objection(0, "unchecked", "no broker of this id is running")
+	c.objection("unchecked", "no broker of this id is running")
 	equal(t, "the files are as they were", maps.Equal(files(), before), true)
 }

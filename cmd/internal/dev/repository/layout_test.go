@@ -59,6 +59,7 @@ var layers = []string{
 	"daemon/internal/producerstate",
 	"daemon/internal/logformat",
 	"daemon/internal/wire",
+	"daemon/internal/quota",
 	"daemon/internal/auth",
 	"daemon/internal/record",
 	"daemon/internal/config",
