@@ -121,6 +121,7 @@ func (b *broker) serve(ctx context.Context, listeners *listeners) error {
 		Self: self, ClusterID: b.membership.identity.Cluster, Settings: b.settings, View: b.view, Store: b.store,
 		Replicas: b.replicas, Roles: applier, Groups: groups, Controller: candidate, Authorizer: b.security.Authorizer,
 		Transactions: transactions, Peers: b.peers, Session: b.membership.session.Load, Log: b.log, LogLevel: b.logLevel, Quotas: b.quotas,
+		TryListeners: listeners.try,
 	})
 
 	// The parts outlive ctx: handing over leadership needs all of them.

@@ -67,6 +67,25 @@ func (l *listeners) change(ctx context.Context, wanted []meta.Endpoint) error {
 	return nil
 }
 
+// try binds, for a moment, the wanted listeners that are new or have moved.
+func (l *listeners) try(ctx context.Context, wanted []meta.Endpoint) error {
+	l.mutex.Lock()
+	defer l.mutex.Unlock()
+	for _, endpoint := range wanted {
+		if running := l.byName[endpoint.Listener]; running != nil && running.endpoint == endpoint {
+			continue
+		}
+		socket, err := bind(ctx, endpoint, wanted)
+		if err == nil {
+			err = socket.Close()
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
 // open returns the listener that is there already, if it is the same.
 func (l *listeners) open(ctx context.Context, endpoint meta.Endpoint, all []meta.Endpoint) (_ *listener, err error) {
 	opened := &listener{endpoint: endpoint}
@@ -83,10 +102,8 @@ func (l *listeners) open(ctx context.Context, endpoint meta.Endpoint, all []meta
 	if err != nil {
 		return nil, err
 	}
-	if opened.socket, err = new(net.ListenConfig).Listen(ctx, networkOf(endpoint, all), endpoint.Address()); err != nil {
-		return nil, fmt.Errorf("cannot listen on %v; free the port or change listeners: %w", endpoint, err)
-	}
-	return opened, nil
+	opened.socket, err = bind(ctx, endpoint, all)
+	return opened, err
 }
 
 // serve accepts connections on every listener, later ones included, until ctx ends.
@@ -120,6 +137,14 @@ func (l *listeners) withPorts(endpoints []meta.Endpoint) []meta.Endpoint {
 		}
 		return endpoint
 	})
+}
+
+func bind(ctx context.Context, endpoint meta.Endpoint, all []meta.Endpoint) (net.Listener, error) {
+	socket, err := new(net.ListenConfig).Listen(ctx, networkOf(endpoint, all), endpoint.Address())
+	if err != nil {
+		return nil, fmt.Errorf("cannot listen on %v; free the port or change listeners: %w", endpoint, err)
+	}
+	return socket, nil
 }
 
 // networkOf keeps an IPv4 and an IPv6 listener that share a port (KIP-797) to a family each. Otherwise a wildcard takes both.

@@ -50,6 +50,7 @@ type Options struct {
 	Session      func() *zkstore.Session // the latest, which may have expired
 	Log          *slog.Logger
 	LogLevel     *config.LogLevel
+	TryListeners func(context.Context, []meta.Endpoint) error
 }
 
 // Handler is a broker's wire.Handler.

@@ -129,7 +129,7 @@ func byMetaops[Request kmsg.Request, Response kmsg.Response](answer func(metaops
 }
 
 func (h *Handler) metaops() metaops.Ops {
-	return metaops.Ops{Session: h.Session(), Defaults: h.Settings.Broker(), Local: h.Settings, Quotas: h.Quotas, Self: h.Self}
+	return metaops.Ops{Session: h.Session(), Defaults: h.Settings.Broker(), Local: h.Settings, Quotas: h.Quotas, Self: h.Self, TryListeners: h.TryListeners}
 }
 
 // withRequestTimeout bounds a wait for ZooKeeper by the request's timeout or, if it has none, by the broker's.

@@ -29,17 +29,13 @@ func leaves(err error) (all []error) {
 
 // Contradictions lists the pairs of settings with which a broker starts, as Kafka does, and
 // then cannot serve.
-func (b *Broker) Contradictions() (found []string) {
+func (b *Broker) Contradictions() []string {
+	found, topic := b.TooFewReplicas(true), b.TopicDefaults
 	require := func(holds bool, lesser, greater, outcome string) {
 		if !holds {
-			found = append(found, fmt.Sprintf("%s (%s) is above %s (%s), so %s; lower the one or raise the other",
-				lesser, b.layers.value(lesser), greater, b.layers.value(greater), outcome))
+			found = append(found, b.contradiction(lesser, greater, outcome))
 		}
 	}
-	topic := b.TopicDefaults
-	require(topic.MinISR <= int(b.Offsets.ReplicationFactor), "min.insync.replicas", "offsets.topic.replication.factor", "no consumer could commit an offset")
-	require(topic.MinISR <= int(b.DefaultReplicationFactor) || !b.AutoCreateTopics, "min.insync.replicas", "default.replication.factor",
-		"topics that are created on first use would refuse writes with acks=all")
 	require(b.Transactions.MinISR <= int(b.Transactions.ReplicationFactor), "transaction.state.log.min.isr", "transaction.state.log.replication.factor", "no transaction could begin")
 	require(int64(topic.MessageBytesMax) <= int64(b.RequestBytesMax), "message.max.bytes", "socket.request.max.bytes", "the largest batches could never arrive")
 	require(int64(topic.MessageBytesMax) <= topic.SegmentBytes, "message.max.bytes", "log.segment.bytes", "the largest batches would fit in no segment")
@@ -57,4 +53,20 @@ func LogDirsOf(properties map[string]string) ([]string, error) {
 		return nil, err
 	}
 	return b.LogDirs, nil
+}
+
+// TooFewReplicas is the contradictions by which a topic that the broker creates would have fewer replicas than min ISR.
+func (b *Broker) TooFewReplicas(createsOffsetsTopic bool) (found []string) {
+	const setting = "min.insync.replicas"
+	if createsOffsetsTopic && b.TopicDefaults.MinISR > int(b.Offsets.ReplicationFactor) {
+		found = append(found, b.contradiction(setting, "offsets.topic.replication.factor", "no consumer could commit an offset"))
+	}
+	if b.AutoCreateTopics && b.TopicDefaults.MinISR > int(b.DefaultReplicationFactor) {
+		found = append(found, b.contradiction(setting, "default.replication.factor", "topics that are created on first use would refuse writes with acks=all"))
+	}
+	return found
+}
+
+func (b *Broker) contradiction(lesser, greater, outcome string) string {
+	return fmt.Sprintf("%s (%s) is above %s (%s), so %s; lower the one or raise the other", lesser, b.layers.value(lesser), greater, b.layers.value(greater), outcome)
 }

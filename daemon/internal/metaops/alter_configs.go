@@ -119,6 +119,9 @@ func (o Ops) alter(ctx context.Context, a alteration, view configView, validateO
 			err = invalidConfig(check(stored, wanted), a.isTopic())
 			wanted = normalise(wanted)
 		}
+		if err == nil && entity == zkstore.BrokerEntity(o.Self) {
+			err = o.checkListeners(ctx, stored, wanted)
+		}
 		if err == nil && (validateOnly || maps.Equal(stored, wanted)) {
 			err = errNothingToWrite
 		}

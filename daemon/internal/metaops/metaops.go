@@ -28,6 +28,8 @@ type Ops struct {
 	Self     meta.BrokerID
 	// Mutate, unless nil, is asked before partitions are created or deleted, and may refuse.
 	Mutate func(partitions int) error
+	// TryListeners, which is nil outside a broker, says whether it could have these in place of its own.
+	TryListeners func(context.Context, []meta.Endpoint) error
 }
 
 // settings is Defaults under the overrides that ZooKeeper holds now, which Local may not have heard of yet.

@@ -1,6 +1,7 @@
 package metaops
 
 import (
+	"context"
 	"fmt"
 	"log/slog"
 	"strings"
@@ -25,4 +26,12 @@ func (o Ops) prepareSecurity(entity zkstore.Entity, stored, wanted map[string]st
 		_, err = auth.Load(config.NewLive(o.Defaults.WithOverrides(nil, wanted)), slog.New(slog.DiscardHandler))
 	}
 	return wanted, invalidConfig(err, false)
+}
+
+// checkListeners refuses listeners that this broker cannot bind. Kafka stores them, and then does not start again.
+func (o Ops) checkListeners(ctx context.Context, stored, wanted map[string]string) error {
+	if o.TryListeners == nil || stored["listeners"] == wanted["listeners"] {
+		return nil
+	}
+	return invalidConfig(o.TryListeners(ctx, o.Defaults.WithOverrides(nil, wanted).Listeners), false)
 }

@@ -39,6 +39,9 @@ func (t *takeover) checkTopics(ctx context.Context) error {
 		t.checkTopicSettings(name, overrides[i].Data)
 		t.checkMinISR(name, topics[name])
 	}
+	for _, contradiction := range t.settings.Broker().TooFewReplicas(!slices.Contains(names, meta.OffsetsTopic)) {
+		t.change("min-isr", contradiction, "change the file, and restart Kafka with it; Kafka 3.7 and later takes such writes, and Klamm refuses them")
+	}
 	if t.folders == nil || !t.hasID() { // which is a finding already
 		return nil
 	}

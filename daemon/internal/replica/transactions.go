@@ -76,7 +76,7 @@ func (p *Partition) AppendMarker(producer meta.ProducerID, epoch meta.ProducerEp
 	return p.write(batch, AcksAll, nil, nil, now)
 }
 
-// ActiveProducers lists the producers that the leader remembers.
+// ActiveProducers lists the producers that this replica remembers.
 func (p *Partition) ActiveProducers() ([]producerstate.ActiveProducer, error) {
 	if _, err := p.visibleEnd(meta.NoLeaderEpoch, EverythingOnAnyReplica); err != nil {
 		return nil, err

@@ -60,6 +60,8 @@ func TestAListenerIsAddedAndRemovedWhileTheBrokerRuns(t *testing.T) {
 
 	weaken := []string{"--alter", "--broker", "0", "--add-config", "listener.security.protocol.map=[PLAINTEXT:PLAINTEXT,OUTSIDE:PLAINTEXT]"}
 	contains(t, c.try("kafka-configs", weaken...).exits(1).stderr, "cannot change from SASL_SSL to PLAINTEXT")
+	taken := "listeners=[PLAINTEXT://" + c.Brokers[0].Address + ",OUTSIDE://" + shared(t).Brokers[0].Address + "]"
+	contains(t, c.try("kafka-configs", "--alter", "--broker", "0", "--add-config", taken).exits(1).stderr, "free the port")
 	serves()
 	c.removeSecuredListener(address)
 }

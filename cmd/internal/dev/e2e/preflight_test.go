@@ -37,6 +37,7 @@ func preflightFindsAndItsRemediesWork(c cluster, canLoseTopicID bool) {
 
 	for _, fault := range []struct{ setting, code, words string }{
 		{"advertised.listeners=PLAINTEXT://elsewhere.invalid:9092", "address", "elsewhere.invalid"},
+		{"min.insync.replicas=2", "min-isr", "created on first use"},
 		{"broker.rack=b", "rack", `"b"`},
 		{"num.partitions=7", "setting", "num.partitions=1"},
 		{"metric.reporters=com.example.Reporter", "ignored-setting", "metric.reporters"},
