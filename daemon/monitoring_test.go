@@ -58,13 +58,21 @@ func TestMetricsTellTheStateOfTheCluster(t *testing.T) {
 		t.Fatal(err)
 	}
 
-	page := controller.awaitSamples(
+	controller.awaitSamples(
 		"klamm_active_controller 1", "klamm_offline_partitions 1", "klamm_leaders 2",
 		"klamm_under_replicated_partitions 1", "klamm_under_min_isr_partitions 1",
 		`klamm_request_duration_seconds_count{request="Produce"} 5`, `klamm_record_bytes_total{peer="follower"} 345`,
 		`klamm_leader_elections_total{reason="new partition"} 3`, `klamm_job_moves{id="1",state="waiting"} 1`,
 		`klamm_group_lag_records{group="readers",partition="0",topic="orders"} 3`,
 	)
+	wantCode(t, ask[*kmsg.AlterClientQuotasResponse](controller, &kmsg.AlterClientQuotasRequest{Entries: []kmsg.AlterClientQuotasRequestEntry{{
+		Entity: []kmsg.AlterClientQuotasRequestEntryEntity{{Type: "user"}},
+		Ops:    []kmsg.AlterClientQuotasRequestEntryOp{{Key: "producer_byte_rate", Value: 1}},
+	}}}).Entries[0].ErrorCode, nil)
+	until(t, "the quota holds a producer back", func() bool {
+		return ask[*kmsg.ProduceResponse](controller, &kmsg.ProduceRequest{Version: 7, Acks: 1}).ThrottleMillis > 0
+	})
+	page := controller.awaitSamples(`klamm_throttles_total{entity="users/<default>",quota="producer_byte_rate"} 1`)
 	for _, path := range []string{"../docs/monitoring.md", "../configs/alerts.yml"} {
 		for _, name := range regexp.MustCompile(`klamm_\w+`).FindAllString(string(must(os.ReadFile(path))), -1) {
 			if !strings.Contains(page, "# TYPE "+name+" ") {

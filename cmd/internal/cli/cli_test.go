@@ -109,6 +109,12 @@ func TestEveryLinkIsItsCommand(t *testing.T) {
 		t.Fatalf("links: %v", links)
 	}
 	for _, link := range links {
+		if instead, absent := absentScripts[strings.TrimSuffix(link, ".sh")]; absent {
+			if got := runOffline(t, link+" --help"); got.code != exitFailed || !strings.Contains(got.stderr, instead) {
+				t.Errorf("%s should name what to use instead: %+v", link, got)
+			}
+			continue
+		}
 		if help := runOffline(t, "/opt/bin/"+link+" --help"); help.code != 0 || !strings.Contains(help.stdout, "Usage:\n  "+link+" ") || !strings.Contains(help.stdout, "Examples:") {
 			t.Errorf("%s --help: %+v", link, help)
 		}

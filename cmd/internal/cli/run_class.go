@@ -70,9 +70,10 @@ func runClassCommand(*app) *cobra.Command {
 		Args:               cobra.ArbitraryArgs,
 		DisableFlagParsing: true,
 		RunE: func(command *cobra.Command, args []string) error {
+			if answered, err := helpOrVersion(command, args); answered {
+				return err
+			}
 			switch class, _, background := cutClass(args); {
-			case class == "" && asksForHelp(args):
-				return command.Help()
 			case class == "":
 				return exitError{errors.New("give a class, such as kafka.tools.GetOffsetShell"), exitUsage}
 			case background:
@@ -82,8 +83,4 @@ func runClassCommand(*app) *cobra.Command {
 			}
 		},
 	}
-}
-
-func asksForHelp(args []string) bool {
-	return len(args) > 0 && slices.Contains([]string{"-h", "-help", "--help"}, args[0])
 }

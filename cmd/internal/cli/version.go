@@ -39,6 +39,19 @@ func withVersionFlag(command *cobra.Command, line string) *cobra.Command {
 	return command
 }
 
+// helpOrVersion answers those two flags for a command that parses its own arguments, where cobra does not see them.
+func helpOrVersion(command *cobra.Command, args []string) (answered bool, err error) {
+	if len(args) > 0 {
+		switch args[0] {
+		case "-h", "-help", "--help":
+			return true, command.Help()
+		case "-v", "-version", "--version":
+			return true, command.Flags().Set("version", "true")
+		}
+	}
+	return false, nil
+}
+
 // linksCommand tells installers which links and scripts to make.
 func linksCommand(links []string) *cobra.Command {
 	return &cobra.Command{

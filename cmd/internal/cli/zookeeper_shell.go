@@ -28,8 +28,8 @@ ls, get, stat, getAcl, create, set, delete or deleteall.`,
 		Args:               cobra.ArbitraryArgs,
 		DisableFlagParsing: true, // The flags after the address are the commands' own.
 		RunE: func(command *cobra.Command, args []string) error {
-			if asksForHelp(args) {
-				return command.Help()
+			if answered, err := helpOrVersion(command, args); answered {
+				return err
 			}
 			if len(args) > 1 && args[0] == "-server" {
 				args = args[1:]

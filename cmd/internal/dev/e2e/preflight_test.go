@@ -37,7 +37,6 @@ func preflightFindsAndItsRemediesWork(c cluster, canLoseTopicID bool) {
 
 	for _, fault := range []struct{ setting, code, words string }{
 		{"advertised.listeners=PLAINTEXT://elsewhere.invalid:9092", "address", "elsewhere.invalid"},
-		{"min.insync.replicas=2", "min-isr", "created on first use"},
 		{"broker.rack=b", "rack", `"b"`},
 		{"num.partitions=7", "setting", "num.partitions=1"},
 		{"metric.reporters=com.example.Reporter", "ignored-setting", "metric.reporters"},
@@ -49,6 +48,7 @@ func preflightFindsAndItsRemediesWork(c cluster, canLoseTopicID bool) {
 	} {
 		c.objection(fault.code, fault.words, "--override", fault.setting)
 	}
+	c.objection("min-isr", "created on first use", "--override", "min.insync.replicas=2", "--override", "auto.create.topics.enable=true")
 
 	if !canLoseTopicID {
 		return
