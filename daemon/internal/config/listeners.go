@@ -97,9 +97,13 @@ func parseProtocolMap(value string) (map[string]meta.SecurityProtocol, error) {
 		}
 		protocols[listener] = protocol
 	}
+	if len(protocols) == 0 {
+		return nil, errors.New("listener.security.protocol.map is empty; give each listener its protocol, such as INTERNAL:PLAINTEXT")
+	}
 	return protocols, nil
 }
 
+// parseEndpoints takes any listener's name if protocols is nil.
 func parseEndpoints(name, value string, protocols map[string]meta.SecurityProtocol) ([]meta.Endpoint, error) {
 	items := SplitList(value)
 	if len(items) == 0 {
@@ -131,7 +135,7 @@ func parseEndpoint(item string, protocols map[string]meta.SecurityProtocol) (met
 	}
 	listener := strings.ToUpper(parts[1])
 	protocol, mapped := protocols[listener]
-	if !mapped {
+	if !mapped && protocols != nil {
 		return meta.Endpoint{}, fmt.Errorf("%s has no protocol; add %[1]s:PLAINTEXT to listener.security.protocol.map", listener)
 	}
 	return meta.Endpoint{Listener: listener, Host: parts[2], Port: int32(port), Protocol: protocol}, nil

@@ -33,3 +33,18 @@ func TestListenersThatCanChangeWhileABrokerRuns(t *testing.T) {
 		}
 	}
 }
+
+func TestListenersThatNoFileCouldMendAreRefusedOutsideTheBroker(t *testing.T) {
+	for change, fault := range map[string]string{
+		"listeners=localhost:9092":                                  "is not NAME://HOST:PORT",
+		"advertised.listeners=":                                     "is empty",
+		"listener.security.protocol.map=":                           "is empty",
+		"listener.security.protocol.map=A:":                         "is not NAME:PROTOCOL",
+		"listeners=NEW://:1 listener.security.protocol.map=OLD:SSL": "NEW has no protocol",
+	} {
+		wantFault(t, Defaults().CheckBrokerChange(nil, entries(change)), fault)
+	}
+	if err := Defaults().CheckBrokerChange(nil, entries("listeners=NEW://:1")); err != nil {
+		t.Errorf("its file may give NEW a protocol: %v", err)
+	}
+}

@@ -45,11 +45,15 @@ func (b *Broker) isOfNewListener(name string) bool {
 	})
 }
 
-// checkListenerChange lists the faults of the listeners that the wanted overrides describe. That needs the broker's file.
+// checkListenerChange lists the faults of the listeners that the wanted overrides describe.
+// Without the broker's file, only their form can be checked.
 func (b *Broker) checkListenerChange(stored, wanted map[string]string) error {
-	differs := func(name string) bool { return isPerBroker(name) && stored[name] != wanted[name] }
-	if !b.hasFile() || !slices.ContainsFunc(slices.AppendSeq(slices.Collect(maps.Keys(stored)), maps.Keys(wanted)), differs) {
+	touched := slices.AppendSeq(slices.Collect(maps.Keys(changed(stored, wanted))), maps.Keys(changed(wanted, stored)))
+	if !slices.ContainsFunc(touched, isPerBroker) {
 		return nil
+	}
+	if err := checkListenerForms(wanted); err != nil || !b.hasFile() {
+		return err
 	}
 	next := *b
 	next.layers[brokerLayer] = wanted
@@ -57,6 +61,25 @@ func (b *Broker) checkListenerChange(stored, wanted map[string]string) error {
 		return err
 	}
 	return CheckProtocolsKept(b.Listeners, next.Listeners)
+}
+
+// checkListenerForms lists the faults with which no broker would start, whatever its file says.
+func checkListenerForms(overrides map[string]string) error {
+	var protocols map[string]meta.SecurityProtocol
+	if value, set := overrides["listener.security.protocol.map"]; set {
+		var err error
+		if protocols, err = parseProtocolMap(value); err != nil {
+			return err
+		}
+	}
+	var faults []error
+	for _, name := range []string{"listeners", "advertised.listeners"} {
+		if value, set := overrides[name]; set {
+			_, err := parseEndpoints(name, value, protocols)
+			faults = append(faults, err)
+		}
+	}
+	return errors.Join(faults...)
 }
 
 // CheckProtocolsKept refuses another protocol for a listener that is running. Its clients would be locked out, or let in unchecked.

@@ -98,6 +98,10 @@ func (c cluster) storeEach(route kmsg.Requestor, kind kmsg.ConfigResourceType, r
 	c.t.Helper()
 	znodes := c.znodes()
 	defer znodes.session.Close()
+	refusal := kerr.InvalidConfig
+	if kind == kmsg.ConfigResourceTypeBroker {
+		refusal = kerr.InvalidRequest
+	}
 	for _, value := range awkwardValues {
 		request := kmsg.NewPtrAlterConfigsRequest()
 		request.Resources = []kmsg.AlterConfigsRequestResource{{
@@ -105,7 +109,7 @@ func (c cluster) storeEach(route kmsg.Requestor, kind kmsg.ConfigResourceType, r
 		}}
 		response, err := request.RequestWith(patiently(c.t), route)
 		must(c.t, err)
-		if code := response.Resources[0].ErrorCode; code != kerr.InvalidConfig.Code {
+		if code := response.Resources[0].ErrorCode; code != refusal.Code {
 			must(c.t, kerr.ErrorForCode(code))
 			stored = append(stored, parse[struct{ Config map[string]string }](c.t, znodes.text(path)).Config[name])
 		}
