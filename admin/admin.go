@@ -1,4 +1,4 @@
-// Package admin manages a cluster's topics, leaders, settings, offsets and consumer groups.
+// Package admin manages a cluster's topics, leaders, settings, offsets, consumer groups and transactions.
 // It works on Klamm and on Apache Kafka, through a broker or through ZooKeeper, whichever the
 // client.Cluster was connected to.
 //

@@ -72,7 +72,7 @@ func (d *diagnosis) checkInternalTopics() {
 	}
 	for _, topic := range d.Topics {
 		// Kafka 4's __share_group_state is internal too, and is not meant to be compacted.
-		isTable := topic.Name == "__consumer_offsets" || topic.Name == "__transaction_state"
+		isTable := topic.Name == "__consumer_offsets" || topic.Name == transactionsTopic
 		if policy := valueAmong(d.configs[topic.Name], "cleanup.policy"); isTable && policy != "" && policy != "compact" {
 			d.find("internal-topic-policy", fmt.Sprintf("%s has cleanup.policy=%s, so retention deletes offsets or transactions that are still in use", topic.Name, policy),
 				d.command("configs --alter --topic %s --add-config cleanup.policy=compact", topic.Name))

@@ -88,7 +88,8 @@ func (d *diagnosis) findLongTransaction(faults []client.ReplicaFault) {
 	}
 	d.findAmong(faultyPartitions(faults), "long-transaction",
 		fmt.Sprintf("%s has had a transaction open for %s, which holds back read_committed consumers (in %s at offset %d)", owner, first.Detail, first.Partition, first.Offset),
-		"restart that producer, which aborts it; otherwise it is aborted at the producer's transaction.timeout.ms; then: "+d.command("health --wait"))
+		"restart that producer, which aborts it, or wait for its transaction.timeout.ms, or abort it now: "+
+			d.command("transactions abort --topic %s --partition %d --start-offset %d", first.Topic, first.Index, first.Offset))
 }
 
 // findFutureTimestamps advises the furthest offset that any replica needs, since each cuts its segments elsewhere.

@@ -2,14 +2,10 @@ package admin
 
 import (
 	"context"
-	"errors"
-	"fmt"
 	"maps"
 	"slices"
 
-	"github.com/hashicorp/go-multierror"
 	"github.com/twmb/franz-go/pkg/kerr"
-	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"klamm/daemon/client"
@@ -98,71 +94,13 @@ func sortedOffsets(byPartition map[client.Partition]int64) []Offset {
 	return offsets
 }
 
-// liveBrokers sends requests to the leaders and coordinators that must answer them.
-type liveBrokers struct {
-	*kgo.Client
-	cluster *client.Cluster
-}
-
-func reach(ctx context.Context, cluster *client.Cluster) (liveBrokers, error) {
-	library, err := cluster.NewClient(ctx)
-	return liveBrokers{library, cluster}, err
-}
-
-func (b liveBrokers) layoutOf(ctx context.Context, partitions []client.Partition) (*client.Layout, error) {
-	topics := []string{}
-	for _, partition := range partitions {
-		topics = append(topics, partition.Topic)
-	}
-	return b.cluster.Layout(ctx, topics)
-}
-
 // offsetsAt asks the partitions' leaders. The offset is -1 where no record is so late. The error
 // names each partition that is missing from the result.
 func (b liveBrokers) offsetsAt(ctx context.Context, partitions []client.Partition, at Moment) (map[client.Partition]int64, error) {
-	found, failures := map[client.Partition]int64{}, map[client.Partition]error{}
-	err := client.Poll(ctx, func() (bool, error) {
-		layout, err := b.layoutOf(ctx, partitions)
-		if err != nil {
-			return false, err
-		}
-		var led []client.Partition
-		for _, partition := range partitions {
-			if failures[partition] = checkLed(layout, partition); failures[partition] == nil {
-				led = append(led, partition)
-			}
-		}
-		for partition, answer := range b.listOffsets(ctx, led, at) {
-			if failures[partition] = answer.err; answer.err == nil {
-				found[partition] = answer.offset
-			} else {
-				failures[partition] = fmt.Errorf("%s: %w", partition, answer.err)
-			}
-		}
-		partitions = slices.DeleteFunc(led, func(p client.Partition) bool { return !kerr.IsRetriable(failures[p]) })
-		return len(partitions) == 0, nil
-	})
-	var faults *multierror.Error
-	for _, partition := range sortedPartitions(failures) {
-		faults = multierror.Append(faults, failures[partition])
-	}
-	return found, multierror.Append(faults, err).ErrorOrNil()
+	return askLeaders(ctx, b, partitions, func(led []client.Partition) map[client.Partition]offsetAnswer { return b.listOffsets(ctx, led, at) })
 }
 
-func checkLed(layout *client.Layout, partition client.Partition) error {
-	placement, err := layout.Placement(partition)
-	if err == nil && placement.Leader < 0 {
-		return refusal(kerr.LeaderNotAvailable, "%s has no leader; start one of the brokers %v", partition, placement.Replicas)
-	}
-	return err
-}
-
-var errUnanswered = errors.New("the broker's answer leaves it out")
-
-type offsetAnswer struct {
-	offset int64
-	err    error
-}
+type offsetAnswer = partitionAnswer[int64]
 
 func (b liveBrokers) listOffsets(ctx context.Context, partitions []client.Partition, at Moment) map[client.Partition]offsetAnswer {
 	answers := map[client.Partition]offsetAnswer{}

@@ -16,7 +16,7 @@ const (
 // absentScripts is the rest of Kafka's bin folder, with what to do instead.
 var absentScripts = map[string]string{
 	"connect-distributed": useKafkas, "connect-mirror-maker": useKafkas, "connect-plugin-path": useKafkas, "connect-standalone": useKafkas,
-	"kafka-mirror-maker": useKafkas, "kafka-replica-verification": useKafkas, "kafka-streams-application-reset": useKafkas, "kafka-transactions": useKafkas,
+	"kafka-mirror-maker": useKafkas, "kafka-replica-verification": useKafkas, "kafka-streams-application-reset": useKafkas,
 	"kafka-verifiable-consumer": useKafkas, "kafka-verifiable-producer": useKafkas, "trogdor": useKafkas, "zookeeper-security-migration": useKafkas,
 	"kafka-e2e-latency":       "kafka-producer-perf-test measures latency, and " + useKafkas,
 	"kafka-client-metrics":    "brokers collect no metrics from clients; read the clients' own",

@@ -37,6 +37,7 @@ var commands = []commandEntry{
 	{configsCommand, "kafka-configs", onStderr},
 	{aclsCommand, "kafka-acls", onStdout},
 	{groupsCommand, "kafka-consumer-groups", onStdout},
+	{transactionsCommand, "kafka-transactions", onStderr},
 	{getOffsetsCommand, "kafka-get-offsets", onStderr},
 	{deleteRecordsCommand, "kafka-delete-records", onStderr},
 	{produceCommand, "kafka-console-producer", onStderr},

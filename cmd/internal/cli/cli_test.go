@@ -65,6 +65,12 @@ func TestBadUsageListsEveryFault(t *testing.T) {
 		"elect --partition -1":                                                 {"needs --topic", "at least 0"},
 		"kafka-leader-election":                                                {"preferred or unclean", "exactly one"},
 		"kafka-leader-election --election-type UNCLEAN --topic a":              {"--topic needs --partition"},
+		"transactions":                             {"give an action", "find-hanging"},
+		"transactions lst":                         {`unknown action "lst"`},
+		"transactions describe":                    {"give --transactional-id"},
+		"transactions find-hanging --partition -1": {"--topic or --broker-id", "--partition needs --topic", "at least 0"},
+		"transactions abort":                       {"give --topic", "give --partition", "exactly one of --start-offset, --producer-id"},
+		"transactions abort --topic a --partition 0 --producer-id 7": {"needs --producer-epoch", "needs --coordinator-epoch"},
 		"completion tcsh": {"name a shell"},
 		"daemon":          {"one settings file"},
 		"daemon server.properties --override broker.id": {"key=value"},
@@ -215,11 +221,13 @@ func TestEveryFlagIsInTheManual(t *testing.T) {
 		manual = append(manual, read(link[1])...)
 	}
 	for _, entry := range commands {
-		command := entry.build(&app{})
-		command.Flags().VisitAll(func(flag *pflag.Flag) {
-			if !regexp.MustCompile(`--` + flag.Name + `[^a-z-]`).Match(manual) {
-				t.Errorf("neither docs/commands.md nor a page that it links to mentions %s --%s", command.Name(), flag.Name)
-			}
-		})
+		top := entry.build(&app{})
+		for _, command := range append(top.Commands(), top) {
+			command.Flags().VisitAll(func(flag *pflag.Flag) {
+				if !regexp.MustCompile(`--` + flag.Name + `[^a-z-]`).Match(manual) {
+					t.Errorf("neither docs/commands.md nor a page that it links to mentions %s --%s", command.CommandPath(), flag.Name)
+				}
+			})
+		}
 	}
 }

@@ -22,9 +22,7 @@ func deleteRecordsCommand(a *app) *cobra.Command {
 		RunE: func(command *cobra.Command, _ []string) error {
 			u := newUsage(command)
 			t.check(u)
-			if !u.has("offset-json-file") {
-				u.fault("give --offset-json-file")
-			}
+			u.require("offset-json-file")
 			if err := u.err(); err != nil {
 				return err
 			}

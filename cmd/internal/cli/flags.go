@@ -110,6 +110,22 @@ func (u *usage) oneOf(names ...string) string {
 	return given[0]
 }
 
+func (u *usage) require(names ...string) {
+	for _, name := range names {
+		if !u.has(name) {
+			u.fault("give --%s", name)
+		}
+	}
+}
+
+// ifGiven returns a flag's value, or nil if the flag was left out.
+func ifGiven[T any](u *usage, name string, value T) *T {
+	if !u.has(name) {
+		return nil
+	}
+	return &value
+}
+
 func (u *usage) exclusive(name string, others ...string) {
 	for _, other := range others {
 		if u.has(name) && u.has(other) {
@@ -224,11 +240,16 @@ func (t *timeout) String() string {
 func (t *timeout) Set(text string) error {
 	duration, err := time.ParseDuration(text)
 	if millis, notNumber := strconv.ParseInt(text, 10, 64); notNumber == nil && millis > 0 {
-		duration, err = time.Duration(min(millis, math.MaxInt64/int64(time.Millisecond)))*time.Millisecond, nil
+		duration, err = durationOf(millis, time.Millisecond), nil
 	}
 	if err != nil || duration <= 0 {
 		return errors.New("write a positive time like 30s or 5m, or milliseconds")
 	}
 	*t = timeout(duration)
 	return nil
+}
+
+// durationOf takes a count that would overflow for the longest duration.
+func durationOf(count int64, unit time.Duration) time.Duration {
+	return time.Duration(min(count, math.MaxInt64/int64(unit))) * unit
 }

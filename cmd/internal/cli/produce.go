@@ -69,9 +69,7 @@ func (p *produce) execute(command *cobra.Command, _ []string) error {
 	u := newUsage(command)
 	p.check(u)
 	p.useBrokerList(u, p.brokerList)
-	if !u.has("topic") {
-		u.fault("give --topic")
-	}
+	u.require("topic")
 	if reader := u.flags.Lookup("line-reader").Value.String(); reader != "" && !strings.HasSuffix(reader, "LineMessageReader") {
 		u.fault("--line-reader %s needs Java; only LineMessageReader is built in", reader)
 	}

@@ -20,11 +20,11 @@ var scriptOfClass = map[string]string{
 	"GetOffsetShell": "kafka-get-offsets", "DeleteRecordsCommand": "kafka-delete-records", "DumpLogSegments": "kafka-dump-log",
 	"ConsoleProducer": "kafka-console-producer", "ConsoleConsumer": "kafka-console-consumer",
 	"ProducerPerformance": "kafka-producer-perf-test", "ConsumerPerformance": "kafka-consumer-perf-test",
-	"BrokerApiVersionsCommand": "kafka-broker-api-versions", "ClusterTool": "kafka-cluster",
+	"BrokerApiVersionsCommand": "kafka-broker-api-versions", "ClusterTool": "kafka-cluster", "TransactionsCommand": "kafka-transactions",
 	"ZooKeeperMain": "zookeeper-shell", "ZooKeeperMainWithTlsSupportForKafka": "zookeeper-shell",
 
 	"JmxTool": "kafka-jmx", "MirrorMaker": "kafka-mirror-maker", "ReplicaVerificationTool": "kafka-replica-verification", "StorageTool": "kafka-storage",
-	"TransactionsCommand": "kafka-transactions", "EndToEndLatency": "kafka-e2e-latency", "QuorumPeerMain": "zookeeper-server-start",
+	"EndToEndLatency": "kafka-e2e-latency", "QuorumPeerMain": "zookeeper-server-start",
 }
 
 // throughRunClass turns a command line of kafka-run-class into that of the class's script. Any other stays as it is.

@@ -3,7 +3,12 @@
 package e2e
 
 import (
+	"os/exec"
+	"regexp"
+	"slices"
+	"strings"
 	"testing"
+	"time"
 
 	"github.com/twmb/franz-go/pkg/kgo"
 )
@@ -53,5 +58,40 @@ func TestTransactionsSpanKlammAndKafka(t *testing.T) {
 			round("finished by Klamm", kgo.TryCommit, func() { c.stop(theirs) })
 			check()
 		})
+	}
+}
+
+func TestTheTransactionsCommandOperatesKafka(t *testing.T) {
+	start := func(t *testing.T, series string, brokers int) cluster {
+		c := newCluster(t, 0, unhurried, smallInternalTopics, unverified, settings{"log.cleaner.dedupe.buffer.size": "2000000"})
+		for range brokers {
+			c.add().Distribution = kafka(t, series)
+		}
+		c.start(c.others(-1)...)
+		return c
+	}
+	t.Run("3.9", func(t *testing.T) { transactionsAreFoundAndAborted(start(t, "3.9", 2)) })
+	t.Run("2.8, whose coordinators cannot be asked", func(t *testing.T) {
+		c := start(t, "2.8", 1)
+		topic := c.createTopic(ids{0})
+		c.leaveHanging("late", topic)
+		c.abortByProducer(topic, 2, "too old")
+	})
+}
+
+func TestTheTransactionsCommandPrintsWhatKafkasDoes(t *testing.T) {
+	c := newCluster(t, 1, unhurried, smallInternalTopics, unverified)
+	topic := c.createTopic(ids{0})
+	c.leaveHanging("a-rather-long-transactional-id", topic)
+	c.beginWriting(c.producer(kgo.TransactionalID("stuck"), kgo.TransactionTimeout(10*time.Minute)), "never", []string{topic})
+	age := regexp.MustCompile(`(\t\d{13} *\t)\d+ *\t`) // which follows a timestamp, and is not the same twice
+	for _, line := range []string{
+		"list", "describe --transactional-id stuck", "describe-producers --partition 0 --topic " + topic, "find-hanging --max-transaction-timeout 0 --topic " + topic,
+	} {
+		args := strings.Fields("--bootstrap-server " + c.Bootstrap() + " " + line)
+		lines := func(command *exec.Cmd) []string { // Kafka's rows are in no order.
+			return slices.Sorted(strings.Lines(age.ReplaceAllString(execute(t, command).exits(0).stdout, "$1")))
+		}
+		equal(t, line, lines(c.tools.Command("kafka-transactions", args...)), lines(kafka(t, "3.9").Java("org.apache.kafka.tools.TransactionsCommand", args...)))
 	}
 }

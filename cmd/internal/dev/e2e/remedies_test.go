@@ -261,17 +261,17 @@ var remedyTests = map[string]func(t *testing.T){
 	"long-transaction": func(t *testing.T) {
 		c := newCluster(t, 1, smallInternalTopics, settings{"transaction.max.timeout.ms": "3000", "transaction.abort.timed.out.transaction.cleanup.interval.ms": "600000"})
 		topic := c.createTopic(ids{0})
-		begin := func() {
-			producer := c.producer(kgo.TransactionalID("teller"), kgo.TransactionTimeout(3*time.Second))
-			_, _, err := producer.ProducerID(patiently(t))
-			must(t, err)
-			if c.offsetAt(topic, -1) == 0 {
-				must(t, producer.BeginTransaction())
-				must(t, producer.ProduceSync(patiently(t), &kgo.Record{Topic: topic}).FirstErr())
-			}
+		teller := func() *kgo.Client {
+			return c.producer(kgo.TransactionalID("teller"), kgo.TransactionTimeout(3*time.Second))
 		}
-		begin()
-		c.mend("long-transaction", `transactional.id "teller"`, begin)
+		c.beginWriting(teller(), "ended by the command", []string{topic})
+		c.mend("long-transaction", `transactional.id "teller"`)
+
+		c.beginWriting(teller(), "ended by a restart", []string{topic})
+		c.awaitFinding("long-transaction", "restart that producer")
+		_, _, err := teller().ProducerID(patiently(t))
+		must(t, err)
+		c.awaitNoFinding("long-transaction")
 	},
 	"stuck-cleanup": func(t *testing.T) {
 		c := newCluster(t, 1, smallInternalTopics, settings{"log.cleaner.enable": "false"})
