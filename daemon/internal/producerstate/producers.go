@@ -19,8 +19,8 @@ import (
 	"klamm/daemon/internal/record"
 )
 
-// batchesRemembered is the most requests that an idempotent producer may have in flight.
-const batchesRemembered = 5
+// BatchesRemembered is the most requests that an idempotent producer may have in flight.
+const BatchesRemembered = 5
 
 const noSequence = -1
 
@@ -41,7 +41,7 @@ type Producer struct {
 	TransactionStart meta.Offset    // NoOffset unless a transaction is open
 	LastMarker       meta.Offset    // not kept in snapshots
 	recentCount      int
-	recent           [batchesRemembered]Written // newest first
+	recent           [BatchesRemembered]Written // newest first
 }
 
 func newProducer() *Producer {
@@ -121,7 +121,7 @@ func (ps Producers) Apply(batch record.Batch) logformat.AbortedEntry {
 		LastSequence: batch.LastSequence(), OffsetDelta: int32(batch.LastOffset() - batch.BaseOffset()),
 		LastOffset: batch.LastOffset(), Timestamp: batch.MaxTimestamp(),
 	}
-	p.recentCount = min(p.recentCount+1, batchesRemembered)
+	p.recentCount = min(p.recentCount+1, BatchesRemembered)
 	if batch.Transactional() && p.TransactionStart == meta.NoOffset {
 		p.TransactionStart = batch.BaseOffset()
 	}
@@ -188,6 +188,7 @@ type ActiveProducer struct {
 	Epoch            meta.ProducerEpoch
 	LastSequence     int32       // -1 if it has written only markers in this epoch
 	LastOffset       meta.Offset // of its last record in this epoch, or NoOffset
+	RetriableFrom    meta.Offset // ends the oldest batch whose retry would be recognised, or is NoOffset
 	LastTimestamp    meta.Timestamp
 	CoordinatorEpoch int32       // of its last marker, or -1
 	TransactionStart meta.Offset // NoOffset unless a transaction is open
@@ -200,8 +201,11 @@ func (ps Producers) Describe(id meta.ProducerID) ActiveProducer {
 	if p == nil {
 		p = newProducer()
 	}
-	newest := p.Newest()
-	return ActiveProducer{id, p.Epoch, newest.LastSequence, newest.LastOffset, p.LastTimestamp, p.CoordinatorEpoch, p.TransactionStart, p.LastMarker}
+	newest, retriableFrom := p.Newest(), meta.NoOffset
+	if p.recentCount > 0 {
+		retriableFrom = p.recent[p.recentCount-1].LastOffset
+	}
+	return ActiveProducer{id, p.Epoch, newest.LastSequence, newest.LastOffset, retriableFrom, p.LastTimestamp, p.CoordinatorEpoch, p.TransactionStart, p.LastMarker}
 }
 
 // Encode makes a snapshot with an entry for each batch that a producer might retry, oldest first. Kafka writes only the

@@ -176,6 +176,31 @@ func (g *ledger) audit() {
 			equal(g.t, "open transaction", other.TransactionStart, p.TransactionStart)
 		}
 	}
+	for _, batch := range g.batches {
+		if original, _ := history.Check(batch); original != nil && !batch.Transactional() {
+			again, err := replayed.Check(batch)
+			check(g.t, err)
+			equal(g.t, "where a retry is found", again.LastOffset, original.LastOffset)
+		}
+	}
+}
+
+func TestCompactionKeepsTheBatchesThatAProducerMayRetry(t *testing.T) {
+	for uncommitted, want := range []string{"[][][][][a@6]", "[][][][][a@6][a@7]"} {
+		g := newLedger(t, compacted)
+		for range 7 {
+			g.put(2, "a")
+		}
+		g.seal()
+		for range uncommitted {
+			g.put(2, "a")
+		}
+		g.compactAfter(0)
+		equal(t, "contents", g.contents(), want)
+		g.audit()
+		g.truncate(7)
+		g.audit()
+	}
 }
 
 func TestCompactionKeepsTheLatestOfEachKey(t *testing.T) {
@@ -394,7 +419,7 @@ func TestCrashAtEveryWriteOfCompaction(t *testing.T) {
 			after.audit()
 		}
 	}
-	equal(t, "contents", g.contents(), "[a@0 b@1][commit][abort][][d@19][-c@20 e@22][abort]")
+	equal(t, "contents", g.contents(), "[a@0 b@1][][commit][][abort][][d@19][-c@20 e@22][abort]")
 }
 
 func TestCompactionFollowsItsModel(t *testing.T) {

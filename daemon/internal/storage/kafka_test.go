@@ -120,8 +120,9 @@ func TestRecoveryDerivesWhatKafkaWrote(t *testing.T) {
 		}
 		equal(t, "number of producers of "+l.id.String(), len(ours), len(kafkas))
 		for id := range ours { // Kafka keeps only the newest batch, and no marker's offset.
-			ours[id].LastMarker = meta.NoOffset
-			equal(t, "producer of "+l.id.String(), ours.Describe(id), kafkas.Describe(id))
+			described := ours.Describe(id)
+			described.RetriableFrom, described.LastMarker = described.LastOffset, meta.NoOffset
+			equal(t, "producer of "+l.id.String(), described, kafkas.Describe(id))
 			equal(t, "records in its newest batch", ours[id].Newest().OffsetDelta, kafkas[id].Newest().OffsetDelta)
 		}
 	}

@@ -42,16 +42,19 @@ type Pass struct {
 	keys       *keyMap
 	aborted    map[meta.ProducerID][]meta.AbortedTransaction
 	producers  map[meta.ProducerID]producerstate.ActiveProducer
-	lastMapped map[meta.ProducerID]meta.Offset // the base of each active producer's last batch among those mapped
+	lastMapped map[meta.ProducerID]lastBatches // of each active producer, among those mapped
 	unmarked   map[meta.ProducerID]bool        // has a batch that was kept and awaits its marker
 }
+
+// lastBatches has base offsets, the newest first. Where there have been too few batches, it has 0.
+type lastBatches [producerstate.BatchesRemembered]meta.Offset
 
 // NewPass takes the log's producers, and its aborted transactions in the order of their markers.
 func NewPass(options Options, producers []producerstate.ActiveProducer, aborted []meta.AbortedTransaction) *Pass {
 	p := &Pass{
 		Options: options, keys: newKeyMap(options.KeyBytesMax, options.LoadFactor, int64(options.End-options.From)),
 		aborted: map[meta.ProducerID][]meta.AbortedTransaction{}, producers: map[meta.ProducerID]producerstate.ActiveProducer{},
-		lastMapped: map[meta.ProducerID]meta.Offset{}, unmarked: map[meta.ProducerID]bool{},
+		lastMapped: map[meta.ProducerID]lastBatches{}, unmarked: map[meta.ProducerID]bool{},
 	}
 	for _, producer := range producers {
 		p.producers[producer.ID] = producer
@@ -75,7 +78,9 @@ var ErrMapFull = errors.New("no room for another key")
 // Map notes the offsets of a batch's keys. Aborted records supersede nothing.
 func (p *Pass) Map(batch record.Batch) error {
 	if _, active := p.producers[batch.ProducerID()]; active && !batch.Control() {
-		p.lastMapped[batch.ProducerID()] = batch.BaseOffset()
+		earlier, last := p.lastMapped[batch.ProducerID()], lastBatches{batch.BaseOffset()}
+		copy(last[1:], earlier[:])
+		p.lastMapped[batch.ProducerID()] = last
 	}
 	if batch.Control() || p.isAborted(batch) {
 		return nil
@@ -124,18 +129,24 @@ func (p *Pass) Sift(batch record.Batch, pinned bool) (kept record.Batch, err err
 	return kept, nil
 }
 
-// holdsProducerState reports whether a replica would need the batch to learn a producer's sequence or epoch.
+// holdsProducerState reports whether a replica would need the batch to learn a producer's sequence or epoch, or to recognise a retry.
+//
+// Kafka keeps only the last batch. A replica that copied such a log, and then leads, takes the retry of an earlier one for a gap in
+// the sequence, and the producer stores it again in a new epoch. Nothing is retried of a transaction that has ended.
 func (p *Pass) holdsProducerState(batch record.Batch) bool {
 	producer, active := p.producers[batch.ProducerID()]
 	switch {
 	case !active:
 		return false
 	case max(producer.LastOffset, producer.LastMarker) >= p.HighWatermark: // Its latest may yet be truncated.
-		return batch.BaseOffset() >= p.lastMapped[producer.ID]
+		last := p.lastMapped[producer.ID]
+		return batch.BaseOffset() >= last[0] || !batch.Transactional() && batch.BaseOffset() >= last[len(last)-1]
 	case batch.Control(): // Until it writes in a new epoch, only the marker says that the old one is fenced.
 		return producer.LastOffset == meta.NoOffset && producer.Epoch == batch.ProducerEpoch()
+	case batch.Transactional():
+		return producer.LastOffset == batch.LastOffset()
 	}
-	return producer.LastOffset == batch.LastOffset()
+	return producer.RetriableFrom <= batch.LastOffset() && batch.LastOffset() <= producer.LastOffset
 }
 
 // siftRecords gives tombstones a horizon in the pass that removes what they delete, and drops them in a pass after it.
