@@ -23,8 +23,9 @@ build:
 demo: build
 	@CGO_ENABLED=0 go run -trimpath ./cmd/internal/dev/demo bin/klamm
 
+# `make lint` vets. Doing so here too would analyse every dependency again, for the race detector's build.
 test:
-	go test $(RACE) $(TESTFLAGS) ./...
+	go test -vet=off $(RACE) $(TESTFLAGS) ./...
 
 interop: jars
 	go test -tags interop -count=1 -timeout 30m $(TESTFLAGS) ./cmd/internal/dev/e2e

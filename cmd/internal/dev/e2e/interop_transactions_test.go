@@ -71,7 +71,7 @@ func TestTheTransactionsCommandOperatesKafka(t *testing.T) {
 		return c
 	}
 	t.Run("3.9", func(t *testing.T) { transactionsAreFoundAndAborted(start(t, "3.9", 2)) })
-	t.Run("2.8, whose coordinators cannot be asked", func(t *testing.T) {
+	t.Run("2.8", func(t *testing.T) { // whose coordinators cannot be asked
 		c := start(t, "2.8", 1)
 		topic := c.createTopic(ids{0})
 		c.leaveHanging("late", topic)
