@@ -13,7 +13,9 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"strings"
 
+	"github.com/hashicorp/go-multierror"
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
@@ -35,4 +37,13 @@ func askAnyBroker(ctx context.Context, cluster *client.Cluster, layout *client.L
 		}
 	}
 	return response, err
+}
+
+// firstLine words the first of an error's faults, for where there is room for only one.
+func firstLine(err error) string {
+	if list, isList := errors.AsType[*multierror.Error](err); isList && len(list.Errors) > 0 {
+		return firstLine(list.Errors[0])
+	}
+	line, _, _ := strings.Cut(err.Error(), "\n")
+	return line
 }

@@ -115,20 +115,13 @@ func diagnose(ctx context.Context, cluster *client.Cluster, options HealthOption
 
 // askLeaders finds the partitions whose leader does not serve them, by asking each for its first offset.
 func (d *diagnosis) askLeaders(ctx context.Context, cluster *client.Cluster) {
-	const earliest, noReplica, anyEpoch = -2, -1, -1
-	led := map[int32][]kmsg.ListOffsetsRequestTopic{}
+	led := map[int32][]client.Partition{}
 	for _, p := range d.partitions {
-		topics := led[p.Leader]
-		if len(topics) == 0 || topics[len(topics)-1].Topic != p.Topic {
-			topics = append(topics, kmsg.ListOffsetsRequestTopic{Topic: p.Topic})
-		}
-		last := &topics[len(topics)-1]
-		last.Partitions = append(last.Partitions, kmsg.ListOffsetsRequestTopicPartition{Partition: p.Index, CurrentLeaderEpoch: anyEpoch, Timestamp: earliest})
-		led[p.Leader] = topics
+		led[p.Leader] = append(led[p.Leader], p.Partition)
 	}
 	leaders := slices.DeleteFunc(d.answering(), func(id int32) bool { return led[id] == nil })
 	responses, errs := askEach(ctx, leaders, func(ctx context.Context, leader int32) (kmsg.Response, error) {
-		return cluster.RequestBroker(ctx, leader, &kmsg.ListOffsetsRequest{ReplicaID: noReplica, Topics: led[leader]})
+		return cluster.RequestBroker(ctx, leader, offsetsRequest(led[leader], Earliest))
 	})
 	d.unserved = map[client.Partition]error{}
 	for i, leader := range leaders {

@@ -117,8 +117,8 @@ func (d *diagnosis) findAmong(partitions []client.Partition, code, fault, remedy
 	d.find(code, message, remedy, partitions...)
 }
 
-func (d *diagnosis) command(format string, args ...any) string {
-	return strings.TrimSpace("klamm " + fmt.Sprintf(format, args...) + " " + d.TargetFlags)
+func (o HealthOptions) command(format string, args ...any) string {
+	return strings.TrimSpace("klamm " + fmt.Sprintf(format, args...) + " " + o.TargetFlags)
 }
 
 // replan is the commands that make a plan and carry it out.

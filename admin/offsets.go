@@ -107,16 +107,7 @@ func (b liveBrokers) listOffsets(ctx context.Context, partitions []client.Partit
 	for _, partition := range partitions {
 		answers[partition] = offsetAnswer{err: errUnanswered}
 	}
-	request := kmsg.NewPtrListOffsetsRequest()
-	for _, partition := range sortedPartitions(answers) {
-		if last := len(request.Topics) - 1; last < 0 || request.Topics[last].Topic != partition.Topic {
-			request.Topics = append(request.Topics, kmsg.ListOffsetsRequestTopic{Topic: partition.Topic})
-		}
-		wanted := kmsg.NewListOffsetsRequestTopicPartition()
-		wanted.Partition, wanted.Timestamp = partition.Index, int64(at)
-		topic := &request.Topics[len(request.Topics)-1]
-		topic.Partitions = append(topic.Partitions, wanted)
-	}
+	request := offsetsRequest(sortedPartitions(answers), at)
 	if len(request.Topics) == 0 {
 		return nil
 	}
@@ -139,4 +130,37 @@ func (b liveBrokers) listOffsets(ctx context.Context, partitions []client.Partit
 		}
 	}
 	return answers
+}
+
+func offsetsRequest(partitions []client.Partition, at Moment) *kmsg.ListOffsetsRequest {
+	request := kmsg.NewPtrListOffsetsRequest()
+	for _, ofTopic := range groupBy(partitions, func(p client.Partition) string { return p.Topic }) {
+		topic := kmsg.ListOffsetsRequestTopic{Topic: ofTopic[0].Topic, Partitions: make([]kmsg.ListOffsetsRequestTopicPartition, len(ofTopic))}
+		for i, partition := range ofTopic {
+			topic.Partitions[i].Default()
+			topic.Partitions[i].Partition, topic.Partitions[i].Timestamp = partition.Index, int64(at)
+		}
+		request.Topics = append(request.Topics, topic)
+	}
+	return request
+}
+
+// endsAt asks one leader, once, where some logs end. It leaves out those that the broker refuses.
+func endsAt(ctx context.Context, cluster *client.Cluster, leader int32, partitions []client.Partition) (map[client.Partition]int64, error) {
+	ends := make(map[client.Partition]int64, len(partitions))
+	if len(partitions) == 0 {
+		return ends, nil
+	}
+	response, err := cluster.RequestBroker(ctx, leader, offsetsRequest(partitions, Latest))
+	if err != nil {
+		return nil, err
+	}
+	for _, topic := range response.(*kmsg.ListOffsetsResponse).Topics {
+		for _, p := range topic.Partitions {
+			if p.ErrorCode == 0 {
+				ends[client.Partition{Topic: topic.Topic, Index: p.Partition}] = p.Offset
+			}
+		}
+	}
+	return ends, nil
 }

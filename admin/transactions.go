@@ -178,10 +178,7 @@ func (b liveBrokers) transactionsOf(ctx context.Context, producers []int64) (map
 	}
 	request := kmsg.NewPtrListTransactionsRequest()
 	request.ProducerIDFilters = producers
-	listings, err := b.listTransactions(ctx, request, coordinated)
-	if err != nil {
-		return nil, err
-	}
+	listings, unlisted := b.listTransactions(ctx, request, coordinated)
 	known := map[int64]Transaction{}
 	for _, listing := range listings {
 		transaction, err := b.describeTransaction(ctx, listing.ID)
@@ -192,9 +189,12 @@ func (b liveBrokers) transactionsOf(ctx context.Context, producers []int64) (map
 		}
 	}
 	if slices.ContainsFunc(producers, func(id int64) bool { return known[id].ID == "" }) {
-		err = b.checkAllTransactionsVisible(ctx, coordinated[0].Leader)
+		if unlisted != nil {
+			return known, unlisted
+		}
+		return known, b.checkAllTransactionsVisible(ctx, coordinated[0].Leader)
 	}
-	return known, err
+	return known, nil
 }
 
 // checkAllTransactionsVisible asks about an id that no ACL names, since a list silently leaves out those that the caller may not describe.

@@ -64,7 +64,9 @@ var everything = []string{"All Topic *", "All Group *", "All TransactionalId *",
 
 // about makes a request with the name in every string and one item in every list. With no name, it asks about all there is.
 func about(key kmsg.Key, version int16, name string, id meta.TopicID) kmsg.Request {
-	if wire.OwnRequests[key] != "" {
+	if key == wire.DescribeRecordTimes {
+		return wire.NewDocumentRequest(key, fmt.Appendf(nil, `[{"topic":%q}]`, name))
+	} else if wire.OwnRequests[key] != "" {
 		return wire.NewDocumentRequest(key, []byte("{}"))
 	}
 	request := key.Request()
@@ -177,11 +179,12 @@ func TestAUserWithNoACLsCanNeitherChangeNorLearnAnything(t *testing.T) {
 			t.Fatalf("%s has nothing to hide", key.Name())
 		}
 	}
+	b.awaitEvent("set the offsets") // the last of those that are stored in the background
 	b.grant()
 	before := b.state()
 
 	// These set up a connection, or list only what the caller may see.
-	neverDenied := []kmsg.Key{kmsg.ApiVersions, kmsg.SASLHandshake, kmsg.SASLAuthenticate, kmsg.DescribeCluster, kmsg.ListGroups, kmsg.ListTransactions}
+	neverDenied := []kmsg.Key{kmsg.ApiVersions, kmsg.SASLHandshake, kmsg.SASLAuthenticate, kmsg.DescribeCluster, kmsg.ListGroups, kmsg.ListTransactions, wire.DescribeEvents, wire.DescribeRecordTimes}
 	for _, api := range ask[*kmsg.ApiVersionsResponse](b, &kmsg.ApiVersionsRequest{}).ApiKeys {
 		for key, version := kmsg.Key(api.ApiKey), api.MinVersion; version <= api.MaxVersion; version++ {
 			name := fmt.Sprintf("%s v%d", wire.NameOf(key), version)

@@ -15,6 +15,8 @@ import (
 	"klamm/daemon/internal/controller"
 	"klamm/daemon/internal/fetcher"
 	"klamm/daemon/internal/group"
+	"klamm/daemon/internal/history"
+	"klamm/daemon/internal/load"
 	"klamm/daemon/internal/meta"
 	"klamm/daemon/internal/observe"
 	"klamm/daemon/internal/quota"
@@ -31,7 +33,9 @@ import (
 // Run is a broker. It serves until ctx ends, then hands its partitions to other brokers, syncs its logs and returns
 // nil. The logger may be nil.
 func Run(ctx context.Context, cfg *Config, log *slog.Logger) error {
-	return newBroker(cfg.broker, cmp.Or(log, slog.New(slog.DiscardHandler))).run(ctx)
+	b := newBroker(cfg.broker, cmp.Or(log, slog.New(slog.DiscardHandler)))
+	b.version = cmp.Or(cfg.Version, b.version)
+	return b.run(ctx)
 }
 
 // broker wires the parts together, and starts and stops them in order.
@@ -42,6 +46,8 @@ type broker struct {
 	log      *slog.Logger
 	logLevel *config.LogLevel
 	disks    vfs.FS
+	load     *load.Meter
+	version  string
 
 	security   *auth.Broker
 	observer   *observe.Server
@@ -53,7 +59,7 @@ type broker struct {
 }
 
 func newBroker(settings *config.Broker, log *slog.Logger) *broker {
-	b := &broker{settings: config.NewLive(settings), view: meta.NewMetadataCache(), disks: vfs.OS}
+	b := &broker{settings: config.NewLive(settings), view: meta.NewMetadataCache(), disks: vfs.OS, version: "unknown"}
 	b.quotas = quota.NewManager(b.settings)
 	b.log, b.logLevel = config.AdjustableLog(log)
 	return b
@@ -102,13 +108,18 @@ func (b *broker) run(ctx context.Context) (err error) {
 func (b *broker) serve(ctx context.Context, listeners *listeners) error {
 	self, link := b.membership.identity.Broker, b.peers.ControllerLink(b.view)
 	defer link.Close()
-	b.replicas = replica.NewManager(replica.Options{Self: self, Store: b.store, Settings: b.settings, View: b.view, Controller: link, Log: b.log})
+	b.load = load.NewMeter()
+	b.replicas = replica.NewManager(replica.Options{Self: self, Store: b.store, Settings: b.settings, View: b.view, Controller: link, Load: b.load, Log: b.log})
 	b.fetchers = fetcher.NewPool(b.replicas, b.peers)
 	defer b.fetchers.Close()
 	groups := group.NewCoordinator(b.settings, b.view, b.membership.session.Load, b.log)
 	defer groups.Close()
+	recorder := history.NewRecorder(self, b.membership.session.Load, b.log)
+	journal := history.NewKeeper(history.Options{
+		Self: self, Settings: b.settings, FS: b.disks, Store: b.store, Peers: b.peers, Session: b.membership.session.Load, Log: b.log,
+	})
 	elections := &controller.ElectionCounts{}
-	candidate := controller.New(controller.Options{Self: self, Elections: elections, Settings: b.settings, Peers: b.peers, Log: b.log})
+	candidate := controller.New(controller.Options{Self: self, Elections: elections, History: recorder, Settings: b.settings, Peers: b.peers, Log: b.log})
 	transactions := txn.New(txn.Options{
 		Self: self, BrokerEpoch: b.replicas.BrokerEpoch, Settings: b.settings, View: b.view, Peers: b.peers, Session: b.membership.session.Load, Log: b.log,
 	})
@@ -121,7 +132,7 @@ func (b *broker) serve(ctx context.Context, listeners *listeners) error {
 		Self: self, ClusterID: b.membership.identity.Cluster, Settings: b.settings, View: b.view, Store: b.store,
 		Replicas: b.replicas, Roles: applier, Groups: groups, Controller: candidate, Authorizer: b.security.Authorizer,
 		Transactions: transactions, Peers: b.peers, Session: b.membership.session.Load, Log: b.log, LogLevel: b.logLevel, Quotas: b.quotas,
-		TryListeners: listeners.try,
+		TryListeners: listeners.try, Version: b.version, Load: b.load, History: recorder, Journal: journal,
 	})
 
 	// The parts outlive ctx: handing over leadership needs all of them.
@@ -150,6 +161,7 @@ func (b *broker) serve(ctx context.Context, listeners *listeners) error {
 			joined:          sync.OnceFunc(func() { close(joined) }),
 			prepare:         applier.DeleteRecordedReplicas,
 			followDeletions: applier.FollowDeletions,
+			followEvents:    journal.Follow,
 			campaign:        candidate.Run,
 			checkDisks:      func() error { return b.checkStall(&stalls) },
 			watchDisks:      func(ctx context.Context) error { return b.awaitStall(ctx, &stalls) },
@@ -166,12 +178,14 @@ func (b *broker) serve(ctx context.Context, listeners *listeners) error {
 	start(func() error { return b.store.Run(running) })
 	start(func() error { b.replicas.Run(running); return nil })
 	start(func() error { b.fetchers.FollowSettings(running); return nil })
+	start(func() error { b.load.Run(running); return nil })
+	start(func() error { recorder.Run(running); return nil })
 	start(func() error { applier.ReportDisks(running); return nil })
 	server := wire.NewServer(b.observer.Meter(handler), b.settings, b.log).Limited(b.quotas)
 	start(func() error { return listeners.serve(running, server) })
 	b.observer.Watch(&observe.Broker{
 		Replicas: b.replicas, Controller: candidate, Tally: elections, Groups: groups, Peers: b.peers, Quotas: b.quotas,
-		Session: b.membership.session.Load, Registered: b.membership.registered.Load,
+		Session: b.membership.session.Load, Registered: b.membership.registered.Load, Version: b.version, Load: b.load, Server: server,
 	})
 	defer b.observer.Watch(nil)
 	b.log.Info("serving", "id", self, "listeners", b.membership.advertised.Load().Endpoints, "cluster", b.membership.identity.Cluster)
@@ -182,9 +196,15 @@ func (b *broker) serve(ctx context.Context, listeners *listeners) error {
 	case <-ctx.Done():
 		b.observer.Watch(nil)
 		b.handOver(running)
+		patience, cancel := context.WithTimeout(running, lastEventsWaitMax)
+		defer cancel()
+		recorder.Flush(patience)
 		return nil
 	}
 }
+
+// lastEventsWaitMax is how long a stopping broker waits for ZooKeeper to take its last events.
+const lastEventsWaitMax = time.Second
 
 // stallChecks is how often a broker looks for a hung disk within klamm.disk.stall.timeout.ms.
 const stallChecks = 5

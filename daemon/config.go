@@ -20,7 +20,12 @@ import (
 )
 
 // Config is a broker's settings, checked and ready to run.
-type Config struct{ broker *config.Broker }
+type Config struct {
+	// Version is the release that the broker reports as its own.
+	Version string
+
+	broker *config.Broker
+}
 
 // LoadConfig reads a server.properties file, or standard input if path is "-",
 // and lays overrides over it. The error lists every fault.
@@ -39,16 +44,16 @@ func LoadConfig(path string, overrides map[string]string) (*Config, error) {
 
 // NewConfig is LoadConfig for properties that come from elsewhere than one file.
 func NewConfig(properties map[string]string) (*Config, error) {
-	broker, faults := load(properties)
+	broker, faults := loadSettings(properties)
 	if len(faults) > 0 {
 		return nil, errors.Join(faults...)
 	}
-	return &Config{broker}, nil
+	return &Config{broker: broker}, nil
 }
 
-// load makes every decision about a start that the properties, and the stores that they name, allow. Both
+// loadSettings makes every decision about a start that the properties, and the stores that they name, allow. Both
 // LoadConfig and CheckConfig rest on it, so they cannot disagree. The broker is filled as far as the properties are sound.
-func load(properties map[string]string) (_ *config.Broker, faults []error) {
+func loadSettings(properties map[string]string) (_ *config.Broker, faults []error) {
 	faults, broker := config.Audit(properties)
 	if _, err := auth.LoadFile(config.NewLive(broker), slog.New(slog.DiscardHandler)); err != nil {
 		for fault := range strings.SplitSeq(err.Error(), "\n") {
@@ -107,7 +112,7 @@ type ConfigFinding struct {
 // would fail. It opens the key stores and trust stores, but no log directory, port or connection.
 func CheckConfig(properties map[string]string) []ConfigFinding {
 	findings := []ConfigFinding{}
-	broker, faults := load(properties)
+	broker, faults := loadSettings(properties)
 	for _, fault := range faults {
 		findings = append(findings, ConfigFinding{"invalid", fault.Error()})
 	}

@@ -69,6 +69,9 @@ func (m *membership) connect(ctx context.Context) error {
 	if err == nil {
 		err = session.EnsureLayout(ctx)
 	}
+	if err == nil {
+		err = session.BeginEvents(ctx)
+	}
 	if err != nil {
 		session.Close()
 		return err

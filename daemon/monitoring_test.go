@@ -8,6 +8,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"klamm/daemon/internal/job"
@@ -72,6 +73,9 @@ func TestMetricsTellTheStateOfTheCluster(t *testing.T) {
 	until(t, "the quota holds a producer back", func() bool {
 		return ask[*kmsg.ProduceResponse](controller, &kmsg.ProduceRequest{Version: 7, Acks: 1}).ThrottleMillis > 0
 	})
+	wantCode(t, controller.listOffset(meta.PartitionID{Topic: "none"}, -1, 1).ErrorCode, kerr.UnknownTopicOrPartition)
+	controller.awaitSamples(`klamm_request_errors_total{error="UNKNOWN_TOPIC_OR_PARTITION",request="ListOffsets"} 1`, `klamm_build_info{version="unknown"} 1`,
+		`klamm_connections_total{listener="PLAINTEXT",outcome="refused"} 0`, `klamm_topic_bytes_per_second{direction="copy_in",topic="orders"} 0`)
 	page := controller.awaitSamples(`klamm_throttles_total{entity="users/<default>",quota="producer_byte_rate"} 1`)
 	for _, path := range []string{"../docs/monitoring.md", "../configs/alerts.yml"} {
 		for _, name := range regexp.MustCompile(`klamm_\w+`).FindAllString(string(must(os.ReadFile(path))), -1) {

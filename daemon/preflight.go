@@ -30,7 +30,7 @@ type PreflightFinding struct {
 // Preflight checks a broker's properties against this process's environment, the log directories, ZooKeeper and the
 // running brokers. It changes nothing. What it cannot check is a finding, so it fails only if ctx ends.
 func Preflight(ctx context.Context, properties map[string]string) (PreflightReport, error) {
-	broker, faults := load(properties)
+	broker, faults := loadSettings(properties)
 	report, err := preflight.Run(ctx, broker, faults)
 	if err != nil {
 		return PreflightReport{}, err

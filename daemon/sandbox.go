@@ -29,6 +29,8 @@ type SandboxOptions struct {
 	Dir string
 	// Port is the first broker's, and the others take the next ones. Zero, here and for ZooKeeperPort, picks free ports.
 	Port, ZooKeeperPort int
+	// Version is the release that the brokers report as their own.
+	Version string
 	// Log may be nil.
 	Log *slog.Logger
 	// Ready, unless nil, is called once every broker serves.
@@ -57,6 +59,7 @@ func RunSandbox(ctx context.Context, options SandboxOptions) (err error) {
 		}
 		settings.Descriptors = settings.Descriptors.SharedBy(options.Brokers)
 		brokers[id] = newBroker(settings, options.Log.With("broker", id))
+		brokers[id].version = cmp.Or(options.Version, brokers[id].version)
 	}
 	cluster, ctx := routine.NewGroupContext(ctx, routine.Unlimited)
 	for _, broker := range brokers {

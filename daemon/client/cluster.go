@@ -126,11 +126,41 @@ const libraryRetriesMax = 1000 // the call's timeout comes first
 // NewClient returns a franz-go client of the live brokers, on either route, for records, offsets
 // and groups. It connects as the Cluster does, and then heeds the options. The caller closes it.
 func (c *Cluster) NewClient(ctx context.Context, options ...kgo.Opt) (*kgo.Client, error) {
+	seeds, err := c.seeds(ctx)
+	if err != nil {
+		return nil, err
+	}
+	return kgo.NewClient(slices.Concat(c.connections.LibraryOptions(), []kgo.Opt{
+		kgo.SeedBrokers(seeds...),
+		kgo.MetadataMinAge(4 * libraryBackoff.First),
+		kgo.RequestRetries(libraryRetriesMax),
+		kgo.RetryTimeout(c.connections.CallTimeout),
+		kgo.RetryBackoffFn(libraryBackoff.Delay),
+	}, options)...)
+}
+
+// ThroughBrokers connects once more to the same cluster, by way of its live brokers. A broker describes every
+// partition in one answer, where ZooKeeper needs a request for each. The caller closes it.
+func (c *Cluster) ThroughBrokers(ctx context.Context) (*Cluster, error) {
+	seeds, err := c.seeds(ctx)
+	if err != nil {
+		return nil, err
+	}
+	connections := route.NewConnections(c.connections.Settings)
+	way, err := route.ConnectBootstrap(ctx, seeds, connections)
+	if err != nil {
+		connections.Close()
+		return nil, err
+	}
+	return &Cluster{route: way, connections: connections}, nil
+}
+
+// seeds has an address of each live broker.
+func (c *Cluster) seeds(ctx context.Context) (seeds []string, _ error) {
 	layout, err := c.Layout(ctx, []string{})
 	if err != nil {
 		return nil, err
 	}
-	var seeds []string
 	err = route.Unreachable("no broker is running, and only brokers know of records, offsets and groups; start one")
 	for _, broker := range layout.Brokers {
 		addresses, failure := c.route.Addresses(ctx, meta.BrokerID(broker.ID))
@@ -143,11 +173,5 @@ func (c *Cluster) NewClient(ctx context.Context, options ...kgo.Opt) (*kgo.Clien
 	if len(seeds) == 0 {
 		return nil, err
 	}
-	return kgo.NewClient(slices.Concat(c.connections.LibraryOptions(), []kgo.Opt{
-		kgo.SeedBrokers(seeds...),
-		kgo.MetadataMinAge(4 * libraryBackoff.First),
-		kgo.RequestRetries(libraryRetriesMax),
-		kgo.RetryTimeout(c.connections.CallTimeout),
-		kgo.RetryBackoffFn(libraryBackoff.Delay),
-	}, options)...)
+	return seeds, nil
 }

@@ -4,7 +4,6 @@ import (
 	"context"
 	"crypto/rand"
 	"encoding/json"
-	"errors"
 	"fmt"
 	"slices"
 	"time"
@@ -35,6 +34,7 @@ type Job struct {
 	Created    time.Time `json:"created"`
 	Updated    time.Time `json:"updated"`
 	RollbackOf string    `json:"rollback_of,omitempty"`
+	Author     *Actor    `json:"author,omitempty"` // nil if an earlier release stored it
 
 	BytesPerSecond    int64 `json:"throttle"`             // zero for none
 	MovesPerBrokerMax int   `json:"max_moves_per_broker"` // zero for no bound
@@ -174,16 +174,6 @@ func (c *Cluster) askAboutJobs(ctx context.Context, key kmsg.Key, document any) 
 	return listing, err
 }
 
-func readDocument(ctx context.Context, response *wire.DocumentResponse, document any) error {
-	if response.ErrorCode != 0 && errors.Is(ctx.Err(), context.Canceled) {
-		return ctx.Err()
-	}
-	if err := Refusal(response.ErrorCode, response.ErrorMessage); err != nil {
-		return err
-	}
-	return json.Unmarshal(response.Document, document)
-}
-
 func unknownJob(id string) error {
 	return meta.Refuse(kerr.NoReassignmentInProgress, "there is no job %q; --list --output json shows those that are kept, and Apache Kafka keeps none", id)
 }
@@ -202,7 +192,7 @@ func (j *Job) update(listing job.Listing, err error) error {
 func jobOf(stored job.Job, listing job.Listing, known []JobMove) Job {
 	spec, status := stored.Spec, stored.Status
 	j := Job{
-		ID: stored.ID.String(), Ended: status.Ended, Created: spec.Created, Updated: status.Updated,
+		ID: stored.ID.String(), Ended: status.Ended, Created: spec.Created, Updated: status.Updated, Author: (*Actor)(spec.Author),
 		BytesPerSecond: spec.BytesPerSecond, MovesPerBrokerMax: spec.MovesPerBrokerMax, Elect: spec.Elect, PreserveThrottles: spec.PreserveThrottles,
 		NamesLogDirs: spec.NamesLogDirs, LogDirBytesPerSecond: spec.LogDirBytesPerSecond, Failure: status.Failure,
 		Counts: map[MoveState]int{}, InForce: status.Ended || status.Revision >= spec.Revision,

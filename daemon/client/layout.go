@@ -29,14 +29,17 @@ func (p Partition) Compare(other Partition) int {
 
 // Layout is the live brokers, and where some topics' partitions are, at one moment.
 type Layout struct {
-	Brokers []Broker // by id
-	Topics  []Topic  // by name
+	ClusterID  string
+	Controller int32    // -1 if there is none
+	Brokers    []Broker // by id
+	Topics     []Topic  // by name
 }
 
 // Broker is a live broker.
 type Broker struct {
-	ID   int32
-	Rack string // empty if none
+	ID      int32
+	Rack    string // empty if none
+	Address string // as host:port
 }
 
 // Topic is a topic and where its partitions are.
@@ -110,9 +113,9 @@ func layoutRequest(topics []string) *kmsg.MetadataRequest {
 }
 
 func layoutOf(response *kmsg.MetadataResponse) (*Layout, error) {
-	layout := &Layout{}
+	layout := &Layout{ClusterID: *cmp.Or(response.ClusterID, new("")), Controller: response.ControllerID}
 	for _, broker := range response.Brokers {
-		layout.Brokers = append(layout.Brokers, Broker{ID: broker.NodeID, Rack: *cmp.Or(broker.Rack, new(""))})
+		layout.Brokers = append(layout.Brokers, Broker{ID: broker.NodeID, Rack: *cmp.Or(broker.Rack, new("")), Address: meta.Endpoint{Host: broker.Host, Port: broker.Port}.Address()})
 	}
 	for _, described := range response.Topics {
 		topic := Topic{Name: *cmp.Or(described.Topic, new("")), Internal: described.IsInternal}

@@ -3,7 +3,6 @@ package client
 import (
 	"cmp"
 	"context"
-	"encoding/json"
 	"slices"
 
 	"github.com/twmb/franz-go/pkg/kerr"
@@ -80,21 +79,10 @@ func (c *Cluster) previewAtController(ctx context.Context, changes []rules.Chang
 	if err != nil || controller == meta.NoBroker {
 		return nil, err
 	}
-	addresses, err := c.route.Addresses(ctx, controller)
-	if err != nil {
+	if takes, err := c.takes(ctx, int32(controller), wire.PreviewChanges); !takes {
 		return nil, err
 	}
-	if supported, err := c.connections.Supports(ctx, addresses[0], wire.PreviewChanges); !supported {
-		return nil, err
-	}
-	document, err := json.Marshal(changes)
-	if err != nil {
-		return nil, err
-	}
-	response, err := c.RequestBroker(ctx, int32(controller), wire.NewDocumentRequest(wire.PreviewChanges, document))
-	if err == nil {
-		err = readDocument(ctx, response.(*wire.DocumentResponse), &forecasts)
-	}
+	err = c.askDocument(ctx, int32(controller), wire.PreviewChanges, changes, &forecasts)
 	return forecasts, err
 }
 

@@ -1,8 +1,6 @@
 package client
 
 import (
-	"github.com/twmb/franz-go/pkg/kmsg"
-
 	"klamm/daemon/internal/config"
 	"klamm/daemon/internal/meta"
 	"klamm/daemon/internal/rules"
@@ -14,7 +12,7 @@ func (e Entity) PreviewSetting(name, value string, current *string) *string {
 	switch {
 	case e.Type == Users && ConfigChange{Delete: []string{name}}.hasCredentials():
 		return nil
-	case e.Type == Brokers && config.DescribeOverrides(map[string]string{name: value}, kmsg.ConfigSourceDynamicBrokerConfig)[0].IsSensitive:
+	case e.Type == Brokers && config.IsSecret(name):
 		return nil
 	case current != nil && sameSetting(name, value, *current):
 		return current

@@ -29,7 +29,7 @@ func TestMetadataComesFromZnodes(t *testing.T) {
 	ctx, s := testContext(t), startStore(t)
 	s.addTopic("a", ids{0, 1}, ids{1, 0}, ids{0})
 	s.commit(zkclient.Create(zkstore.TopicPath("new"), assigned(ids{1})), zkclient.Create(zkstore.TopicPath("bad"), []byte("junk")))
-	want := &Layout{Topics: []Topic{
+	want := &Layout{Controller: -1, Topics: []Topic{
 		{Name: "a", Partitions: []Placement{
 			{Index: 0, Leader: -1, Replicas: []int32{0, 1}, ISR: []int32{1, 0}}, {Index: 1, Leader: -1, Replicas: []int32{0, 1}, ISR: []int32{0}},
 		}},
@@ -39,8 +39,10 @@ func TestMetadataComesFromZnodes(t *testing.T) {
 	must(t, err)
 	equal(t, layout, want)
 
-	s.register(startStopped(t), 1)
-	want.Brokers, want.Topics[0].Partitions[0].Leader = []Broker{{ID: 1, Rack: "rack"}}, 1
+	stopped := startStopped(t)
+	s.register(stopped, 1)
+	want.Brokers, want.Topics[0].Partitions[0].Leader = []Broker{{ID: 1, Rack: "rack", Address: stopped.endpoint.Address()}}, 1
+	want.Controller = 1
 	layout, err = s.cluster.Layout(ctx, []string{"a", "new", "absent", "a/partitions"})
 	must(t, err)
 	equal(t, layout, want)
@@ -200,7 +202,7 @@ func TestElectionWaitsItsTurnAndReportsEachPartition(t *testing.T) {
 }
 
 func TestLargeElectionIsSplit(t *testing.T) {
-	const electionSizeMax = 3000
+	const electionSizeMax = 1500
 	s := startStore(t)
 	s.register(startStopped(t), 0, 1)
 	for _, topic := range []string{"a", "b"} {

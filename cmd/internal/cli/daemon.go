@@ -49,6 +49,7 @@ It logs to stderr. On SIGTERM, SIGINT or SIGHUP it hands its leaderships to othe
 				), "kafkaServer", "the broker")
 			}
 			surviveClosedOutput()
+			config.Version = a.Version
 			return daemon.Run(command.Context(), config, logs.to(a.Stderr))
 		},
 	}

@@ -41,6 +41,7 @@ and gives the flags that reach it.`,
 			}
 			options.Log, options.Ready = logs.to(a.Stderr), a.announce
 			surviveClosedOutput()
+			options.Version = a.Version
 			return daemon.RunSandbox(command.Context(), options)
 		},
 	}

@@ -4,12 +4,15 @@ import (
 	"bufio"
 	"context"
 	"errors"
+	"fmt"
 	"io"
 	"os"
 	"path/filepath"
+	"regexp"
 	"strconv"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/rogpeppe/go-internal/testscript"
 	"github.com/twmb/franz-go/pkg/kgo"
@@ -19,6 +22,7 @@ import (
 //
 //	klamm ARGS          runs a command, which must exit 0; a closing "< FILE" is its input
 //	exits CODE ARGS     runs a command, which must exit with CODE
+//	eventually RE ARGS  runs a command until its output matches
 //	fill TOPIC MIB      writes that much to the topic's partition 0
 //	[zookeeper]         is true on that route
 func TestScripts(t *testing.T) {
@@ -35,9 +39,10 @@ func TestScripts(t *testing.T) {
 				},
 				Condition: func(name string) (bool, error) { return name == route, nil },
 				Cmds: map[string]func(*testscript.TestScript, bool, []string){
-					"klamm": func(ts *testscript.TestScript, _ bool, args []string) { runScripted(ts, "0", args) },
-					"exits": func(ts *testscript.TestScript, _ bool, args []string) { runScripted(ts, args[0], args[1:]) },
-					"fill":  fill,
+					"klamm":      func(ts *testscript.TestScript, _ bool, args []string) { runScripted(ts, "0", args) },
+					"exits":      func(ts *testscript.TestScript, _ bool, args []string) { runScripted(ts, args[0], args[1:]) },
+					"fill":       fill,
+					"eventually": runUntil,
 				},
 			})
 		})
@@ -87,6 +92,21 @@ func runScripted(ts *testscript.TestScript, wantCode string, args []string) {
 	code := Run(context.Background(), Process{Args: append([]string{"klamm"}, args...), Stdin: stdin, Stdout: ts.Stdout(), Stderr: ts.Stderr(), Getenv: ts.Getenv})
 	if strconv.Itoa(code) != wantCode {
 		ts.Fatalf("exit code %d, want %s", code, wantCode)
+	}
+}
+
+func runUntil(ts *testscript.TestScript, _ bool, args []string) {
+	wanted := regexp.MustCompile(args[0])
+	for deadline := time.Now().Add(time.Minute); ; time.Sleep(20 * time.Millisecond) {
+		var output strings.Builder
+		Run(context.Background(), Process{Args: append([]string{"klamm"}, args[1:]...), Stdout: &output, Stderr: &output, Getenv: ts.Getenv})
+		if wanted.MatchString(output.String()) {
+			fmt.Fprint(ts.Stdout(), output.String())
+			return
+		}
+		if time.Now().After(deadline) {
+			ts.Fatalf("no match in:\n%s", &output)
+		}
 	}
 }
 

@@ -32,9 +32,10 @@ type target struct {
 	contextName, zooKeeperConfig               string
 	properties                                 map[string]string // laid over the files'
 	timeout                                    timeout
-	wait                                       bool         // lifts the default timeout
-	outlastsOutage                             bool         // with wait, a cluster that cannot be reached is waited for too
-	pinned                                     namedCluster // set by options
+	wait                                       bool          // lifts the default timeout
+	outlastsOutage                             bool          // with wait, a cluster that cannot be reached is waited for too
+	silenceMax                                 time.Duration // unless zero, replaces connectTimeoutMax
+	pinned                                     namedCluster  // set by options
 }
 
 // addFlags adds the flags of every command that talks to a cluster.
@@ -86,7 +87,7 @@ func (t *target) options() (options client.Options, err error) {
 }
 
 func (t *target) optionsFor(to namedCluster) (options client.Options, err error) {
-	options.ConnectTimeout = min(cmp.Or(time.Duration(t.timeout), connectTimeoutMax), connectTimeoutMax)
+	options.ConnectTimeout = min(cmp.Or(time.Duration(t.timeout), connectTimeoutMax), cmp.Or(t.silenceMax, connectTimeoutMax))
 	if to.BootstrapServers == "" && to.ZooKeeper != "" {
 		options.ZooKeeper = to.ZooKeeper
 	} else {

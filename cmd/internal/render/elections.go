@@ -45,7 +45,7 @@ func elections(result admin.Elections, kafkaLines func(page *Page, elected, notN
 			outcome = "would be elected"
 		}
 		if election.Outcome != admin.NotNeeded {
-			rows = append(rows, []string{election.Topic, number(election.Index), leader(election.Leader), outcome})
+			rows = append(rows, []string{election.Topic, number(election.Index), Leader(election.Leader), outcome})
 		}
 	}
 	elected, notNeeded := names[admin.Elected], names[admin.NotNeeded]

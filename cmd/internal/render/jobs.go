@@ -111,7 +111,7 @@ func jobTable(page *Page, jobs []reassign.JobProgress) {
 	)
 	for i, job := range jobs {
 		if !job.Ended || i >= len(jobs)-endedJobsShown {
-			rows, shown = append(rows, []string{job.ID, job.State, job.Created.Local().Format(time.DateTime), moveCounts(job.Job)}), append(shown, job)
+			rows, shown = append(rows, []string{job.ID, job.State, localTime(job.Created), moveCounts(job.Job)}), append(shown, job)
 		}
 	}
 	if len(rows) == 0 {
@@ -122,6 +122,9 @@ func jobTable(page *Page, jobs []reassign.JobProgress) {
 	for _, job := range shown {
 		if job.Headway != nil {
 			page.Line("\nJob %s: %s.\n  Limits: %s.", job.ID, progressClause(*job.Headway), jobLimits(job.Job))
+			if job.Author != nil {
+				page.Paragraph("  ", "By %s.", Actor(*job.Author))
+			}
 			if job.Stuck != "" {
 				page.Line("  Stuck: %s.", job.Stuck)
 			}

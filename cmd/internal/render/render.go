@@ -12,6 +12,7 @@ import (
 	"unicode"
 
 	"github.com/olekukonko/tablewriter"
+	"github.com/olekukonko/tablewriter/pkg/twwidth"
 	"github.com/olekukonko/tablewriter/tw"
 )
 
@@ -64,6 +65,22 @@ func Print(out io.Writer, view View, format Format, terminal bool) error {
 	return errors.Join(page.err, page.out.Flush())
 }
 
+// Folded is a view's text for a space of that width, escaped, with no line left longer.
+func Folded(view View, width int) (lines []string) {
+	var text strings.Builder
+	page := &Page{out: bufio.NewWriter(&text), terminal: true, width: max(width, roomMin)}
+	view.Text(page)
+	_ = page.out.Flush() // A builder takes everything.
+	for line := range strings.Lines(text.String()) {
+		pieces := fold(strings.TrimSuffix(line, "\n"), page.width)
+		if len(pieces) == 0 {
+			pieces = []string{""}
+		}
+		lines = append(lines, pieces...)
+	}
+	return lines
+}
+
 // Page collects a view's output.
 type Page struct {
 	out      *bufio.Writer // keeps its first error for Flush
@@ -83,6 +100,21 @@ func (p *Page) Line(format string, args ...any) {
 		}
 	}
 	fmt.Fprintf(p.out, format+"\n", args...)
+}
+
+// Paragraph is Line for prose. On a terminal it is folded between words, and what continues it is indented further.
+func (p *Page) Paragraph(indent, format string, args ...any) {
+	const hanging = "    "
+	text := Escape(fmt.Sprintf(format, args...)) // in a pipe too, or a name could forge a line
+	if p.width == 0 || twwidth.Width(indent+text) <= p.width {
+		p.Line("%s%s", indent, text)
+		return
+	}
+	first := fold(text, p.width-len(indent))[0]
+	p.Line("%s%s", indent, strings.TrimRight(first, " "))
+	for _, piece := range fold(text[len(first):], p.width-len(indent+hanging)) {
+		p.Line("%s%s", indent+hanging, strings.TrimRight(piece, " "))
+	}
 }
 
 func (p *Page) document(value any) {
@@ -154,7 +186,8 @@ func join[T any](items []T, separator string, text func(T) string) string {
 // IDs lists brokers as Kafka does: 0,1,2.
 func IDs(ids []int32) string { return join(ids, ",", number) }
 
-func leader(id int32) string {
+// Leader spells a partition's leader.
+func Leader(id int32) string {
 	if id < 0 {
 		return "none"
 	}

@@ -141,7 +141,7 @@ func topicLine(page *Page, topic admin.TopicDescription) {
 
 func partitionLine(page *Page, topic string, p admin.PartitionDescription) {
 	format := "\tTopic: %s\tPartition: %d\tLeader: %s\tReplicas: %s\tIsr: %s"
-	args := []any{topic, p.Index, leader(p.Leader), IDs(p.Replicas), IDs(p.ISR)}
+	args := []any{topic, p.Index, Leader(p.Leader), IDs(p.Replicas), IDs(p.ISR)}
 	if p.Move != nil {
 		format, args = format+"\tAdding Replicas: %s\tRemoving Replicas: %s", append(args, IDs(p.Move.Adding), IDs(p.Move.Removing))
 	}
@@ -160,7 +160,7 @@ func partitionTable(page *Page, topics []admin.TopicDescription) {
 	var rows [][]string
 	for _, topic := range topics {
 		for _, p := range topic.Partitions {
-			rows = append(rows, []string{topic.Name, number(p.Index), leader(p.Leader), IDs(p.Replicas), IDs(p.ISR), condition(p)})
+			rows = append(rows, []string{topic.Name, number(p.Index), Leader(p.Leader), IDs(p.Replicas), IDs(p.ISR), condition(p)})
 		}
 	}
 	page.Table([]string{"TOPIC", "PARTITION", "LEADER", "REPLICAS", "IN SYNC", "STATE"}, rows)

@@ -7,6 +7,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"klamm/daemon/internal/events"
 	"klamm/daemon/internal/meta"
 	"klamm/daemon/internal/replica"
 	"klamm/daemon/internal/wire"
@@ -19,14 +20,22 @@ func (h *Handler) deleteRecords(ctx context.Context, _ *wire.Caller, request *km
 	var trimmed []*replica.Partition
 	var answers []*kmsg.DeleteRecordsResponseTopicPartition
 	for _, topic := range request.Topics {
+		before, after := offsetsByPartition{}, offsetsByPartition{}
 		partitions := make([]kmsg.DeleteRecordsResponseTopicPartition, len(topic.Partitions))
 		for i, asked := range topic.Partitions {
-			partition, start, err := h.trim(meta.PartitionID{Topic: topic.Topic, Index: asked.Partition}, meta.Offset(asked.Offset))
+			id := meta.PartitionID{Topic: topic.Topic, Index: asked.Partition}
+			earlier := meta.NoOffset
+			if log := h.Store.Log(id); log != nil {
+				earlier = log.LogStartOffset()
+			}
+			partition, start, err := h.trim(id, meta.Offset(asked.Offset))
 			partitions[i] = kmsg.DeleteRecordsResponseTopicPartition{Partition: asked.Partition, LowWatermark: int64(start), ErrorCode: meta.ErrorCode(err)}
 			if err == nil {
+				before[id], after[id] = earlier, max(earlier, start)
 				trimmed, answers = append(trimmed, partition), append(answers, &partitions[i])
 			}
 		}
+		h.recordOffsets(ctx, events.Event{Kind: events.Records, Summary: "deleted the first records of topic " + topic.Topic}, before, after)
 		response.Topics = append(response.Topics, kmsg.DeleteRecordsResponseTopic{Topic: topic.Topic, Partitions: partitions})
 	}
 	for i, err := range h.Replicas.SyncStartOffsets(trimmed) {

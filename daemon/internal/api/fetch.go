@@ -58,6 +58,7 @@ func (h *Handler) fetch(_ context.Context, caller *wire.Caller, request *kmsg.Fe
 	return wire.Reply{Fetch: response, Await: func(ctx context.Context) {
 		defer h.fetchSessions.release(session)
 		response.Partitions = session.reader.Fetch(ctx, terms)
+		countFetched(caller, follower, response)
 		for i := range response.Partitions {
 			if code := &response.Partitions[i].ErrorCode; *code == kerr.KafkaStorageError.Code && !knowsStorageError {
 				*code = kerr.NotLeaderForPartition.Code

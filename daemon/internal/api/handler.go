@@ -22,6 +22,8 @@ import (
 	"klamm/daemon/internal/config"
 	"klamm/daemon/internal/controller"
 	"klamm/daemon/internal/group"
+	"klamm/daemon/internal/history"
+	"klamm/daemon/internal/load"
 	"klamm/daemon/internal/meta"
 	"klamm/daemon/internal/quota"
 	"klamm/daemon/internal/replica"
@@ -36,6 +38,7 @@ import (
 type Options struct {
 	Self         meta.BrokerID
 	ClusterID    string
+	Version      string // Klamm's
 	Settings     *config.Live
 	View         *meta.MetadataCache
 	Store        *storage.Store
@@ -45,6 +48,9 @@ type Options struct {
 	Groups       *group.Coordinator
 	Transactions *txn.Coordinator
 	Quotas       *quota.Manager
+	Load         *load.Meter
+	History      *history.Recorder
+	Journal      *history.Keeper
 	Peers        *wire.Peers
 	Authorizer   *auth.Authorizer        // nil lets everyone do everything
 	Session      func() *zkstore.Session // the latest, which may have expired
@@ -97,6 +103,7 @@ func (h *Handler) Admit(key kmsg.Key, version int16) (wire.Admission, error) {
 
 // Handle implements wire.Handler.
 func (h *Handler) Handle(ctx context.Context, caller *wire.Caller, request kmsg.Request) (wire.Reply, error) {
+	h.countRequest(caller, request)
 	if h.Quotas.Identify(&caller.Quota, caller.Principal, caller.ClientID) && !isExempt(request) {
 		return h.throttled(ctx, caller, request)
 	}

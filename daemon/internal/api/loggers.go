@@ -9,6 +9,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"klamm/daemon/internal/events"
 	"klamm/daemon/internal/meta"
 	"klamm/daemon/internal/wire"
 )
@@ -56,7 +57,7 @@ func (h *Handler) incrementalAlterConfigs(ctx context.Context, _ *wire.Caller, r
 		if wanted.ResourceType != kmsg.ConfigResourceTypeBrokerLogger {
 			return false
 		}
-		err := h.alterLoggers(wanted, request.ValidateOnly)
+		err := h.alterLoggers(ctx, wanted, request.ValidateOnly)
 		response.Resources = append(response.Resources, kmsg.IncrementalAlterConfigsResponseResource{
 			ResourceType: wanted.ResourceType, ResourceName: wanted.ResourceName, ErrorCode: meta.ErrorCode(err), ErrorMessage: meta.ErrorMessage(err),
 		})
@@ -77,7 +78,7 @@ func (h *Handler) checkOwnLoggers(broker string) error {
 	return nil
 }
 
-func (h *Handler) alterLoggers(wanted kmsg.IncrementalAlterConfigsRequestResource, validateOnly bool) error {
+func (h *Handler) alterLoggers(ctx context.Context, wanted kmsg.IncrementalAlterConfigsRequestResource, validateOnly bool) error {
 	if err := h.checkOwnLoggers(wanted.ResourceName); err != nil || len(wanted.Configs) == 0 {
 		return err
 	}
@@ -94,6 +95,10 @@ func (h *Handler) alterLoggers(wanted kmsg.IncrementalAlterConfigsRequestResourc
 	}
 	if !validateOnly {
 		h.Log.Warn("changing the log level until the next start", "to", level)
+		h.History.Record(ctx, events.Event{
+			Kind: events.Config, Brokers: []meta.BrokerID{h.Self}, Summary: "changed the log level of broker " + wanted.ResourceName,
+			Before: map[string]string{rootLogger: h.LogLevel.Get(ctx).String()}, After: map[string]string{rootLogger: level.String()},
+		})
 		h.LogLevel.Set(level)
 	}
 	return nil

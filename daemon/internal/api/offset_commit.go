@@ -11,7 +11,7 @@ import (
 	"klamm/daemon/internal/wire"
 )
 
-func (h *Handler) offsetCommit(ctx context.Context, _ *wire.Caller, request *kmsg.OffsetCommitRequest) *kmsg.OffsetCommitResponse {
+func (h *Handler) offsetCommit(ctx context.Context, caller *wire.Caller, request *kmsg.OffsetCommitRequest) *kmsg.OffsetCommitResponse {
 	draft := commitDraft{Commit: group.Commit{
 		Group: request.Group, RetentionMillis: request.RetentionTimeMillis,
 		From: group.Identity{Member: request.MemberID, Instance: request.InstanceID, Generation: request.Generation},
@@ -28,7 +28,11 @@ func (h *Handler) offsetCommit(ctx context.Context, _ *wire.Caller, request *kms
 			})
 		}
 	}
-	if len(draft.Offsets) > 0 {
+	switch {
+	case len(draft.Offsets) == 0:
+	case request.Generation < 0:
+		draft.answer(h.commitFromOutside(ctx, caller, draft.Commit))
+	default:
 		draft.answer(h.Groups.Commit(ctx, draft.Commit))
 	}
 	return response

@@ -6,6 +6,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"klamm/daemon/internal/events"
 	"klamm/daemon/internal/meta"
 	"klamm/daemon/internal/wire"
 )
@@ -27,12 +28,13 @@ func (h *Handler) offsetDelete(ctx context.Context, _ *wire.Caller, request *kms
 			}
 		}
 	}
-	spared, err := h.Groups.DeleteOffsets(ctx, request.Group, partitions)
+	deletion, err := h.Groups.DeleteOffsets(ctx, request.Group, partitions)
 	if err != nil {
 		return &kmsg.OffsetDeleteResponse{ErrorCode: meta.ErrorCode(err)}
 	}
+	h.recordOffsets(ctx, events.Event{Kind: events.Offsets, Group: request.Group, Summary: "deleted offsets of group " + request.Group}, offsetsOf(deletion.Deleted), nil)
 	for i, id := range partitions {
-		if spared[id] {
+		if deletion.Spared[id] {
 			*codes[i] = kerr.GroupSubscribedToTopic.Code
 		}
 	}

@@ -95,6 +95,10 @@ func table() []endpoint {
 		{wire.DescribeJobs, 0, 0, small, fromClients, onCluster(opDescribe), byMetaops(metaops.Ops.Jobs)},
 		{wire.AlterJobs, 0, 0, bulk, fromClients, onCluster(opAlter), byMetaops(metaops.Ops.Jobs)},
 		{wire.PreviewChanges, 0, 0, lists, fromClients, onCluster(opDescribe), byController((*controller.Controller).PreviewChanges)},
+		{wire.DescribeEvents, 0, 0, small, fromClients, screened, answering((*Handler).describeEvents)},
+		{wire.FetchEvents, 0, 0, small, fromBrokers, onCluster(opClusterAction), answering((*Handler).fetchEvents)},
+		{wire.DescribeLoad, 0, 0, small, fromClients, guarding(describeClusterForLoad), answering((*Handler).describeLoad)},
+		{wire.DescribeRecordTimes, 0, 0, lists, fromClients, screened, answering((*Handler).describeRecordTimes)},
 	}
 }
 

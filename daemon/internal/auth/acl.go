@@ -27,6 +27,11 @@ type Pattern struct {
 	Kind kmsg.ACLResourcePatternType // literal or prefixed
 }
 
+// IsOneTopic reports whether the pattern is for a single topic, by its whole name.
+func (p Pattern) IsOneTopic() bool {
+	return p.Type == kmsg.ACLResourceTypeTopic && p.Kind == kmsg.ACLResourcePatternTypeLiteral && p.Name != "*"
+}
+
 // Entry allows or denies one operation to one principal from one host.
 type Entry struct {
 	Principal  Principal

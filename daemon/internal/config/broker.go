@@ -71,6 +71,9 @@ type Broker struct {
 	FastFailover     bool
 	DiskStallTimeout time.Duration
 
+	EventsRetention      time.Duration
+	EventsRetentionBytes int64
+
 	ControlledShutdown           bool
 	ControlledShutdownRetriesMax int
 	ControlledShutdownBackoff    time.Duration

@@ -106,6 +106,11 @@ func DescribeOverrides(overrides map[string]string, source kmsg.ConfigSource) []
 	return entries
 }
 
+// IsSecret reports whether the value of a topic's or a broker's setting must not be shown.
+func IsSecret(name string) bool {
+	return catalog.topic[name] == nil && catalog.broker[name] == nil && describeForeign(name, []origin{{}}).IsSensitive
+}
+
 func namesIn(rows map[string]*setting, set map[string]string) []string {
 	names := slices.AppendSeq(slices.Collect(maps.Keys(rows)), maps.Keys(set))
 	slices.Sort(names)

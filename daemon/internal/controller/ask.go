@@ -7,6 +7,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 
 	"klamm/daemon/internal/controller/decide"
+	"klamm/daemon/internal/events"
 	"klamm/daemon/internal/meta"
 )
 
@@ -34,8 +35,9 @@ func ask[T any](ctx context.Context, t *term, when answerWhen, run func(*decide.
 		return none, errNotController
 	}
 	var refusal error
+	actor := events.ActorIn(ctx)
 	request := task{
-		run:           func(state *decide.State) { result, refusal = run(state) },
+		run:           func(state *decide.State) { state.OnBehalfOf(actor, func() { result, refusal = run(state) }) },
 		awaitDelivery: when == onceDelivered,
 		outcome:       make(chan outcome, 1),
 	}

@@ -8,6 +8,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"klamm/daemon/internal/controller/decide"
+	"klamm/daemon/internal/events"
 	"klamm/daemon/internal/meta"
 	"klamm/daemon/internal/zkclient"
 	"klamm/daemon/internal/zkstore"
@@ -21,7 +22,7 @@ const (
 
 // AlterPartition changes ISRs as their leader proposes. Requests that arrive together share a commit.
 func (c *Controller) AlterPartition(ctx context.Context, request *kmsg.AlterPartitionRequest) *kmsg.AlterPartitionResponse {
-	topics, err := ask(ctx, c.term.Load(), onceCommitted, func(state *decide.State) ([]kmsg.AlterPartitionResponseTopic, error) {
+	topics, err := ask(events.WithoutActor(ctx), c.term.Load(), onceCommitted, func(state *decide.State) ([]kmsg.AlterPartitionResponseTopic, error) {
 		if err := state.CheckBroker(meta.BrokerID(request.BrokerID), meta.BrokerEpoch(request.BrokerEpoch)); err != nil {
 			return nil, err
 		}
@@ -87,7 +88,7 @@ func proposalOf(request *kmsg.AlterPartitionRequest, topic string, p kmsg.AlterP
 
 // ControlledShutdown hands over what a broker leads, and answers once the other brokers have heard.
 func (c *Controller) ControlledShutdown(ctx context.Context, request *kmsg.ControlledShutdownRequest) *kmsg.ControlledShutdownResponse {
-	remaining, err := ask(ctx, c.term.Load(), onceDelivered, func(state *decide.State) ([]meta.PartitionID, error) {
+	remaining, err := ask(events.WithoutActor(ctx), c.term.Load(), onceDelivered, func(state *decide.State) ([]meta.PartitionID, error) {
 		return state.Shutdown(meta.BrokerID(request.BrokerID), meta.BrokerEpoch(request.BrokerEpoch))
 	})
 	response := request.ResponseKind().(*kmsg.ControlledShutdownResponse)

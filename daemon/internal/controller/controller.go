@@ -20,6 +20,7 @@ import (
 	"time"
 
 	"klamm/daemon/internal/config"
+	"klamm/daemon/internal/history"
 	"klamm/daemon/internal/meta"
 	"klamm/daemon/internal/wire"
 	"klamm/daemon/internal/zkclient"
@@ -35,7 +36,8 @@ type Options struct {
 	Settings  *config.Live
 	Peers     *wire.Peers
 	Log       *slog.Logger
-	Elections *ElectionCounts // may be nil
+	Elections *ElectionCounts   // may be nil
+	History   *history.Recorder // likewise
 }
 
 // Controller is one broker's candidacy. Its methods are safe for concurrent use.

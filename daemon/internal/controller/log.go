@@ -32,7 +32,7 @@ func logDecision(ctx context.Context, log *slog.Logger, decision decide.Decision
 		case save.InDoubt() && lines < linesMax:
 			level, message = slog.LevelWarn, "partition has no leader until enough of its replicas can compare logs"
 			lines++
-		case save.Leader == save.FormerLeader:
+		case save.Leader == save.Former.Leader:
 			level, message = slog.LevelDebug, "partition state changed"
 		case lines >= linesMax:
 			level = slog.LevelDebug
@@ -44,7 +44,7 @@ func logDecision(ctx context.Context, log *slog.Logger, decision decide.Decision
 			lines++
 		}
 		if log.Enabled(ctx, level) {
-			log.Log(ctx, level, message, "partition", save.ID.String(), "from", save.FormerLeader, "to", save.Leader,
+			log.Log(ctx, level, message, "partition", save.ID.String(), "from", save.Former.Leader, "to", save.Leader,
 				"reason", string(save.Reason), "leaderEpoch", save.LeaderEpoch, "isr", save.ISR)
 		}
 	}
@@ -87,7 +87,7 @@ func (t *ElectionCounts) count(decision decide.Decision) {
 		t.elections = map[decide.Reason]int64{}
 	}
 	for _, write := range decision.Writes {
-		if save, ok := write.(decide.SaveLeadership); ok && save.Leader != save.FormerLeader && save.Leader != meta.NoBroker {
+		if save, ok := write.(decide.SaveLeadership); ok && save.Leader != save.Former.Leader && save.Leader != meta.NoBroker {
 			t.elections[save.Reason]++
 		}
 	}

@@ -282,9 +282,10 @@ func (t *term) takeNotices(ctx context.Context, folder string, read func(data []
 // observeDiskFailures takes in the notices that brokers leave when a log or a directory fails, fills or has room again (KIP-112).
 func (t *term) observeDiskFailures(ctx context.Context) error {
 	return t.takeNotices(ctx, zkstore.LogDirEventsPath, func(data []byte) error {
-		broker, err := zkstore.DecodeLogDirEvent(data)
+		broker, dirs, err := zkstore.DecodeLogDirEvent(data)
 		if err == nil {
 			t.Log.Info("asking a broker about its replicas, since its disks have changed", "broker", broker)
+			t.state.DirsChanged(broker, dirs.Before, dirs.After)
 			t.state.DisksChanged(broker)
 		}
 		return err

@@ -106,7 +106,7 @@ func (s *sender) run(ctx context.Context) {
 			}
 			switch response := response.(type) {
 			case *kmsg.LeaderAndISRResponse:
-				s.rolesTaken(ctx, message.Roles, response)
+				s.rolesTaken(ctx, message, response)
 			case *kmsg.StopReplicaResponse:
 				s.replicasStopped(ctx, message.Stops, response)
 			}
@@ -161,9 +161,9 @@ func errorCodeOf(response kmsg.Response) int16 {
 	return kerr.UnknownServerError.Code
 }
 
-func (s *sender) rolesTaken(ctx context.Context, roles []decide.Role, response *kmsg.LeaderAndISRResponse) {
+func (s *sender) rolesTaken(ctx context.Context, message decide.Message, response *kmsg.LeaderAndISRResponse) {
 	names, ids := map[meta.TopicID]string{}, map[string]meta.TopicID{}
-	for _, role := range roles {
+	for _, role := range message.Roles {
 		names[role.TopicID], ids[role.ID.Topic] = role.ID.Topic, role.TopicID
 	}
 	var reports []decide.ReplicaReport
@@ -196,7 +196,7 @@ func (s *sender) rolesTaken(ctx context.Context, roles []decide.Role, response *
 		note(answer.Topic, answer)
 	}
 	logWarnings(s.log, warnings)
-	if len(reports) > 0 {
+	if len(reports) > 0 || message.Full { // A directory may have failed that holds no replica.
 		s.report(ctx, func(state *decide.State) { state.ReplicasReported(s.to.ID, s.to.Epoch, reports) })
 	}
 }

@@ -170,6 +170,7 @@ func (t *term) carryOut(ctx context.Context) error {
 	t.send(decision.Messages)
 	logDecision(ctx, t.Log, decision)
 	t.Elections.count(decision)
+	t.record(decision)
 	t.checkUnclean(decision.UncleanCandidates)
 	return nil
 }
@@ -188,6 +189,7 @@ func (t *term) load(ctx context.Context) error {
 	}
 	if settings := t.Settings.Broker(); t.state == nil {
 		t.state = decide.Load(decide.Policy{
+			Self:              t.Self,
 			Epoch:             t.fence.Epoch,
 			DeleteTopics:      settings.DeleteTopics,
 			TrackRecovery:     settings.InterBrokerProtocol >= config.Kafka32,
@@ -202,6 +204,7 @@ func (t *term) load(ctx context.Context) error {
 	if err := t.carryOut(ctx); err != nil {
 		return err
 	}
+	t.checkHistory(snapshot)
 	t.Log.Info("controller is in charge", "brokers", len(snapshot.Brokers), "topics", len(snapshot.Topics), "took", time.Since(started).Round(time.Millisecond))
 	return nil
 }

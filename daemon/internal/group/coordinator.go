@@ -5,6 +5,7 @@ import (
 	"crypto/rand"
 	"fmt"
 	"log/slog"
+	"slices"
 
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
@@ -111,23 +112,43 @@ func (c *Coordinator) Commit(ctx context.Context, commit Commit) error {
 	return err
 }
 
+// Replace is Commit, and returns the offsets that were there before, in the same order.
+func (c *Coordinator) Replace(ctx context.Context, commit Commit) ([]Fetched, error) {
+	return stored(ctx, c, commit.Group, func(m *machine) ([]Fetched, error) {
+		replaced := m.fetch(commit.Group, meta.Map(commit.Offsets, func(c Committed) meta.PartitionID { return c.Partition }), false)
+		return replaced, m.commit(commit)
+	})
+}
+
 // Fetch looks up offsets; with nil partitions, all of them. With requireStable it refuses those that an open transaction may replace.
 func (c *Coordinator) Fetch(ctx context.Context, id string, partitions []meta.PartitionID, requireStable bool) ([]Fetched, error) {
 	return stored(ctx, c, id, func(m *machine) ([]Fetched, error) { return m.fetch(id, partitions, requireStable), nil })
 }
 
-// DeleteOffsets removes offsets, and returns the partitions that it spared because members read them.
-func (c *Coordinator) DeleteOffsets(ctx context.Context, id string, partitions []meta.PartitionID) (map[meta.PartitionID]bool, error) {
-	if id == "" {
-		return nil, kerr.InvalidGroupID
-	}
-	return stored(ctx, c, id, func(m *machine) (map[meta.PartitionID]bool, error) { return m.deleteOffsets(id, partitions) })
+// OffsetDeletion is the result of DeleteOffsets.
+type OffsetDeletion struct {
+	Deleted []Fetched
+	Spared  map[meta.PartitionID]bool // because members read them
 }
 
-// Delete removes a group that has no members, and its offsets.
-func (c *Coordinator) Delete(ctx context.Context, id string) error {
-	_, err := stored(ctx, c, id, func(m *machine) (struct{}, error) { return struct{}{}, m.deleteGroup(id) })
-	return err
+// DeleteOffsets removes offsets.
+func (c *Coordinator) DeleteOffsets(ctx context.Context, id string, partitions []meta.PartitionID) (OffsetDeletion, error) {
+	if id == "" {
+		return OffsetDeletion{}, kerr.InvalidGroupID
+	}
+	return stored(ctx, c, id, func(m *machine) (OffsetDeletion, error) {
+		before := m.fetch(id, append([]meta.PartitionID{}, partitions...), false)
+		spared, err := m.deleteOffsets(id, partitions)
+		return OffsetDeletion{slices.DeleteFunc(before, func(f Fetched) bool { return spared[f.Partition] }), spared}, err
+	})
+}
+
+// Delete removes a group that has no members, and returns the offsets that it had.
+func (c *Coordinator) Delete(ctx context.Context, id string) ([]Fetched, error) {
+	return stored(ctx, c, id, func(m *machine) ([]Fetched, error) {
+		before := m.fetch(id, nil, false)
+		return before, m.deleteGroup(id)
+	})
 }
 
 // Describe gives a group's state and members. One that does not exist is Dead.

@@ -13,6 +13,7 @@ import (
 	"strconv"
 	"time"
 
+	"klamm/daemon/internal/events"
 	"klamm/daemon/internal/meta"
 	"klamm/daemon/internal/rules"
 )
@@ -42,11 +43,12 @@ type Job struct {
 
 // Spec is what operators want of a job.
 type Spec struct {
-	Revision   int       `json:"revision"` // from 1; rises with every change
-	Created    time.Time `json:"created"`
-	PlanName   string    `json:"plan"` // random, so that a repeated submission is recognised
-	PlanChunks int       `json:"plan_chunks"`
-	RollbackOf ID        `json:"rollback_of,omitempty"`
+	Revision   int           `json:"revision"` // from 1; rises with every change
+	Created    time.Time     `json:"created"`
+	PlanName   string        `json:"plan"` // random, so that a repeated submission is recognised
+	PlanChunks int           `json:"plan_chunks"`
+	RollbackOf ID            `json:"rollback_of,omitempty"`
+	Author     *events.Actor `json:"author,omitempty"` // nil if an earlier release stored it
 
 	BytesPerSecond    int64 `json:"throttle"`             // zero for none
 	MovesPerBrokerMax int   `json:"max_moves_per_broker"` // zero for no bound

@@ -4,6 +4,7 @@ import (
 	"net"
 	"slices"
 	"strconv"
+	"strings"
 )
 
 // SecurityProtocol is how a listener protects its connections. The values are those on the wire.
@@ -106,4 +107,13 @@ func HasDuplicate(ids []BrokerID) bool {
 // Without returns a new list of the ids that are not excluded, in their order.
 func Without[ID ~int32](ids []ID, excluded ...ID) []ID {
 	return slices.DeleteFunc(slices.Clone(ids), func(id ID) bool { return slices.Contains(excluded, id) })
+}
+
+// NameBrokers words a list for a sentence: "broker 1", or "brokers 1, 2".
+func NameBrokers[ID ~int32](ids []ID) string {
+	list := strings.Join(Map(ids, func(id ID) string { return strconv.Itoa(int(id)) }), ", ")
+	if len(ids) == 1 {
+		return "broker " + list
+	}
+	return "brokers " + list
 }

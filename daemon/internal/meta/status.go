@@ -26,3 +26,19 @@ const (
 	FaultLongTransaction = "long-transaction" // Offset is its first, and Detail its age
 	FaultSetAside        = "set-aside"        // Detail is the folder
 )
+
+// RecordPlace is one entry in the document of a DescribeRecordTimes request.
+type RecordPlace struct {
+	Topic     string `json:"topic"`
+	Partition int32  `json:"partition"`
+	Offset    Offset `json:"offset"`
+}
+
+// RecordPlacesMax bounds the reads that one such request costs a broker.
+const RecordPlacesMax = 2000
+
+// RecordTime is about the first record at or after a RecordPlace. The zero value says that the broker cannot tell.
+type RecordTime struct {
+	AgeMillis *int64 `json:"age_ms,omitempty"`
+	None      bool   `json:"none,omitempty"` // only transaction markers follow, if anything
+}

@@ -5,10 +5,12 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strconv"
 
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"klamm/daemon/internal/events"
 	"klamm/daemon/internal/meta"
 	"klamm/daemon/internal/rules"
 	"klamm/daemon/internal/zkclient"
@@ -74,7 +76,10 @@ func (o Ops) grow(ctx context.Context, wanted kmsg.CreatePartitionsRequestTopic,
 	if err := o.mutate(len(added)); err != nil {
 		return err
 	}
-	return o.Session.Commit(ctx, zkclient.Set(zkstore.TopicPath(name), data, topic.Version))
+	return o.Session.Commit(ctx, append(o.Session.Audit(ctx, events.Event{
+		Kind: events.Topic, Topic: name, Summary: "added partitions to topic " + name,
+		Before: map[string]string{"partitions": strconv.Itoa(len(topic.Partitions) - len(added))}, After: map[string]string{"partitions": strconv.Itoa(len(topic.Partitions))},
+	}), zkclient.Set(zkstore.TopicPath(name), data, topic.Version))...)
 }
 
 func addedPartitions(wanted kmsg.CreatePartitionsRequestTopic, existing []meta.Assignment, brokers []meta.Broker) ([]meta.Assignment, error) {

@@ -3,13 +3,16 @@ package metaops
 import (
 	"context"
 	"errors"
+	"maps"
 	"slices"
+	"strconv"
 	"strings"
 
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"klamm/daemon/internal/config"
+	"klamm/daemon/internal/events"
 	"klamm/daemon/internal/meta"
 	"klamm/daemon/internal/rules"
 	"klamm/daemon/internal/zkclient"
@@ -44,7 +47,7 @@ func (o Ops) CreateTopics(ctx context.Context, request *kmsg.CreateTopicsRequest
 			done(err)
 			continue
 		}
-		writes.add(ctx, write{plan.ops, plan.sizeBytes, done})
+		writes.add(ctx, write{plan.ops, plan.sizeBytes, plan.event(topic.Topic), done})
 	}
 	writes.flush(ctx)
 	return response
@@ -202,6 +205,12 @@ func givenAssignment(given []kmsg.CreateTopicsRequestTopicReplicaAssignment) ([]
 		}
 	}
 	return partitions, nil
+}
+
+func (t newTopic) event(name string) events.Event {
+	after := map[string]string{"partitions": strconv.Itoa(t.partitions), "replication_factor": strconv.Itoa(t.factor)}
+	maps.Copy(after, t.overrides)
+	return events.Event{Kind: events.Topic, Topic: name, Summary: "created topic " + name, After: after}
 }
 
 func (t newTopic) answer(name string, settings *config.Broker, err error) kmsg.CreateTopicsResponseTopic {

@@ -1,14 +1,19 @@
 package metaops
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
+	"strconv"
 
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"klamm/daemon/internal/config"
+	"klamm/daemon/internal/events"
 	"klamm/daemon/internal/meta"
 	"klamm/daemon/internal/zkclient"
 	"klamm/daemon/internal/zkstore"
@@ -47,7 +52,7 @@ func (o Ops) DeleteTopics(ctx context.Context, request *kmsg.DeleteTopicsRequest
 			continue
 		}
 		// Without the check, a marker could outlive its topic and doom the next one of that name.
-		writes.add(ctx, write{done: done, ops: []zkclient.Op{
+		writes.add(ctx, write{done: done, event: view.event(name), sizeBytes: len(view.configs[name].Data), ops: []zkclient.Op{
 			zkclient.Check(zkstore.TopicPath(name), zkclient.AnyVersion),
 			zkclient.Create(zkstore.DeleteTopicPath(name), nil),
 		}})
@@ -69,8 +74,9 @@ func topicRefs(request *kmsg.DeleteTopicsRequest) []topicRef {
 }
 
 type deletionView struct {
-	names, marked []string // sorted
-	namesByID     map[meta.TopicID]string
+	names, marked   []string // sorted
+	namesByID       map[meta.TopicID]string
+	topics, configs map[string]zkclient.Node // of those wanted
 }
 
 func (o Ops) readForDeletion(ctx context.Context, wanted []topicRef, version int16) (view deletionView, err error) {
@@ -90,19 +96,43 @@ func (o Ops) readForDeletion(ctx context.Context, wanted []topicRef, version int
 	if view.marked, err = o.namesUnder(ctx, zkstore.DeleteTopicsPath); err != nil {
 		return view, err
 	}
-	if !slices.ContainsFunc(wanted, func(ref topicRef) bool { return !ref.id.IsZero() }) {
-		return view, nil
+	if slices.ContainsFunc(wanted, func(ref topicRef) bool { return !ref.id.IsZero() }) {
+		if view.namesByID, err = o.namesByID(ctx, view.names); err != nil {
+			return view, err
+		}
 	}
+	names := meta.Map(wanted, func(ref topicRef) string { return cmp.Or(ref.name, view.namesByID[ref.id]) })
+	if view.topics, err = o.readForTopics(ctx, names, zkstore.TopicPath); err != nil {
+		return view, err
+	}
+	view.configs, err = o.readForTopics(ctx, names, topicConfigPath)
+	return view, err
+}
+
+// event keeps what it takes to create the topic again. What is unreadable is left out, so that the topic can still be deleted.
+func (v deletionView) event(name string) events.Event {
+	before := map[string]string{}
+	if overrides, err := zkstore.DecodeConfig(v.configs[name].Data); err == nil {
+		maps.DeleteFunc(overrides, func(name, _ string) bool { return config.IsSecret(name) })
+		before = overrides
+	}
+	if topic, err := zkstore.DecodeTopic(v.topics[name]); err == nil {
+		before["partitions"], before["replication_factor"] = strconv.Itoa(len(topic.Partitions)), strconv.Itoa(len(topic.Partitions[0].Target()))
+	}
+	return events.Event{Kind: events.Topic, Topic: name, Summary: "deleted topic " + name, Before: before}
+}
+
+func (o Ops) namesByID(ctx context.Context, names []string) (map[meta.TopicID]string, error) {
 	// A topic whose znode is unreadable has no id to be asked for by.
-	topics, _, err := o.Session.Topics(ctx, view.names)
+	topics, _, err := o.Session.Topics(ctx, names)
 	if err != nil {
-		return view, fmt.Errorf("looking up topic ids: %w", err)
+		return nil, fmt.Errorf("looking up topic ids: %w", err)
 	}
-	view.namesByID = make(map[meta.TopicID]string, len(topics))
+	byID := make(map[meta.TopicID]string, len(topics))
 	for name, topic := range topics {
-		view.namesByID[topic.ID] = name
+		byID[topic.ID] = name
 	}
-	return view, nil
+	return byID, nil
 }
 
 func (v deletionView) resolve(ref topicRef) (string, error) {

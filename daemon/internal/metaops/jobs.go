@@ -8,6 +8,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kerr"
 
+	"klamm/daemon/internal/events"
 	"klamm/daemon/internal/job"
 	"klamm/daemon/internal/meta"
 	"klamm/daemon/internal/wire"
@@ -70,6 +71,7 @@ func (o Ops) listJobs(ctx context.Context, query job.Query) (listing job.Listing
 func (o Ops) storeJob(ctx context.Context, order job.Order) error {
 	spec, err := order.Apply(job.Spec{
 		Created: time.Now().UTC().Truncate(time.Second), PlanName: order.PlanName, RollbackOf: order.RollbackOf, NamesLogDirs: order.Plan.NamesLogDirs(),
+		Author: events.ActorIn(ctx),
 	}, len(order.Plan))
 	if err := errors.Join(err, order.Plan.Check()); err != nil {
 		return meta.Refuse(kerr.InvalidRequest, "The job was not stored: %.1000v.", err)

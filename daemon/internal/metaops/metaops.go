@@ -13,6 +13,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 
 	"klamm/daemon/internal/config"
+	"klamm/daemon/internal/events"
 	"klamm/daemon/internal/meta"
 	"klamm/daemon/internal/quota"
 	"klamm/daemon/internal/zkclient"
@@ -138,6 +139,7 @@ const (
 type write struct {
 	ops       []zkclient.Op
 	sizeBytes int // of the data; the paths of a full batch fit in what batchBytesMax leaves free
+	event     events.Event
 	done      func(error)
 }
 
@@ -167,6 +169,7 @@ func (b *batch) commit(ctx context.Context, writes []write) {
 	for _, write := range writes {
 		ops = append(ops, write.ops...)
 	}
+	ops = append(ops, b.session.Audit(ctx, meta.Map(writes, func(w write) events.Event { return w.event })...)...)
 	err := b.session.Commit(ctx, ops...)
 	if len(writes) > 1 && lostRace(err) {
 		b.commit(ctx, writes[:len(writes)/2])

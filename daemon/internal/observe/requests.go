@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
+	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"klamm/daemon/internal/meta"
@@ -18,6 +19,7 @@ type meter struct {
 	durations *prometheus.HistogramVec
 	observers sync.Map // requestKind to prometheus.Observer
 
+	errors                         *prometheus.CounterVec
 	produced, consumed, replicated prometheus.Counter
 }
 
@@ -25,6 +27,13 @@ type meter struct {
 type requestKind struct {
 	key      kmsg.Key
 	follower bool
+}
+
+func (k requestKind) String() string {
+	if k.follower {
+		return "FetchFollower"
+	}
+	return wire.NameOf(k.key)
 }
 
 // Meter returns handler with its requests measured.
@@ -41,9 +50,12 @@ func (s *Server) Meter(handler wire.Handler) wire.Handler {
 			Name: "klamm_request_duration_seconds", Help: "Time from reading a request to having its answer, long polls included.",
 			Buckets: prometheus.ExponentialBuckets(0.0001, 3, 12),
 		}, []string{"request"}),
+		errors: prometheus.NewCounterVec(prometheus.CounterOpts{
+			Name: "klamm_request_errors_total", Help: "Error codes in responses, one for each partition or other entry that has one.",
+		}, []string{"request", "error"}),
 		produced: bytes.WithLabelValues("producer"), consumed: bytes.WithLabelValues("consumer"), replicated: bytes.WithLabelValues("follower"),
 	}
-	s.registry.MustRegister(bytes, m.durations)
+	s.registry.MustRegister(bytes, m.durations, m.errors)
 	return m
 }
 
@@ -58,12 +70,15 @@ func (m *meter) Handle(ctx context.Context, caller *wire.Caller, request kmsg.Re
 		}
 	}
 	reply, err := m.Handler.Handle(ctx, caller, request)
-	fetched, await := reply.Fetch, reply.Await
+	response, fetched, await := reply.Response, reply.Fetch, reply.Await
 	finish := func() {
 		m.observer(kind).Observe(time.Since(began).Seconds())
 		if fetched != nil {
 			sent.Add(float64(fetched.RecordBytes()))
 		}
+		eachErrorCode(response, fetched, func(code int16) {
+			m.errors.WithLabelValues(kind.String(), kerr.TypedErrorForCode(code).Message).Inc()
+		})
 	}
 	if await == nil {
 		finish()
@@ -76,11 +91,7 @@ func (m *meter) Handle(ctx context.Context, caller *wire.Caller, request kmsg.Re
 func (m *meter) observer(kind requestKind) prometheus.Observer {
 	observer, known := m.observers.Load(kind)
 	if !known {
-		name := wire.NameOf(kind.key)
-		if kind.follower {
-			name = "FetchFollower"
-		}
-		observer, _ = m.observers.LoadOrStore(kind, m.durations.WithLabelValues(name))
+		observer, _ = m.observers.LoadOrStore(kind, m.durations.WithLabelValues(kind.String()))
 	}
 	return observer.(prometheus.Observer)
 }

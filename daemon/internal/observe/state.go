@@ -11,6 +11,7 @@ import (
 	"klamm/daemon/internal/controller"
 	"klamm/daemon/internal/group"
 	"klamm/daemon/internal/job"
+	"klamm/daemon/internal/load"
 	"klamm/daemon/internal/meta"
 	"klamm/daemon/internal/quota"
 	"klamm/daemon/internal/replica"
@@ -32,6 +33,9 @@ type Broker struct {
 	Quotas     *quota.Manager
 	Session    func() *zkstore.Session
 	Registered func() bool
+	Version    string
+	Load       *load.Meter
+	Server     *wire.Server
 }
 
 type family struct {
@@ -82,6 +86,9 @@ func (c stateCollector) Collect(samples chan<- prometheus.Metric) {
 	b.reportReplicas(r)
 	b.reportDisks(r)
 	b.reportQuotas(r)
+	b.reportLoad(r)
+	b.reportConnections(r)
+	r.add(gauge("build_info", "Always 1.", "version"), 1, b.Version)
 	for _, ask := range []func(context.Context, report) error{b.reportController, b.reportLag} {
 		ctx, cancel := context.WithTimeout(context.Background(), askTimeout)
 		if err := ask(ctx, r); err != nil {

@@ -7,6 +7,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kerr"
 
+	"klamm/daemon/internal/load"
 	"klamm/daemon/internal/meta"
 	"klamm/daemon/internal/record"
 	"klamm/daemon/internal/routine"
@@ -74,6 +75,11 @@ func (p *Partition) write(batch record.Batch, acks Acks, guard *VerificationGuar
 		return PendingWrite{}, err
 	}
 	p.afterAppend(now)
+	if counters := p.counters(); !appended.Duplicate {
+		counters.Add(load.Requests, 1)
+		counters.Add(load.BytesIn, len(batch))
+		counters.Add(load.RecordsIn, int(appended.EndOffset-appended.BaseOffset))
+	}
 	return PendingWrite{Appended: appended, StartOffset: p.log.LogStartOffset(), partition: p, leaderState: leaderState}, nil
 }
 

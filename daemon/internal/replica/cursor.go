@@ -6,6 +6,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kerr"
 
+	"klamm/daemon/internal/load"
 	"klamm/daemon/internal/meta"
 	"klamm/daemon/internal/record"
 	"klamm/daemon/internal/storage"
@@ -134,19 +135,39 @@ func (c *cursor) tryRead(s *readPass) error {
 	}
 	// The first batch of a response is sent whatever its size, or its reader would be stuck for good.
 	if atLeastOne := s.bytes == 0; atLeastOne || bytesMax > 0 {
-		switch bytesMax = max(bytesMax, 0); {
-		case c.reader.follower != meta.NoBroker:
+		if bytesMax = max(bytesMax, 0); c.reader.follower != meta.NoBroker {
 			err = c.readAsFollower(end, bytesMax, atLeastOne)
-		case c.stableOnly(s):
-			c.result.Records, c.result.Aborted, err = p.log.ReadCommitted(c.position.Offset, end, bytesMax, atLeastOne)
-		default:
-			c.result.Records, err = p.log.Read(c.position.Offset, end, bytesMax, atLeastOne)
+		} else {
+			err = c.readAsConsumer(end, bytesMax, atLeastOne, s.StableOnly)
 		}
 	}
 	if c.throttled {
 		s.throttledBytes += c.result.Records.Length
 	}
 	return err
+}
+
+func (c *cursor) readAsConsumer(end meta.Offset, bytesMax int, atLeastOne, stableOnly bool) (err error) {
+	var batches storage.Batches
+	if stableOnly {
+		batches, c.result.Aborted, err = c.partition.log.ReadCommitted(c.position.Offset, end, bytesMax, atLeastOne)
+	} else {
+		batches, err = c.partition.log.Read(c.position.Offset, end, bytesMax, atLeastOne)
+	}
+	c.result.Records, c.result.Offsets = batches.Range, int(max(batches.End-c.position.Offset, 0))
+	return err
+}
+
+// countServed adds the result to the partition's rates.
+func (c *cursor) countServed() {
+	counters := c.partition.counters()
+	if c.reader.follower != meta.NoBroker {
+		counters.Add(load.CopyBytesOut, c.result.Records.Length)
+		return
+	}
+	counters.Add(load.Requests, 1)
+	counters.Add(load.BytesOut, c.result.Records.Length)
+	counters.Add(load.RecordsOut, c.result.Offsets)
 }
 
 func (c *cursor) readAsFollower(end meta.Offset, bytesMax int, atLeastOne bool) error {
@@ -160,10 +181,6 @@ func (c *cursor) readAsFollower(end meta.Offset, bytesMax int, atLeastOne bool) 
 
 func (c *cursor) asFollower() storage.Follower {
 	return storage.Follower{Broker: c.reader.follower, CopyID: c.position.CopyID, Start: c.position.StartOffset, End: c.position.Offset}
-}
-
-func (c *cursor) stableOnly(s *readPass) bool {
-	return s.StableOnly && c.reader.follower == meta.NoBroker
 }
 
 // serve checks the cursor's position, learns from it if it is a follower's, and returns how far it may read.
@@ -218,7 +235,7 @@ func (p *Partition) serve(c *cursor, s *readPass) (meta.Offset, error) {
 			return meta.NoOffset, nil
 		}
 		c.caughtUp = c.position.Offset >= committed
-		if c.stableOnly(s) {
+		if s.StableOnly {
 			return stable, nil
 		}
 		return committed, nil

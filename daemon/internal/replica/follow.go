@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"slices"
 
+	"klamm/daemon/internal/load"
 	"klamm/daemon/internal/meta"
 	"klamm/daemon/internal/routine"
 	"klamm/daemon/internal/storage"
@@ -83,6 +84,7 @@ func (p *Partition) appendFetched(asked FetchPosition, records []byte, leader Le
 	if err := p.log.AppendAsFollower(records, asked.Epoch); err != nil {
 		return err
 	}
+	p.counters().Add(load.CopyBytesIn, len(records))
 	if p.log.LogEndOffset() == asked.Offset {
 		return errors.New("the leader sent no whole batch of its own epoch or an earlier one")
 	}

@@ -167,7 +167,7 @@ func (c *trio) catchUp(followers ...int) {
 // contents lists a replica's records as value@epoch.
 func (n *node) contents() (records []string) {
 	log := n.partition().log
-	for data := bytesOf(must(log.Read(log.LogStartOffset(), log.LogEndOffset(), 1<<20, true))); len(data) > 0; {
+	for data := bytesOf(must(log.Read(log.LogStartOffset(), log.LogEndOffset(), 1<<20, true)).Range); len(data) > 0; {
 		batch, rest, err := record.Next(data)
 		data = must(rest, err)
 		for r, err := range batch.Records() {

@@ -26,6 +26,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 
 	"klamm/daemon/internal/config"
+	"klamm/daemon/internal/load"
 	"klamm/daemon/internal/meta"
 	"klamm/daemon/internal/routine"
 	"klamm/daemon/internal/storage"
@@ -41,6 +42,7 @@ type Options struct {
 	Settings   *config.Live
 	View       *meta.MetadataCache
 	Controller Controller
+	Load       *load.Meter // may be nil
 	Log        *slog.Logger
 }
 

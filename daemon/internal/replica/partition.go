@@ -7,6 +7,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 
 	"klamm/daemon/internal/config"
+	"klamm/daemon/internal/load"
 	"klamm/daemon/internal/meta"
 	"klamm/daemon/internal/storage"
 )
@@ -16,6 +17,7 @@ type Partition struct {
 	manager  *Manager
 	log      *storage.Log
 	settings func() *config.Topic
+	load     load.PartitionHandle
 
 	// appending spans every change to the log, and every change of role, so
 	// that nothing is written under an epoch that has ended.
@@ -52,6 +54,8 @@ func (p *Partition) ID() meta.PartitionID { return p.log.ID() }
 
 // TopicID is zero in a cluster whose controller assigns none.
 func (p *Partition) TopicID() meta.TopicID { return p.log.TopicID() }
+
+func (p *Partition) counters() *load.Counters { return p.manager.Load.Partition(&p.load, p.ID()) }
 
 func (p *Partition) applyRole(role Role) error {
 	state := role.Leadership

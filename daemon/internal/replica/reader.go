@@ -184,6 +184,9 @@ func (r *Reader) answer(params FetchParams, now time.Time) []wire.FetchedPartiti
 		switch {
 		case result.Records.Length > 0:
 			r.served = append(r.served, c)
+			if c.partition != nil { // A read that failed has let go of it.
+				c.countServed()
+			}
 			if c.throttled {
 				r.manager.leaderThrottle.Spend(now, result.Records.Length)
 			}

@@ -228,16 +228,24 @@ func HasCancellation(request *kmsg.AlterPartitionAssignmentsRequest) bool {
 func (c *Connections) Supports(ctx context.Context, address string, key kmsg.Key) (bool, error) {
 	prompt, cancel := context.WithTimeout(ctx, SilenceMax)
 	defer cancel()
-	request := kmsg.NewPtrApiVersionsRequest()
-	request.ClientSoftwareName, request.ClientSoftwareVersion = "klamm", "1"
-	response, err := c.ask(prompt, address, request)
+	response, err := c.ask(prompt, address, VersionsRequest())
 	if err != nil && prompt.Err() != nil && ctx.Err() == nil {
 		return false, Unreachable("no answer from the broker at %s", address)
 	}
 	if err != nil {
 		return false, err
 	}
-	return slices.ContainsFunc(response.(*kmsg.ApiVersionsResponse).ApiKeys, func(offered kmsg.ApiVersionsResponseApiKey) bool {
-		return offered.ApiKey == int16(key)
-	}), nil
+	return Offers(response.(*kmsg.ApiVersionsResponse), key), nil
+}
+
+// VersionsRequest asks a broker which requests it takes.
+func VersionsRequest() *kmsg.ApiVersionsRequest {
+	request := kmsg.NewPtrApiVersionsRequest()
+	request.ClientSoftwareName, request.ClientSoftwareVersion = "klamm", "1"
+	return request
+}
+
+// Offers reports whether the answer to that lists a request.
+func Offers(versions *kmsg.ApiVersionsResponse, key kmsg.Key) bool {
+	return slices.ContainsFunc(versions.ApiKeys, func(offered kmsg.ApiVersionsResponseApiKey) bool { return offered.ApiKey == int16(key) })
 }

@@ -28,7 +28,7 @@ const (
 
 // Settings are a client's timeouts and credentials.
 type Settings struct {
-	clientID       string
+	ClientID       string
 	ConnectTimeout time.Duration
 	requestTimeout time.Duration // for one answer, beyond the time that the request allows for its work
 	CallTimeout    time.Duration // for a request that states no timeout, retries included
@@ -58,7 +58,7 @@ func ReadSettings(properties map[string]string, connectTimeout time.Duration, vi
 		return time.Duration(min(millis, math.MaxInt32)) * time.Millisecond
 	}
 	result := Settings{
-		clientID:       cmp.Or(property("client.id"), "klamm"),
+		ClientID:       cmp.Or(property("client.id"), "klamm"),
 		requestTimeout: cmp.Or(duration("request.timeout.ms"), defaultRequestTimeout),
 		CallTimeout:    cmp.Or(duration("default.api.timeout.ms"), defaultCallTimeout),
 	}
@@ -75,7 +75,7 @@ func ReadSettings(properties map[string]string, connectTimeout time.Duration, vi
 // LibraryOptions is the one place where properties become the client library's options. It names no broker.
 func (s Settings) LibraryOptions() []kgo.Opt {
 	options := []kgo.Opt{
-		kgo.ClientID(s.clientID), kgo.DisableClientMetrics(),
+		kgo.ClientID(s.ClientID), kgo.DisableClientMetrics(),
 		kgo.RequestTimeoutOverhead(min(max(s.requestTimeout, shortestLibraryTimeout), longestLibraryTimeout)),
 		kgo.Dialer(func(ctx context.Context, _, address string) (net.Conn, error) {
 			ctx, cancel := context.WithTimeout(ctx, s.ConnectTimeout)

@@ -81,3 +81,49 @@ const allDown = "all of its replicas %v are down; start one"
 func (p Partition) anyAlive() bool {
 	return slices.ContainsFunc(p.Replicas, func(id meta.BrokerID) bool { return p.Replica(id).Alive })
 }
+
+// Obstacle is what keeps a replica from leading. Obstacles are stored in events, so never respell them.
+type Obstacle string
+
+// The obstacles.
+const (
+	Down         Obstacle = "down"
+	ShuttingDown Obstacle = "shutting-down"
+	DiskFull     Obstacle = "disk-full"
+	LogOffline   Obstacle = "log-offline"
+	OutOfSync    Obstacle = "out-of-sync"
+	Restarted    Obstacle = "restarted" // so it may have lost the end of its log
+	WorseLog     Obstacle = "worse-log"
+)
+
+// PassedOver is a replica that an election could not choose.
+type PassedOver struct {
+	Broker   meta.BrokerID `json:"broker"`
+	Obstacle Obstacle      `json:"obstacle"`
+}
+
+// PassedOver says why each replica ahead of the new leader was not chosen, or each replica if there is no leader.
+// The partition is as it was before the election.
+func (p Partition) PassedOver(leader meta.BrokerID) (passed []PassedOver) {
+	for _, id := range p.Replicas {
+		obstacle := Restarted // Nothing else keeps a member of the ISR from leading.
+		switch replica := p.Replica(id); {
+		case id == leader:
+			return passed
+		case !replica.Alive:
+			obstacle = Down
+		case !replica.Online():
+			obstacle = LogOffline
+		case replica.ShuttingDown:
+			obstacle = ShuttingDown
+		case replica.Fault == meta.DiskFull:
+			obstacle = DiskFull
+		case p.Recovering && leader != meta.NoBroker:
+			obstacle = WorseLog
+		case !slices.Contains(p.ISR, id):
+			obstacle = OutOfSync
+		}
+		passed = append(passed, PassedOver{id, obstacle})
+	}
+	return passed
+}

@@ -386,7 +386,7 @@ func TestResponsesOutliveTheSegmentsThatCompactionReplaced(t *testing.T) {
 		g.seal()
 		span, err := g.log().Read(0, 99, 1000, true)
 		check(t, err)
-		spans, wanted = append(spans, span), append(wanted, string(g.read(firstLog)))
+		spans, wanted = append(spans, span.Range), append(wanted, string(g.read(firstLog)))
 		g.compactAfter(0)
 	}
 	g.files.CloseUnused()

@@ -113,9 +113,9 @@ func (l *Log) ReadForFollower(f Follower, before meta.Offset, bytesMax int, atLe
 		known = r.followers.copies[f.Broker]
 	}
 	if known == nil || known.id != f.CopyID || f.End < known.safeFrom {
-		records = vfs.Range{}
+		records = Batches{}
 	}
-	return records, r.state.removedBelow, err
+	return records.Range, r.state.removedBelow, err
 }
 
 // heldFrom is the offset from which followers need tombstones and markers to be kept.

@@ -14,10 +14,16 @@ import (
 	"klamm/daemon/internal/vfs"
 )
 
+// Batches is what a read found.
+type Batches struct {
+	vfs.Range
+	End meta.Offset // that follows the last
+}
+
 // Read returns whole batches of one segment: from the one that holds from, or the next after a gap,
 // up to bytesMax, and only those wholly below before. With atLeastOneBatch the first may exceed bytesMax.
 // If the log is truncated afterwards, the range fails to open rather than yield other records.
-func (l *Log) Read(from, before meta.Offset, bytesMax int, atLeastOneBatch bool) (vfs.Range, error) {
+func (l *Log) Read(from, before meta.Offset, bytesMax int, atLeastOneBatch bool) (Batches, error) {
 	limitBytes := int64(min(max(bytesMax, 0), math.MaxInt32))
 	if span, ok, err := l.readTail(from, before, limitBytes, atLeastOneBatch); ok || err != nil {
 		return span, err
@@ -25,45 +31,45 @@ func (l *Log) Read(from, before meta.Offset, bytesMax int, atLeastOneBatch bool)
 	l.truncateMutex.RLock()
 	defer l.truncateMutex.RUnlock()
 	if err := l.checkReadFrom(from); err != nil {
-		return vfs.Range{}, err
+		return Batches{}, err
 	}
 	return l.search(from, min(before, l.LogEndOffset()), limitBytes, atLeastOneBatch)
 }
 
 // search is Read from the files. The caller holds truncateMutex.
-func (l *Log) search(from, before meta.Offset, limitBytes int64, atLeastOneBatch bool) (vfs.Range, error) {
+func (l *Log) search(from, before meta.Offset, limitBytes int64, atLeastOneBatch bool) (Batches, error) {
 	for _, s := range l.segmentsFrom(from) {
 		first, err := s.seek(from, math.MaxInt64)
 		switch {
 		case err != nil:
-			return vfs.Range{}, l.readFailed(err)
+			return Batches{}, l.readFailed(err)
 		case first.sizeBytes == 0:
 			continue
 		case first.lastOffset >= before || first.sizeBytes > limitBytes && !atLeastOneBatch:
-			return vfs.Range{}, nil
+			return Batches{}, nil
 		}
 		last, err := s.seek(before, first.position+max(limitBytes, first.sizeBytes))
 		// The batches before the damage are served. The read that starts at it gets the error.
 		if err != nil && (!errors.Is(err, logformat.ErrDamaged) || last.position <= first.position) {
-			return vfs.Range{}, l.readFailed(err)
+			return Batches{}, l.readFailed(err)
 		}
-		return vfs.Range{Source: s.data, Position: first.position, Length: int(last.position - first.position)}, nil
+		return Batches{vfs.Range{Source: s.data, Position: first.position, Length: int(last.position - first.position)}, last.offset}, nil
 	}
-	return vfs.Range{}, nil
+	return Batches{}, nil
 }
 
 // readTail answers from memory, if it can.
-func (l *Log) readTail(from, before meta.Offset, bytesMax int64, atLeastOneBatch bool) (vfs.Range, bool, error) {
+func (l *Log) readTail(from, before meta.Offset, bytesMax int64, atLeastOneBatch bool) (Batches, bool, error) {
 	l.mutex.Lock()
 	defer l.mutex.Unlock()
 	if err := l.checkReadFrom(from); err != nil || from >= min(before, l.LogEndOffset()) {
-		return vfs.Range{}, true, err
+		return Batches{}, true, err
 	}
-	position, length, ok := l.tail.span(from, before, bytesMax, atLeastOneBatch)
-	if length == 0 {
-		return vfs.Range{}, ok, nil
+	position, end, ok := l.tail.span(from, before, bytesMax, atLeastOneBatch)
+	if end.position <= position {
+		return Batches{}, ok, nil
 	}
-	return vfs.Range{Source: l.active().data, Position: position, Length: int(length)}, true, nil
+	return Batches{vfs.Range{Source: l.active().data, Position: position, Length: int(end.position - position)}, end.offset}, true, nil
 }
 
 func (l *Log) checkReadFrom(offset meta.Offset) error {
@@ -115,6 +121,27 @@ func (l *Log) OffsetForTime(t meta.Timestamp) (Found, bool, error) {
 	l.truncateMutex.RLock()
 	defer l.truncateMutex.RUnlock()
 	return l.findTime(t)
+}
+
+// TimeOfNextRecord gives the timestamp of the first committed batch that reaches the offset and is no transaction marker.
+func (l *Log) TimeOfNextRecord(from meta.Offset) (_ meta.Timestamp, found bool, _ error) {
+	const markersMax = 16
+	from = max(from, l.LogStartOffset())
+	for range markersMax {
+		batch, err := l.Read(from, l.HighWatermark(), 1, true)
+		if err != nil || batch.Length == 0 {
+			return meta.NoTimestamp, false, err
+		}
+		batch.Length = min(batch.Length, record.HeaderSize)
+		header := make(record.Batch, record.HeaderSize)
+		if err := batch.ReadInto(header[:batch.Length]); err != nil {
+			return meta.NoTimestamp, false, err
+		}
+		if from = batch.End; !header.Control() {
+			return header.MaxTimestamp(), true, nil
+		}
+	}
+	return meta.NoTimestamp, true, nil
 }
 
 // OffsetOfMaxTime finds the first record that has the log's largest timestamp.
@@ -222,18 +249,17 @@ func (t *tail) len() int { return min(t.added, tailBoundaries) }
 func (t *tail) at(i int) boundary { return t.ring[(t.added-t.len()+i)%tailBoundaries] }
 
 // span finds the bytes that Log.Read returns, if from is recent enough.
-func (t *tail) span(from, before meta.Offset, bytesMax int64, atLeastOneBatch bool) (position, length int64, ok bool) {
+func (t *tail) span(from, before meta.Offset, bytesMax int64, atLeastOneBatch bool) (position int64, end boundary, ok bool) {
 	if t == nil || from < t.at(0).offset {
-		return 0, 0, false
+		return 0, end, false
 	}
 	first := sort.Search(t.len(), func(i int) bool { return t.at(i).offset > from }) - 1
 	position = t.at(first).position
 	for i := first + 1; i < t.len() && t.at(i).offset <= before; i++ {
-		longer := t.at(i).position - position
-		if longer > bytesMax && (length > 0 || !atLeastOneBatch) {
+		if t.at(i).position-position > bytesMax && (end.position > position || !atLeastOneBatch) {
 			break
 		}
-		length = longer
+		end = t.at(i)
 	}
-	return position, length, true
+	return position, end, true
 }

@@ -150,6 +150,7 @@ type stop struct {
 	position   int64
 	sizeBytes  int64
 	lastOffset meta.Offset
+	offset     meta.Offset // the batches before position end here, or earlier
 }
 
 // seek finds the first batch that reaches the offset or ends beyond positionMax.
@@ -166,9 +167,10 @@ func (s *segment) seek(offset meta.Offset, positionMax int64) (stop, error) {
 		found.position, err = logformat.Scan(s.data, from, sizeBytes, logformat.Headers, func(batch record.Batch, position int64) bool {
 			misled = position == from && from > 0 && batch.BaseOffset() > offset
 			if batch.LastOffset() < offset && position+int64(batch.Size()) <= positionMax {
+				found.offset = batch.LastOffset() + 1
 				return true
 			}
-			found.sizeBytes, found.lastOffset = int64(batch.Size()), batch.LastOffset()
+			found.sizeBytes, found.lastOffset, found.offset = int64(batch.Size()), batch.LastOffset(), batch.BaseOffset()
 			return false
 		})
 		if misled {

@@ -308,9 +308,9 @@ type DirReport struct {
 
 // Dirs describes the directories, in the order of log.dirs.
 func (s *Store) Dirs() []DirReport {
-	reports := make([]DirReport, len(s.dirs))
+	reports := s.DirStates()
 	for i, d := range s.dirs {
-		report := DirReport{Path: d.root.Path(), Err: d.err(), Full: d.full.Load(), TotalBytes: -1, UsableBytes: -1}
+		report := reports[i]
 		if report.Err == nil {
 			report.Logs = slices.Clone(d.logs())
 			total, usable, err := d.root.FS.Space(d.root.Path())
@@ -321,4 +321,11 @@ func (s *Store) Dirs() []DirReport {
 		reports[i] = report
 	}
 	return reports
+}
+
+// DirStates is Dirs without the logs and the sizes, and so without any I/O.
+func (s *Store) DirStates() []DirReport {
+	return meta.Map(s.dirs, func(d *logDir) DirReport {
+		return DirReport{Path: d.root.Path(), Err: d.err(), Full: d.full.Load(), TotalBytes: -1, UsableBytes: -1}
+	})
 }

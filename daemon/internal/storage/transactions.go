@@ -46,15 +46,15 @@ func (l *Log) AbortedTransactions(from, before meta.Offset) ([]meta.AbortedTrans
 }
 
 // ReadCommitted is Read, along with the aborted transactions that a reader must skip in the result.
-func (l *Log) ReadCommitted(from, before meta.Offset, bytesMax int, atLeastOneBatch bool) (vfs.Range, []meta.AbortedTransaction, error) {
+func (l *Log) ReadCommitted(from, before meta.Offset, bytesMax int, atLeastOneBatch bool) (Batches, []meta.AbortedTransaction, error) {
 	for {
 		records, err := l.Read(from, before, bytesMax, atLeastOneBatch)
 		if err != nil || records.Length == 0 {
 			return records, nil, err
 		}
-		aborted, current, err := l.abortedAmong(records, from, before)
+		aborted, current, err := l.abortedAmong(records.Range, from, before)
 		if err != nil {
-			return vfs.Range{}, nil, err
+			return Batches{}, nil, err
 		}
 		if current {
 			return records, aborted, nil

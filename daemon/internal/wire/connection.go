@@ -15,6 +15,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"klamm/daemon/internal/auth"
+	"klamm/daemon/internal/events"
 	"klamm/daemon/internal/routine"
 )
 
@@ -68,7 +69,7 @@ func (c *connection) attach(socket net.Conn) {
 }
 
 func (c *connection) serve(ctx context.Context) {
-	ctx, c.abort = context.WithCancelCause(ctx)
+	ctx, c.abort = context.WithCancelCause(events.WithActor(ctx, c.caller.actor))
 	bare := c.socket // closing TLS would wait for a stalled peer
 	context.AfterFunc(ctx, func() { closeQuietly(bare) })
 

@@ -28,6 +28,7 @@ type connectionQuotas struct {
 	accepted   map[*accepted]struct{}
 	byAddress  map[netip.Addr]int
 	byListener map[string]int
+	totals     map[string]ConnectionCounts // by listener, without Open
 
 	resolving sync.Mutex     // apart from mu, so that a slow look-up keeps no connection from ending
 	overrides map[string]int // as they were last resolved
@@ -97,6 +98,7 @@ func (s *Server) enter(ctx context.Context, arrival *accepted) (surplus *accepte
 	addressMax, listenerMax := s.connectionsMaxFrom(ctx, broker, arrival.address), broker.LimitsOf(arrival.listener).ConnectionsMax
 	c.mu.Lock()
 	defer c.mu.Unlock()
+	defer func() { c.count(arrival.listener, err == nil) }()
 	switch {
 	case c.byAddress[arrival.address] >= addressMax:
 		return nil, fmt.Errorf("its address may have %d; raise max.connections.per.ip or max.connections.per.ip.overrides to admit more", addressMax)
@@ -112,6 +114,32 @@ func (s *Server) enter(ctx context.Context, arrival *accepted) (surplus *accepte
 	c.byAddress[arrival.address]++
 	c.byListener[arrival.listener]++
 	return surplus, nil
+}
+
+// ConnectionCounts is about one listener.
+type ConnectionCounts struct{ Open, Accepted, Refused int64 }
+
+func (c *connectionQuotas) count(listener string, accepted bool) {
+	totals := c.totals[listener]
+	if accepted {
+		totals.Accepted++
+	} else {
+		totals.Refused++
+	}
+	c.totals[listener] = totals
+}
+
+// Connections counts them for each listener that has had one.
+func (s *Server) Connections() map[string]ConnectionCounts {
+	c := &s.quotas
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	counts := map[string]ConnectionCounts{}
+	for listener, totals := range c.totals {
+		totals.Open = int64(c.byListener[listener])
+		counts[listener] = totals
+	}
+	return counts
 }
 
 func (c *connectionQuotas) leastUsed() (least *accepted) {

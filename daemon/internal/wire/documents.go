@@ -2,9 +2,12 @@ package wire
 
 import (
 	"cmp"
+	"context"
 	"encoding/json"
+	"fmt"
 
 	"github.com/twmb/franz-go/pkg/kbin"
+	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"klamm/daemon/internal/meta"
@@ -12,13 +15,20 @@ import (
 
 // Klamm's own requests. Their keys are far above any that Kafka will reach.
 const (
-	DescribeJobs   kmsg.Key = 32000
-	AlterJobs      kmsg.Key = 32001
-	PreviewChanges kmsg.Key = 32002
+	DescribeJobs        kmsg.Key = 32000
+	AlterJobs           kmsg.Key = 32001
+	PreviewChanges      kmsg.Key = 32002
+	DescribeEvents      kmsg.Key = 32003
+	FetchEvents         kmsg.Key = 32004
+	DescribeLoad        kmsg.Key = 32005
+	DescribeRecordTimes kmsg.Key = 32006
 )
 
 // OwnRequests names Klamm's own requests. Each carries a JSON document, and so does its response.
-var OwnRequests = map[kmsg.Key]string{DescribeJobs: "DescribeJobs", AlterJobs: "AlterJobs", PreviewChanges: "PreviewChanges"}
+var OwnRequests = map[kmsg.Key]string{
+	DescribeJobs: "DescribeJobs", AlterJobs: "AlterJobs", PreviewChanges: "PreviewChanges",
+	DescribeEvents: "DescribeEvents", FetchEvents: "FetchEvents", DescribeLoad: "DescribeLoad", DescribeRecordTimes: "DescribeRecordTimes",
+}
 
 // newRequest returns an empty request of Kafka's or of Klamm's, or nil if the key is unknown.
 func newRequest(key kmsg.Key) kmsg.Request {
@@ -66,6 +76,14 @@ func (r *DocumentRequest) ResponseKind() kmsg.Response {
 	return &DocumentResponse{envelope: r.envelope}
 }
 
+// Read decodes the request's document.
+func (r *DocumentRequest) Read(document any) error {
+	if err := json.Unmarshal(r.Document, document); err != nil {
+		return meta.Refuse(kerr.InvalidRequest, "The document of the %s request is malformed: %.200v.", NameOf(r.key), err)
+	}
+	return nil
+}
+
 // Answer returns the response that carries the document, or else the error.
 func (r *DocumentRequest) Answer(document any, err error) *DocumentResponse {
 	response := &DocumentResponse{envelope: r.envelope}
@@ -99,6 +117,23 @@ func (r *DocumentResponse) ReadFrom(frame []byte) error {
 
 // RequestKind implements kmsg.Response.
 func (r *DocumentResponse) RequestKind() kmsg.Request { return &DocumentRequest{envelope: r.envelope} }
+
+// AskDocument sends one of the OwnRequests, and decodes its answer.
+func (c *Client) AskDocument(ctx context.Context, key kmsg.Key, question, answer any) error {
+	document, err := json.Marshal(question)
+	if err != nil {
+		return err
+	}
+	received, err := c.Request(ctx, NewDocumentRequest(key, document))
+	if err != nil {
+		return err
+	}
+	response := received.(*DocumentResponse)
+	if err := kerr.ErrorForCode(response.ErrorCode); err != nil {
+		return fmt.Errorf("%s to broker %d: %w", NameOf(key), c.broker.ID, err)
+	}
+	return json.Unmarshal(response.Document, answer)
+}
 
 // NameOf names a request of Kafka's or of Klamm's.
 func NameOf(key kmsg.Key) string { return cmp.Or(OwnRequests[key], key.Name()) }

@@ -37,6 +37,7 @@ type FetchedPartition struct {
 	RemovedBelow     *meta.Offset   // for a follower that is catching up
 	ReadFrom         *meta.BrokerID // the follower that a consumer is to ask instead (KIP-392)
 	Records          vfs.Range
+	Offsets          int                       // how many of them Records spans, for a consumer; it is not sent
 	Aborted          []meta.AbortedTransaction // among Records, for a read_committed consumer
 }
 

@@ -22,6 +22,8 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"klamm/daemon/internal/auth"
+	"klamm/daemon/internal/events"
+	"klamm/daemon/internal/load"
 	"klamm/daemon/internal/quota"
 )
 
@@ -54,8 +56,15 @@ type Caller struct {
 	RequestBytes int    // likewise
 
 	Quota quota.Client
+	Load  load.ClientHandle
+	// CommittedFor is the last group that it has set offsets of without being a member.
+	CommittedFor string
 	// MutedUntil, unless zero, is when the next request is read. Only Handle may set it.
 	MutedUntil time.Time
+}
+
+func (c *Caller) actor() events.Actor {
+	return events.Actor{Principal: string(c.Principal), Address: fmt.Sprint(c.Address), ClientID: c.ClientID}
 }
 
 // Reply is the answer to one request. The zero Reply sends nothing.

@@ -50,7 +50,7 @@ func NewServer(handler Handler, settings *config.Live, log *slog.Logger) *Server
 		log:         log,
 		clients:     newLane(int(budgetBytes)),
 		replication: newLane(int(budgetBytes)),
-		quotas:      connectionQuotas{accepted: map[*accepted]struct{}{}, byAddress: map[netip.Addr]int{}, byListener: map[string]int{}},
+		quotas:      connectionQuotas{accepted: map[*accepted]struct{}{}, byAddress: map[netip.Addr]int{}, byListener: map[string]int{}, totals: map[string]ConnectionCounts{}},
 		rates:       quota.NewManager(settings),
 		complaints:  rate.NewLimiter(1, 20),
 	}

@@ -10,6 +10,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"klamm/daemon/internal/events"
 	"klamm/daemon/internal/meta"
 	"klamm/daemon/internal/metaops"
 	"klamm/daemon/internal/zkclient"
@@ -18,8 +19,8 @@ import (
 
 const (
 	preferredElection = 0
-	// electionSizeMax partitions fit in a znode even if their topics' names are as long as can be.
-	electionSizeMax = 3000
+	// electionSizeMax partitions fit in one commit with their event, even if their topics' names are as long as can be.
+	electionSizeMax = 1500
 )
 
 // elect holds preferred elections through /admin/preferred_replica_election. Other kinds have no znode.
@@ -116,7 +117,8 @@ func holdElection(ctx context.Context, session *zkstore.Session, partitions []me
 		case posted:
 			return true, nil
 		default:
-			err := session.Commit(ctx, zkclient.Create(zkstore.PreferredElectionPath, zkstore.EncodePartitionList(partitions)))
+			audit := session.Audit(ctx, events.Event{Kind: events.Leader, Summary: "asked for preferred elections", Changes: events.Asked(partitions)})
+			err := session.Commit(ctx, append(audit, zkclient.Create(zkstore.PreferredElectionPath, zkstore.EncodePartitionList(partitions)))...)
 			if err != nil && !errors.Is(err, zkclient.ErrExists) && !errors.Is(err, zkclient.ErrOutcomeUnknown) {
 				return false, err
 			}

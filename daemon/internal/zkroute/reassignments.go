@@ -10,6 +10,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"klamm/daemon/internal/events"
 	"klamm/daemon/internal/meta"
 	"klamm/daemon/internal/metaops"
 	"klamm/daemon/internal/route"
@@ -120,7 +121,8 @@ func postPlan(ctx context.Context, session *zkstore.Session, targets plan) (merg
 			return false, err
 		}
 		maps.Copy(pending, targets)
-		err = session.Commit(ctx, zkclient.Replace(zkstore.ReassignPath, node, zkstore.EncodeReassignment(pending)))
+		audit := session.Audit(ctx, events.Event{Kind: events.Move, Summary: "asked for moves", Changes: events.Asked(sortedPartitions(targets))})
+		err = session.Commit(ctx, append(audit, zkclient.Replace(zkstore.ReassignPath, node, zkstore.EncodeReassignment(pending)))...)
 		raced := errors.Is(err, zkclient.ErrBadVersion) || errors.Is(err, zkclient.ErrExists) ||
 			errors.Is(err, zkclient.ErrOutcomeUnknown) || node.Exists && errors.Is(err, zkclient.ErrNoNode)
 		if !raced {

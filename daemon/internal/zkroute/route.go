@@ -6,15 +6,23 @@
 package zkroute
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
+	"os"
+	"os/user"
+	"strconv"
+	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"klamm/daemon/internal/config"
+	"klamm/daemon/internal/events"
+	"klamm/daemon/internal/history"
 	"klamm/daemon/internal/meta"
 	"klamm/daemon/internal/metaops"
 	"klamm/daemon/internal/route"
@@ -32,6 +40,7 @@ type Route struct {
 	connections *route.Connections
 	connect     string
 	defaults    *config.Broker
+	trimmed     atomic.Bool
 
 	mu      sync.Mutex
 	session *zkstore.Session
@@ -83,6 +92,10 @@ func (r *Route) liveSession(ctx context.Context) (*zkstore.Session, error) {
 	if err != nil {
 		return nil, err
 	}
+	if err := session.JoinEvents(ctx); err != nil {
+		session.Close()
+		return nil, route.Unreachable("no answer from ZooKeeper at %s: %v", r.connect, err)
+	}
 	r.session = session
 	return session, nil
 }
@@ -120,7 +133,7 @@ func inSession[T any](ctx context.Context, r *Route, work func(context.Context, 
 	if err != nil {
 		return none, err
 	}
-	guarded, stop := context.WithCancel(ctx)
+	guarded, stop := context.WithCancel(events.WithActor(ctx, r.actor))
 	var guard sync.WaitGroup
 	guard.Go(func() {
 		awaitOutage(guarded, session, r.connections.ConnectTimeout)
@@ -156,6 +169,9 @@ func (r *Route) Request(ctx context.Context, request kmsg.Request) (kmsg.Respons
 	return inSession(ctx, r, func(ctx context.Context, session *zkstore.Session) (kmsg.Response, error) {
 		// The previous command may have written through another server of the ensemble.
 		if err := session.Sync(ctx); err != nil {
+			return nil, err
+		}
+		if err := r.boundEvents(ctx, session, request); err != nil {
 			return nil, err
 		}
 		ops := metaops.Ops{Session: session, Defaults: r.defaults, Self: meta.NoBroker}
@@ -203,6 +219,41 @@ func (r *Route) Jobs(ctx context.Context, request *wire.DocumentRequest) (*wire.
 	return inSession(ctx, r, func(ctx context.Context, session *zkstore.Session) (*wire.DocumentResponse, error) {
 		return metaops.Ops{Session: session}.Jobs(ctx, request), nil
 	})
+}
+
+// boundEvents trims the history before the first change, for a cluster that has gone back to Apache Kafka.
+func (r *Route) boundEvents(ctx context.Context, session *zkstore.Session, request kmsg.Request) error {
+	name := kmsg.NameForKey(request.Key())
+	reads := name == "Metadata" || strings.HasPrefix(name, "Describe") || strings.HasPrefix(name, "List")
+	if reads || !session.HasEvents() || r.trimmed.Swap(true) {
+		return nil
+	}
+	piledUp, err := session.EventsNeedTrimming(ctx)
+	if piledUp {
+		return session.TrimEvents(ctx, time.Now(), config.Forever)
+	}
+	return err
+}
+
+// Events searches the last few, which are all that ZooKeeper has. It reports false if the cluster has no history.
+func (r *Route) Events(ctx context.Context, query events.Query) (page events.Page, recorded bool, err error) {
+	page, err = inSession(ctx, r, func(ctx context.Context, session *zkstore.Session) (events.Page, error) {
+		recorded = session.HasEvents()
+		return history.SearchZooKeeper(ctx, session, query)
+	})
+	return page, recorded, err
+}
+
+// actor is who this process says that it is. Nothing checks that, so whoever can write to ZooKeeper can claim any name.
+func (r *Route) actor() events.Actor {
+	actor := events.Actor{Principal: "User:" + strconv.Itoa(os.Getuid()), ClientID: r.connections.ClientID, Unproven: true}
+	if account, err := user.Current(); err == nil {
+		actor.Principal = "User:" + cmp.Or(os.Getenv("SUDO_USER"), account.Username)
+	}
+	if host, err := os.Hostname(); err == nil {
+		actor.Address = host
+	}
+	return actor
 }
 
 func (r *Route) Addresses(ctx context.Context, id meta.BrokerID) ([]string, error) {

@@ -166,14 +166,15 @@ func (s *Session) UpdateACLs(ctx context.Context, pattern auth.Pattern, change f
 		if err != nil {
 			return nil, heldAt(path, err)
 		}
-		switch changed := change(slices.Clone(current)); {
-		case slices.Equal(changed, current):
+		changed := change(slices.Clone(current))
+		if slices.Equal(changed, current) {
 			return nil, nil
-		case len(changed) == 0:
-			return []zkclient.Op{zkclient.Delete(path, node.Version), notice}, nil
-		default:
-			return []zkclient.Op{zkclient.Replace(path, node, encodeACLs(changed)), notice}, nil
 		}
+		write := zkclient.Replace(path, node, encodeACLs(changed))
+		if len(changed) == 0 {
+			write = zkclient.Delete(path, node.Version)
+		}
+		return append([]zkclient.Op{write, notice}, s.Audit(ctx, aclsChanged(pattern, current, changed))...), nil
 	})
 }
 

@@ -2,6 +2,7 @@ package zkstore
 
 import (
 	"context"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -104,6 +105,10 @@ func (s *Session) UpdateEntityConfig(ctx context.Context, entity Entity,
 			return nil, heldAt(entity.Path(), err)
 		}
 		changed, err := change(current)
-		return append([]zkclient.Op{zkclient.Replace(entity.Path(), node, EncodeConfig(changed)), ConfigNotice(entity)}, also...), err
+		if err != nil {
+			return nil, err
+		}
+		ops := []zkclient.Op{zkclient.Replace(entity.Path(), node, EncodeConfig(changed)), ConfigNotice(entity)}
+		return slices.Concat(ops, also, s.Audit(ctx, overridesChanged(entity, current, changed))), nil
 	})
 }

@@ -83,7 +83,7 @@ func TestRequestFormats(t *testing.T) {
 	must(t, err)
 	sameDocument(t, EncodePartitionList(partitions), `{"version":1,"partitions":[{"topic":"b_c","partition":0}]}`)
 
-	broker, err := DecodeLogDirEvent([]byte(`{"version":1,"broker":4,"event":1}`))
+	broker, _, err := DecodeLogDirEvent([]byte(`{"version":1,"broker":4,"event":1}`))
 	must(t, err)
 	equal(t, broker, 4)
 	broker, err = DecodeController([]byte(`{"version":2,"brokerid":5,"timestamp":"1","kraftControllerEpoch":-1}`))
@@ -103,7 +103,7 @@ var decoders = map[string]func(zkclient.Node) error{
 	"epoch":        func(n zkclient.Node) error { return failure(decodeControllerEpoch(n.Data)) },
 	"reassignment": func(n zkclient.Node) error { return failure(DecodeReassignment(n.Data)) },
 	"list":         func(n zkclient.Node) error { return failure(DecodePartitionList(n.Data)) },
-	"log dir":      func(n zkclient.Node) error { return failure(DecodeLogDirEvent(n.Data)) },
+	"log dir":      func(n zkclient.Node) error { _, _, err := DecodeLogDirEvent(n.Data); return err },
 	"notice":       func(n zkclient.Node) error { return failure(decodeConfigNotice(n.Data)) },
 	"producer ids": func(n zkclient.Node) error { return failure(decodeProducerIDBlockEnd(n.Data)) },
 }

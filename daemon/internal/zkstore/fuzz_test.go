@@ -73,10 +73,11 @@ func FuzzZnodes(f *testing.F) {
 
 		// Callers pass over a malformed znode, and try again after any other error.
 		node := zkclient.Node{Exists: true, Data: data}
+		_, _, dirEventErr := DecodeLogDirEvent(data)
 		for i, err := range []error{
 			errorOf(DecodeTopic(node)), errorOf(DecodeState(node)), errorOf(DecodeBroker(1, node)), errorOf(DecodeController(data)),
 			errorOf(decodeControllerEpoch(data)), errorOf(decodeProducerIDBlockEnd(data)), errorOf(decodeConfigNotice(data)),
-			errorOf(DecodeLogDirEvent(data)), errorOf(DecodeReplicaDeletion(1, data)),
+			dirEventErr, errorOf(DecodeReplicaDeletion(1, data)),
 			errorOf(decodeSpec(data)), errorOf(decodePlan([]zkclient.Node{node}, 1)), decodeJobDocument("job status", data, new(statusJSON)),
 		} {
 			if err != nil && !errors.Is(err, ErrMalformed) {

@@ -225,9 +225,10 @@ func (s *Session) StoreJob(ctx context.Context, id job.ID, spec job.Spec, plan j
 		checks = append(checks, zkclient.Check(path, 0))
 	}
 	status := job.Status{Moves: job.AllWaiting(len(plan)), Updated: spec.Created}
-	err := s.Commit(ctx, append(checks,
+	err := s.Commit(ctx, slices.Concat(checks, []zkclient.Op{
 		zkclient.Create(JobPath(id), encode(specJSON{format, spec})),
-		zkclient.Create(statusPath(id), encode(statusJSON{jobFormatOf(false), status})))...)
+		zkclient.Create(statusPath(id), encode(statusJSON{jobFormatOf(false), status})),
+	}, s.Audit(ctx, jobStored(id, spec, plan)))...)
 	if !zkclient.LostRace(err) {
 		return err
 	}
@@ -250,10 +251,12 @@ func (s *Session) UpdateJob(ctx context.Context, id job.ID, change func(job.Spec
 		if err != nil {
 			return heldAt(JobPath(id), err)
 		}
-		if spec, err = change(spec); err != nil {
+		next, err := change(spec)
+		if err != nil {
 			return err
 		}
-		if err := s.Commit(ctx, zkclient.Set(JobPath(id), encode(specJSON{jobFormatOf(spec.NamesLogDirs), spec}), node.Version)); !zkclient.LostRace(err) {
+		save := zkclient.Set(JobPath(id), encode(specJSON{jobFormatOf(next.NamesLogDirs), next}), node.Version)
+		if err := s.Commit(ctx, append(s.Audit(ctx, jobChanged(id, spec, next)), save)...); !zkclient.LostRace(err) {
 			return err
 		}
 	}

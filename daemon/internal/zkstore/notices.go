@@ -2,7 +2,6 @@ package zkstore
 
 import (
 	"context"
-	"fmt"
 	"slices"
 	"strings"
 	"time"
@@ -121,22 +120,33 @@ func (f *feed) purge(ctx context.Context, cutoff time.Time) error {
 	return nil
 }
 
+// DirChanges is how the log directories that have changed were and are, by path. Kafka neither writes nor reads it.
+type DirChanges struct {
+	Before map[string]string `json:"klamm_before,omitempty"`
+	After  map[string]string `json:"klamm_after,omitempty"`
+}
+
+type logDirEventJSON struct {
+	Version int            `json:"version"`
+	Broker  *meta.BrokerID `json:"broker"`
+	Event   int            `json:"event"`
+	DirChanges
+}
+
 // LogDirEvent tells the controller that one of the broker's logs or log directories has failed, or is full or no longer so.
-func LogDirEvent(broker meta.BrokerID) zkclient.Op {
-	return zkclient.CreateSequential(LogDirEventsPath+"/log_dir_event_", fmt.Appendf(nil, `{"version":1,"broker":%d,"event":1}`, broker))
+func LogDirEvent(broker meta.BrokerID, dirs DirChanges) zkclient.Op {
+	return zkclient.CreateSequential(LogDirEventsPath+"/log_dir_event_", encode(logDirEventJSON{1, &broker, 1, dirs}))
 }
 
 // DecodeLogDirEvent reads a child of LogDirEventsPath: the broker that has lost a log directory.
-func DecodeLogDirEvent(data []byte) (meta.BrokerID, error) {
+func DecodeLogDirEvent(data []byte) (meta.BrokerID, DirChanges, error) {
 	const what = "log directory event"
-	var document struct {
-		Broker *meta.BrokerID `json:"broker"`
-	}
+	var document logDirEventJSON
 	if err := decode(what, data, &document); err != nil {
-		return meta.NoBroker, err
+		return meta.NoBroker, DirChanges{}, err
 	}
 	if document.Broker == nil {
-		return meta.NoBroker, malformed(what, `it has no "broker"`)
+		return meta.NoBroker, DirChanges{}, malformed(what, `it has no "broker"`)
 	}
-	return *document.Broker, nil
+	return *document.Broker, document.DirChanges, nil
 }

@@ -12,6 +12,7 @@ package zkstore
 import (
 	"context"
 	"sync"
+	"sync/atomic"
 
 	"klamm/daemon/internal/zkclient"
 )
@@ -19,8 +20,9 @@ import (
 // Session is a ZooKeeper session that knows Kafka's znodes.
 type Session struct {
 	*zkclient.Session
-	configs sync.Mutex // spans reading and applying overrides, so that an older read never replaces a newer one
-	quotas  sync.Mutex // the same for quotas
+	configs sync.Mutex  // spans reading and applying overrides, so that an older read never replaces a newer one
+	quotas  sync.Mutex  // the same for quotas
+	audits  atomic.Bool // there is a history to record changes in
 }
 
 // Connect begins a session that protects znodes as Kafka does.

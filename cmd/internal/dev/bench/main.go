@@ -39,6 +39,9 @@ var compared = []workload{
 	{"startup", measureStartup},
 }
 
+// klammAlone each start clusters of their own, and print a table.
+var klammAlone = []workload{{scaleWorkload, measureScale}, {topWorkload, measureTop}}
+
 // toolJVM is what kafka-run-class.sh passes by default.
 var toolJVM = []string{"-Xmx256M", "-server", "-XX:+UseG1GC"}
 
@@ -143,10 +146,17 @@ func run(o options) (err error) {
 	if err := contest(ctx, slices.DeleteFunc(slices.Clone(compared), func(w workload) bool { return !o.wants(w.name) }), trials...); err != nil {
 		return err
 	}
-	if err := printFloor(trials[0]); err != nil || !o.wants(scaleWorkload) {
+	if err := printFloor(trials[0]); err != nil {
 		return err
 	}
-	return measureScale(ctx, newTrial("large", klamm, klamm))
+	for _, w := range klammAlone {
+		if o.wants(w.name) {
+			if err := w.measure(ctx, newTrial(w.name, klamm, klamm)); err != nil {
+				return fmt.Errorf("%s: %w", w.name, err)
+			}
+		}
+	}
+	return nil
 }
 
 func (o options) wants(workload string) bool {
@@ -156,10 +166,9 @@ func (o options) wants(workload string) bool {
 // checkOnly refuses a name that would otherwise measure nothing.
 func (o options) checkOnly() error {
 	var known []string
-	for _, w := range compared {
+	for _, w := range slices.Concat(compared, klammAlone) {
 		known = append(known, w.name)
 	}
-	known = append(known, scaleWorkload)
 	for name := range strings.SplitSeq(o.only, ",") {
 		if o.only != "" && !slices.Contains(known, name) {
 			return fmt.Errorf("there is no workload %q; choose from %s", name, strings.Join(known, ", "))

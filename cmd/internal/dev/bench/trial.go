@@ -88,38 +88,55 @@ func (t *trial) runTool(name string, args ...string) error {
 
 // recordMemory records the resident set of the broker that has the largest.
 func (t *trial) recordMemory(name string) error {
-	largest := 0
+	largest := 0.0
 	for _, broker := range t.Brokers {
-		statm, err := os.ReadFile(fmt.Sprintf("/proc/%d/statm", broker.PID()))
+		resident, err := memoryOf(broker.PID(), "VmRSS")
 		if err != nil {
 			return err
 		}
-		pages, err := strconv.Atoi(string(bytes.Fields(statm)[1]))
-		if err != nil {
-			return err
-		}
-		largest = max(largest, pages*os.Getpagesize())
+		largest = max(largest, resident)
 	}
-	t.record(metric{name, "MiB"}, float64(largest)/(1<<20))
+	t.record(metric{name, "MiB"}, largest)
 	return nil
 }
 
-func (t *trial) brokerCPU() (total time.Duration, err error) {
+// memoryOf reads one of the sizes in proc_pid_status(5), in MiB.
+func memoryOf(pid int, field string) (float64, error) {
+	status, err := os.ReadFile(fmt.Sprintf("/proc/%d/status", pid))
+	if err != nil {
+		return 0, err
+	}
+	var sizeKiB float64
+	_, rest, _ := bytes.Cut(status, []byte(field+":"))
+	_, err = fmt.Sscan(string(rest), &sizeKiB)
+	return sizeKiB / 1024, err
+}
+
+func (t *trial) brokerCPU() (total time.Duration, _ error) {
+	for _, broker := range t.Responsive() {
+		used, err := cpuOf(broker.PID())
+		if err != nil {
+			return 0, err
+		}
+		total += used
+	}
+	return total, nil
+}
+
+func cpuOf(pid int) (total time.Duration, _ error) {
 	// The unit and places, counted after the program's name, of utime and stime in proc_pid_stat(5).
 	const tick, userField, kernelField = 10 * time.Millisecond, 11, 12
-	for _, broker := range t.Responsive() {
-		stat, err := os.ReadFile(fmt.Sprintf("/proc/%d/stat", broker.PID()))
+	stat, err := os.ReadFile(fmt.Sprintf("/proc/%d/stat", pid))
+	if err != nil {
+		return 0, fmt.Errorf("read the CPU time of a process, which needs Linux: %w", err)
+	}
+	fields := bytes.Fields(stat[bytes.LastIndexByte(stat, ')')+1:])
+	for _, field := range []int{userField, kernelField} {
+		ticks, err := strconv.Atoi(string(fields[field]))
 		if err != nil {
-			return 0, fmt.Errorf("read the CPU time of broker %d, which needs Linux: %w", broker.ID, err)
+			return 0, err
 		}
-		fields := bytes.Fields(stat[bytes.LastIndexByte(stat, ')')+1:])
-		for _, field := range []int{userField, kernelField} {
-			ticks, err := strconv.Atoi(string(fields[field]))
-			if err != nil {
-				return 0, err
-			}
-			total += time.Duration(ticks) * tick
-		}
+		total += time.Duration(ticks) * tick
 	}
 	return total, nil
 }

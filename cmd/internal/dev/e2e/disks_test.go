@@ -105,6 +105,8 @@ func TestFailedDiskTakesOnlyItsOwnPartitionsOffline(t *testing.T) {
 		c.awaitISR(doomed, 1)
 	})
 	c.holds(doomed, sent)
+	failure := c.awaitEvent("log directory "+first+" of broker 0 is offline", "--kind", "disk")
+	equal(t, "the partitions of the one event", fmt.Sprint(len(failure.Partitions), failure.Partitions[0].PassedOver), "1 [{0 log-offline}]")
 	kept := c.produce(spared, numbered("m", 10, 0))
 
 	// A start without the disk must not put an empty log in the place of the one on it.

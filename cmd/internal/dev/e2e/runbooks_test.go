@@ -11,6 +11,9 @@ import (
 	"slices"
 	"strings"
 	"testing"
+
+	"klamm/admin"
+	"klamm/daemon/client"
 )
 
 // runbookSite stands in for the operator's own steps: it asks the test to take them. How full
@@ -100,6 +103,13 @@ func TestRunbooks(t *testing.T) {
 		must(t, c.add().Settings.WriteFile(filepath.Join(dir, "server.properties")))
 		books.follow(c, "Add a broker", dir, "ID=3")
 		equal(t, "replicas of each broker", []int{held(0), held(1), held(2), held(3)}, []int{6, 6, 6, 6})
+
+		eventually(t, func() error {
+			clients := parse[admin.Overview](t, c.run("top", "--once", "--output", "json")).Clients
+			return differs("the writer is seen", slices.ContainsFunc(clients, func(c client.ClientTraffic) bool { return c.ClientID == "kgo" && c.BytesIn > 0 }), true)
+		})
+		books.follow(c, "Find and limit a flooding tenant", dir, "TENANT=ANONYMOUS", "CLIENT=kgo")
+		contains(t, c.run("configs", "--describe", "--user", "ANONYMOUS", "--client", "kgo"), "producer_byte_rate=5000000")
 
 		before := c.assignment(topic)
 		plan := filepath.Join(dir, "mistake.json")

@@ -2,10 +2,12 @@ package decide
 
 import (
 	"cmp"
+	"fmt"
 	"slices"
 
 	"github.com/twmb/franz-go/pkg/kerr"
 
+	"klamm/daemon/internal/events"
 	"klamm/daemon/internal/meta"
 )
 
@@ -13,9 +15,13 @@ import (
 func (s *State) BrokersChanged(registered []meta.Broker) {
 	registered = slices.SortedFunc(slices.Values(registered), func(a, b meta.Broker) int { return cmp.Compare(a.ID, b.ID) })
 	var affected []*broker
+	done := map[meta.BrokerID]string{}
 	for _, before := range s.registered {
 		if !slices.ContainsFunc(registered, func(now meta.Broker) bool { return now.ID == before.ID }) {
 			b := s.brokers[before.ID]
+			if done[b.ID] = "stopped answering"; b.shuttingDown {
+				done[b.ID] = "finished shutting down"
+			}
 			b.live, b.shuttingDown = false, false
 			affected = append(affected, b)
 			s.skipDeadBroker(b)
@@ -26,6 +32,9 @@ func (s *State) BrokersChanged(registered []meta.Broker) {
 		b := s.broker(now.ID)
 		switch {
 		case !b.live || b.Epoch != now.Epoch:
+			if done[b.ID] = "joined"; b.live {
+				done[b.ID] = "restarted"
+			}
 			b.live, b.shuttingDown = true, false
 			clear(b.faults)
 			affected, started = append(affected, b), append(started, b.ID)
@@ -40,9 +49,12 @@ func (s *State) BrokersChanged(registered []meta.Broker) {
 	s.pending.brokersChanged = s.pending.brokersChanged || len(affected) > 0
 
 	restarted := func(id meta.BrokerID) bool { return slices.Contains(started, id) }
+	causes, outer := s.brokerCauses(done), s.cause
 	for _, p := range hostedByAny(affected) {
+		s.cause = causeAmong(causes, p)
 		s.reconcile(p, restarted)
 	}
+	s.cause = outer
 	for _, t := range slices.Clone(s.unsureIDs) {
 		s.resolveTopicID(t) // it may have been waiting for a broker that has died
 	}
@@ -91,6 +103,7 @@ func (s *State) Shutdown(id meta.BrokerID, epoch meta.BrokerEpoch) ([]meta.Parti
 	}
 	if !b.shuttingDown { // it asks again and again while partitions remain
 		b.shuttingDown = true
+		defer s.because(s.newCause(events.Broker, []meta.BrokerID{id}, fmt.Sprintf("broker %d began to shut down", id)))()
 		for _, p := range slices.Clone(b.hosted) {
 			s.reconcile(p, nobody)
 			if p.Leader != id {

@@ -3,8 +3,10 @@ package decide
 import (
 	"fmt"
 
+	"klamm/daemon/internal/events"
 	"klamm/daemon/internal/job"
 	"klamm/daemon/internal/meta"
+	"klamm/daemon/internal/rules"
 )
 
 // Decision is what some events came to.
@@ -15,6 +17,8 @@ type Decision struct {
 	// give a leader. Answer with AllowUnclean where the topic's settings say so.
 	UncleanCandidates []string
 	Warnings          []string
+	// Causes are the failures and the like that the decision answers, whether or not they changed a partition.
+	Causes []*events.Event
 }
 
 // Write is one atomic change to ZooKeeper. A Version is the one that the znode must still have.
@@ -24,8 +28,12 @@ type (
 	// SaveLeadership writes a state znode, creating it if PartitionEpoch is zero, and the ELR state with it.
 	SaveLeadership struct {
 		*PartitionState
-		FormerLeader meta.BrokerID
-		Reason       Reason
+		Former     *PartitionState
+		Reason     Reason
+		PassedOver []rules.PassedOver // if the leader has changed
+		Cause      *events.Event      // one of the Decision's, or nil if Reason says it all
+		Actor      *events.Actor      // who asked for it, if anyone
+		Job        job.ID             // that it is a move of, if any
 	}
 	// SaveIncarnation records that a broker's incarnation has been acted on.
 	SaveIncarnation struct {

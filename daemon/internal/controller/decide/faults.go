@@ -27,6 +27,7 @@ func (s *State) ReplicasReported(id meta.BrokerID, epoch meta.BrokerEpoch, repor
 	if s.CheckBroker(id, epoch) != nil {
 		return
 	}
+	defer s.because(s.diskCause(s.brokers[id], reports))()
 	for _, report := range reports {
 		p := s.partition(report.Partition)
 		if p == nil || p.topic.deleting || p.damaged || !p.hasState() || p.TopicID != report.TopicID || !slices.Contains(p.Replicas, id) {

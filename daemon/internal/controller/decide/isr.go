@@ -58,7 +58,7 @@ func (s *State) Propose(proposal Proposal) (*PartitionState, error) {
 	}
 	next := p.Leadership
 	next.ISR, next.Recovering = proposal.ISR, proposal.Recovering
-	s.saveLeadership(p, next, ReasonProposal)
+	s.saveLeadership(p.PartitionState, p, next, ReasonProposal)
 	accepted := p.PartitionState
 	s.reconcile(p, nobody) // the newcomer may complete a move, or relieve a leaving leader
 	return accepted, nil

@@ -1,8 +1,10 @@
 package decide
 
 import (
+	"fmt"
 	"slices"
 
+	"klamm/daemon/internal/events"
 	"klamm/daemon/internal/meta"
 )
 
@@ -16,13 +18,17 @@ type Snapshot struct {
 
 // Load begins a term. Its first decision repairs whatever happened while
 // nobody was in charge, and tells every broker everything.
-func Load(policy Policy, snapshot Snapshot) *State { return load(policy, snapshot, nil) }
+func Load(policy Policy, snapshot Snapshot) *State {
+	return load(policy, snapshot, nil, "became the controller")
+}
 
 // Reload replaces a state whose writes failed. It keeps only what ZooKeeper
 // does not record: who is leaving, and who still holds a dropped replica.
-func (s *State) Reload(snapshot Snapshot) *State { return load(s.policy, snapshot, s.brokers) }
+func (s *State) Reload(snapshot Snapshot) *State {
+	return load(s.policy, snapshot, s.brokers, "read ZooKeeper again as controller")
+}
 
-func load(policy Policy, snapshot Snapshot, remembered map[meta.BrokerID]*broker) *State {
+func load(policy Policy, snapshot Snapshot, remembered map[meta.BrokerID]*broker, deed string) *State {
 	s := &State{
 		policy:     policy,
 		brokers:    map[meta.BrokerID]*broker{},
@@ -31,6 +37,7 @@ func load(policy Policy, snapshot Snapshot, remembered map[meta.BrokerID]*broker
 		moving:     map[*partition]struct{}{},
 		withELR:    map[*partition]struct{}{},
 	}
+	defer s.because(s.newCause(events.Controller, []meta.BrokerID{policy.Self}, fmt.Sprintf("broker %d %s", policy.Self, deed)))()
 	for id, incarnation := range snapshot.Incarnations {
 		s.broker(id).known = incarnation
 	}
@@ -49,6 +56,7 @@ func load(policy Policy, snapshot Snapshot, remembered map[meta.BrokerID]*broker
 			}
 		}
 	}
+	s.blameMissingBrokers()
 	// Deletions come before elections, which would recreate the znodes of a half-removed topic.
 	s.DeletionsRequested(snapshot.Deletions)
 	for _, read := range snapshot.Topics {

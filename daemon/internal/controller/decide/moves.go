@@ -102,7 +102,7 @@ func (s *State) finishMove(p *partition) {
 // assign changes the replicas. The state is written before the assignment, so
 // that the saved leader and ISR are within the saved replicas at every moment.
 func (s *State) assign(p *partition, next meta.Assignment) {
-	dropped := meta.Without(p.Replicas, next.Replicas...)
+	former, dropped := p.PartitionState, meta.Without(p.Replicas, next.Replicas...)
 	s.place(p, next)
 	s.markUnsaved(p.topic)
 	s.notify(p, metadataNews)
@@ -113,7 +113,7 @@ func (s *State) assign(p *partition, next meta.Assignment) {
 	if slices.Contains(dropped, leader) {
 		leader = rules.FirstOf(next.Replicas, isr)
 	}
-	s.newLeaderEpoch(p, leader, isr, ReasonMove)
+	s.newLeaderEpochSince(former, p, leader, isr, ReasonMove)
 	for _, id := range dropped {
 		delete(s.brokers[id].faults, p)
 		s.noteDropped(p, id)

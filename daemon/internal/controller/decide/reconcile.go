@@ -77,6 +77,11 @@ func prefer(ids []meta.BrokerID, passes func(meta.BrokerID) bool) []meta.BrokerI
 // newLeaderEpoch starts a new leader epoch. Every change the controller makes takes
 // one, because Kafka's older brokers ignore a LeaderAndIsr without it.
 func (s *State) newLeaderEpoch(p *partition, leader meta.BrokerID, isr []meta.BrokerID, reason Reason) {
+	s.newLeaderEpochSince(p.PartitionState, p, leader, isr, reason)
+}
+
+// newLeaderEpochSince is for a change that has begun already, from the former state.
+func (s *State) newLeaderEpochSince(former *PartitionState, p *partition, leader meta.BrokerID, isr []meta.BrokerID, reason Reason) {
 	next := p.Leadership
 	next.Leader, next.ISR = leader, isr
 	next.LeaderEpoch++
@@ -84,19 +89,28 @@ func (s *State) newLeaderEpoch(p *partition, leader meta.BrokerID, isr []meta.Br
 		next.Recovering = s.policy.TrackRecovery
 	}
 	p.logEndReports = nil
-	s.saveLeadership(p, next, reason)
+	s.saveLeadership(former, p, next, reason)
 	s.notify(p, roleNews)
 }
 
-func (s *State) saveLeadership(p *partition, next meta.Leadership, reason Reason) {
-	former := p.Leader
+func (s *State) saveLeadership(former *PartitionState, p *partition, next meta.Leadership, reason Reason) {
+	write := SaveLeadership{Former: former, Reason: reason, Cause: s.cause, Actor: s.actor}
+	if next.Leader != p.Leader {
+		before := s.outline(p)
+		before.Recovering = p.InDoubt()
+		write.PassedOver = before.PassedOver(next.Leader)
+	}
+	if reason == ReasonMove {
+		write.Job = s.jobMoving(p)
+	}
 	next.PartitionEpoch++
 	next.ControllerEpoch = s.policy.Epoch
 	elrState := s.nextELRState(p, next, reason)
 	state := p.edit()
 	state.Leadership, state.ELRState = next, elrState
 	s.indexELR(p)
-	s.write(SaveLeadership{PartitionState: p.PartitionState, FormerLeader: former, Reason: reason})
+	write.PartitionState = p.PartitionState
+	s.write(write)
 	s.notify(p, metadataNews)
 }
 

@@ -15,12 +15,14 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kerr"
 
+	"klamm/daemon/internal/events"
 	"klamm/daemon/internal/meta"
 	"klamm/daemon/internal/rules"
 )
 
 // Policy is what holds for a whole term.
 type Policy struct {
+	Self              meta.BrokerID
 	Epoch             meta.ControllerEpoch
 	DeleteTopics      bool
 	TrackRecovery     bool // every broker understands Leadership.Recovering
@@ -44,6 +46,8 @@ type State struct {
 	plan       plan
 	jobs       jobs
 	pending    pending
+	cause      *events.Event // of the changes being made, or nil
+	actor      *events.Actor // likewise
 }
 
 type broker struct {
@@ -55,6 +59,8 @@ type broker struct {
 	faults       map[*partition]meta.ReplicaFault
 	// unconfirmedDeletions is the deletions it has yet to confirm. They are repeated whenever it is told everything.
 	unconfirmedDeletions map[meta.PartitionID]Stop
+	// dirsBefore and dirsAfter are its news of its log directories, until its replicas' reports follow.
+	dirsBefore, dirsAfter map[string]string
 }
 
 type topic struct {
