@@ -20,7 +20,7 @@ type Overview struct {
 	BrokerList
 	Topics     []TopicLoad              `json:"topics"`     // by name
 	Partitions []PartitionLoad          `json:"partitions"` // in order
-	Clients    []client.ClientTraffic   `json:"clients"`    // by principal and client id
+	Clients    []client.Usage           `json:"clients"`    // by principal and client id
 	Groups     []GroupLag               `json:"groups"`     // by name
 	Health     *HealthReport            `json:"health"`
 	Jobs       []reassign.JobProgress   `json:"jobs"`

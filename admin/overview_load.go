@@ -293,11 +293,11 @@ func (m brokerMeters) partition(layout *client.Layout, topic string, placement c
 }
 
 // clients is nil unless some broker has told of its own.
-func (m brokerMeters) clients(layout *client.Layout) (clients []client.ClientTraffic) {
+func (m brokerMeters) clients(layout *client.Layout) (clients []client.Usage) {
 	at := map[[2]string]int{}
 	for _, id := range layout.BrokerIDs() {
 		if m[id].Measured && !m[id].at.IsZero() && clients == nil {
-			clients = []client.ClientTraffic{}
+			clients = []client.Usage{}
 		}
 		for _, c := range m[id].Clients {
 			if i, known := at[[2]string{c.Principal, c.ClientID}]; known {
@@ -307,7 +307,7 @@ func (m brokerMeters) clients(layout *client.Layout) (clients []client.ClientTra
 			}
 		}
 	}
-	slices.SortFunc(clients, func(a, b client.ClientTraffic) int {
+	slices.SortFunc(clients, func(a, b client.Usage) int {
 		return cmp.Or(cmp.Compare(a.Principal, b.Principal), cmp.Compare(a.ClientID, b.ClientID))
 	})
 	return clients

@@ -67,9 +67,9 @@ func trafficOf(r load.Rates) Traffic {
 	}
 }
 
-// ClientTraffic is what one client id of one principal sends and is sent. A broker tells only so many apart, and
+// Usage is what one client id of one principal sends and is sent. A broker tells only so many apart, and
 // puts the rest under the name "(others)".
-type ClientTraffic struct {
+type Usage struct {
 	Principal string `json:"principal"`
 	ClientID  string `json:"client_id"`
 	Traffic
@@ -82,7 +82,7 @@ type BrokerLoad struct {
 	// Measured is false for a broker that measures nothing: Apache Kafka, or the first release of Klamm.
 	Measured   bool
 	Partitions map[Partition]Traffic // those that are not idle
-	Clients    []ClientTraffic
+	Clients    []Usage
 }
 
 // BrokerLoad asks a broker about its traffic. Software is set even along with an error, if the broker answered at all.
@@ -107,7 +107,7 @@ func (c *Cluster) BrokerLoad(ctx context.Context, broker int32) (BrokerLoad, err
 	for id, rates := range report.Partitions {
 		result.Partitions[Partition(id)] = trafficOf(rates)
 	}
-	result.Clients = meta.Map(report.Clients, func(c load.ClientRates) ClientTraffic { return ClientTraffic{c.Principal, c.ID, trafficOf(c.Rates)} })
+	result.Clients = meta.Map(report.Clients, func(c load.ClientRates) Usage { return Usage{c.Principal, c.ID, trafficOf(c.Rates)} })
 	return result, nil
 }
 

@@ -29,8 +29,8 @@ func Overview(o admin.Overview) View {
 			[]string{"PARTITION", "LEADER", "ISR", "SIZE", "IN", "OUT"}, func(p admin.PartitionLoad) []string {
 				return []string{p.Topic + "-" + number(p.Index), Leader(p.Leader), IDs(p.ISR), Size(p.SizeBytes), Rate(p.BytesIn), Rate(p.BytesOut)}
 			})
-		topTable(page, o.Clients, func(c client.ClientTraffic) client.Figure { return c.BytesIn + c.BytesOut },
-			[]string{"PRINCIPAL", "CLIENT ID", "IN", "OUT", "REQUESTS/S"}, func(c client.ClientTraffic) []string {
+		topTable(page, o.Clients, func(c client.Usage) client.Figure { return c.BytesIn + c.BytesOut },
+			[]string{"PRINCIPAL", "CLIENT ID", "IN", "OUT", "REQUESTS/S"}, func(c client.Usage) []string {
 				return []string{c.Principal, c.ClientID, Rate(c.BytesIn), Rate(c.BytesOut), Count(c.Requests)}
 			})
 		topTable(page, o.Groups, func(g admin.GroupLag) client.Figure { return g.Lag },

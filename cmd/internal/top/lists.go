@@ -150,8 +150,8 @@ func partitionList(passes func(admin.PartitionLoad) bool, above func(*cluster, i
 	}
 }
 
-func clientList() *list[client.ClientTraffic] {
-	type user = client.ClientTraffic
+func clientList() *list[client.Usage] {
+	type user = client.Usage
 	return &list[user]{
 		columns: slices.Concat([]column[user]{
 			textColumn("PRINCIPAL", 16, 1, func(u *user) string { return u.Principal }).upTo(nameWidthMax),
@@ -165,7 +165,7 @@ func clientList() *list[client.ClientTraffic] {
 	}
 }
 
-func clientPage(c *cluster, u *client.ClientTraffic) screen {
+func clientPage(c *cluster, u *client.Usage) screen {
 	entity := []string{"--user", strings.TrimPrefix(u.Principal, "User:"), "--client", u.ClientID}
 	if u.ClientID == "" || u.ClientID == "(others)" {
 		entity = entity[:2]

@@ -28,7 +28,7 @@ func incident() admin.Overview {
 		Time:    noon,
 		Health:  &admin.HealthReport{Findings: []admin.Finding{{Code: "offline", Severity: admin.Critical, Message: hostile, Remedy: hostile}}},
 		Topics:  []admin.TopicLoad{{Topic: "orders", Partitions: 100}},
-		Clients: []client.ClientTraffic{{Principal: hostile, ClientID: hostile}},
+		Clients: []client.Usage{{Principal: hostile, ClientID: hostile}},
 		Groups:  []admin.GroupLag{{Group: hostile, Lag: 5, LagSeconds: none, Partitions: []admin.PartitionLag{{Partition: client.Partition{Topic: "orders"}}}}},
 		Jobs:    []reassign.JobProgress{{Job: client.Job{ID: "1", Author: &client.Actor{Principal: hostile}}, Headway: &reassign.Headway{Stuck: hostile}}, {Job: client.Job{ID: "2", Ended: true}}},
 		Events:  []client.Event{{ID: "e", Time: noon, Summary: hostile, Actor: &client.Actor{Principal: hostile}, After: map[string]string{hostile: hostile}}},

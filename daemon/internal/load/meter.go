@@ -28,7 +28,6 @@ type Client struct {
 
 // Meter has all of one broker's rates. A nil Meter measures nothing.
 type Meter struct {
-	began      time.Time
 	partitions table[meta.PartitionID]
 	clients    table[Client]
 	principals table[string]
@@ -38,7 +37,7 @@ type Meter struct {
 
 // NewMeter returns a Meter whose rates stay zero until Run.
 func NewMeter() *Meter {
-	return &Meter{began: time.Now(), clients: table[Client]{entriesMax: clientsMax}, principals: table[string]{entriesMax: principalsMax}}
+	return &Meter{clients: table[Client]{entriesMax: clientsMax}, principals: table[string]{entriesMax: principalsMax}}
 }
 
 // Run keeps the rates up to date until ctx ends.

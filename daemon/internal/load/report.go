@@ -5,18 +5,15 @@ import (
 	"encoding/json"
 	"errors"
 	"math"
-	"time"
 
 	"klamm/daemon/internal/meta"
 )
 
 // Report is the document that answers DescribeLoad.
 type Report struct {
-	Version string `json:"version"` // Klamm's
-	// MeasuredSeconds is for how long the broker has been measuring. Its rates are too low for the first 15.
-	MeasuredSeconds float64        `json:"measured_seconds"`
-	Partitions      PartitionRates `json:"partitions"`
-	Clients         []ClientRates  `json:"clients"`
+	Version    string         `json:"version"` // Klamm's
+	Partitions PartitionRates `json:"partitions"`
+	Clients    []ClientRates  `json:"clients"`
 }
 
 // ClientRates is one client's traffic.
@@ -27,7 +24,7 @@ type ClientRates struct {
 
 // Report has the rates as they are now.
 func (m *Meter) Report(version string) Report {
-	return Report{Version: version, MeasuredSeconds: time.Since(m.began).Seconds(), Partitions: m.Partitions(), Clients: m.Clients()}
+	return Report{Version: version, Partitions: m.Partitions(), Clients: m.Clients()}
 }
 
 // PartitionRates has the partitions that are not idle. As JSON it has, for each topic, bytes with a row for each partition:

@@ -24,7 +24,7 @@ const (
 	// ZooKeeper keeps this many notes, of this size in all, and any that a broker may not have had time to copy.
 	notesKept     = 500
 	noteBytesKept = 8 << 20
-	noteAgeMin    = time.Minute
+	noteCopyTime  = time.Minute
 	// notesPerRead is how many a search reads at a time. Most searches need only the last few.
 	notesPerRead = 16
 )
@@ -150,7 +150,7 @@ func (s *Session) TrimEvents(ctx context.Context, now time.Time, ageMax time.Dur
 			return err
 		}
 		count, sizeBytes = count+1, sizeBytes+len(note.Data)
-		if age := now.Sub(note.Time); count > 1 && age >= noteAgeMin && (count > notesKept || sizeBytes > noteBytesKept || age > ageMax) {
+		if age := now.Sub(note.Time); count > 1 && age >= noteCopyTime && (count > notesKept || sizeBytes > noteBytesKept || age > ageMax) {
 			deletes = append(deletes, zkclient.Delete(notePath(note.Position), zkclient.AnyVersion))
 		}
 	}

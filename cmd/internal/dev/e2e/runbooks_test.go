@@ -106,7 +106,7 @@ func TestRunbooks(t *testing.T) {
 
 		eventually(t, func() error {
 			clients := parse[admin.Overview](t, c.run("top", "--once", "--output", "json")).Clients
-			return differs("the writer is seen", slices.ContainsFunc(clients, func(c client.ClientTraffic) bool { return c.ClientID == "kgo" && c.BytesIn > 0 }), true)
+			return differs("the writer is seen", slices.ContainsFunc(clients, func(c client.Usage) bool { return c.ClientID == "kgo" && c.BytesIn > 0 }), true)
 		})
 		books.follow(c, "Find and limit a flooding tenant", dir, "TENANT=ANONYMOUS", "CLIENT=kgo")
 		contains(t, c.run("configs", "--describe", "--user", "ANONYMOUS", "--client", "kgo"), "producer_byte_rate=5000000")
