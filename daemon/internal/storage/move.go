@@ -244,7 +244,12 @@ func (l *Log) reconcileWith(current *Log) error {
 		}
 		epoch := l.EpochAt(end - 1)
 		if end <= current.LogEndOffset() && current.EpochAt(end-1) == epoch {
-			return nil
+			// An epoch also covers the gap after its last batch, and a truncation may have left that gap where
+			// the future still has batches. Nothing says how many, so the copy starts again.
+			if last, err := current.search(end-1, end, 1, true); err != nil || last.Length > 0 {
+				return err
+			}
+			return l.ResetTo(start)
 		}
 		_, shared := current.EndOfEpoch(epoch)
 		if shared == meta.NoOffset || shared >= end { // All of that epoch is in doubt.

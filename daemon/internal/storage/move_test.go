@@ -210,6 +210,24 @@ func TestFutureWaitsForItsLogOrIsSetAside(t *testing.T) {
 	mentions(t, errors.New(w.logged.String()), "set aside a log", logformat.AsideFolderName)
 }
 
+func TestFutureDropsBatchesWhereItsLogNowHasAGap(t *testing.T) {
+	w := &world{rig: newRig(t, twoDisks)}
+	w.fill(0)
+	for range 4 {
+		w.produceAs(0, recently, recently)
+	}
+	check(t, w.Move(orders, "/more"))
+	w.log().advanceMove(1)
+	w.log().advanceMove(1)
+	equal(t, "end of the future", w.log().future.Load().LogEndOffset(), 4)
+	w.truncate(2)
+	w.epoch++
+	w.replicate(2, 0)
+	w.finishMove()
+	w.isIn("/more")
+	w.verify()
+}
+
 func TestMovingLogFollowsItsModel(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		w := &world{rig: newRig(t, twoDisks)}
