@@ -14,7 +14,7 @@ type BrokerList struct {
 	Brokers    []BrokerSummary `json:"brokers"`    // by id
 }
 
-// BrokerSummary is a broker that is registered, or holds a replica. What is unknown is nil, or not Known.
+// BrokerSummary is a broker that is registered, holds a replica or has a state. What is unknown is nil, or not Known.
 type BrokerSummary struct {
 	ID       int32   `json:"id"`
 	Live     bool    `json:"live"`  // it is registered
@@ -25,6 +25,8 @@ type BrokerSummary struct {
 	Version  *string `json:"version"`
 	Replicas int     `json:"replicas"`
 	Leaders  int     `json:"leaders"`
+
+	client.StateTerms
 
 	// AsOf is when the broker last gave the figures that follow, and Fault is why it has not just now.
 	AsOf      *time.Time    `json:"as_of"`
@@ -41,6 +43,7 @@ type BrokerSummary struct {
 type DiskUse struct {
 	Path        string        `json:"path"`
 	Failed      bool          `json:"failed"`
+	Cordoned    bool          `json:"cordoned,omitempty"`
 	SizeBytes   client.Figure `json:"size_bytes"` // of its replicas
 	TotalBytes  client.Figure `json:"total_bytes"`
 	UsableBytes client.Figure `json:"usable_bytes"`
@@ -58,4 +61,17 @@ func ListBrokers(ctx context.Context, cluster *client.Cluster) (BrokerList, erro
 	defer s.close()
 	err := s.measureOnce(ctx)
 	return s.overview.BrokerList, err
+}
+
+// addRecord fills in the state, and how a broker that is down last registered.
+func (b *BrokerSummary) addRecord(layout *client.Layout, record client.BrokerRecord) {
+	if b.State = string(layout.State(b.ID)); record.State == layout.State(b.ID) {
+		b.StateTerms = record.StateTerms
+	}
+	if !b.Live && b.Address == nil {
+		b.Address, b.Rack = unlessEmpty(record.Address), unlessEmpty(record.Rack)
+	}
+	if !b.Live && b.Software == nil && record.KlammVersion != "" {
+		b.Software, b.Version = new("Klamm"), &record.KlammVersion
+	}
 }

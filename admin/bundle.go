@@ -51,6 +51,13 @@ func WriteBundle(ctx context.Context, cluster *client.Cluster, out io.Writer) (B
 		}
 		return list, err
 	})
+	add("balancer.json", func() (any, error) {
+		balancer, err := cluster.Balancer(ctx)
+		if errors.Is(err, client.ErrNotEnforced) {
+			return struct{}{}, nil
+		}
+		return balancer, err
+	})
 	for name, selection := range map[string]ConfigSelection{
 		"topics": {Type: client.Topics}, "brokers": {Type: client.Brokers, Inherited: true}, "broker-defaults": {Type: client.Brokers, Default: true},
 		"users": {Type: client.Users}, "clients": {Type: client.Clients},

@@ -47,6 +47,11 @@ func (c *condition) answering() []int32 {
 	return slices.DeleteFunc(c.BrokerIDs(), func(id int32) bool { return !c.answers(id) })
 }
 
+// open lists the brokers that could be given a replica now.
+func (c *condition) open() []int32 {
+	return slices.DeleteFunc(c.answering(), func(id int32) bool { return c.State(id) != client.Active })
+}
+
 // inSync leaves out members of the ISR that are gone or take no writes, although the cluster has yet to notice.
 func (c *condition) inSync(p partitionCondition) []int32 {
 	return slices.DeleteFunc(slices.Clone(p.ISR), func(id int32) bool { return !c.answers(id) || c.isFaulty(p.Partition, id) })
@@ -89,6 +94,8 @@ func examine(ctx context.Context, cluster *client.Cluster) (*condition, error) {
 	if err != nil {
 		return nil, err
 	}
+	// A retired broker may stop or fail as it likes.
+	layout.Brokers = slices.DeleteFunc(layout.Brokers, func(b client.Broker) bool { return layout.State(b.ID) == client.Retired && b.ID != layout.Controller })
 	c := &condition{Layout: layout, silent: silentBrokers(ctx, cluster, layout.BrokerIDs())}
 	if err := cluster.CheckAllTopicsVisible(ctx, slices.Collect(maps.Keys(c.silent))...); err != nil {
 		c.unchecked = append(c.unchecked, err)

@@ -134,7 +134,7 @@ func assignIgnoringRacks(layout *client.Layout, partitions, factor int) ([][]int
 	}
 	var brokers []planner.Broker
 	for _, broker := range layout.Brokers {
-		brokers = append(brokers, planner.Broker{ID: broker.ID})
+		brokers = append(brokers, planner.Broker{ID: broker.ID, Cordoned: layout.State(broker.ID) != client.Active})
 	}
 	return planner.Assign(brokers, partitions, factor)
 }

@@ -132,9 +132,12 @@ func (o ElectOptions) round(ctx context.Context, cluster *client.Cluster, topics
 	}
 	var due []*Election
 	for i, election := range open {
-		if forecast := forecasts[i]; forecast.Refusal == nil && !o.DryRun {
+		switch forecast := forecasts[i]; {
+		case forecast.Refusal == nil && !o.DryRun:
 			due = append(due, election)
-		} else {
+		case forecast.Refusal != nil && o.leavesToMaintenance(layout, election.Partition):
+			election.conclude(kerr.ElectionNotNeeded)
+		default:
 			election.Leader = forecast.Leader
 			election.conclude(forecast.Refusal)
 		}
@@ -148,6 +151,12 @@ func (o ElectOptions) round(ctx context.Context, cluster *client.Cluster, topics
 		election.unread = election.Outcome != Failed
 	}
 	return nil
+}
+
+// leavesToMaintenance reports whether a partition that was not named is led as the operator wants, though not by its first replica.
+func (o ElectOptions) leavesToMaintenance(layout *client.Layout, partition client.Partition) bool {
+	p, _ := layout.Placement(partition) // it has just been found
+	return !o.Unclean && o.Partitions == nil && p.Leader >= 0 && layout.State(p.Replicas[0]) == client.Maintenance
 }
 
 func (e *Election) conclude(refusal error) {

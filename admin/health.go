@@ -29,7 +29,7 @@ var severities = map[string]Severity{
 	"long-transaction": Warning, "stuck-cleanup": Warning, "missing-topic-id": Warning,
 	"unreplicated-internal-topic": Warning, "internal-topic-policy": Warning, "offsets-topic-settings": Warning,
 	"rack-violation": Warning, "leader-skew": Warning, "leftover-throttle": Warning,
-	"uneven-leaders": Notice, "missing-rack": Notice, "set-aside": Notice, "unowned-replica": Notice,
+	"maintenance": Notice, "uneven-leaders": Notice, "missing-rack": Notice, "set-aside": Notice, "unowned-replica": Notice,
 }
 
 // HealthOptions are the options of Health.
@@ -76,7 +76,7 @@ func (r HealthReport) has(codes ...string) bool {
 func (d *diagnosis) report() HealthReport {
 	d.findings = []Finding{}
 	for _, check := range []func(){
-		d.checkBrokers, d.checkReplication, d.checkInternalTopics, d.checkTopicIDs, d.checkLeaders, d.checkRacks,
+		d.checkBrokers, d.checkMaintenance, d.checkReplication, d.checkInternalTopics, d.checkTopicIDs, d.checkLeaders, d.checkRacks,
 		d.checkMoves, d.checkThrottles, d.checkDisks, d.checkLogs, d.checkUnownedReplicas,
 	} {
 		check()
@@ -125,6 +125,11 @@ func (o HealthOptions) command(format string, args ...any) string {
 func (d *diagnosis) replan(format string, args ...any) string {
 	flags := strings.TrimSpace("--generate " + fmt.Sprintf(format, args...))
 	return d.command("reassign %s --out plan.json", flags) + " && " + d.command("reassign --execute --reassignment-json-file plan.json --wait")
+}
+
+// retire is the command that empties brokers.
+func (d *diagnosis) retire(brokers ...int32) string {
+	return d.command("brokers retire %s --wait", strings.ReplaceAll(commaList(brokers), ",", " "))
 }
 
 // awaitJob is the remedy for what a running job is already mending, or empty if any of the partitions is not part of that.

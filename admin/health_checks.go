@@ -51,6 +51,16 @@ func (d *diagnosis) checkBrokers() {
 	}
 }
 
+// checkMaintenance is there so that a reservation is not forgotten.
+func (d *diagnosis) checkMaintenance() {
+	for _, broker := range slices.Sorted(maps.Keys(d.States)) {
+		if d.State(broker) == client.Maintenance {
+			d.find("maintenance", fmt.Sprintf("broker %d is in maintenance, which may keep others from it", broker),
+				"once the work is done: "+d.command("brokers activate %d --wait", broker))
+		}
+	}
+}
+
 func commaList(brokers []int32) string {
 	return strings.ReplaceAll(strings.Trim(fmt.Sprint(brokers), "[]"), " ", ",")
 }
@@ -58,7 +68,7 @@ func commaList(brokers []int32) string {
 func (d *diagnosis) checkInternalTopics() {
 	single := map[string][]client.Partition{}
 	for _, p := range d.partitions {
-		if p.internal && len(p.eventual()) == 1 && len(d.Brokers) > 1 {
+		if p.internal && len(p.eventual()) == 1 && len(d.open()) > 1 {
 			single[p.Topic] = append(single[p.Topic], p.Partition)
 		}
 	}
@@ -68,7 +78,7 @@ func (d *diagnosis) checkInternalTopics() {
 			loss = "producers work while consumers stop"
 		}
 		d.find("unreplicated-internal-topic", fmt.Sprintf("%s has partitions with one replica: lose one broker, and %s", topic, loss),
-			d.replan("--topic %s --replication-factor %d", topic, min(3, len(d.Brokers))), single[topic]...)
+			d.replan("--topic %s --replication-factor %d", topic, min(3, len(d.open()))), single[topic]...)
 	}
 	for _, topic := range d.Topics {
 		// Kafka 4's __share_group_state is internal too, and is not meant to be compacted.
@@ -130,10 +140,12 @@ func (d *diagnosis) checkLeaders() {
 	var skewed []client.Partition
 	fewest, most := len(d.partitions), 0
 	for _, broker := range d.BrokerIDs() {
-		if len(displaced[broker])*100 > preferred[broker]*leaderSkewPercent {
+		if len(displaced[broker])*100 > preferred[broker]*leaderSkewPercent && d.State(broker) != client.Maintenance {
 			skewed = append(skewed, displaced[broker]...)
 		}
-		fewest, most = min(fewest, preferred[broker]), max(most, preferred[broker])
+		if d.State(broker) == client.Active {
+			fewest, most = min(fewest, preferred[broker]), max(most, preferred[broker])
+		}
 	}
 	slices.SortFunc(skewed, client.Partition.Compare)
 	d.findAmong(skewed, "leader-skew", "the preferred replica is in sync but does not lead", d.command("elect"))
@@ -143,29 +155,20 @@ func (d *diagnosis) checkLeaders() {
 }
 
 func (d *diagnosis) checkRacks() {
-	rackOf, racks := map[int32]string{}, map[string]bool{}
+	var brokers []planner.Broker
 	var rackless []int32
 	for _, broker := range d.Brokers {
-		if broker.Rack == "" {
+		if brokers = append(brokers, planner.Broker{ID: broker.ID, Rack: broker.Rack, Cordoned: d.State(broker.ID) != client.Active}); broker.Rack == "" {
 			rackless = append(rackless, broker.ID)
-		} else {
-			rackOf[broker.ID], racks[broker.Rack] = broker.Rack, true
 		}
 	}
-	if len(racks) > 0 && len(rackless) > 0 {
+	if len(rackless) > 0 && len(rackless) < len(brokers) {
 		d.find("missing-rack", "some brokers have a rack, but not "+commaList(rackless), "set broker.rack on them and restart them; then: "+d.command("health"))
 	}
 	var huddled []client.Partition
+	crowds := planner.CrowdsRack(brokers)
 	for _, p := range d.partitions {
-		spanned, unknown := map[string]bool{}, 0 // an unknown rack may be a new one
-		for _, broker := range p.eventual() {
-			if rack, known := rackOf[broker]; known {
-				spanned[rack] = true
-			} else {
-				unknown++
-			}
-		}
-		if len(spanned)+unknown < min(len(p.eventual()), len(racks)) {
+		if crowds(p.eventual()) {
 			huddled = append(huddled, p.Partition)
 		}
 	}

@@ -26,7 +26,7 @@ func (d *diagnosis) checkDisks() {
 			// Kafka fails a directory that is only full, and does not tell the two apart.
 			d.find("failed-disk", fmt.Sprintf("log directory %s of broker %d has failed", disk.Path, disk.Broker),
 				fmt.Sprintf("the broker's log says why. Make room if the disk is only full, or else replace it, and restart the broker; or empty the broker%s: %s",
-					d.roomToDrain([]int32{disk.Broker}), d.replan("--drain %d", disk.Broker)))
+					d.roomToDrain([]int32{disk.Broker}), d.retire(disk.Broker)))
 		case isNearlyFull(disk) || d.refusesWrites(disk):
 			d.find("full-disk", fmt.Sprintf("log directory %s of broker %d has %s left of %s", disk.Path, disk.Broker, sizeText(disk.UsableBytes), sizeText(disk.TotalBytes)), d.wayToRoom(disk))
 		}
@@ -87,14 +87,14 @@ func (d *diagnosis) brokersWithoutRoom(full int32, topic string, sizeBytes int64
 	for _, broker := range d.BrokerIDs() {
 		roomy := slices.ContainsFunc(d.disks, func(disk client.Disk) bool {
 			disk.UsableBytes -= sizeBytes
-			return disk.Broker == broker && !disk.Failed && disk.TotalBytes > 0 && !isNearlyFull(disk) && !d.refusesWrites(disk)
+			return disk.Broker == broker && !disk.Failed && !disk.Cordoned && disk.TotalBytes > 0 && !isNearlyFull(disk) && !d.refusesWrites(disk)
 		})
-		if broker == full || !roomy {
+		if broker == full || !roomy && d.State(broker) == client.Active {
 			cramped = append(cramped, broker)
 		}
 	}
 	return cramped, !slices.ContainsFunc(d.partitions, func(p partitionCondition) bool {
-		return p.Topic == topic && p.replicationFactor() > len(d.Brokers)-len(cramped)
+		return p.Topic == topic && p.replicationFactor() > len(slices.DeleteFunc(d.open(), func(id int32) bool { return slices.Contains(cramped, id) }))
 	})
 }
 

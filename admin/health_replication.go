@@ -121,8 +121,10 @@ func (d *diagnosis) findLagging(partitions []partitionCondition, code, fault str
 		remedy = "their brokers are up; wait for them to catch up: " + d.command("health --wait")
 	case awaitDrain != "":
 		remedy = awaitDrain
+	case !slices.ContainsFunc(down, func(id int32) bool { return d.State(id) != client.Maintenance }):
+		remedy = fmt.Sprintf("start the brokers that are down for maintenance (%s); then: %s", list, d.command("health --wait"))
 	default:
-		remedy = fmt.Sprintf("start the brokers that are down (%s); if they are lost for good%s: %s", list, d.roomToDrain(down), d.replan("--drain %s", list))
+		remedy = fmt.Sprintf("start the brokers that are down (%s); if they are lost for good%s: %s", list, d.roomToDrain(down), d.retire(down...))
 	}
 	d.findAmong(partitionNames(partitions), code, fault, remedy)
 }
@@ -133,7 +135,7 @@ func (d *diagnosis) hasFaultyReplica(p partitionCondition) bool {
 
 // roomToDrain is the step that must come first if the other brokers are too few to take the replicas of these.
 func (d *diagnosis) roomToDrain(drained []int32) string {
-	left, needed := len(slices.DeleteFunc(d.answering(), func(id int32) bool { return slices.Contains(drained, id) })), 0
+	left, needed := len(slices.DeleteFunc(d.open(), func(id int32) bool { return slices.Contains(drained, id) })), 0
 	for _, p := range d.partitions {
 		needed = max(needed, p.replicationFactor())
 	}
@@ -146,10 +148,10 @@ func (d *diagnosis) roomToDrain(drained []int32) string {
 func (d *diagnosis) findTooFewReplicas(partitions []partitionCondition) {
 	topic, minISR := partitions[0].Topic, partitions[0].minISR
 	remedy := d.awaitJob(partitions, func(p partitionCondition) bool { return len(p.planned) >= minISR })
-	if minISR > len(d.Brokers) {
+	if minISR > len(d.open()) {
 		remedy = "add brokers, or accept fewer copies: " + d.command("configs --alter --topic %s --add-config min.insync.replicas=1", topic)
 	} else if remedy == "" {
-		remedy = d.replan("--topic %s --replication-factor %d", topic, min(minISR+1, len(d.Brokers)))
+		remedy = d.replan("--topic %s --replication-factor %d", topic, min(minISR+1, len(d.open())))
 	}
 	d.findAmong(partitionNames(partitions), "too-few-replicas",
 		fmt.Sprintf("fewer replicas than min.insync.replicas=%d, so writes with acks=all fail, or on newer Kafka get fewer copies than asked", minISR), remedy)

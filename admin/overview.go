@@ -80,6 +80,7 @@ type survey struct {
 	options    HealthOptions
 	meters     brokerMeters
 	moves      map[client.Partition]client.Move
+	records    map[int32]client.BrokerRecord
 	trends     lagTrends
 	eventsNext string
 

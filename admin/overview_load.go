@@ -16,6 +16,8 @@ import (
 // growthInterval is how far apart two looks at a broker must be for the growth of its logs to stand for a rate.
 const growthInterval = 2 * time.Second
 
+const recordsWaitMax = time.Second
+
 // brokerMeter is the last that a broker said of itself.
 type brokerMeter struct {
 	client.Broker
@@ -73,6 +75,7 @@ func (s *survey) readBrokers(ctx context.Context) error {
 	}
 	var asking sync.WaitGroup
 	asking.Go(func() { s.readMoves(ctx, cluster, layout) })
+	asking.Go(func() { s.readRecords(ctx, cluster) })
 	_, errs := askEach(ctx, layout.BrokerIDs(), func(ctx context.Context, id int32) (struct{}, error) {
 		return struct{}{}, s.meters[id].read(ctx, cluster, layout)
 	})
@@ -90,6 +93,15 @@ func (s *survey) readMoves(ctx context.Context, cluster *client.Cluster, layout 
 	defer cancel()
 	if moves, err := currentMoves(ctx, cluster, layout); err == nil {
 		s.moves = moves
+	}
+}
+
+// readRecords keeps those that it knew if ZooKeeper does not say. They only add detail, and health reports the outage.
+func (s *survey) readRecords(ctx context.Context, cluster *client.Cluster) {
+	ctx, cancel := context.WithTimeout(ctx, recordsWaitMax)
+	defer cancel()
+	if records, err := cluster.BrokerRecords(ctx); err == nil {
+		s.records = records
 	}
 }
 
@@ -177,10 +189,11 @@ func (s *survey) assemble(layout *client.Layout, at time.Time) {
 	summaryOf := func(id int32) *BrokerSummary {
 		if brokers[id] == nil {
 			brokers[id] = s.meters[id].summary(id, layout.Live(id))
+			brokers[id].addRecord(layout, s.records[id])
 		}
 		return brokers[id]
 	}
-	for _, id := range layout.BrokerIDs() {
+	for _, id := range slices.AppendSeq(layout.BrokerIDs(), maps.Keys(layout.States)) {
 		summaryOf(id)
 	}
 	topics, partitions := []TopicLoad{}, make([]PartitionLoad, 0, len(s.current().Partitions))
@@ -213,7 +226,7 @@ func (s *survey) assemble(layout *client.Layout, at time.Time) {
 }
 
 func (m *brokerMeter) summary(id int32, live bool) *BrokerSummary {
-	b := &BrokerSummary{ID: id, Live: live, State: "active", SizeBytes: client.Unknown(), DiskUsedPercent: client.Unknown(), Disks: []DiskUse{}, Traffic: unknownTraffic}
+	b := &BrokerSummary{ID: id, Live: live, SizeBytes: client.Unknown(), DiskUsedPercent: client.Unknown(), Disks: []DiskUse{}, Traffic: unknownTraffic}
 	if !live {
 		b.Fault = "it is not registered"
 	} else if m.fault != nil {
@@ -247,7 +260,7 @@ func (m *brokerMeter) summary(id int32, live bool) *BrokerSummary {
 }
 
 func diskUse(disk client.Disk) DiskUse {
-	use := DiskUse{Path: disk.Path, Failed: disk.Failed, TotalBytes: client.Unknown(), UsableBytes: client.Unknown()}
+	use := DiskUse{Path: disk.Path, Failed: disk.Failed, Cordoned: disk.Cordoned, TotalBytes: client.Unknown(), UsableBytes: client.Unknown()}
 	if disk.TotalBytes > 0 {
 		use.TotalBytes, use.UsableBytes = client.Figure(disk.TotalBytes), client.Figure(disk.UsableBytes)
 	}

@@ -32,7 +32,7 @@ type AtRisk struct {
 }
 
 // SafeToStop reports whether every partition that a broker holds would, without it, have a
-// leader and at least min.insync.replicas in sync. What it cannot check, as for lack of permission, is an error.
+// leader and at least min.insync.replicas in sync. Brokers in maintenance count as down. What it cannot check, as for lack of permission, is an error.
 func SafeToStop(ctx context.Context, cluster *client.Cluster, broker int32, options SafeToStopOptions) (Safety, error) {
 	return recheck(ctx, options.Wait, func() (Safety, bool, error) {
 		c, err := examine(ctx, cluster)
@@ -48,23 +48,9 @@ func (c *condition) without(broker int32) (Safety, error) {
 	if len(c.unchecked) > 0 {
 		return Safety{}, fmt.Errorf("cannot tell whether broker %d is safe to stop: %w", broker, c.firstUnchecked())
 	}
-	others := func(ids []int32) []int32 {
-		return slices.DeleteFunc(append([]int32{}, ids...), func(id int32) bool { return id == broker })
-	}
-	safety, holds := Safety{Broker: broker, AtRisk: []AtRisk{}}, false
-	for _, p := range c.partitions {
-		if !slices.Contains(p.Replicas, broker) {
-			continue
-		}
-		holds = true
-		// A broker that has lost ZooKeeper is about to lose its session too.
-		remaining := slices.DeleteFunc(others(c.inSync(p)), func(id int32) bool { return c.noZooKeeper[id] != "" })
-		if len(remaining) < p.minISR {
-			never := len(others(p.Replicas)) < p.minISR && slices.Contains(p.eventual(), broker)
-			safety.AtRisk = append(safety.AtRisk, AtRisk{Partition: p.Partition, Remaining: remaining, MinISR: p.minISR, Never: never})
-		}
-	}
-	if !holds && !c.Live(broker) { // a mistyped id must not come out as safe
+	safety := Safety{Broker: broker, AtRisk: c.atRisk([]int32{broker})}
+	holds := slices.ContainsFunc(c.partitions, func(p partitionCondition) bool { return slices.Contains(p.Replicas, broker) })
+	if !holds && !c.Live(broker) && c.State(broker) == client.Active { // a mistyped id must not come out as safe
 		return Safety{}, fmt.Errorf("broker %d is not running and holds no partition; the live brokers are %v", broker, c.BrokerIDs())
 	}
 	if holds && c.noController != nil {
@@ -72,6 +58,26 @@ func (c *condition) without(broker int32) (Safety, error) {
 	}
 	safety.Safe = len(safety.AtRisk) == 0 && safety.ControllerFault == ""
 	return safety, nil
+}
+
+// atRisk lists the partitions that could not do without the brokers.
+func (c *condition) atRisk(brokers []int32) []AtRisk {
+	stops := func(id int32) bool { return slices.Contains(brokers, id) }
+	found := []AtRisk{}
+	for _, p := range c.partitions {
+		if !slices.ContainsFunc(p.Replicas, stops) {
+			continue
+		}
+		// A broker that has lost ZooKeeper is about to lose its session too, and one in maintenance may stop at any moment.
+		remaining := slices.DeleteFunc(append([]int32{}, c.inSync(p)...), func(id int32) bool {
+			return stops(id) || c.noZooKeeper[id] != "" || c.State(id) == client.Maintenance
+		})
+		if len(remaining) < p.minISR {
+			never := len(slices.DeleteFunc(slices.Clone(p.Replicas), stops)) < p.minISR && slices.ContainsFunc(p.eventual(), stops)
+			found = append(found, AtRisk{Partition: p.Partition, Remaining: remaining, MinISR: p.minISR, Never: never})
+		}
+	}
+	return found
 }
 
 // firstUnchecked puts a denial first, since that is what the caller must mend.

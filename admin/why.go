@@ -189,6 +189,9 @@ func (e *Explanation) findObstacles(ctx context.Context, cluster *client.Cluster
 	if refusal := forecasts[0].Refusal; refusal != nil {
 		obstacle.Message, obstacle.Remedy = refusal.Error(), elect+" --wait"
 	}
+	if layout.State(e.Replicas[0]) == client.Maintenance {
+		obstacle.Message, obstacle.Remedy = "it is in maintenance", "once the work is done: "+options.command("brokers activate %d --wait", e.Replicas[0])
+	}
 	e.Obstacles = append(e.Obstacles, obstacle)
 }
 

@@ -20,7 +20,7 @@ const probeTimeout = time.Second
 
 // claimIdentity connects to ZooKeeper, determines which broker of which cluster this is, and waits until that id and its addresses are free.
 func (b *broker) claimIdentity(ctx context.Context) (err error) {
-	m := &membership{store: b.store, settings: b.settings, security: b.security, quotas: b.quotas, log: b.log, identity: b.store.Identity()}
+	m := &membership{store: b.store, settings: b.settings, security: b.security, quotas: b.quotas, log: b.log, version: b.version, identity: b.store.Identity()}
 	if m.identity.Broker == meta.NoBroker || m.identity.Cluster == "" {
 		if m.contents, err = b.store.Contents(); err != nil {
 			return err

@@ -10,6 +10,7 @@ import (
 
 	"klamm/daemon/internal/auth"
 	"klamm/daemon/internal/config"
+	"klamm/daemon/internal/intent"
 	"klamm/daemon/internal/logformat"
 	"klamm/daemon/internal/meta"
 	"klamm/daemon/internal/metaops"
@@ -35,6 +36,7 @@ type membership struct {
 	security *auth.Broker
 	quotas   *quota.Manager
 	log      *slog.Logger
+	version  string
 
 	identity   logformat.Identity
 	contents   storage.Contents // read only if the disks lack part of the identity
@@ -145,9 +147,6 @@ func (m *membership) register(ctx context.Context, session *zkstore.Session, rol
 	if err := session.PublishPresence(ctx, m.presence); err != nil {
 		return err
 	}
-	if err := session.PublishRelease(ctx, m.identity.Broker, m.settings.Broker().InterBrokerProtocol.String()); err != nil {
-		return err
-	}
 	if !m.hasJoined { // A broker rejoins as it was, and followEndpoints checks any change.
 		broker, err := m.registration(ctx, role.listeners)
 		if err != nil {
@@ -155,7 +154,12 @@ func (m *membership) register(ctx context.Context, session *zkstore.Session, rol
 		}
 		m.advertised.Store(&broker)
 	}
-	epoch, err := session.Register(ctx, *m.advertised.Load())
+	advertised := *m.advertised.Load()
+	known := intent.Known{Address: advertised.Endpoints[0].Address(), Rack: advertised.Rack, Version: m.version}
+	if err := session.PublishRelease(ctx, m.identity.Broker, m.settings.Broker().InterBrokerProtocol.String(), known); err != nil {
+		return err
+	}
+	epoch, err := session.Register(ctx, advertised)
 	if err != nil {
 		return err
 	}

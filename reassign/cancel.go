@@ -57,7 +57,7 @@ func CancelJob(ctx context.Context, cluster *client.Cluster, id string, options 
 	}
 	maps.DeleteFunc(now.Moves, func(p client.Partition, move client.Move) bool { return !plan.Wants(p, move.Target()) })
 	now.Active = slices.DeleteFunc(now.Active, func(other client.Job) bool { return other.ID != id })
-	return cancel(ctx, cluster, now, planOf(plan), options)
+	return cancel(ctx, cluster, now, PlanOf(plan), options)
 }
 
 func cancel(ctx context.Context, cluster *client.Cluster, now driver.Snapshot, plan Plan, options CancelOptions) (Cancellation, error) {

@@ -2,7 +2,6 @@ package reassign
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"maps"
 	"slices"
@@ -21,12 +20,14 @@ type Balance string
 // The things to even out.
 const (
 	BalanceCount Balance = "count" // replicas
-	BalanceSize  Balance = "size"  // bytes
+	BalanceSize  Balance = "size"  // bytes, in proportion to the size of each broker's disks
+	BalanceLoad  Balance = "load"  // measured traffic: by changing preferred leaders, and by copying only if that is not enough
+	BalanceDisks Balance = "disks" // free space, between each broker's own disks
 )
 
 // GenerateOptions say what to place where.
 type GenerateOptions struct {
-	Topics            []string // nil: all. The others do not count towards a broker's load.
+	Topics            []string // nil: all
 	Brokers           []int32  // empty: all live ones
 	Drain             []int32  // to be emptied, whether live or not
 	ReplicationFactor int      // zero: as it is
@@ -35,6 +36,17 @@ type GenerateOptions struct {
 	Balance      Balance
 	CopyBytesMax int64 // zero: no limit
 	IgnoreRacks  bool
+
+	// CountOtherTopics has those that are not among Topics count towards each broker's load. They always do for BalanceDisks.
+	CountOtherTopics bool
+	// DrainDirs are to be emptied into their brokers' other directories. That goes only with BalanceDisks, or with no Balance.
+	DrainDirs []BrokerDir
+}
+
+// BrokerDir is a log directory.
+type BrokerDir struct {
+	Broker int32  `json:"broker"` // in DrainDirs, -1 for every one that has the path
+	Path   string `json:"path"`
 }
 
 // Proposal is the result of Generate.
@@ -48,6 +60,9 @@ type Proposal struct {
 	BytesToCopy    *int64 `json:"bytes_to_copy"` // nil if no broker could tell some partition's size
 	// Deferred counts the partitions that CopyBytesMax leaves for a later plan.
 	Deferred int `json:"deferred"`
+	// TooHot has, for BalanceLoad, the partitions that alone put their leader above the mean, the hottest first.
+	TooHot []client.Partition `json:"too_hot,omitempty"`
+	Disks  []DiskChange       `json:"disks,omitempty"` // for BalanceDisks and DrainDirs
 }
 
 // BrokerChange is what a plan does to one broker.
@@ -57,13 +72,17 @@ type BrokerChange struct {
 	Live   bool   `json:"live"`
 	Before Load   `json:"before"`
 	After  Load   `json:"after"`
+
+	State client.BrokerState `json:"state"`
 }
 
-// Load is a broker's share of the planned topics.
+// Load is a broker's share of the topics that count.
 type Load struct {
 	Replicas int    `json:"replicas"`
 	Leaders  int    `json:"leaders"` // preferred ones
 	Bytes    *int64 `json:"bytes"`   // nil as for BytesToCopy
+	// BytesPerSecond, for BalanceLoad, is its traffic in and out once its preferred partitions are led by it.
+	BytesPerSecond *int64 `json:"bytes_per_second,omitempty"`
 }
 
 // Generate proposes a plan. In order of priority: each partition spans as many racks as it
@@ -76,51 +95,59 @@ func Generate(ctx context.Context, cluster *client.Cluster, options GenerateOpti
 			return Proposal{}, err
 		}
 	}
-	moves, layout, err := driver.Survey(ctx, cluster, options.Topics)
+	found, err := gatherFacts(ctx, cluster, options)
 	if err != nil {
 		return Proposal{}, err
 	}
-	disks, _ := cluster.Disks(ctx, layout.BrokerIDs()) // a silent broker matters only if it leaves a size unknown
-	if err := ctx.Err(); errors.Is(err, context.Canceled) {
-		return Proposal{}, err
+	if options.betweenDisks() {
+		return proposeDisks(found, options)
 	}
-	return propose(layout, moves, largestCopies(disks), options)
+	return propose(found, options)
 }
 
-// largestCopies takes a partition's size from its largest replica, since others may lag.
-func largestCopies(disks []client.Disk) map[client.Partition]int64 {
-	sizes := map[client.Partition]int64{}
-	for _, disk := range disks {
-		for partition, size := range disk.SizeBytes {
-			sizes[partition] = max(sizes[partition], size)
-		}
-	}
-	return sizes
+func (o GenerateOptions) betweenDisks() bool {
+	return o.Balance == BalanceDisks || len(o.DrainDirs) > 0
 }
 
-func propose(layout *client.Layout, moves map[client.Partition]client.Move, sizes map[client.Partition]int64, options GenerateOptions) (Proposal, error) {
+// planned returns a test of whether a topic may be moved.
+func (o GenerateOptions) planned() func(topic string) bool {
+	topics := driver.Distinct(o.Topics)
+	return func(topic string) bool {
+		_, named := slices.BinarySearch(topics, topic)
+		return named || o.Topics == nil
+	}
+}
+
+func propose(found facts, options GenerateOptions) (Proposal, error) {
 	problem := planner.Problem{Goal: options.goal(), CopyBytesMax: options.CopyBytesMax}
 	var names, unsized []client.Partition
-	holders := map[int32]bool{}
-	for _, topic := range layout.Topics {
+	holders, sizes, planned := map[int32]bool{}, largestCopies(found.disks), options.planned()
+	for _, topic := range found.Topics {
 		for _, placement := range topic.Partitions {
 			name := client.Partition{Topic: topic.Name, Index: placement.Index}
-			p := planner.Partition{Topic: topic.Name, Replicas: driver.Origin(name, placement, moves), Factor: options.ReplicationFactor}
-			if p.Factor == 0 {
-				p.Factor = len(p.Replicas)
+			p := planner.Partition{
+				Topic: topic.Name, Replicas: driver.Origin(name, placement, found.moves), Pinned: !planned(topic.Name),
+				BytesInPerSecond: float64(found.traffic[name].BytesIn), BytesOutPerSecond: float64(found.traffic[name].BytesOut),
+			}
+			if p.Factor = len(p.Replicas); options.ReplicationFactor != 0 && !p.Pinned {
+				p.Factor = options.ReplicationFactor
 			}
 			var sized bool
-			if p.SizeBytes, sized = sizes[name]; !sized {
+			if p.SizeBytes, sized = sizes[name]; !sized && !p.Pinned {
 				unsized = append(unsized, name)
 			}
 			for _, id := range p.Replicas {
-				holders[id] = true
+				holders[id] = holders[id] || !p.Pinned
 			}
 			names, problem.Partitions = append(names, name), append(problem.Partitions, p)
 		}
 	}
-	problem.Brokers = options.candidates(layout, holders)
-	faults := multierror.Append(options.faultsOn(layout, holders), problemFaults(problem, options)...)
+	problem.Brokers = options.candidates(found, holders)
+	remedy := "add brokers, or lower it with --replication-factor"
+	if len(options.Brokers) > 0 {
+		remedy = "list more brokers"
+	}
+	faults := multierror.Append(options.faultsOn(found.Layout, holders), problemFaults(problem, remedy)...)
 	if len(unsized) > 0 && (options.Balance == BalanceSize || options.CopyBytesMax > 0) {
 		faults = multierror.Append(faults, fmt.Errorf("--balance size and --max-bytes need sizes, but no broker reported those of %d partitions, "+
 			"such as %s; start a broker that holds it, or plan by count", len(unsized), unsized[0]))
@@ -128,13 +155,15 @@ func propose(layout *client.Layout, moves map[client.Partition]client.Move, size
 	if err := faults.ErrorOrNil(); err != nil {
 		return Proposal{}, err
 	}
-	return newProposal(layout, names, problem, planner.Solve(problem), len(unsized) == 0), nil
+	return newProposal(found.Layout, names, problem, planner.Solve(problem), len(unsized) == 0), nil
 }
 
 func (o GenerateOptions) goal() planner.Goal {
 	switch {
 	case o.Balance == BalanceSize:
 		return planner.EvenBytes
+	case o.Balance == BalanceLoad:
+		return planner.EvenLoad
 	case o.Balance == "" && (len(o.Drain) > 0 || o.ReplicationFactor > 0):
 		return planner.LeastChange
 	default:
@@ -142,29 +171,29 @@ func (o GenerateOptions) goal() planner.Goal {
 	}
 }
 
-// candidates lists the brokers that may end up with replicas.
-func (o GenerateOptions) candidates(layout *client.Layout, holders map[int32]bool) []planner.Broker {
+// candidates lists the brokers that may end up with replicas. One in maintenance keeps its own even while it is down.
+func (o GenerateOptions) candidates(found facts, holders map[int32]bool) []planner.Broker {
 	var brokers []planner.Broker
-	for _, broker := range layout.Brokers {
-		if o.IgnoreRacks {
-			broker.Rack = ""
+	disksOf, downKeep := byBroker(found.disks), o.goal() == planner.LeastChange || o.goal() == planner.EvenLoad
+	for _, id := range driver.Distinct(slices.AppendSeq(found.BrokerIDs(), maps.Keys(holders))) {
+		state, offered := found.State(id), spaceOn(disksOf[id])
+		b := planner.Broker{ID: id, Maintenance: state == client.Maintenance, CapacityBytes: offered.capacityBytes, RoomBytes: offered.roomBytes}
+		b.Down = !found.Live(id) && !b.Maintenance
+		b.Cordoned = state != client.Active || len(disksOf[id]) > 0 && !slices.ContainsFunc(disksOf[id], takesReplicas)
+		if !o.IgnoreRacks && !b.Down {
+			b.Rack = found.rackOf(id)
 		}
-		brokers = append(brokers, planner.Broker{ID: broker.ID, Rack: broker.Rack})
-	}
-	for _, id := range slices.Sorted(maps.Keys(holders)) {
-		if !layout.Live(id) && o.goal() == planner.LeastChange {
-			brokers = append(brokers, planner.Broker{ID: id, Down: true})
+		if wanted := !slices.Contains(o.Drain, id) && (len(o.Brokers) == 0 || slices.Contains(o.Brokers, id)); wanted && !state.Leaving() && (downKeep || !b.Down) {
+			brokers = append(brokers, b)
 		}
 	}
-	return slices.DeleteFunc(brokers, func(b planner.Broker) bool {
-		return slices.Contains(o.Drain, b.ID) || len(o.Brokers) > 0 && !slices.Contains(o.Brokers, b.ID)
-	})
+	return brokers
 }
 
 func (o GenerateOptions) faultsOn(layout *client.Layout, holders map[int32]bool) (faults *multierror.Error) {
 	fault := func(format string, args ...any) { faults = multierror.Append(faults, fmt.Errorf(format, args...)) }
-	if o.Balance != "" && o.Balance != BalanceCount && o.Balance != BalanceSize {
-		fault("cannot balance by %q; use count or size", o.Balance)
+	if !slices.Contains([]Balance{"", BalanceCount, BalanceSize, BalanceLoad, BalanceDisks}, o.Balance) {
+		fault("cannot balance by %q; use count, size, load or disks", o.Balance)
 	}
 	if o.ReplicationFactor < 0 || o.CopyBytesMax < 0 {
 		fault("the replication factor and the limit on bytes cannot be negative")
@@ -196,87 +225,34 @@ func (o GenerateOptions) faultsOn(layout *client.Layout, holders map[int32]bool)
 }
 
 // problemFaults says why there can be no plan.
-func problemFaults(problem planner.Problem, options GenerateOptions) (faults []error) {
-	var rackless, down []int32
+func problemFaults(problem planner.Problem, remedy string) (faults []error) {
+	var rackless, closed []int32
 	for _, broker := range problem.Brokers {
-		if broker.Down {
-			down = append(down, broker.ID)
+		if broker.Down || broker.Cordoned {
+			closed = append(closed, broker.ID)
 		} else if broker.Rack == "" {
 			rackless = append(rackless, broker.ID)
 		}
 	}
-	up := len(problem.Brokers) - len(down)
+	up := len(problem.Brokers) - len(closed)
 	if len(rackless) > 0 && len(rackless) < up {
 		faults = append(faults, fmt.Errorf("not all brokers have rack information: set broker.rack on %v, or add --disable-rack-aware", rackless))
 	}
-	remedy := "add brokers, or lower it with --replication-factor"
-	if len(options.Brokers) > 0 {
-		remedy = "list more brokers"
+	if slices.ContainsFunc(problem.Brokers, func(b planner.Broker) bool { return b.Cordoned && !b.Down }) {
+		remedy += "; klamm brokers shows those that take no new replicas"
 	}
 	reported := ""
 	for _, p := range problem.Partitions {
 		room := up
-		for _, id := range down {
+		for _, id := range closed {
 			if slices.Contains(p.Replicas, id) {
 				room++
 			}
 		}
-		if p.Factor > room && p.Topic != reported {
+		if p.Factor > room && !p.Pinned && p.Topic != reported {
 			reported = p.Topic
 			faults = append(faults, fmt.Errorf("topic %s: replication factor %d is larger than the %d brokers to choose from; %s", p.Topic, p.Factor, room, remedy))
 		}
 	}
 	return faults
-}
-
-func newProposal(layout *client.Layout, names []client.Partition, problem planner.Problem, solution planner.Solution, sized bool) Proposal {
-	counter := func() *int64 {
-		if sized {
-			return new(int64)
-		}
-		return nil
-	}
-	proposal := Proposal{Current: newPlan(), Proposed: newPlan(), Changes: newPlan(), BytesToCopy: counter(), Deferred: solution.Deferred}
-	brokers := map[int32]*BrokerChange{}
-	broker := func(id int32) *BrokerChange {
-		if brokers[id] == nil {
-			brokers[id] = &BrokerChange{Broker: id, Before: Load{Bytes: counter()}, After: Load{Bytes: counter()}}
-		}
-		return brokers[id]
-	}
-	for _, live := range layout.Brokers {
-		broker(live.ID).Live, broker(live.ID).Rack = true, live.Rack
-	}
-	for i, p := range problem.Partitions {
-		after := solution.Replicas[i]
-		proposal.Current.add(names[i], p.Replicas)
-		proposal.Proposed.add(names[i], after)
-		if !slices.Equal(p.Replicas, after) {
-			proposal.Changes.add(names[i], after)
-		}
-		for position, id := range p.Replicas {
-			broker(id).Before.add(position, p.SizeBytes)
-		}
-		for position, id := range after {
-			broker(id).After.add(position, p.SizeBytes)
-			if !slices.Contains(p.Replicas, id) {
-				if proposal.ReplicasToCopy++; sized {
-					*proposal.BytesToCopy += p.SizeBytes
-				}
-			}
-		}
-	}
-	for _, id := range slices.Sorted(maps.Keys(brokers)) {
-		proposal.Brokers = append(proposal.Brokers, *brokers[id])
-	}
-	return proposal
-}
-
-func (l *Load) add(position int, sizeBytes int64) {
-	if l.Replicas++; position == 0 {
-		l.Leaders++
-	}
-	if l.Bytes != nil {
-		*l.Bytes += sizeBytes
-	}
 }

@@ -235,6 +235,8 @@ func (g gauge) obstacle(t transfer) string {
 		switch adding := slices.Contains(t.adding, id); {
 		case !g.layout.Live(id) && adding:
 			return fmt.Sprintf("destination broker %d is down", id)
+		case !slices.Contains(placement.Replicas, id) && g.layout.State(id) != client.Active:
+			return fmt.Sprintf("destination broker %d is %s; activate it, or cancel the move", id, g.layout.State(id).Phrase())
 		case !g.layout.Live(id):
 			return fmt.Sprintf("broker %d is down, and must be in sync for the move to end", id)
 		case g.now.silent[id] != nil:

@@ -51,7 +51,7 @@ func AlterJob(ctx context.Context, cluster *client.Cluster, id string, options A
 func JobPlan(ctx context.Context, cluster *client.Cluster, id string) (Plan, error) {
 	job := client.Job{ID: id}
 	err := driver.ReadJob(ctx, cluster, &job)
-	return planOf(job.Moves), err
+	return PlanOf(job.Moves), err
 }
 
 // Rollback cancels what is left of a job, and starts another that puts each partition back on its
@@ -71,7 +71,7 @@ func Rollback(ctx context.Context, cluster *client.Cluster, id string, options E
 	if err != nil {
 		return Execution{}, err
 	}
-	located, err := locatedMoves(ctx, cluster, now, planOf(forward))
+	located, err := locatedMoves(ctx, cluster, now, PlanOf(forward))
 	if err != nil {
 		return Execution{}, err
 	}

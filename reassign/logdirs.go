@@ -57,19 +57,35 @@ func onBroker(moves []LogDirMove, broker int32) []LogDirMove {
 func checkLogDirs(ctx context.Context, cluster *client.Cluster, layout *client.Layout, moves []LogDirMove) error {
 	var faults *multierror.Error
 	for _, broker := range brokersOf(moves) {
-		offered, err := offeredLogDirs(ctx, cluster, layout, broker)
+		disks, err := workingDisks(ctx, cluster, layout, broker)
 		for _, move := range onBroker(moves, broker) {
 			if err != nil {
 				faults = multierror.Append(faults, fmt.Errorf("%s: log dir %s: %w", move.Partition, move.LogDir, err))
-			} else if !slices.Contains(offered, move.LogDir) {
-				faults = multierror.Append(faults, fmt.Errorf("%s: broker %d has no working log dir %s; it has %v", move.Partition, broker, move.LogDir, offered))
+			} else {
+				faults = multierror.Append(faults, checkLogDir(move, disks))
 			}
 		}
 	}
 	return faults.ErrorOrNil()
 }
 
-func offeredLogDirs(ctx context.Context, cluster *client.Cluster, layout *client.Layout, broker int32) ([]string, error) {
+func checkLogDir(move LogDirMove, disks []client.Disk) error {
+	var paths []string
+	for _, disk := range disks {
+		_, stays := disk.SizeBytes[move.Partition]
+		switch paths = append(paths, disk.Path); {
+		case disk.Path != move.LogDir:
+		case disk.Cordoned && !stays:
+			return fmt.Errorf("%s: log dir %s of broker %d takes no new replicas; choose another, or take it out of cordoned.log.dirs", move.Partition, move.LogDir, move.Broker)
+		default:
+			return nil
+		}
+	}
+	return fmt.Errorf("%s: broker %d has no working log dir %s; it has %v", move.Partition, move.Broker, move.LogDir, paths)
+}
+
+// workingDisks fails for a broker that cannot move replicas between them.
+func workingDisks(ctx context.Context, cluster *client.Cluster, layout *client.Layout, broker int32) ([]client.Disk, error) {
 	if !layout.Live(broker) {
 		return nil, notLive(broker, layout)
 	}
@@ -84,17 +100,8 @@ func offeredLogDirs(ctx context.Context, cluster *client.Cluster, layout *client
 	}) {
 		return nil, fmt.Errorf(`broker %d cannot move replicas between log directories; write "any" in log_dirs, or leave it out`, broker)
 	}
-	report, err := inspect.LogDirs(ctx, cluster, inspect.LogDirsOptions{Brokers: []int32{broker}})
-	if err != nil {
-		return nil, err
-	}
-	var dirs []string
-	for _, dir := range report.Brokers[0].LogDirs {
-		if dir.Error == nil {
-			dirs = append(dirs, dir.Path)
-		}
-	}
-	return dirs, nil
+	disks, silent := cluster.Disks(ctx, []int32{broker})
+	return slices.DeleteFunc(disks, func(disk client.Disk) bool { return disk.Failed }), silent[broker]
 }
 
 // moveLogDirs starts the moves, asking again while a broker has yet to learn of its new replica.
@@ -181,7 +188,7 @@ func awaitLogDirsBegun(ctx context.Context, cluster *client.Cluster, layout *cli
 			return false, err
 		}
 		started := driver.Plan(job.Moves).Where(func(move client.JobMove) bool { return move.State == client.MoveStarted })
-		dirs, err := logDirProgress(ctx, cluster, layout, planOf(started))
+		dirs, err := logDirProgress(ctx, cluster, layout, PlanOf(started))
 		return !slices.ContainsFunc(dirs, func(dir LogDirProgress) bool { return dir.State != Complete && dir.FutureLogDir != dir.LogDir }), err
 	})
 	if err != nil {

@@ -69,7 +69,8 @@ func (p Plan) moves() driver.Plan {
 	return moves
 }
 
-func planOf(moves driver.Plan) Plan {
+// PlanOf is the plan that would make a job's moves, or those that the balancer advises.
+func PlanOf(moves []client.JobMove) Plan {
 	plan := newPlan()
 	for _, move := range moves {
 		plan.add(move.Partition, move.To)

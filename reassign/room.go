@@ -21,7 +21,7 @@ func checkRoom(ctx context.Context, cluster *client.Cluster, layout *client.Layo
 		return err
 	}
 	disks, _ := cluster.Disks(ctx, layout.BrokerIDs())
-	return roomFaults(disks, plan, moves)
+	return roomFaults(disks, plan, moves, "free some space, plan a smaller step with --max-bytes, or add --force")
 }
 
 // demand is what a broker's directory, or any of them, has yet to receive.
@@ -32,11 +32,8 @@ type demand struct {
 
 // roomFaults gives no credit for replicas that leave: they go only once their copies are
 // whole, and moves end in any order.
-func roomFaults(disks []client.Disk, plan Plan, moves map[client.Partition]client.Move) error {
-	disksOf, sizes := map[int32][]client.Disk{}, largestCopies(disks)
-	for _, disk := range disks {
-		disksOf[disk.Broker] = append(disksOf[disk.Broker], disk)
-	}
+func roomFaults(disks []client.Disk, plan Plan, moves map[client.Partition]client.Move, remedy string) error {
+	disksOf, sizes := byBroker(disks), largestCopies(disks)
 	demands := map[int32]map[string]demand{}
 	expect := func(partition client.Partition, broker int32, dir string, planned bool) {
 		missing, present := sizes[partition], false
@@ -78,8 +75,7 @@ func roomFaults(disks []client.Disk, plan Plan, moves map[client.Partition]clien
 				if dir != anyLogDir {
 					place += ", " + dir
 				}
-				faults = multierror.Append(faults, fmt.Errorf("%s: the plan would overfill the disk: %s; free some space, "+
-					"plan a smaller step with --max-bytes, or add --force", place, shortage))
+				faults = multierror.Append(faults, fmt.Errorf("%s: the plan would overfill the disk: %s; %s", place, shortage, remedy))
 			}
 		}
 	}
@@ -97,20 +93,36 @@ func disksIn(disks []client.Disk, dir string) []client.Disk {
 	return disks[at : at+1]
 }
 
-// shortage is empty if the demand fits, or if that cannot be known.
-func (d demand) shortage(disks []client.Disk) string {
-	// Brokers do not say which directories share a volume, but those report the same figures.
-	volumes := map[[2]int64]bool{}
-	var room, roomInOne int64
+// space is what one broker's disks offer to new replicas. The capacity is zero if they do not say.
+type space struct{ capacityBytes, roomBytes, roomInOneBytes int64 }
+
+func spaceOn(disks []client.Disk) (s space) {
+	counted := map[string]bool{}
 	for _, disk := range disks {
-		if volume := [2]int64{disk.TotalBytes, disk.UsableBytes}; !disk.Failed && disk.TotalBytes > 0 && !volumes[volume] {
-			volumes[volume] = true
-			free := disk.RoomBytes()
-			room, roomInOne = room+free, max(roomInOne, free)
+		if takesReplicas(disk) && disk.TotalBytes > 0 && !counted[disk.Volume] {
+			counted[disk.Volume] = true
+			s = space{s.capacityBytes + disk.TotalBytes, s.roomBytes + disk.RoomBytes(), max(s.roomInOneBytes, disk.RoomBytes())}
 		}
 	}
+	return s
+}
+
+func takesReplicas(disk client.Disk) bool { return !disk.Failed && !disk.Cordoned }
+
+func byBroker(disks []client.Disk) map[int32][]client.Disk {
+	disksOf := map[int32][]client.Disk{}
+	for _, disk := range disks {
+		disksOf[disk.Broker] = append(disksOf[disk.Broker], disk)
+	}
+	return disksOf
+}
+
+// shortage is empty if the demand fits, or if that cannot be known.
+func (d demand) shortage(disks []client.Disk) string {
+	offered := spaceOn(disks)
+	room, roomInOne := offered.roomBytes, offered.roomInOneBytes
 	switch {
-	case len(volumes) == 0 || !d.planned:
+	case offered.capacityBytes == 0 || !d.planned:
 		return ""
 	case d.bytes > room:
 		return fmt.Sprintf("%s would arrive, and there is room for %s", humanize.IBytes(uint64(d.bytes)), humanize.IBytes(uint64(room)))

@@ -1,6 +1,7 @@
 package reassign
 
 import (
+	"fmt"
 	"strings"
 	"testing"
 
@@ -12,7 +13,7 @@ func TestPlansThatOverfillADiskAreRefused(t *testing.T) {
 	a, b := partition("a", 0), partition("a", 1)
 	source := client.Disk{Broker: 0, Path: "/s", TotalBytes: 1000, UsableBytes: 0, SizeBytes: sizes{a: 300, b: 200}}
 	disk := func(path string, usable int64, held sizes) client.Disk {
-		return client.Disk{Broker: 1, Path: path, TotalBytes: 1000, UsableBytes: usable, SizeBytes: held}
+		return client.Disk{Broker: 1, Path: path, TotalBytes: 1000, UsableBytes: usable, SizeBytes: held, Volume: fmt.Sprint(usable)}
 	}
 	copyA := Assignment{Partition: a, Replicas: []int32{0, 1}}
 	movingB := map[client.Partition]client.Move{b: {Replicas: []int32{0, 1}, Adding: []int32{1}}}
@@ -32,7 +33,7 @@ func TestPlansThatOverfillADiskAreRefused(t *testing.T) {
 		"named dir is full":   {[]client.Disk{disk("/x", 900, nil), disk("/y", 60, nil)}, Assignment{a, []int32{1}, []string{"/y/"}}, nil, "broker 1, /y:"},
 		"room is not told":    {[]client.Disk{{Broker: 1, TotalBytes: -1, UsableBytes: -1}}, copyA, nil, ""},
 	} {
-		err := roomFaults(append(test.disks, source), Plan{Partitions: []Assignment{test.entry}}, test.moves)
+		err := roomFaults(append(test.disks, source), Plan{Partitions: []Assignment{test.entry}}, test.moves, "")
 		if (err == nil) != (test.want == "") || err != nil && !strings.Contains(err.Error(), test.want) {
 			t.Errorf("%s: got %v, want %q", name, err, test.want)
 		}

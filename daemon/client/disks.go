@@ -1,8 +1,8 @@
 package client
 
 import (
-	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"sync"
@@ -11,7 +11,9 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"klamm/daemon/internal/meta"
 	"klamm/daemon/internal/vfs"
+	"klamm/daemon/internal/wire"
 )
 
 // diskSilenceMax allows for a broker that has many logs to measure.
@@ -26,6 +28,8 @@ type Disk struct {
 	TotalBytes, UsableBytes int64
 	SizeBytes               map[Partition]int64 // of each replica in it
 	HasFuture               bool                // a replica is being copied to it from another of the broker's disks
+	Cordoned                bool                // it is in cordoned.log.dirs, and takes no new replicas
+	Volume                  string              // the same for those of the broker's directories that share their space
 }
 
 // RoomBytes is how much more its volume takes in replicas: what is free, less the reserve that a broker keeps.
@@ -56,25 +60,18 @@ func (c *Cluster) disksOf(ctx context.Context, broker int32) ([]Disk, error) {
 	if err != nil {
 		return nil, err
 	}
-	response := answer.(*kmsg.DescribeLogDirsResponse)
-	if len(response.Dirs) == 0 && response.ErrorCode == 0 { // every broker has one, and before 3.2 Kafka has no other way to refuse
-		return nil, kerr.ClusterAuthorizationFailed
+	dirs, err := wire.LogDirsIn(answer.(*kmsg.DescribeLogDirsResponse))
+	if refusal, refused := errors.AsType[*kerr.Error](err); refused {
+		return nil, Refusal(refusal.Code, nil)
 	}
-	var disks []Disk
-	for _, dir := range response.Dirs {
+	return meta.Map(dirs, func(dir meta.LogDir) Disk {
 		disk := Disk{
-			Broker: broker, Path: dir.Dir, Failed: dir.ErrorCode != 0,
-			TotalBytes: dir.TotalBytes, UsableBytes: dir.UsableBytes, SizeBytes: map[Partition]int64{},
+			Broker: broker, Path: dir.Path, Failed: dir.Failed, TotalBytes: dir.TotalBytes, UsableBytes: dir.UsableBytes,
+			SizeBytes: make(map[Partition]int64, len(dir.SizeBytes)), HasFuture: dir.HasFuture, Cordoned: dir.Cordoned, Volume: dir.Volume,
 		}
-		for _, topic := range dir.Topics {
-			for _, p := range topic.Partitions {
-				if disk.HasFuture = disk.HasFuture || p.IsFuture; !p.IsFuture {
-					disk.SizeBytes[Partition{Topic: topic.Topic, Index: p.Partition}] = p.Size
-				}
-			}
+		for id, sizeBytes := range dir.SizeBytes {
+			disk.SizeBytes[Partition(id)] = sizeBytes
 		}
-		disks = append(disks, disk)
-	}
-	slices.SortFunc(disks, func(a, b Disk) int { return cmp.Compare(a.Path, b.Path) })
-	return disks, Refusal(response.ErrorCode, nil)
+		return disk
+	}), err
 }

@@ -1,15 +1,18 @@
 package client
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"iter"
 
+	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"klamm/daemon/internal/meta"
+	"klamm/daemon/internal/route"
 	"klamm/daemon/internal/wire"
 )
 
@@ -62,6 +65,49 @@ func (c *Cluster) askDocument(ctx context.Context, broker int32, key kmsg.Key, q
 		return fmt.Errorf("broker %d: %w", broker, err)
 	}
 	return nil
+}
+
+// askZooKeeper has one of Klamm's own requests answered from ZooKeeper: by this process, or by any Klamm broker.
+// It reports whether there was one that takes it.
+func (c *Cluster) askZooKeeper(ctx context.Context, key kmsg.Key, question, answer any) (taken bool, err error) {
+	document, err := json.Marshal(question)
+	if err != nil {
+		return false, err
+	}
+	response, err := c.route.Document(ctx, wire.NewDocumentRequest(key, document))
+	if err != nil || response == nil {
+		return false, err
+	}
+	return true, readDocument(ctx, response, answer)
+}
+
+// askController sends one of Klamm's own requests that means the same if it arrives twice, and waits out an election.
+// If the controller does not take it, the error matches ErrNotEnforced.
+func (c *Cluster) askController(ctx context.Context, key kmsg.Key, question, answer any) error {
+	patience, cancel := context.WithTimeout(ctx, c.connections.CallTimeout)
+	defer cancel()
+	obstacle := route.ErrNoController
+	err := route.Poll(patience, func() (bool, error) {
+		controller, err := c.route.Controller(ctx)
+		if err != nil || controller == meta.NoBroker {
+			obstacle = cmp.Or(err, obstacle)
+			return false, err
+		}
+		takes, err := c.takes(ctx, int32(controller), key)
+		if takes {
+			err = c.askDocument(ctx, int32(controller), key, question, answer)
+		} else if err == nil {
+			err = fmt.Errorf("%w: the controller is broker %d, which runs Apache Kafka or an earlier Klamm", ErrNotEnforced, controller)
+		}
+		if obstacle = err; errors.Is(err, ErrUnreachable) || errors.Is(err, kerr.NotController) {
+			return false, nil
+		}
+		return true, err
+	})
+	if errors.Is(err, ErrPending) {
+		return obstacle
+	}
+	return err
 }
 
 func readDocument(ctx context.Context, response *wire.DocumentResponse, document any) error {

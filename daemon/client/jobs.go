@@ -3,7 +3,6 @@ package client
 import (
 	"context"
 	"crypto/rand"
-	"encoding/json"
 	"fmt"
 	"slices"
 	"time"
@@ -34,7 +33,12 @@ type Job struct {
 	Created    time.Time `json:"created"`
 	Updated    time.Time `json:"updated"`
 	RollbackOf string    `json:"rollback_of,omitempty"`
-	Author     *Actor    `json:"author,omitempty"` // nil if an earlier release stored it
+	Author     *Actor    `json:"author,omitempty"` // nil if the balancer or an earlier release stored it
+	// Purpose is empty if an operator gave the plan. Otherwise it is retire, or one of the balancer's: restore-copies,
+	// mend-racks, relieve-disks or even-out.
+	Purpose string  `json:"purpose,omitempty"`
+	Reason  string  `json:"reason,omitempty"`
+	Retires []int32 `json:"retires,omitempty"` // the brokers that it empties
 
 	BytesPerSecond    int64 `json:"throttle"`             // zero for none
 	MovesPerBrokerMax int   `json:"max_moves_per_broker"` // zero for no bound
@@ -50,6 +54,9 @@ type Job struct {
 	// InForce is false until the controller has acted on the last order.
 	InForce bool `json:"-"`
 }
+
+// ByBalancer reports whether nobody asked for the job. It gives way to any other.
+func (j Job) ByBalancer() bool { return j.Purpose != "" && j.Purpose != string(job.Retire) }
 
 // JobMove is one partition's part in a job.
 type JobMove struct {
@@ -159,17 +166,10 @@ func (c *Cluster) OrderJob(ctx context.Context, j *Job, order JobOrder) error {
 	return j.update(c.askAboutJobs(ctx, wire.AlterJobs, sent))
 }
 
-// askAboutJobs has a query or an order answered from ZooKeeper: by this process, or by any Klamm broker.
-func (c *Cluster) askAboutJobs(ctx context.Context, key kmsg.Key, document any) (listing job.Listing, err error) {
-	encoded, err := json.Marshal(document)
-	if err != nil {
-		return listing, err
-	}
-	response, err := c.route.Jobs(ctx, wire.NewDocumentRequest(key, encoded))
-	if err == nil && response == nil {
+func (c *Cluster) askAboutJobs(ctx context.Context, key kmsg.Key, question any) (listing job.Listing, err error) {
+	taken, err := c.askZooKeeper(ctx, key, question, &listing)
+	if err == nil && !taken {
 		listing.Controller, err = c.route.Controller(ctx)
-	} else if err == nil {
-		err = readDocument(ctx, response, &listing)
 	}
 	return listing, err
 }
@@ -201,22 +201,16 @@ func jobOf(stored job.Job, listing job.Listing, known []JobMove) Job {
 		j.State, j.Waits, j.Ended, j.Moves = "unreadable", stored.Fault, true, []JobMove{}
 		return j
 	}
+	if automatic := spec.Automatic; automatic != nil {
+		j.Purpose, j.Reason, j.Retires = string(automatic.Purpose), automatic.Reason, meta.Int32s(automatic.Brokers)
+	}
 	if spec.RollbackOf != 0 {
 		j.RollbackOf = spec.RollbackOf.String()
 	}
 	if len(known) == len(status.Moves) {
 		j.Moves = slices.Clone(known)
 	}
-	for _, move := range stored.Plan {
-		described := JobMove{Partition: Partition(move.Partition), From: meta.Int32s(move.From), To: meta.Int32s(move.To), Replaces: meta.Int32s(move.Replaces)}
-		if !move.TopicID.IsZero() {
-			described.TopicID = move.TopicID.String()
-		}
-		for _, dir := range move.LogDirs {
-			described.LogDirs = append(described.LogDirs, JobLogDir{Broker: int32(dir.Broker), From: dir.From, To: dir.To})
-		}
-		j.Moves = append(j.Moves, described)
-	}
+	j.Moves = append(j.Moves, meta.Map(stored.Plan, jobMoveOf)...)
 	wanted := false
 	for i, mark := range status.Moves {
 		j.Counts[moveStates[mark]]++
@@ -235,6 +229,17 @@ func jobOf(stored job.Job, listing job.Listing, known []JobMove) Job {
 			"moves under way finish, and the job carries on once a Klamm broker is the controller", listing.Controller)
 	}
 	return j
+}
+
+func jobMoveOf(move job.Move) JobMove {
+	described := JobMove{Partition: Partition(move.Partition), From: meta.Int32s(move.From), To: meta.Int32s(move.To), Replaces: meta.Int32s(move.Replaces)}
+	if !move.TopicID.IsZero() {
+		described.TopicID = move.TopicID.String()
+	}
+	for _, dir := range move.LogDirs {
+		described.LogDirs = append(described.LogDirs, JobLogDir{Broker: int32(dir.Broker), From: dir.From, To: dir.To})
+	}
+	return described
 }
 
 func stateOf(stored job.Job, counts map[MoveState]int, wanted bool) string {

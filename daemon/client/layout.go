@@ -11,6 +11,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"klamm/daemon/internal/meta"
+	"klamm/daemon/internal/wire"
 )
 
 // Partition names one partition of a topic.
@@ -33,6 +34,8 @@ type Layout struct {
 	Controller int32    // -1 if there is none
 	Brokers    []Broker // by id
 	Topics     []Topic  // by name
+	// States has the brokers, live or not, that are not Active. It is empty if one of Apache Kafka's answered.
+	States map[int32]BrokerState
 }
 
 // Broker is a live broker.
@@ -74,6 +77,9 @@ func (l *Layout) Live(broker int32) bool {
 	return found
 }
 
+// State is what the operator wants of a broker.
+func (l *Layout) State(broker int32) BrokerState { return cmp.Or(l.States[broker], Active) }
+
 // BrokerIDs lists the live brokers in order.
 func (l *Layout) BrokerIDs() []int32 {
 	return meta.Map(l.Brokers, func(broker Broker) int32 { return broker.ID })
@@ -103,6 +109,7 @@ func (l *Layout) Placement(partition Partition) (Placement, error) {
 
 func layoutRequest(topics []string) *kmsg.MetadataRequest {
 	request := kmsg.NewPtrMetadataRequest()
+	wire.TagBrokerStates.Set(&request.UnknownTags)
 	if topics != nil {
 		request.Topics = []kmsg.MetadataRequestTopic{}
 	}
@@ -116,6 +123,12 @@ func layoutOf(response *kmsg.MetadataResponse) (*Layout, error) {
 	layout := &Layout{ClusterID: *cmp.Or(response.ClusterID, new("")), Controller: response.ControllerID}
 	for _, broker := range response.Brokers {
 		layout.Brokers = append(layout.Brokers, Broker{ID: broker.NodeID, Rack: *cmp.Or(broker.Rack, new("")), Address: meta.Endpoint{Host: broker.Host, Port: broker.Port}.Address()})
+	}
+	for id, state := range wire.BrokerStatesIn(response) {
+		if layout.States == nil {
+			layout.States = map[int32]BrokerState{}
+		}
+		layout.States[int32(id)] = BrokerState(state.String())
 	}
 	for _, described := range response.Topics {
 		topic := Topic{Name: *cmp.Or(described.Topic, new("")), Internal: described.IsInternal}

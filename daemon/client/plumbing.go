@@ -64,6 +64,7 @@ func NextMoves(layout *Layout, running map[Partition]Move, waiting []JobMove, mo
 	involved := func(p Partition) []meta.BrokerID {
 		return job.Involved(meta.BrokerIDs(running[p].Origin()), meta.BrokerIDs(running[p].Target()), leader(p))
 	}
+	open := func(id meta.BrokerID) bool { return layout.Live(int32(id)) && layout.State(int32(id)) == Active }
 	load := job.Load{}
 	for p := range running {
 		load.Add(involved(p), 1)
@@ -72,7 +73,7 @@ func NextMoves(layout *Layout, running map[Partition]Move, waiting []JobMove, mo
 	for _, move := range waiting {
 		from, to, busy := meta.BrokerIDs(move.From), meta.BrokerIDs(move.To), involved(move.Partition)
 		load.Add(busy, -1) // a move that is replaced gives up its place
-		if load.Admits(from, to, leader(move.Partition), movesPerBrokerMax, func(id meta.BrokerID) bool { return layout.Live(int32(id)) }) {
+		if load.Admits(from, to, leader(move.Partition), movesPerBrokerMax, open) {
 			next, busy = append(next, move), job.Involved(from, to, leader(move.Partition))
 		}
 		load.Add(busy, 1)

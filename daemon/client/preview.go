@@ -110,7 +110,9 @@ func (c *Cluster) previewByMetadata(ctx context.Context, changes []rules.Change)
 		described := rules.Partition{
 			ID: meta.PartitionID(partition), Assignment: meta.Assignment{Replicas: meta.BrokerIDs(placement.Replicas)},
 			Leader: meta.NoBroker, ISR: meta.BrokerIDs(placement.ISR),
-			Replica: func(id meta.BrokerID) rules.Replica { return rules.Replica{Alive: layout.Live(int32(id))} },
+			Replica: func(id meta.BrokerID) rules.Replica {
+				return rules.Replica{Alive: layout.Live(int32(id)), State: layout.State(int32(id)).stored()}
+			},
 		}
 		if layout.Live(placement.Leader) {
 			described.Leader = meta.BrokerID(placement.Leader)

@@ -46,25 +46,27 @@ type scales struct {
 	racksFixed      bool // every slot has one replica in every rack, so none can change racks
 }
 
-func (b *board) evenBytes() {
-	if len(b.slots) == 0 || len(b.slots[0].choices) == 0 {
+func (b *board) evenBytes(open []broker) {
+	if len(open) == 0 {
 		return
 	}
-	brokers := slices.Clone(b.slots[0].choices)
+	brokers := slices.Clone(open)
 	w := scales{board: b, held: make([][]int32, len(b.load))}
 	for _, i := range b.bySize() {
 		if s := &b.slots[i]; s.sizeBytes > 0 {
 			for _, on := range s.now {
 				w.held[on] = append(w.held[on], i)
-				w.mean += s.sizeBytes
 			}
 		}
 	}
 	racks := map[int]bool{}
 	for _, on := range brokers {
 		racks[b.rack[on]] = true
+		w.mean += b.bytes[on]
 	}
-	w.racksFixed = !slices.ContainsFunc(b.slots, func(s slot) bool { return s.sizeBytes > 0 && s.want != len(racks) })
+	w.racksFixed = !slices.ContainsFunc(b.slots, func(s slot) bool {
+		return s.sizeBytes > 0 && s.pinned < s.want && (s.want != len(racks) || s.pinned > 0)
+	})
 	w.mean /= int64(len(brokers))
 	w.tolerance = w.mean / toleranceDivisor
 	for w.narrow(brokers, w.moveOne) || w.narrow(brokers, w.swapTwo) { // the work is in the condition

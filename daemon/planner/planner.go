@@ -5,7 +5,7 @@
 // Its aims, each pursued only as far as the earlier ones allow:
 //
 //  1. Each partition spans as many racks as it can (board.go).
-//  2. Brokers hold equally many replicas (even.go), or equally many bytes (bytes.go).
+//  2. Brokers hold equally many replicas (even.go), or equally many bytes (bytes.go), and none more than it has room for (capacity.go).
 //  3. As few replicas as possible are copied (even.go).
 //  4. Each topic is spread over the brokers (spread.go).
 //  5. Brokers are preferred leader equally often, which is aims 2 and 3 over again.
@@ -32,6 +32,9 @@ const (
 	// LeastChange moves no replica that may stay and keeps every preferred leader that stays.
 	// The aims guide only the choices that are left.
 	LeastChange
+	// EvenLoad is LeastChange, and then evens out traffic: by changing preferred leaders, which copies nothing,
+	// and by moving replicas only where that is not enough.
+	EvenLoad
 )
 
 // Problem is a cluster and what is wanted of it.
@@ -50,7 +53,17 @@ type Broker struct {
 	Rack string // empty: a rack of its own
 	// Down means that it receives nothing. Under LeastChange it keeps what it has.
 	Down bool
+	// Cordoned means that it keeps what it has, and receives nothing.
+	Cordoned bool
+	// Maintenance is Cordoned, and it stays the preferred leader of the same partitions.
+	Maintenance bool
+
+	// CapacityBytes is the size of its disks, or zero if that is unknown. If every broker has one, EvenBytes fills them
+	// in proportion. RoomBytes is how much more they take, which counts only along with a capacity.
+	CapacityBytes, RoomBytes int64
 }
+
+func (b Broker) takesReplicas() bool { return !b.Down && !b.Cordoned && !b.Maintenance }
 
 // Partition is a partition as it is now.
 type Partition struct {
@@ -58,29 +71,44 @@ type Partition struct {
 	Replicas  []int32 // the preferred leader first
 	Factor    int     // how many it should have; there must be enough brokers
 	SizeBytes int64
+
+	Pinned bool    // it counts as load, and stays as it is
+	Vacate []int32 // brokers that must give up their replicas of it
+	// What clients write and read, for EvenLoad.
+	BytesInPerSecond, BytesOutPerSecond float64
 }
 
 // Solution is the replicas of each of the problem's partitions.
 type Solution struct {
 	Replicas [][]int32
 	Deferred int // partitions left as they are because of CopyBytesMax
+	// TooHot has, for EvenLoad, the places of the partitions that alone put their leader above the mean, the hottest first.
+	TooHot []int
 }
 
 // Solve plans.
 func Solve(problem Problem) Solution {
+	if problem.Goal == EvenLoad {
+		return evenLoad(problem)
+	}
 	c := newCluster(problem)
 	b := c.replicaBoard()
 	if problem.Goal == EvenBytes {
+		c.weighCapacities(b)
 		b.fillByBytes()
-		b.evenBytes()
+		b.evenBytes(c.open)
 	} else {
 		b.fill()
 		b.evenCounts()
 		b.spreadTopics()
 	}
+	c.fitRoom(b)
+
 	solution := Solution{Replicas: make([][]int32, len(problem.Partitions))}
 	for i, partition := range problem.Partitions {
-		solution.Replicas[i] = inOldOrder(partition.Replicas, c.ids(b.slots[i].now))
+		if solution.Replicas[i] = inOldOrder(partition.Replicas, c.ids(b.slots[i].now)); partition.Pinned {
+			solution.Replicas[i] = slices.Clone(partition.Replicas)
+		}
 	}
 	if problem.CopyBytesMax > 0 {
 		solution.Deferred = c.keepWithinBudget(solution.Replicas)
@@ -105,7 +133,7 @@ func newCluster(problem Problem) *cluster {
 		c.rack = append(c.rack, slices.IndexFunc(problem.Brokers, func(other Broker) bool {
 			return other.ID == b.ID || b.Rack != "" && other.Rack == b.Rack
 		}))
-		if !b.Down {
+		if b.takesReplicas() {
 			c.open = append(c.open, broker(i))
 		}
 	}
@@ -140,10 +168,25 @@ func (c *cluster) staying(ids []int32) (all []broker, up int) {
 func (c *cluster) replicaBoard() *board {
 	slots := make([]slot, len(c.Partitions))
 	for i, partition := range c.Partitions {
-		was, up := c.staying(partition.Replicas)
+		kept := partition.Replicas
+		if len(partition.Vacate) > 0 && !partition.Pinned {
+			kept = meta.Without(kept, partition.Vacate...)
+		}
+		was, up := c.staying(kept)
 		s := slot{topic: c.topics[i], sizeBytes: partition.SizeBytes, want: partition.Factor, was: was, choices: c.open}
+		if len(partition.Vacate) > 0 {
+			s.choices = slices.DeleteFunc(slices.Clone(c.open), func(on broker) bool { return slices.Contains(partition.Vacate, c.Brokers[on].ID) })
+		}
 		switch {
+		case partition.Pinned:
+			s.want, s.pinned = len(was), len(was)
 		case c.Goal != LeastChange:
+			for at, on := range was {
+				if !c.Brokers[on].takesReplicas() && s.pinned < s.want {
+					was[at], was[s.pinned] = was[s.pinned], on
+					s.pinned++
+				}
+			}
 		case up <= s.want:
 			s.was = was[:min(len(was), s.want)]
 			s.pinned = len(s.was)
@@ -160,16 +203,16 @@ func (c *cluster) replicaBoard() *board {
 
 // inOldOrder keeps the replicas that stay in their order, and puts newcomers in the gaps.
 func inOldOrder(before, after []int32) []int32 {
-	toldEverything := meta.Without(after, before...)
+	newcomers := meta.Without(after, before...)
 	ordered := make([]int32, 0, len(after))
 	for _, id := range before {
 		if slices.Contains(after, id) {
 			ordered = append(ordered, id)
-		} else if len(toldEverything) > 0 {
-			ordered, toldEverything = append(ordered, toldEverything[0]), toldEverything[1:]
+		} else if len(newcomers) > 0 {
+			ordered, newcomers = append(ordered, newcomers[0]), newcomers[1:]
 		}
 	}
-	return append(ordered, toldEverything...)
+	return append(ordered, newcomers...)
 }
 
 // chooseLeaders reorders replicas. Leadership is placed like a partition with one replica,
@@ -179,9 +222,13 @@ func (c *cluster) chooseLeaders(replicas [][]int32) {
 	for i, ids := range replicas {
 		holders, up := c.staying(ids)
 		s := slot{topic: c.topics[i], want: min(up, 1), choices: holders[:up]}
+		inMaintenance := func(on broker) bool { return c.Brokers[on].Maintenance }
+		if slices.ContainsFunc(s.choices, func(on broker) bool { return !inMaintenance(on) }) {
+			s.choices = slices.DeleteFunc(s.choices, inMaintenance)
+		}
 		if before := c.Partitions[i].Replicas; len(before) > 0 && slices.Contains(ids, before[0]) {
 			s.was, _ = c.staying(before[:1])
-			if c.Goal == LeastChange {
+			if c.Goal == LeastChange || c.Partitions[i].Pinned || slices.ContainsFunc(s.was, inMaintenance) {
 				s.want, s.pinned = len(s.was), len(s.was)
 			}
 		}

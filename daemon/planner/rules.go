@@ -21,18 +21,18 @@ const (
 )
 
 // Assign places the partitions of a new topic as a broker would, with ties broken at random.
-// Brokers that are Down get none. It needs a count and a factor of at least 1.
+// Brokers that are Down, Cordoned or in Maintenance get none. It needs a count and a factor of at least 1.
 func Assign(brokers []Broker, count, factor int) ([][]int32, error) {
 	if count < 1 || factor < 1 {
 		return nil, fmt.Errorf("cannot place %d partitions of %d replicas", count, factor)
 	}
 	var up []meta.Broker
 	for _, b := range brokers {
-		if !b.Down {
+		if b.takesReplicas() {
 			up = append(up, meta.Broker{ID: meta.BrokerID(b.ID), Rack: b.Rack})
 		}
 	}
-	assignments, err := rules.Assign(up, nil, count, factor)
+	assignments, err := rules.Assign(up, nil, nil, count, factor)
 	replicas := meta.Map(assignments, func(assignment meta.Assignment) []int32 { return meta.Int32s(assignment.Replicas) })
 	return replicas, err
 }
@@ -68,4 +68,26 @@ func Throttled(moves []Move) (topics map[string]map[string]string, brokers []int
 	}
 	slices.Sort(brokers)
 	return topics, slices.Compact(brokers)
+}
+
+// CrowdsRack returns a test of whether a partition's replicas share a rack although a broker in another could take one.
+// A broker whose rack is unknown may be in a rack of its own.
+func CrowdsRack(brokers []Broker) func(replicas []int32) bool {
+	rackOf, open := map[int32]string{}, map[string]bool{}
+	for _, b := range brokers {
+		if rackOf[b.ID] = b.Rack; b.Rack != "" && b.takesReplicas() {
+			open[b.Rack] = true
+		}
+	}
+	return func(replicas []int32) bool {
+		shares, free := false, len(open)
+		for i, id := range replicas {
+			if rack := rackOf[id]; rack != "" && slices.ContainsFunc(replicas[:i], func(other int32) bool { return rackOf[other] == rack }) {
+				shares = true
+			} else if open[rack] {
+				free--
+			}
+		}
+		return shares && free > 0
+	}
 }

@@ -51,6 +51,7 @@ var commands = []commandEntry{
 	{runClassCommand, runClassScript, onStderr},
 	{inspectCommand, "", onStderr},
 	{brokersCommand, "", onStderr},
+	{balancerCommand, "", onStderr},
 	{topCommand, "", onStderr},
 	{eventsCommand, "", onStderr},
 	{whyCommand, "", onStderr},

@@ -3,6 +3,7 @@ package cli
 import (
 	"context"
 	"errors"
+	"maps"
 	"slices"
 	"strconv"
 	"strings"
@@ -94,6 +95,22 @@ func brokerNames(ctx context.Context, cluster *client.Cluster) (names []string, 
 		names = append(names, strconv.Itoa(int(broker.ID)))
 	}
 	return names, nil
+}
+
+// knownBrokerNames adds those that are down, and hold a replica or have a state.
+func knownBrokerNames(ctx context.Context, cluster *client.Cluster) (names []string, _ error) {
+	layout, err := cluster.Layout(ctx, nil)
+	if err != nil {
+		return nil, err
+	}
+	ids := slices.AppendSeq(layout.BrokerIDs(), maps.Keys(layout.States))
+	for _, topic := range layout.Topics {
+		for _, p := range topic.Partitions {
+			ids = append(ids, p.Replicas...)
+		}
+	}
+	slices.Sort(ids)
+	return split(render.IDs(slices.Compact(ids)), ","), nil
 }
 
 // groupNames returns what it could learn along with any error: each broker knows only its own.

@@ -3,17 +3,15 @@ package cli
 import (
 	"context"
 	"encoding/json"
-	"errors"
 	"fmt"
 	"math"
-	"os"
-	"path/filepath"
+	"path"
 	"slices"
+	"strconv"
 	"strings"
 
 	"github.com/dustin/go-humanize"
 	"github.com/dustin/go-humanize/english"
-	"github.com/mitchellh/go-homedir"
 	"github.com/spf13/cobra"
 
 	"klamm/admin"
@@ -24,13 +22,15 @@ import (
 
 // generateFlags go with --generate alone.
 var generateFlags = []string{
-	"topics-to-move-json-file", "topic", "broker-list", "drain", "replication-factor", "balance", "max-bytes", "disable-rack-aware", "out",
+	"topics-to-move-json-file", "topic", "broker-list", "drain", "drain-dir", "replication-factor", "balance", "max-bytes", "disable-rack-aware", "out",
 }
+
+var balances = []string{string(reassign.BalanceCount), string(reassign.BalanceSize), string(reassign.BalanceLoad), string(reassign.BalanceDisks)}
 
 // generation is kafka-reassign-partitions --generate.
 type generation struct {
 	options                    reassign.GenerateOptions
-	topics, drain              []string
+	topics, drain, drainDirs   []string
 	topicsFile, brokerList     string
 	balance, copyLimit, saveTo string
 }
@@ -41,12 +41,13 @@ func (g *generation) addFlags(command *cobra.Command) {
 	flags.StringArrayVar(&g.topics, "topic", nil, "plan for the topic with this `name`, or those that match this pattern (default: all)")
 	flags.StringVar(&g.brokerList, "broker-list", "", "the `brokers` to place them on, as 0,1,2 (default: all live ones)")
 	flags.StringArrayVar(&g.drain, "drain", nil, "empty these `brokers`, live or dead, and move nothing else")
+	flags.StringArrayVar(&g.drainDirs, "drain-dir", nil, "empty this `[broker:]path` into the broker's other log dirs (default: on every broker that has it)")
 	flags.IntVar(&g.options.ReplicationFactor, "replication-factor", 0, "give each partition this many `replicas`, and move nothing else")
-	flags.StringVar(&g.balance, "balance", "", "even out the replicas' `count|size` (default: count, unless --drain or --replication-factor)")
+	flags.StringVar(&g.balance, "balance", "", "even out `count|size|load|disks` (default: count, unless --drain or --replication-factor)")
 	flags.StringVar(&g.copyLimit, "max-bytes", "", "plan to copy no more than this `size`, such as 500GB")
 	flags.BoolVar(&g.options.IgnoreRacks, "disable-rack-aware", false, "plan without regard to racks")
 	flags.StringVar(&g.saveTo, "out", "", "save the changed partitions as a plan `file`; - prints that and nothing else")
-	complete(command, "balance", string(reassign.BalanceCount), string(reassign.BalanceSize))
+	complete(command, "balance", balances...)
 }
 
 func (g *generation) check(u *usage) error {
@@ -63,9 +64,13 @@ func (g *generation) check(u *usage) error {
 	for _, list := range g.drain {
 		g.options.Drain = append(g.options.Drain, u.brokers("drain", list, ",")...)
 	}
-	if g.options.Balance = reassign.Balance(g.balance); g.balance != "" && g.options.Balance != reassign.BalanceCount && g.options.Balance != reassign.BalanceSize {
-		u.fault("--balance is count or size, not %q", g.balance)
+	if g.options.Balance = reassign.Balance(g.balance); g.balance != "" && !slices.Contains(balances, g.balance) {
+		u.fault("--balance is count, size, load or disks, not %q", g.balance)
 	}
+	for _, text := range g.drainDirs {
+		g.options.DrainDirs = append(g.options.DrainDirs, u.brokerDir("drain-dir", strings.TrimSpace(text)))
+	}
+	g.options.CountOtherTopics = len(g.topics) > 0
 	if g.copyLimit != "" {
 		limit, err := humanize.ParseBytes(g.copyLimit)
 		if err != nil || limit == 0 || limit > math.MaxInt64 {
@@ -74,6 +79,18 @@ func (g *generation) check(u *usage) error {
 		g.options.CopyBytesMax = int64(limit)
 	}
 	return u.err()
+}
+
+func (u *usage) brokerDir(name, text string) reassign.BrokerDir {
+	if path.IsAbs(text) {
+		return reassign.BrokerDir{Broker: -1, Path: text}
+	}
+	broker, dir, _ := strings.Cut(text, ":")
+	id, err := strconv.ParseUint(broker, 10, 31)
+	if err != nil || !path.IsAbs(dir) {
+		u.fault("--%s %q: write a broker and an absolute path, like 2:/data/b", name, text)
+	}
+	return reassign.BrokerDir{Broker: int32(id), Path: dir}
 }
 
 func (g *generation) run(ctx context.Context, u *usage, t *target) (err error) {
@@ -132,43 +149,23 @@ func (g *generation) show(a *app, proposal reassign.Proposal) error {
 		err = render.Print(a.Stderr, render.BeforeAndAfter(proposal, bySize), render.Text, isTerminal(a.Stderr))
 	}
 	for _, b := range proposal.Brokers {
-		if !b.Live && b.After.Replicas < b.Before.Replicas && !slices.Contains(g.options.Drain, b.Broker) {
+		if !b.Live && b.After.Replicas < b.Before.Replicas && !slices.Contains(g.options.Drain, b.Broker) && !b.State.Leaving() {
 			a.say("Warning: broker %d is down, so the plan moves replicas off it. If it is coming back, plan again then.", b.Broker)
 		}
 	}
-	if proposal.Deferred > 0 {
+	for _, partition := range proposal.TooHot {
+		a.say("Warning: %s is too hot to balance: it alone puts its leader above the mean. Add partitions, or spread its keys.", partition)
+	}
+	if g.options.Balance == reassign.BalanceLoad && len(proposal.Changes.Partitions) > 0 {
+		a.say("Execute the plan with --elect, since traffic follows the leaders.")
+	}
+	if proposal.Deferred > 0 && g.copyLimit == "" {
+		a.say("Warning: the plan leaves out %s that other moves have; plan again once those have ended.", english.Plural(proposal.Deferred, "partition", ""))
+	} else if proposal.Deferred > 0 {
 		a.say("Warning: --max-bytes leaves %s unmoved; plan again once this plan is done, or raise the limit.", english.Plural(proposal.Deferred, "partition", ""))
 	}
 	if g.saveTo == "-" {
 		return both(err, a.print(render.View{Value: proposal.Changes, Text: func(page *render.Page) { page.Line("%s", string(plan)) }}))
 	}
 	return both(err, a.print(render.Generated(proposal, bySize, g.saveTo != "")))
-}
-
-// replaceFile leaves either the old contents or the new, whatever happens.
-func replaceFile(name string, contents []byte, mode os.FileMode) error {
-	path, err := homedir.Expand(name)
-	if err != nil {
-		return fmt.Errorf("%s: %w", name, err)
-	}
-	if resolved, err := filepath.EvalSymlinks(path); err == nil {
-		path = resolved
-	}
-	if info, err := os.Stat(path); err == nil && !info.Mode().IsRegular() {
-		return os.WriteFile(path, contents, mode) // a pipe or a device, which must not be renamed over
-	}
-	file, err := os.CreateTemp(filepath.Dir(path), "."+filepath.Base(path)+".*")
-	if cause, ok := errors.AsType[*os.PathError](err); ok {
-		return fmt.Errorf("cannot write %s: %w", name, cause.Err)
-	} else if err != nil {
-		return err
-	}
-	_, err = file.Write(contents)
-	if err = errors.Join(err, file.Chmod(mode), file.Sync(), file.Close()); err == nil {
-		err = os.Rename(file.Name(), path)
-	}
-	if err != nil {
-		return fmt.Errorf("cannot write %s: %w", name, errors.Join(err, os.Remove(file.Name())))
-	}
-	return nil
 }

@@ -69,7 +69,7 @@ func safeToStopCommand(a *app) *cobra.Command {
 					return err
 				}
 				if !safety.Safe {
-					err = answeredNo(err, fmt.Sprintf("broker %d is not safe to stop; %s", broker, wayToSafety(safety)))
+					err = answeredNo(err, fmt.Sprintf("broker %d is not safe to stop; %s", broker, wayToSafety(safety.AtRisk, fmt.Sprint(broker))))
 				}
 				return both(a.print(render.Safety(safety)), err)
 			})
@@ -80,12 +80,12 @@ func safeToStopCommand(a *app) *cobra.Command {
 	return command
 }
 
-func wayToSafety(safety admin.Safety) string {
-	if !slices.ContainsFunc(safety.AtRisk, func(p admin.AtRisk) bool { return p.Never }) {
+func wayToSafety(atRisk []admin.AtRisk, brokers string) string {
+	if !slices.ContainsFunc(atRisk, func(p admin.AtRisk) bool { return p.Never }) {
 		return "it can become so, and klamm health says what is in the way"
 	}
-	return fmt.Sprintf("waiting cannot help the partitions marked Never, which have too few replicas: "+
-		"plan with klamm reassign --generate and either --topic NAME --replication-factor N or --drain %d", safety.Broker)
+	return "waiting cannot help the partitions marked Never, which have too few replicas: " +
+		"plan with klamm reassign --generate and either --topic NAME --replication-factor N or --drain " + brokers
 }
 
 // answeredNo is the error for an answer of "no", unless something worse than a timeout came up.

@@ -39,16 +39,22 @@ func (r *reassignment) checkJobFlags(u *usage, action string, args []string) {
 	if action == "alter" && !u.has("throttle") && !u.has("max-moves-per-broker") && !u.has("replica-alter-log-dirs-throttle") {
 		u.fault("--alter needs --throttle or --max-moves-per-broker, or --replica-alter-log-dirs-throttle")
 	}
-	for name, rate := range map[string]int64{
-		"throttle": r.execution.Throttle.BytesPerSecond, "replica-alter-log-dirs-throttle": r.execution.Throttle.LogDirBytesPerSecond,
-	} {
-		if rate == zeroRate {
-			u.fault("--%s must be at least 1 byte a second, or none", name)
-		}
+	u.rate("throttle", r.execution.Throttle.BytesPerSecond)
+	u.rate("replica-alter-log-dirs-throttle", r.execution.Throttle.LogDirBytesPerSecond)
+	u.bound("max-moves-per-broker", &r.execution.MovesPerBrokerMax)
+}
+
+// rate checks the value of a byteRate.
+func (u *usage) rate(name string, bytesPerSecond int64) {
+	if bytesPerSecond == zeroRate {
+		u.fault("--%s must be at least 1 byte a second, or none", name)
 	}
-	u.atLeast("max-moves-per-broker", int64(r.execution.MovesPerBrokerMax), 0)
-	if u.has("max-moves-per-broker") && r.execution.MovesPerBrokerMax == 0 {
-		r.execution.MovesPerBrokerMax = lifted
+}
+
+// bound takes a zero that was given for the lifting of the bound.
+func (u *usage) bound(name string, value *int) {
+	if u.atLeast(name, int64(*value), 0); u.has(name) && *value == 0 {
+		*value = lifted
 	}
 }
 

@@ -1,9 +1,12 @@
 package render
 
 import (
+	"fmt"
 	"strings"
+	"time"
 
 	"klamm/admin"
+	"klamm/daemon/client"
 )
 
 // Brokers shows one table of what each broker is, and one of what it carries, so that both fit 80 columns.
@@ -33,7 +36,27 @@ func brokerTables(page *Page, list admin.BrokerList) {
 		if b.Live && b.Fault != "" {
 			page.Paragraph("", "Broker %d gave no figures: %s", b.ID, b.Fault)
 		}
+		if !b.Since.IsZero() {
+			page.Paragraph("", "%s", StateStory(b, time.Now()))
+		}
+		for _, disk := range b.Disks {
+			if disk.Cordoned {
+				page.Paragraph("", "Broker %d puts no new replicas in %s.", b.ID, disk.Path)
+			}
+		}
 	}
+}
+
+// StateStory says who gave a broker its state, when and why.
+func StateStory(b admin.BrokerSummary, now time.Time) string {
+	state := client.BrokerState(b.State).Phrase()
+	if b.Replacement != nil {
+		state += " in favour of broker " + number(*b.Replacement)
+	}
+	if !b.Until.IsZero() {
+		state += " until " + localTime(b.Until)
+	}
+	return fmt.Sprintf("Broker %d is %s. Set %s.", b.ID, state, stamp(b.Stamp, now))
 }
 
 func rackOf(b admin.BrokerSummary) string {

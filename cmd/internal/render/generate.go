@@ -7,6 +7,7 @@ import (
 
 	"github.com/dustin/go-humanize"
 
+	"klamm/daemon/client"
 	"klamm/reassign"
 )
 
@@ -44,13 +45,22 @@ func Generated(proposal reassign.Proposal, bySize, saved bool) View {
 // BeforeAndAfter shows what a plan does to each broker, and what it costs.
 func BeforeAndAfter(proposal reassign.Proposal, bySize bool) View {
 	weight := func(load reassign.Load) float64 {
+		if load.BytesPerSecond != nil {
+			return float64(*load.BytesPerSecond)
+		}
 		if bySize {
 			return float64(*load.Bytes)
 		}
 		return float64(load.Replicas)
 	}
+	if proposal.Disks != nil {
+		return View{Text: func(page *Page) { diskChanges(page, proposal) }}
+	}
 	return View{Text: func(page *Page) {
 		header := []string{"BROKER", "RACK", "REPLICAS", "LEADERS", "BYTES"}
+		if len(proposal.Brokers) > 0 && proposal.Brokers[0].Before.BytesPerSecond != nil {
+			header = append(header, "TRAFFIC")
+		}
 		heaviest := 1.0
 		for _, b := range proposal.Brokers {
 			heaviest = max(heaviest, weight(b.Before), weight(b.After))
@@ -63,8 +73,13 @@ func BeforeAndAfter(proposal reassign.Proposal, bySize bool) View {
 				fromTo(number(b.Before.Leaders), number(b.After.Leaders)),
 				fromTo(sizeIfKnown(b.Before.Bytes), sizeIfKnown(b.After.Bytes)),
 			}
+			if b.Before.BytesPerSecond != nil {
+				row = append(row, fromTo(copyRate(*b.Before.BytesPerSecond), copyRate(*b.After.BytesPerSecond)))
+			}
 			if !b.Live {
 				row[0] += " (down)"
+			} else if b.State != client.Active && b.State != "" {
+				row[0] += " (" + string(b.State) + ")"
 			}
 			rows = append(rows, row)
 		}
@@ -77,6 +92,15 @@ func BeforeAndAfter(proposal reassign.Proposal, bySize bool) View {
 		page.Table(header, rows)
 		page.Line("\n%s", planCost(proposal))
 	}}
+}
+
+func diskChanges(page *Page, proposal reassign.Proposal) {
+	var rows [][]string
+	for _, disk := range proposal.Disks {
+		rows = append(rows, []string{number(disk.Broker), disk.Path, fromTo(sizeIfKnown(&disk.BeforeBytes), sizeIfKnown(&disk.AfterBytes))})
+	}
+	page.Table([]string{"BROKER", "LOG DIR", "BYTES"}, rows)
+	page.Line("\n%s", planCost(proposal))
 }
 
 func planCost(proposal reassign.Proposal) string {

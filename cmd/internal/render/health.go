@@ -30,17 +30,21 @@ func Safety(safety admin.Safety) View {
 		if safety.ControllerFault != "" {
 			page.Line("Not yet: %s, so its leaderships would not be handed over", safety.ControllerFault)
 		}
-		for _, never := range []bool{true, false} {
-			for _, p := range slices.DeleteFunc(slices.Clone(safety.AtRisk), func(p admin.AtRisk) bool { return p.Never != never }) {
-				verdict, fate := "Not yet", "be offline"
-				if never {
-					verdict = "Never"
-				}
-				if len(p.Remaining) > 0 {
-					fate = fmt.Sprintf("be in sync only on broker%s %s; min.insync.replicas is %d", plural(len(p.Remaining)), IDs(p.Remaining), p.MinISR)
-				}
-				page.Line("%s: %s would %s", verdict, p.String(), fate)
-			}
-		}
+		atRiskLines(page, safety.AtRisk)
 	}}
+}
+
+func atRiskLines(page *Page, atRisk []admin.AtRisk) {
+	for _, never := range []bool{true, false} {
+		for _, p := range slices.DeleteFunc(slices.Clone(atRisk), func(p admin.AtRisk) bool { return p.Never != never }) {
+			verdict, fate := "Not yet", "be offline"
+			if never {
+				verdict = "Never"
+			}
+			if len(p.Remaining) > 0 {
+				fate = fmt.Sprintf("be in sync only on %s; min.insync.replicas is %d", Named("broker", p.Remaining), p.MinISR)
+			}
+			page.Line("%s: %s would %s", verdict, p.String(), fate)
+		}
+	}
 }

@@ -122,8 +122,8 @@ func jobTable(page *Page, jobs []reassign.JobProgress) {
 	for _, job := range shown {
 		if job.Headway != nil {
 			page.Line("\nJob %s: %s.\n  Limits: %s.", job.ID, progressClause(*job.Headway), jobLimits(job.Job))
-			if job.Author != nil {
-				page.Paragraph("  ", "By %s.", Actor(*job.Author))
+			if origin := JobOrigin(job.Job); origin != "" {
+				page.Paragraph("  ", "By %s.", origin)
 			}
 			if job.Stuck != "" {
 				page.Line("  Stuck: %s.", job.Stuck)
@@ -133,6 +133,19 @@ func jobTable(page *Page, jobs []reassign.JobProgress) {
 			page.Line("\nJob %s failed to move %s.", job.ID, job.Failure)
 		}
 	}
+}
+
+// JobOrigin says who started a job and, if the controller planned it, why. It is empty if that is unknown.
+func JobOrigin(job client.Job) (origin string) {
+	if job.ByBalancer() {
+		origin = "the balancer"
+	} else if job.Author != nil {
+		origin = Actor(*job.Author)
+	}
+	if origin != "" && job.Reason != "" {
+		origin += ": " + job.Reason
+	}
+	return origin
 }
 
 // Job shows a job that has been changed, or in a dry run would be.

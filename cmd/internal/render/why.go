@@ -11,6 +11,7 @@ import (
 var obstacleWords = map[string]string{
 	"down": "was down", "shutting-down": "was shutting down", "disk-full": "had a full disk", "log-offline": "had its log offline",
 	"out-of-sync": "was not in sync", "restarted": "had restarted, and so might have lost the end of its log", "worse-log": "had a less complete log",
+	"maintenance": "was in maintenance",
 }
 
 var keptFrom = map[string]string{"serving": "is still named as leader, but is silent", "leading": "is preferred, and does not lead", "in-sync": "is out of sync"}

@@ -278,7 +278,12 @@ func jobList() *list[reassign.JobProgress] {
 	type job = reassign.JobProgress
 	id := textColumn("JOB", 4, 0, func(j *job) string { return j.ID })
 	id.order = func(a, b *job) int { return cmp.Or(cmp.Compare(len(b.ID), len(a.ID)), cmp.Compare(b.ID, a.ID)) }
-	author := func(j *job) string { return cmp.Or(j.Author, &client.Actor{Principal: "?"}).Principal }
+	author := func(j *job) string {
+		if j.ByBalancer() {
+			return "the balancer"
+		}
+		return cmp.Or(j.Author, &client.Actor{Principal: "?"}).Principal
+	}
 	return &list[job]{
 		columns: slices.Concat([]column[job]{
 			id,
@@ -323,8 +328,8 @@ func moveList(job reassign.JobProgress) *list[reassign.PartitionMove] {
 		open:  func(_ *cluster, m *move) screen { return newWhyPage(m.Partition) },
 		above: func(*cluster, int) []line {
 			lines := []line{{{" Job " + job.ID, bold}, {"  created " + job.Created.Local().Format(time.DateTime), faint}}}
-			if job.Author != nil {
-				lines = append(lines, line{{" by " + render.Actor(*job.Author), faint}})
+			if origin := render.JobOrigin(job.Job); origin != "" {
+				lines = append(lines, line{{" by " + origin, faint}})
 			}
 			return lines
 		},

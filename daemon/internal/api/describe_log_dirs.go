@@ -32,6 +32,7 @@ func (h *Handler) describeLogDirs(ctx context.Context, _ *wire.Caller, request *
 		dir.Dir, dir.ErrorCode = report.Path, meta.ErrorCode(report.Err)
 		if report.Err == nil {
 			dir.TotalBytes, dir.UsableBytes = report.TotalBytes, report.UsableBytes
+			wire.TagLogDir.Set(&dir.UnknownTags, map[bool]int64{true: 1}[report.Cordoned], int64(report.Volume))
 		}
 		for _, log := range report.Logs {
 			id := log.ID()

@@ -43,6 +43,7 @@ func (h *Handler) metadata(ctx context.Context, caller *wire.Caller, request *km
 	if _, asked := wire.TagHiddenTopics.Get(&request.UnknownTags); asked {
 		wire.TagHiddenTopics.Set(&response.UnknownTags, 0) // unless the guard hides some
 	}
+	wire.AnswerBrokerStates(request, response, h.Controller.BrokerStates())
 	describer := topicDescriber{cluster, caller.Listener, request}
 	if request.Topics == nil || request.Version == 0 && len(request.Topics) == 0 {
 		for _, topic := range cluster.Topics() {

@@ -92,13 +92,17 @@ func table() []endpoint {
 		{kmsg.DescribeTransactions, 0, 0, lists, fromClients, guarding(describeNamedTransactions), answering((*Handler).describeTransactions)},
 		{kmsg.ListTransactions, 0, 1, lists, fromClients, guarding(describeListedTransactions), answering((*Handler).listTransactions)},
 		{kmsg.AllocateProducerIDs, 0, 0, small, fromBrokers, onCluster(opClusterAction), byController((*controller.Controller).AllocateProducerIDs)},
-		{wire.DescribeJobs, 0, 0, small, fromClients, onCluster(opDescribe), byMetaops(metaops.Ops.Jobs)},
-		{wire.AlterJobs, 0, 0, bulk, fromClients, onCluster(opAlter), byMetaops(metaops.Ops.Jobs)},
+		{wire.DescribeJobs, 0, 0, small, fromClients, onCluster(opDescribe), byMetaops(metaops.Ops.Document)},
+		{wire.AlterJobs, 0, 0, bulk, fromClients, onCluster(opAlter), byMetaops(metaops.Ops.Document)},
 		{wire.PreviewChanges, 0, 0, lists, fromClients, onCluster(opDescribe), byController((*controller.Controller).PreviewChanges)},
 		{wire.DescribeEvents, 0, 0, small, fromClients, screened, answering((*Handler).describeEvents)},
 		{wire.FetchEvents, 0, 0, small, fromBrokers, onCluster(opClusterAction), answering((*Handler).fetchEvents)},
 		{wire.DescribeLoad, 0, 0, small, fromClients, guarding(describeClusterForLoad), answering((*Handler).describeLoad)},
 		{wire.DescribeRecordTimes, 0, 0, lists, fromClients, screened, answering((*Handler).describeRecordTimes)},
+		{wire.DescribeIntent, 0, 0, small, fromClients, onCluster(opDescribe), byMetaops(metaops.Ops.Document)},
+		{wire.AlterIntent, 0, 0, small, fromClients, onCluster(opAlter), byMetaops(metaops.Ops.Document)},
+		{wire.AlterBrokerStates, 0, 0, small, fromClients, onCluster(opAlter), byController((*controller.Controller).AlterBrokerStates)},
+		{wire.DescribeBalancer, 0, 0, small, fromClients, onCluster(opDescribe), byController((*controller.Controller).DescribeBalancer)},
 	}
 }
 

@@ -51,6 +51,7 @@ type Broker struct {
 	HTTPProfiles bool
 
 	LogDirs                         []string // absolute and distinct
+	CordonedLogDirs                 []string // likewise
 	RecoveryThreadsPerDir           int
 	RecoveryPointCheckpointInterval time.Duration
 	StartOffsetCheckpointInterval   time.Duration
@@ -63,6 +64,9 @@ type Broker struct {
 	DefaultReplicationFactor int16
 	AutoCreateTopics         bool
 	DeleteTopics             bool
+
+	BalancerInterval, BalancerSustain, BalancerDeadBroker time.Duration
+	BalancerRate                                          int64 // bytes a second
 
 	AutoLeaderRebalance          bool
 	LeaderImbalanceCheckInterval time.Duration

@@ -82,7 +82,7 @@ func (b *Broker) withLayer(layer layer, overrides map[string]string) (*Broker, e
 	if layer == brokerLayer {
 		faults = errors.Join(faults, next.resolveStoredListeners())
 	}
-	next.ConnectionsPerHostMax = nil // It has no default that would replace a deleted override.
+	next.ConnectionsPerHostMax, next.CordonedLogDirs = nil, nil // They have no default that would replace a deleted override.
 	for _, section := range table(&next) {
 		for _, row := range section.rows {
 			if row.change != inFile {
@@ -91,7 +91,7 @@ func (b *Broker) withLayer(layer layer, overrides map[string]string) (*Broker, e
 		}
 	}
 	next.TopicDefaults.resolveTimestampLimits()
-	faults = errors.Join(faults, next.resolveQuotas())
+	faults = errors.Join(faults, next.resolveQuotas(), next.checkCordonedDirs())
 	return &next, faults
 }
 
@@ -121,7 +121,7 @@ func (b *Broker) CheckBrokerChange(stored, wanted map[string]string) error {
 	})
 	if !maps.Equal(stored, wanted) {
 		next := b.WithOverrides(b.layers[clusterLayer], wanted)
-		err = errors.Join(err, b.checkListenerChange(stored, wanted), next.checkCompactionLags(nil), next.checkPairsForKafka(stored, wanted),
+		err = errors.Join(err, b.checkListenerChange(stored, wanted), next.checkCompactionLags(nil), next.checkCordonedDirs(), next.checkPairsForKafka(stored, wanted),
 			next.checkStepsForKafka(b.WithOverrides(b.layers[clusterLayer], stored)))
 	}
 	return err

@@ -55,7 +55,7 @@ func parse(properties map[string]string) (*Broker, error) {
 	}
 	b.TopicDefaults.resolveTimestampLimits()
 	b.ZooKeeperConnectTimeout = cmp.Or(b.ZooKeeperConnectTimeout, b.ZooKeeperSessionTimeout)
-	return b, errors.Join(append(faults, b.resolveListeners(), b.resolveQuotas(), b.checkID(), b.checkLimits())...)
+	return b, errors.Join(append(faults, b.resolveListeners(), b.resolveQuotas(), b.checkID(), b.checkLimits(), b.checkCordonedDirs())...)
 }
 
 func (b *Broker) checkID() error {
@@ -111,6 +111,32 @@ func parseDirectories(value string) ([]string, error) {
 		return nil, errors.New("expected at least one directory")
 	}
 	return directories, nil
+}
+
+func parseCordonedDirectories(value string) ([]string, error) {
+	switch items := SplitList(value); {
+	case len(items) == 0:
+		return nil, nil
+	case slices.Contains(items, "*"):
+		return nil, errors.New("to cordon all directories, run klamm brokers cordon")
+	}
+	return parseDirectories(value)
+}
+
+// checkCordonedDirs has nothing to go by outside a broker.
+func (b *Broker) checkCordonedDirs() error {
+	if !b.hasFile() || len(b.CordonedLogDirs) == 0 {
+		return nil
+	}
+	for _, path := range b.CordonedLogDirs {
+		if !slices.Contains(b.LogDirs, path) {
+			return fmt.Errorf("cordoned.log.dirs names %s, which is not among this broker's log.dirs: %s", path, strings.Join(b.LogDirs, ","))
+		}
+	}
+	if len(b.CordonedLogDirs) == len(b.LogDirs) {
+		return errors.New("cordoned.log.dirs names all of log.dirs; to keep new replicas off the broker, run klamm brokers cordon")
+	}
+	return nil
 }
 
 // Unused lists the Kafka settings in the broker's file that have no effect here.

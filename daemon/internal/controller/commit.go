@@ -51,6 +51,8 @@ func (b *batch) add(ctx context.Context, write decide.Write) error {
 		b.saveLeadership(write)
 	case decide.SaveIncarnation:
 		return b.saveIncarnation(ctx, write)
+	case decide.SaveStates:
+		b.saveStates(ctx, write)
 	case decide.SaveTopic:
 		return b.saveTopic(ctx, write)
 	case decide.RemoveELRStates:

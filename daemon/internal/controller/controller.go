@@ -13,6 +13,7 @@ package controller
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"errors"
 	"log/slog"
@@ -20,6 +21,7 @@ import (
 	"time"
 
 	"klamm/daemon/internal/config"
+	"klamm/daemon/internal/controller/decide"
 	"klamm/daemon/internal/history"
 	"klamm/daemon/internal/meta"
 	"klamm/daemon/internal/wire"
@@ -45,6 +47,12 @@ type Controller struct {
 	options Options
 	holder  atomic.Pointer[meta.Broker]
 	term    atomic.Pointer[term] // nil unless this broker is the controller
+	states  atomic.Pointer[meta.BrokerStates]
+
+	// These belong to Run, and matter only while this broker stands back.
+	vacantSince time.Time // zero unless /controller is
+	keepsUntil  time.Time
+	reviewAt    time.Time // zero unless the clock alone will change what to do
 }
 
 // New returns a candidate that stands once Run is called.
@@ -81,6 +89,8 @@ func (c *Controller) Run(ctx context.Context, session *zkstore.Session) error {
 		case err != nil:
 			c.options.Log.Error("cannot take part in the controller election; trying again", "error", err)
 			retry = time.After(electionBackoff)
+		case !c.reviewAt.IsZero():
+			retry = time.After(time.Until(c.reviewAt))
 		}
 
 		if holder, held := c.Active(); held && holder.Epoch != watched {
@@ -107,6 +117,11 @@ func (c *Controller) Run(ctx context.Context, session *zkstore.Session) error {
 
 // review reads /controller and acts on it. Whatever it changes there wakes Run again.
 func (c *Controller) review(ctx context.Context, session *zkstore.Session, watcher *zkclient.Watcher) error {
+	c.reviewAt = time.Time{}
+	standsBack, err := c.followStates(ctx, session, watcher)
+	if err != nil {
+		return err
+	}
 	// The epoch is read first, so that a check of it proves that /controller has not changed hands since.
 	epoch, err := present(session.Get(ctx, zkstore.ControllerEpochPath))
 	if err != nil {
@@ -119,8 +134,16 @@ func (c *Controller) review(ctx context.Context, session *zkstore.Session, watch
 	if !node.Exists {
 		c.holder.Store(nil)
 		c.resign()
+		if c.vacantSince = cmp.Or(c.vacantSince, time.Now()); standsBack && time.Since(c.vacantSince) < standBackMax {
+			c.reviewAt = c.vacantSince.Add(standBackMax)
+			return nil
+		}
+		if standsBack {
+			c.keepsUntil = time.Now().Add(keepRoleMin)
+		}
 		return c.claim(ctx, session)
 	}
+	c.vacantSince = time.Time{}
 	holder, err := readHolder(ctx, watcher, node)
 	if err != nil {
 		return err
@@ -129,8 +152,8 @@ func (c *Controller) review(ctx context.Context, session *zkstore.Session, watch
 
 	ours := node.Owner == session.ID()
 	overwritten := node.Version > 0 && holder == nil
-	if ours && !overwritten && c.term.Load() != nil {
-		return nil
+	if t := c.term.Load(); ours && !overwritten && t != nil {
+		return c.serveOn(ctx, t, standsBack)
 	}
 	c.resign()
 	if !ours && !overwritten && !isPersistent(node) {
@@ -146,6 +169,24 @@ func (c *Controller) review(ctx context.Context, session *zkstore.Session, watch
 		return c.review(ctx, session, watcher)
 	}
 	return zkclient.Ignore(err, zkclient.ErrNoNode)
+}
+
+// serveOn gives up the role if this broker stands back.
+func (c *Controller) serveOn(ctx context.Context, t *term, standsBack bool) error {
+	if !standsBack {
+		return nil
+	}
+	if time.Now().Before(c.keepsUntil) {
+		c.reviewAt = c.keepsUntil
+		return nil
+	}
+	// Its leaderships go first, and the order is answered, so that no client waits for the next controller to load.
+	if _, err := ask(ctx, t, onceDelivered, func(*decide.State) (struct{}, error) { return struct{}{}, nil }); err != nil {
+		c.options.Log.Warn("the next controller has to finish what this one began", "error", err)
+	}
+	c.options.Log.Info("leaving the controller's role to another broker", "state", c.BrokerStates()[c.options.Self].String())
+	c.resign()
+	return t.session.ReleaseController(ctx, t.fence)
 }
 
 // readHolder returns the broker that /controller names, or nil unless that broker's own session created it.

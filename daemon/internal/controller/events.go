@@ -9,6 +9,7 @@ import (
 	"klamm/daemon/internal/controller/decide"
 	"klamm/daemon/internal/events"
 	"klamm/daemon/internal/history"
+	"klamm/daemon/internal/intent"
 	"klamm/daemon/internal/job"
 	"klamm/daemon/internal/meta"
 )
@@ -63,6 +64,12 @@ func describe(writes []decide.Write, causes []*events.Event, now time.Time) (des
 			d.addChange(write)
 		case decide.RemoveTopic:
 			d.place(&events.Event{Kind: events.Topic, Topic: write.Name, Summary: "finished deleting topic " + write.Name})
+		case decide.SaveStates:
+			for _, event := range intent.Events(write.Former, write.Brokers) {
+				if write.Actor == nil {
+					d.place(&event)
+				}
+			}
 		case decide.SaveJob:
 			if write.Status.Ended {
 				d.place(jobEnded(write))
@@ -112,12 +119,14 @@ func placementOf(p *decide.PartitionState) *events.Placement {
 
 // electionSummaries has the reasons that explain an election by themselves.
 var electionSummaries = map[decide.Reason]string{
-	decide.ReasonNew:       "gave new partitions their first leaders",
-	decide.ReasonPreferred: "elected preferred leaders on request",
-	decide.ReasonRebalance: "gave leadership back to preferred replicas",
-	decide.ReasonUnclean:   "elected leaders that were not in sync; records may be lost",
-	decide.ReasonBestLog:   "elected the replicas with the best logs after a crash",
-	decide.ReasonELR:       "elected eligible leader replicas, since no member of the ISR could lead",
+	decide.ReasonNew:         "gave new partitions their first leaders",
+	decide.ReasonPreferred:   "elected preferred leaders on request",
+	decide.ReasonRebalance:   "gave leadership back to preferred replicas",
+	decide.ReasonMaintenance: "took leaderships from brokers in maintenance",
+	decide.ReasonActivated:   "gave leaderships back to brokers whose maintenance has ended",
+	decide.ReasonUnclean:     "elected leaders that were not in sync; records may be lost",
+	decide.ReasonBestLog:     "elected the replicas with the best logs after a crash",
+	decide.ReasonELR:         "elected eligible leader replicas, since no member of the ISR could lead",
 }
 
 func impliedEvent(write decide.SaveLeadership) events.Event {

@@ -28,7 +28,7 @@ func (t *term) observe(ctx context.Context) error {
 		return err
 	}
 	t.collectDirty()
-	for _, step := range []func(context.Context) error{t.observeISRChanges, t.observeBrokers, t.observeDiskFailures, t.observeTopics} {
+	for _, step := range []func(context.Context) error{t.observeBrokerStates, t.observeISRChanges, t.observeBrokers, t.observeDiskFailures, t.observeTopics} {
 		if err := step(ctx); err != nil {
 			return err
 		}

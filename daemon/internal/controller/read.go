@@ -35,6 +35,9 @@ func (t *term) readSnapshot(ctx context.Context) (snapshot decide.Snapshot, err 
 	if err := t.readDeletionRecords(ctx); err != nil {
 		return snapshot, err
 	}
+	if snapshot.States, err = t.readBrokerStates(ctx); err != nil {
+		return snapshot, err
+	}
 	// Brokers come last, so that the view of who is alive is the freshest.
 	snapshot.Brokers, err = t.readBrokers(ctx)
 	return snapshot, err

@@ -3,6 +3,7 @@ package controller
 import (
 	"context"
 	"errors"
+	"sync"
 	"time"
 
 	"klamm/daemon/internal/config"
@@ -36,6 +37,8 @@ type term struct {
 	cancel  context.CancelFunc
 	ended   chan struct{}
 
+	balancing *balancing
+
 	state      *decide.State
 	watcher    *zkclient.Watcher
 	dirty      map[string]bool // paths to read again
@@ -68,6 +71,7 @@ func startTerm(ctx context.Context, options Options, session *zkstore.Session, f
 		tasks: make(chan task, tasksMax), cancel: cancel, ended: make(chan struct{}),
 		watcher: session.NewWatcher(), senders: map[meta.BrokerID]*sender{},
 	}
+	t.balancing = newBalancing(t)
 	go t.run(ctx)
 	return t
 }
@@ -78,6 +82,10 @@ func (t *term) run(ctx context.Context) {
 	defer close(t.ended)
 	defer t.watcher.Close()
 	defer t.keepSenders(ctx, nil)
+	var balancing sync.WaitGroup
+	defer balancing.Wait()
+	defer t.cancel()
+	balancing.Go(func() { t.balancing.run(ctx) })
 	for {
 		err := routine.Contain(func() error { return t.serve(ctx) })
 		if ctx.Err() != nil || errors.Is(err, zkclient.ErrExpired) {
@@ -172,6 +180,9 @@ func (t *term) carryOut(ctx context.Context) error {
 	t.Elections.count(decision)
 	t.record(decision)
 	t.checkUnclean(decision.UncleanCandidates)
+	if decision.WakeBalancer {
+		routine.Signal(t.balancing.wake)
+	}
 	return nil
 }
 

@@ -31,6 +31,8 @@ const (
 	Controller Kind = "controller"
 	Disk       Kind = "disk"
 	Job        Kind = "job"
+	State      Kind = "state" // what operators want of brokers, and rolling restarts
+	Balancer   Kind = "balancer"
 	Topic      Kind = "topic"
 	Config     Kind = "config"
 	ACL        Kind = "acl"
@@ -43,7 +45,7 @@ const (
 )
 
 // Kinds lists them all.
-var Kinds = []Kind{Leader, ISR, Move, Broker, Controller, Disk, Job, Topic, Config, ACL, User, Quota, Offsets, Records, Gap}
+var Kinds = []Kind{Leader, ISR, Move, Broker, Controller, Disk, Job, State, Balancer, Topic, Config, ACL, User, Quota, Offsets, Records, Gap}
 
 // Hidden takes the place of a secret value.
 const Hidden = "(hidden)"

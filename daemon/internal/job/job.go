@@ -48,7 +48,8 @@ type Spec struct {
 	PlanName   string        `json:"plan"` // random, so that a repeated submission is recognised
 	PlanChunks int           `json:"plan_chunks"`
 	RollbackOf ID            `json:"rollback_of,omitempty"`
-	Author     *events.Actor `json:"author,omitempty"` // nil if an earlier release stored it
+	Author     *events.Actor `json:"author,omitempty"`    // nil if an earlier release stored it
+	Automatic  *Automatic    `json:"automatic,omitempty"` // nil if an operator gave the plan
 
 	BytesPerSecond    int64 `json:"throttle"`             // zero for none
 	MovesPerBrokerMax int   `json:"max_moves_per_broker"` // zero for no bound
@@ -61,6 +62,35 @@ type Spec struct {
 	NamesLogDirs         bool  `json:"log_dirs,omitempty"` // the plan does
 	LogDirBytesPerSecond int64 `json:"log_dir_throttle,omitempty"`
 }
+
+// Purpose is why the controller made a job. Purposes are stored, so never respell them.
+type Purpose string
+
+// The purposes. All but Retire are the balancer's own.
+const (
+	Retire   Purpose = "retire"
+	Restore  Purpose = "restore-copies"
+	MendRack Purpose = "mend-racks"
+	Relieve  Purpose = "relieve-disks"
+	Optimise Purpose = "even-out"
+)
+
+// Automatic is about a job that the controller planned itself.
+type Automatic struct {
+	Purpose Purpose         `json:"purpose"`
+	Reason  string          `json:"reason"`            // names no topic, since it goes into an event's summary
+	Brokers []meta.BrokerID `json:"brokers,omitempty"` // those that it retires
+
+	// The limits as the controller last set them. Where the Spec differs an operator has overruled it.
+	BytesPerSecond    int64 `json:"throttle"`
+	MovesPerBrokerMax int   `json:"max_moves_per_broker"`
+}
+
+// Retires reports whether the job empties brokers that are retiring.
+func (s Spec) Retires() bool { return s.Automatic != nil && s.Automatic.Purpose == Retire }
+
+// Balances reports whether nobody asked for the job but the balancer.
+func (s Spec) Balances() bool { return s.Automatic != nil && !s.Retires() }
 
 // Withdraws reports whether the move at that place in the plan is no longer wanted.
 func (s Spec) Withdraws(index int) bool {

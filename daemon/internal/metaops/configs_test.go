@@ -10,6 +10,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"klamm/daemon/internal/config"
+	"klamm/daemon/internal/intent"
 	"klamm/daemon/internal/zkclient"
 	"klamm/daemon/internal/zkstore"
 )
@@ -167,7 +168,7 @@ func TestDescribeConfigs(t *testing.T) {
 func TestOnlyWhatKafkaParsesIsStored(t *testing.T) {
 	outside := cluster(t, "")
 	old := outside.asBroker(t, map[string]string{"inter.broker.protocol.version": "2.8"})
-	must(t, outside.Session.PublishRelease(t.Context(), 0, "2.8"))
+	must(t, outside.Session.PublishRelease(t.Context(), 0, "2.8", intent.Known{}))
 	for i, o := range []Ops{outside, old} {
 		name := fmt.Sprint("t", i)
 		o.mustCreate(t, counted(name, 1, 1, "cleanup.policy=compact,", "message.format.version=3.0-IV1"))
@@ -205,8 +206,8 @@ func TestOnlyWhatKafkaParsesIsStored(t *testing.T) {
 	expect(t, code, message, kerr.InvalidRequest, "nobody could connect")
 
 	// The remedy. A broker that has gone no longer counts.
-	must(t, outside.Session.PublishRelease(t.Context(), 7, "2.8"))
-	must(t, outside.Session.PublishRelease(t.Context(), 0, "3.8"))
+	must(t, outside.Session.PublishRelease(t.Context(), 7, "2.8", intent.Known{}))
+	must(t, outside.Session.PublishRelease(t.Context(), 0, "3.8", intent.Known{}))
 	outside.mustCreate(t, counted("a", 1, 1, "compression.gzip.level=3", "message.format.version=3.0-IV1"))
 	equal(t, outside.overrides(t, zkstore.TopicEntity("a")), "map[compression.gzip.level:3 message.format.version:3.0-IV1]")
 }

@@ -22,10 +22,10 @@ func (o Ops) CreatePartitions(ctx context.Context, request *kmsg.CreatePartition
 	wanted, repeated := distinct(request.Topics, func(topic kmsg.CreatePartitionsRequestTopic) string { return topic.Topic })
 	response := &kmsg.CreatePartitionsResponse{Version: request.Version}
 
-	var brokers []meta.Broker
+	var brokers placeable
 	readErr := o.Session.Sync(ctx)
 	if readErr == nil {
-		brokers, readErr = o.Session.Brokers(ctx)
+		brokers, readErr = o.readPlaceable(ctx)
 	}
 	for _, topic := range wanted {
 		err := readErr
@@ -46,7 +46,7 @@ func (o Ops) CreatePartitions(ctx context.Context, request *kmsg.CreatePartition
 	return response
 }
 
-func (o Ops) grow(ctx context.Context, wanted kmsg.CreatePartitionsRequestTopic, brokers []meta.Broker, validateOnly bool) error {
+func (o Ops) grow(ctx context.Context, wanted kmsg.CreatePartitionsRequestTopic, brokers placeable, validateOnly bool) error {
 	name := wanted.Topic
 	if meta.CheckTopicName(name) != nil {
 		return unknownTopic(name)
@@ -82,7 +82,7 @@ func (o Ops) grow(ctx context.Context, wanted kmsg.CreatePartitionsRequestTopic,
 	}), zkclient.Set(zkstore.TopicPath(name), data, topic.Version))...)
 }
 
-func addedPartitions(wanted kmsg.CreatePartitionsRequestTopic, existing []meta.Assignment, brokers []meta.Broker) ([]meta.Assignment, error) {
+func addedPartitions(wanted kmsg.CreatePartitionsRequestTopic, existing []meta.Assignment, brokers placeable) ([]meta.Assignment, error) {
 	count, factor := int(wanted.Count)-len(existing), len(existing[0].Replicas)
 	switch {
 	case slices.ContainsFunc(existing, meta.Assignment.Moving):
@@ -93,7 +93,7 @@ func addedPartitions(wanted kmsg.CreatePartitionsRequestTopic, existing []meta.A
 	case count == 0:
 		return nil, meta.Refuse(kerr.InvalidPartitions, "Topic already has %d partitions.", len(existing))
 	case len(wanted.Assignment) == 0:
-		return rules.Assign(brokers, existing, count, factor)
+		return rules.Assign(brokers.live, brokers.states, existing, count, factor)
 	case len(wanted.Assignment) != count:
 		return nil, meta.Refuse(kerr.InvalidReplicaAssignment,
 			"The topic would gain %d partitions, but %d are assigned; give one replica list for each new partition.", count, len(wanted.Assignment))
@@ -105,11 +105,11 @@ func addedPartitions(wanted kmsg.CreatePartitionsRequestTopic, existing []meta.A
 			return nil, err
 		}
 		for _, id := range replicas {
-			if !slices.ContainsFunc(brokers, func(broker meta.Broker) bool { return broker.ID == id }) {
+			if !slices.ContainsFunc(brokers.live, func(broker meta.Broker) bool { return broker.ID == id }) {
 				return nil, meta.Refuse(kerr.InvalidReplicaAssignment, "Partition %d names broker %d, which is not live; start it or choose another.", index, id)
 			}
 		}
 		added[i].Replicas = replicas
 	}
-	return added, nil
+	return added, brokers.checkStates(added)
 }

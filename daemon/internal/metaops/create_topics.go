@@ -1,6 +1,7 @@
 package metaops
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"maps"
@@ -56,7 +57,7 @@ func (o Ops) CreateTopics(ctx context.Context, request *kmsg.CreateTopicsRequest
 // creationView is what new topics are checked against.
 type creationView struct {
 	settings *config.Broker
-	brokers  []meta.Broker
+	brokers  placeable
 	taken    map[string][]string      // topic names by collisionKey
 	deleting []string                 // sorted
 	configs  map[string]zkclient.Node // an interrupted creation or deletion may have left one behind
@@ -80,7 +81,7 @@ func (o Ops) readForCreation(ctx context.Context, wanted []kmsg.CreateTopicsRequ
 	if view.deleting, err = o.namesUnder(ctx, zkstore.DeleteTopicsPath); err != nil {
 		return view, err
 	}
-	if view.brokers, err = o.Session.Brokers(ctx); err != nil {
+	if view.brokers, err = o.readPlaceable(ctx); err != nil {
 		return view, err
 	}
 	if view.settings, err = o.settings(ctx); err != nil {
@@ -172,7 +173,8 @@ func (v creationView) assignment(wanted kmsg.CreateTopicsRequestTopic) ([]meta.A
 		if count != useDefault || factor != useDefault {
 			return nil, meta.Refuse(kerr.InvalidRequest, "Give either a replica assignment, or a partition count and replication factor, not both.")
 		}
-		return givenAssignment(wanted.ReplicaAssignment)
+		given, err := givenAssignment(wanted.ReplicaAssignment)
+		return given, cmp.Or(err, v.brokers.checkStates(given))
 	}
 	if count == useDefault {
 		count = v.settings.DefaultPartitions
@@ -186,7 +188,7 @@ func (v creationView) assignment(wanted kmsg.CreateTopicsRequestTopic) ([]meta.A
 	case factor < 1:
 		return nil, meta.Refuse(kerr.InvalidReplicationFactor, "Replication factor must be larger than 0.")
 	}
-	return rules.Assign(v.brokers, nil, int(count), int(factor))
+	return rules.Assign(v.brokers.live, v.brokers.states, nil, int(count), int(factor))
 }
 
 // givenAssignment accepts brokers that are not live, as Kafka does: they may only be restarting.

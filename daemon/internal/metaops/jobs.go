@@ -16,19 +16,7 @@ import (
 	"klamm/daemon/internal/zkstore"
 )
 
-// Jobs answers DescribeJobs and AlterJobs. Any broker can: the controller learns of changes from ZooKeeper.
-func (o Ops) Jobs(ctx context.Context, request *wire.DocumentRequest) *wire.DocumentResponse {
-	listing, err := o.answerJobs(ctx, request)
-	if errors.Is(err, zkclient.ErrExpired) || err != nil && ctx.Err() != nil {
-		err = meta.Refuse(kerr.RequestTimedOut, "ZooKeeper did not answer: %v.", err)
-	}
-	return request.Answer(listing, err)
-}
-
 func (o Ops) answerJobs(ctx context.Context, request *wire.DocumentRequest) (job.Listing, error) {
-	if err := o.Session.Sync(ctx); err != nil {
-		return job.Listing{}, err
-	}
 	if request.Key() == int16(wire.DescribeJobs) {
 		var query job.Query
 		if err := json.Unmarshal(request.Document, &query); err != nil || query.Plan && query.ID == 0 {
@@ -76,12 +64,12 @@ func (o Ops) storeJob(ctx context.Context, order job.Order) error {
 	if err := errors.Join(err, order.Plan.Check()); err != nil {
 		return meta.Refuse(kerr.InvalidRequest, "The job was not stored: %.1000v.", err)
 	}
-	names, err := o.Session.Children(ctx, zkstore.JobsPath)
+	last, err := o.Session.LastJob(ctx)
 	if err != nil {
 		return err
 	}
-	if ids := append([]job.ID{0}, zkstore.JobIDs(names)...); order.ID > ids[len(ids)-1]+1 {
-		return meta.Refuse(kerr.InvalidRequest, "The next job must have id %v, not %v.", ids[len(ids)-1]+1, order.ID)
+	if order.ID > last+1 {
+		return meta.Refuse(kerr.InvalidRequest, "The next job must have id %v, not %v.", last+1, order.ID)
 	}
 	err = o.Session.StoreJob(ctx, order.ID, spec, order.Plan)
 	if errors.Is(err, zkclient.ErrExists) {

@@ -11,11 +11,13 @@ import (
 	"strings"
 
 	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"klamm/daemon/internal/config"
 	"klamm/daemon/internal/events"
 	"klamm/daemon/internal/meta"
 	"klamm/daemon/internal/quota"
+	"klamm/daemon/internal/wire"
 	"klamm/daemon/internal/zkclient"
 	"klamm/daemon/internal/zkstore"
 )
@@ -31,6 +33,24 @@ type Ops struct {
 	Mutate func(partitions int) error
 	// TryListeners, which is nil outside a broker, says whether it could have these in place of its own.
 	TryListeners func(context.Context, []meta.Endpoint) error
+}
+
+// Document answers those of Klamm's own requests that need only ZooKeeper. Any broker can: the controller learns of
+// changes from there.
+func (o Ops) Document(ctx context.Context, request *wire.DocumentRequest) *wire.DocumentResponse {
+	var answer any
+	err := o.Session.Sync(ctx)
+	switch key := kmsg.Key(request.Key()); {
+	case err != nil:
+	case key == wire.DescribeJobs || key == wire.AlterJobs:
+		answer, err = o.answerJobs(ctx, request)
+	default:
+		answer, err = o.answerIntent(ctx, request)
+	}
+	if errors.Is(err, zkclient.ErrExpired) || err != nil && ctx.Err() != nil {
+		err = meta.Refuse(kerr.RequestTimedOut, "ZooKeeper did not answer: %v.", err)
+	}
+	return request.Answer(answer, err)
 }
 
 // settings is Defaults under the overrides that ZooKeeper holds now, which Local may not have heard of yet.

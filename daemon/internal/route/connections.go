@@ -27,6 +27,9 @@ const (
 	longestLibraryTimeout  = 15 * time.Minute
 )
 
+// ErrNoController matches ErrUnreachable.
+var ErrNoController = Unreachable("the cluster has no controller; check that a broker is running")
+
 var ErrClosed = errors.New("the connection to the cluster has been closed")
 
 // Connections sends requests to brokers by address. The routes decide where a
@@ -142,7 +145,7 @@ func (c *Connections) AskController(ctx context.Context, way Route, request kmsg
 	patience, cancel := context.WithTimeout(ctx, c.TimeoutOf(request))
 	defer cancel()
 	var response kmsg.Response
-	obstacle := error(&unreachableError{message: "the cluster has no controller; check that a broker is running"})
+	obstacle := ErrNoController
 	err := Poll(patience, func() (bool, error) {
 		controller, err := way.Controller(ctx)
 		if err != nil || controller == meta.NoBroker {

@@ -22,8 +22,8 @@ import (
 type Route interface {
 	// Request has the cluster answer one of Kafka's admin requests.
 	Request(ctx context.Context, request kmsg.Request) (kmsg.Response, error)
-	// Jobs has it answer DescribeJobs or AlterJobs. There is no response if no broker is Klamm.
-	Jobs(ctx context.Context, request *wire.DocumentRequest) (*wire.DocumentResponse, error)
+	// Document has it answer one of Klamm's own requests that need only ZooKeeper. There is no response if no broker takes it.
+	Document(ctx context.Context, request *wire.DocumentRequest) (*wire.DocumentResponse, error)
 	// Addresses lists where a live broker listens, likeliest first.
 	Addresses(ctx context.Context, broker meta.BrokerID) ([]string, error)
 	// Controller names the broker that takes admin requests: meta.NoBroker during an election.

@@ -17,6 +17,15 @@ func FirstOf(replicas, candidates []meta.BrokerID) meta.BrokerID {
 	return meta.NoBroker
 }
 
+// FirstToLead is FirstOf, except that a broker in maintenance leads only where no other candidate can.
+func (p Partition) FirstToLead(replicas, candidates []meta.BrokerID) meta.BrokerID {
+	available := func(id meta.BrokerID) bool { return p.Replica(id).State != meta.Maintenance }
+	if first := FirstOf(replicas, meta.Keep(candidates, available)); first != meta.NoBroker {
+		return first
+	}
+	return FirstOf(replicas, candidates)
+}
+
 // ElectPreferred holds a preferred leader election (KIP-183): the first replica leads, if it is eligible and in sync.
 func (p Partition) ElectPreferred() (leader meta.BrokerID, err error) {
 	preferred := p.Replicas[0]
@@ -28,6 +37,8 @@ func (p Partition) ElectPreferred() (leader meta.BrokerID, err error) {
 		err = meta.Refuse(kerr.ElectionNotNeeded, "Broker %d, the preferred replica, already leads %v.", preferred, p.ID)
 	case !p.anyAlive():
 		err = briefly(unavailable("is offline"), allDown, p.Replicas)
+	case replica.State == meta.Maintenance:
+		err = briefly(unavailable("is in maintenance"), "preferred replica %d is in maintenance; it leads again after: klamm brokers activate %[1]d", preferred)
 	case !replica.Alive:
 		err = briefly(unavailable("is offline"), "preferred replica %d is down; start it, or reassign the partition", preferred)
 	case !replica.Online():
@@ -51,7 +62,8 @@ func (p Partition) ElectUnclean() (leader meta.BrokerID, err error) {
 	candidates := p.EligibleReplicas()
 	if len(candidates) == 0 {
 		candidates = meta.Keep(p.Replicas, func(id meta.BrokerID) bool {
-			return p.Replica(id) == Replica{Alive: true, Fault: meta.LogMissing}
+			replica := p.Replica(id)
+			return replica.Alive && !replica.ShuttingDown && replica.Fault == meta.LogMissing
 		})
 	}
 	switch {
@@ -73,7 +85,7 @@ func (p Partition) ElectUnclean() (leader meta.BrokerID, err error) {
 	if best := BestLog(candidates, p.LogEnds); best != meta.NoBroker {
 		return best, nil
 	}
-	return candidates[0], nil
+	return p.FirstToLead(candidates, candidates), nil
 }
 
 const allDown = "all of its replicas %v are down; start one"
@@ -94,6 +106,7 @@ const (
 	OutOfSync    Obstacle = "out-of-sync"
 	Restarted    Obstacle = "restarted" // so it may have lost the end of its log
 	WorseLog     Obstacle = "worse-log"
+	Maintenance  Obstacle = "maintenance"
 )
 
 // PassedOver is a replica that an election could not choose.
@@ -122,6 +135,8 @@ func (p Partition) PassedOver(leader meta.BrokerID) (passed []PassedOver) {
 			obstacle = WorseLog
 		case !slices.Contains(p.ISR, id):
 			obstacle = OutOfSync
+		case replica.State == meta.Maintenance:
+			obstacle = Maintenance
 		}
 		passed = append(passed, PassedOver{id, obstacle})
 	}

@@ -19,6 +19,7 @@ type Replica struct {
 	Alive        bool // the broker is registered
 	ShuttingDown bool // it has asked for a controlled shutdown
 	Fault        meta.ReplicaFault
+	State        meta.BrokerState
 }
 
 // Online reports whether the replica can be served.
@@ -62,4 +63,17 @@ func (p Partition) EligibleReplicas() []meta.BrokerID {
 // LastKnown lists, in assignment order, the replicas that held every committed record when they were last heard of.
 func LastKnown(replicas, isr, lastKnownELR []meta.BrokerID) []meta.BrokerID {
 	return meta.Keep(replicas, func(id meta.BrokerID) bool { return slices.Contains(isr, id) || slices.Contains(lastKnownELR, id) })
+}
+
+// WithoutMaintenance says how the partition would do if every broker in maintenance were down, and these too. It returns
+// the replicas that would stay in sync, whether those are enough, and whether they ever can be.
+func (p Partition) WithoutMaintenance(asking []meta.BrokerID) (remaining []meta.BrokerID, enough, never bool) {
+	stays := func(id meta.BrokerID) bool {
+		return !slices.Contains(asking, id) && p.Replica(id).State != meta.Maintenance
+	}
+	remaining = meta.Keep(meta.Without(p.InSync(), p.Doubted...), func(id meta.BrokerID) bool { return stays(id) && p.Replica(id).Eligible() })
+	// A move may finish during the maintenance, and drop replicas that count now.
+	needed, target := max(p.MinISR, 1), p.Target()
+	afterMove := len(meta.Keep(target, stays))
+	return remaining, min(len(remaining), afterMove) >= needed, len(meta.Without(target, asking...)) < needed && slices.ContainsFunc(asking, func(id meta.BrokerID) bool { return slices.Contains(target, id) })
 }

@@ -2,8 +2,10 @@ package rules
 
 import (
 	"cmp"
+	"fmt"
 	"math/rand/v2"
 	"slices"
+	"strings"
 
 	"github.com/twmb/franz-go/pkg/kerr"
 
@@ -13,8 +15,21 @@ import (
 // AssignmentBytesMax leaves the controller room, within ZooKeeper's 1 MB, to record moves in the same znode.
 const AssignmentBytesMax = 900_000
 
-// Assign places count more partitions of a topic on the given brokers.
-func Assign(brokers []meta.Broker, existing []meta.Assignment, count, factor int) ([]meta.Assignment, error) {
+// Assign places count more partitions of a topic on those of the live brokers that are active.
+func Assign(live []meta.Broker, states meta.BrokerStates, existing []meta.Assignment, count, factor int) ([]meta.Assignment, error) {
+	var brokers []meta.Broker
+	var closed []string
+	for _, broker := range live {
+		if state := states[broker.ID]; state == meta.Active {
+			brokers = append(brokers, broker)
+		} else {
+			closed = append(closed, fmt.Sprintf("broker %d is %s", broker.ID, state.Phrase()))
+		}
+	}
+	if factor > len(brokers) && len(closed) > 0 {
+		return nil, meta.Refuse(kerr.InvalidReplicationFactor, "Replication factor: %d larger than available brokers: %d, since %s. "+
+			"Ask for fewer replicas, or run klamm brokers activate.", factor, len(brokers), strings.Join(closed, " and "))
+	}
 	if factor > len(brokers) {
 		return nil, meta.Refuse(kerr.InvalidReplicationFactor,
 			"Replication factor: %d larger than available brokers: %d. Start more brokers or ask for fewer replicas.", factor, len(brokers))

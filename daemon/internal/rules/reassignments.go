@@ -48,7 +48,26 @@ func (p Partition) CheckTarget(target []meta.BrokerID) error {
 	if unavailable := p.Unavailable(target); len(unavailable) > 0 {
 		return meta.Refuse(kerr.InvalidReplicaAssignment, "Cannot add brokers %v to %v: they are not alive.", unavailable, p.ID)
 	}
+	return p.CheckStates(target)
+}
+
+// CheckStates refuses a target that gives a new replica to a broker that is not active. A copy that has begun may finish.
+func (p Partition) CheckStates(target []meta.BrokerID) error {
+	for _, id := range meta.Without(target, p.Replicas...) {
+		if err := CheckTakesReplicas(id, p.Replica(id).State); err != nil {
+			return err
+		}
+	}
 	return nil
+}
+
+// CheckTakesReplicas refuses a new replica for a broker in that state.
+func CheckTakesReplicas(id meta.BrokerID, state meta.BrokerState) error {
+	if state == meta.Active {
+		return nil
+	}
+	const text = " %d is %s, so it takes no new replicas; choose another, or run: klamm brokers activate %[1]d"
+	return briefly(meta.Refuse(kerr.InvalidReplicaAssignment, "Broker"+text, id, state.Phrase()), "broker"+text, id, state.Phrase())
 }
 
 // CheckCancel refuses to cancel a reassignment that has gone too far. Cancelling is then Reassign to the original replicas.

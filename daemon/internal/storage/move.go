@@ -44,6 +44,8 @@ func (s *Store) Move(id meta.PartitionID, path string) error {
 	defer s.lockName(id)()
 	l := s.Log(id)
 	switch {
+	case to.cordoned() && (l == nil || l.dir != to && (l.future.Load() == nil || l.future.Load().dir != to)):
+		return meta.Refuse(kerr.InvalidReplicaAssignment, "%s is in cordoned.log.dirs, so it takes no new replicas.", path)
 	case l == nil:
 		s.prefer(id, to)
 		return meta.Refuse(kerr.ReplicaNotAvailable, "%s has no replica on this broker yet.", id)

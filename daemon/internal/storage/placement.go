@@ -29,6 +29,10 @@ func (s *Store) reserve(id meta.PartitionID) (*logDir, error) {
 	if len(online) == 0 {
 		return nil, s.dirs[0].err()
 	}
+	// A replica that is assigned here must go somewhere, so a cordon yields once the other directories have failed.
+	if open := slices.DeleteFunc(slices.Clone(online), (*logDir).cordoned); len(open) > 0 {
+		online = open
+	}
 	chosen := s.preferred[id]
 	if !slices.Contains(online, chosen) {
 		chosen = roomiest(online)
@@ -37,6 +41,10 @@ func (s *Store) reserve(id meta.PartitionID) (*logDir, error) {
 	delete(s.preferred, id)
 	chosen.creating++
 	return chosen, nil
+}
+
+func (d *logDir) cordoned() bool {
+	return slices.Contains(d.store.settings.Broker().CordonedLogDirs, d.root.Path())
 }
 
 // roomiest needs the store's mutex.
@@ -90,7 +98,9 @@ func (d *logDir) reviewNewLogs(now time.Time) {
 	slices.SortFunc(copying, func(a, b *Log) int { return cmp.Compare(b.awaitedBytes(), a.awaitedBytes()) })
 	for _, l := range copying {
 		neededBytes := l.SizeBytes() + l.awaitedBytes()
-		fitting := slices.DeleteFunc(s.onlineDirs(), func(to *logDir) bool { return to == d || to.full.Load() || to.unclaimedBytes() < neededBytes })
+		fitting := slices.DeleteFunc(s.onlineDirs(), func(to *logDir) bool {
+			return to == d || to.full.Load() || to.cordoned() || to.unclaimedBytes() < neededBytes
+		})
 		if len(fitting) == 0 {
 			continue
 		}

@@ -302,6 +302,8 @@ type DirReport struct {
 	Path                    string
 	Err                     error
 	Full                    bool // it refuses appends until its volume has room again
+	Cordoned                bool // it takes no new logs
+	Volume                  int  // the place in log.dirs of the first directory on the same volume
 	TotalBytes, UsableBytes int64
 	Logs                    []*Log // in order of partition, futures too; none if it has failed
 }
@@ -313,6 +315,9 @@ func (s *Store) Dirs() []DirReport {
 		report := reports[i]
 		if report.Err == nil {
 			report.Logs = slices.Clone(d.logs())
+			report.Volume = slices.IndexFunc(s.dirs, func(other *logDir) bool {
+				return other == d || other.err() == nil && vfs.SameVolume(d.root.FS, d.root.Path(), other.root.Path())
+			})
 			total, usable, err := d.root.FS.Space(d.root.Path())
 			if report.Err = storageError(err); err == nil {
 				report.TotalBytes, report.UsableBytes = total, usable
@@ -326,6 +331,6 @@ func (s *Store) Dirs() []DirReport {
 // DirStates is Dirs without the logs and the sizes, and so without any I/O.
 func (s *Store) DirStates() []DirReport {
 	return meta.Map(s.dirs, func(d *logDir) DirReport {
-		return DirReport{Path: d.root.Path(), Err: d.err(), Full: d.full.Load(), TotalBytes: -1, UsableBytes: -1}
+		return DirReport{Path: d.root.Path(), Err: d.err(), Full: d.full.Load(), Cordoned: d.cordoned(), TotalBytes: -1, UsableBytes: -1}
 	})
 }

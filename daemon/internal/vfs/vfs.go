@@ -8,6 +8,7 @@ import (
 	"io"
 	"io/fs"
 	"path/filepath"
+	"syscall"
 )
 
 // ErrLocked means that another holder, in this process or another, has the lock.
@@ -120,4 +121,16 @@ func ReserveBytes(totalBytes int64) int64 { return min(totalBytes/20, 1<<30) }
 // RoomBytes is how much more a volume takes in records. Brokers and the check of a plan both go by it.
 func RoomBytes(totalBytes, usableBytes int64) int64 {
 	return max(usableBytes-ReserveBytes(totalBytes), 0)
+}
+
+// SameVolume reports whether two paths share their space. Where that cannot be told, they do not.
+func SameVolume(fsys FS, a, b string) bool {
+	device := func(path string) (stat *syscall.Stat_t) {
+		if info, err := fsys.Stat(path); err == nil {
+			stat, _ = info.Sys().(*syscall.Stat_t)
+		}
+		return stat
+	}
+	first, second := device(a), device(b)
+	return first != nil && second != nil && first.Dev == second.Dev
 }

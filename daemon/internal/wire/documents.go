@@ -22,12 +22,17 @@ const (
 	FetchEvents         kmsg.Key = 32004
 	DescribeLoad        kmsg.Key = 32005
 	DescribeRecordTimes kmsg.Key = 32006
+	DescribeIntent      kmsg.Key = 32007
+	AlterIntent         kmsg.Key = 32008
+	AlterBrokerStates   kmsg.Key = 32009
+	DescribeBalancer    kmsg.Key = 32010
 )
 
 // OwnRequests names Klamm's own requests. Each carries a JSON document, and so does its response.
 var OwnRequests = map[kmsg.Key]string{
 	DescribeJobs: "DescribeJobs", AlterJobs: "AlterJobs", PreviewChanges: "PreviewChanges",
 	DescribeEvents: "DescribeEvents", FetchEvents: "FetchEvents", DescribeLoad: "DescribeLoad", DescribeRecordTimes: "DescribeRecordTimes",
+	DescribeIntent: "DescribeIntent", AlterIntent: "AlterIntent", AlterBrokerStates: "AlterBrokerStates", DescribeBalancer: "DescribeBalancer",
 }
 
 // newRequest returns an empty request of Kafka's or of Klamm's, or nil if the key is unknown.

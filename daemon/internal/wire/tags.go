@@ -3,6 +3,8 @@ package wire
 import (
 	"github.com/twmb/franz-go/pkg/kbin"
 	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"klamm/daemon/internal/meta"
 )
 
 // Tag is a tagged field (KIP-482) that Klamm adds to a message between brokers. Kafka skips
@@ -27,6 +29,10 @@ const (
 	// TagHiddenTopics, on Metadata, asks how many topics the caller may not describe. The answer is -1 for
 	// a caller who may not describe the cluster either.
 	TagHiddenTopics Tag = 10005
+	// TagBrokerStates, on Metadata, asks which brokers are not active. The answer has each one's id and meta.BrokerState.
+	TagBrokerStates Tag = 10006
+	// TagLogDir, on a directory in the answer to DescribeLogDirs, holds 1 if it is cordoned, and a number for its volume.
+	TagLogDir Tag = 10007
 )
 
 // The tags by which compaction keeps replicas in agreement. Each belongs to one partition of a Fetch.
@@ -80,4 +86,24 @@ func (t Tag) GetOr(tags *kmsg.Tags, absent int64) int64 {
 		return values[0]
 	}
 	return absent
+}
+
+// AnswerBrokerStates adds the states to the response, if the request asks for them.
+func AnswerBrokerStates(request *kmsg.MetadataRequest, response *kmsg.MetadataResponse, states meta.BrokerStates) {
+	if _, asked := TagBrokerStates.Get(&request.UnknownTags); asked {
+		var values []int64
+		for id, state := range states {
+			values = append(values, int64(id), int64(state))
+		}
+		TagBrokerStates.Set(&response.UnknownTags, values...)
+	}
+}
+
+// BrokerStatesIn is empty in an answer of Kafka's.
+func BrokerStatesIn(response *kmsg.MetadataResponse) meta.BrokerStates {
+	states := meta.BrokerStates{}
+	for values, _ := TagBrokerStates.Get(&response.UnknownTags); len(values) >= 2; values = values[2:] {
+		states[meta.BrokerID(values[0])] = meta.BrokerState(values[1])
+	}
+	return states
 }

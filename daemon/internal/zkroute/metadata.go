@@ -11,6 +11,7 @@ import (
 
 	"klamm/daemon/internal/meta"
 	"klamm/daemon/internal/rules"
+	"klamm/daemon/internal/wire"
 	"klamm/daemon/internal/zkclient"
 	"klamm/daemon/internal/zkstore"
 )
@@ -48,6 +49,7 @@ func readMetadata(ctx context.Context, session *zkstore.Session, request *kmsg.M
 
 	response := request.ResponseKind().(*kmsg.MetadataResponse)
 	response.ControllerID = int32(controller)
+	wire.AnswerBrokerStates(request, response, cluster.states)
 	if clusterID != "" {
 		response.ClusterID = &clusterID
 	}
@@ -108,6 +110,7 @@ func (s *snapshot) describeTopic(name string, states map[meta.PartitionID]meta.L
 // snapshot is the live brokers and some topics, as ZooKeeper had them.
 type snapshot struct {
 	brokers    []meta.Broker
+	states     meta.BrokerStates
 	topics     map[string]zkstore.Topic
 	unreadable map[string]error
 	deleting   []string
@@ -130,6 +133,10 @@ func readSnapshot(ctx context.Context, session *zkstore.Session, names []string)
 		return nil, err
 	}
 	if s.deleting, err = session.Children(ctx, zkstore.DeleteTopicsPath); err != nil && !errors.Is(err, zkclient.ErrNoNode) {
+		return nil, err
+	}
+	// Like a broker it describes a cluster whose states are unreadable. Nothing is placed until they are mended.
+	if s.states, err = session.BrokerStates(ctx); zkclient.Ignore(err, zkstore.ErrMalformed) != nil {
 		return nil, err
 	}
 	s.brokers, err = session.Brokers(ctx)
@@ -174,7 +181,7 @@ func (s *snapshot) describe(p meta.PartitionID, state meta.Leadership, whenDelet
 	}
 	return rules.Partition{
 		ID: p, Assignment: assignment, Leader: state.Leader, ISR: state.ISR,
-		Replica: func(id meta.BrokerID) rules.Replica { return rules.Replica{Alive: s.live(id)} },
+		Replica: func(id meta.BrokerID) rules.Replica { return rules.Replica{Alive: s.live(id), State: s.states[id]} },
 	}, err
 }
 

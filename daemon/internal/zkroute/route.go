@@ -215,9 +215,9 @@ func (r *Route) Request(ctx context.Context, request kmsg.Request) (kmsg.Respons
 	})
 }
 
-func (r *Route) Jobs(ctx context.Context, request *wire.DocumentRequest) (*wire.DocumentResponse, error) {
+func (r *Route) Document(ctx context.Context, request *wire.DocumentRequest) (*wire.DocumentResponse, error) {
 	return inSession(ctx, r, func(ctx context.Context, session *zkstore.Session) (*wire.DocumentResponse, error) {
-		return metaops.Ops{Session: session}.Jobs(ctx, request), nil
+		return metaops.Ops{Session: session}.Document(ctx, request), nil
 	})
 }
 

@@ -98,8 +98,8 @@ func aclsChanged(pattern auth.Pattern, before, after []auth.Entry) events.Event 
 	return e
 }
 
-// jobValues is what an operator chooses about a job.
-func jobValues(spec job.Spec) map[string]string {
+// JobValues is what an operator chooses about a job.
+func JobValues(spec job.Spec) map[string]string {
 	values := map[string]string{}
 	withdrawn := len(slices.DeleteFunc(slices.Clone(spec.Withdrawn), func(mark job.MoveState) bool { return mark != job.Cancelled }))
 	for name, value := range map[string]any{
@@ -114,18 +114,24 @@ func jobValues(spec job.Spec) map[string]string {
 }
 
 func jobStored(id job.ID, spec job.Spec, plan job.Plan) events.Event {
-	e := events.Event{Kind: events.Job, Summary: "started job " + id.String(), After: jobValues(spec)}
+	e := events.Event{Kind: events.Job, Summary: "started job " + id.String(), After: JobValues(spec)}
 	e.After["moves"] = strconv.Itoa(len(plan))
-	// The moves are recorded as they start. A short plan is named here too, so that a search for its topics finds its author.
-	const listedMax = 1000
-	if len(plan) <= listedMax {
-		e.Changes = events.Asked(meta.Map(plan, func(move job.Move) meta.PartitionID { return move.Partition }))
-	}
+	e.Changes = ListedMoves(plan)
 	return e
+}
+
+// ListedMoves is the Changes of a job's first event. The moves are recorded as they start, but a short plan is named
+// there too, so that a search for its topics finds its author.
+func ListedMoves(plan job.Plan) []events.Change {
+	const listedMax = 1000
+	if len(plan) > listedMax {
+		return nil
+	}
+	return events.Asked(meta.Map(plan, func(move job.Move) meta.PartitionID { return move.Partition }))
 }
 
 func jobChanged(id job.ID, before, after job.Spec) events.Event {
 	e := events.Event{Kind: events.Job, Summary: "changed job " + id.String()}
-	e.Changed(jobValues(before), jobValues(after))
+	e.Changed(JobValues(before), JobValues(after))
 	return e
 }

@@ -16,6 +16,9 @@ type Fence struct {
 	version int32 // of /controller_epoch
 }
 
+// Check fails a commit once the controller is deposed.
+func (f Fence) Check() zkclient.Op { return zkclient.Check(ControllerEpochPath, f.version) }
+
 // ClaimController stands for election: it creates /controller and raises
 // /controller_epoch in one step. It returns ErrExists if /controller is taken,
 // even by this session, since a new term needs a new epoch.
@@ -64,7 +67,7 @@ func (s *Session) Controller(ctx context.Context) (meta.BrokerID, error) {
 
 // CommitFenced is CommitGuarded by a check of /controller_epoch. So a deposed controller cannot write, even if it has yet to hear of that.
 func (s *Session) CommitFenced(ctx context.Context, fence Fence, groups ...[]zkclient.Op) error {
-	err := s.CommitGuarded(ctx, zkclient.Check(ControllerEpochPath, fence.version), groups...)
+	err := s.CommitGuarded(ctx, fence.Check(), groups...)
 	if zkclient.FailedPath(err) == ControllerEpochPath && zkclient.IsAny(err, zkclient.ErrBadVersion, zkclient.ErrNoNode) {
 		return fmt.Errorf("controller epoch %d is over: %w", fence.Epoch, ErrFenced)
 	}

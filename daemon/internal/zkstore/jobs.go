@@ -116,6 +116,12 @@ func JobIDs(names []string) []job.ID {
 	return ids
 }
 
+// LastJob is the id of the latest job, or zero.
+func (s *Session) LastJob(ctx context.Context) (job.ID, error) {
+	names, err := s.Children(ctx, JobsPath)
+	return slices.Max(append(JobIDs(names), 0)), zkclient.Ignore(err, zkclient.ErrNoNode)
+}
+
 // Jobs reads those of the jobs that exist, without their plans. One that is unreadable has a Fault.
 func (s *Session) Jobs(ctx context.Context, ids []job.ID) ([]job.Job, error) {
 	// A status is read first, so that it never answers a later Spec than the one beside it.
@@ -203,8 +209,8 @@ func decodePlan(chunks []zkclient.Node, moves int) (job.Plan, error) {
 }
 
 // StoreJob writes the plan and then, in one step, the job, so that no reader sees half of it.
-// It returns ErrExists if another job has the id.
-func (s *Session) StoreJob(ctx context.Context, id job.ID, spec job.Spec, plan job.Plan) error {
+// It returns ErrExists if another job has the id. The controller gives its fence's check.
+func (s *Session) StoreJob(ctx context.Context, id job.ID, spec job.Spec, plan job.Plan, checks ...zkclient.Op) error {
 	format := jobFormatOf(spec.NamesLogDirs)
 	chunks := slices.Collect(slices.Chunk(encode(planJSON{format, plan}), planChunkBytes))
 	if spec.PlanChunks = len(chunks); len(chunks) > planChunksMax {
@@ -217,7 +223,6 @@ func (s *Session) StoreJob(ctx context.Context, id job.ID, spec job.Spec, plan j
 	if err := s.Commit(ctx, zkclient.Create(PlanPath(spec.PlanName), nil)); zkclient.Ignore(err, zkclient.ErrExists) != nil {
 		return err
 	}
-	var checks []zkclient.Op
 	for i, path := range chunkPaths(spec) {
 		if err := s.Commit(ctx, zkclient.Create(path, chunks[i])); zkclient.Ignore(err, zkclient.ErrExists) != nil {
 			return err
@@ -241,7 +246,7 @@ func (s *Session) StoreJob(ctx context.Context, id job.ID, spec job.Spec, plan j
 
 // UpdateJob replaces a job's Spec with what change makes of it. If another writer comes between,
 // change is called again.
-func (s *Session) UpdateJob(ctx context.Context, id job.ID, change func(job.Spec) (job.Spec, error)) error {
+func (s *Session) UpdateJob(ctx context.Context, id job.ID, change func(job.Spec) (job.Spec, error), checks ...zkclient.Op) error {
 	for {
 		node, err := s.Get(ctx, JobPath(id))
 		if err != nil {
@@ -256,7 +261,7 @@ func (s *Session) UpdateJob(ctx context.Context, id job.ID, change func(job.Spec
 			return err
 		}
 		save := zkclient.Set(JobPath(id), encode(specJSON{jobFormatOf(next.NamesLogDirs), next}), node.Version)
-		if err := s.Commit(ctx, append(s.Audit(ctx, jobChanged(id, spec, next)), save)...); !zkclient.LostRace(err) {
+		if err := s.Commit(ctx, slices.Concat(checks, s.Audit(ctx, jobChanged(id, spec, next)), []zkclient.Op{save})...); !zkclient.LostRace(err) || zkclient.FailedPath(err) == ControllerEpochPath {
 			return err
 		}
 	}

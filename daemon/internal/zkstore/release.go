@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"slices"
 
+	"klamm/daemon/internal/intent"
 	"klamm/daemon/internal/meta"
 	"klamm/daemon/internal/zkclient"
 )
@@ -17,11 +18,13 @@ const (
 type releaseJSON struct {
 	versionJSON
 	Release string `json:"inter_broker_protocol_version"`
+	intent.Known
 }
 
 // PublishRelease stores a broker's inter.broker.protocol.version, for the commands that store settings without asking a broker.
-func (s *Session) PublishRelease(ctx context.Context, id meta.BrokerID, release string) error {
-	path, data := fmt.Sprint(releasesPath, "/", id), encode(releaseJSON{versionJSON{releaseFormat}, release})
+// With it goes what must still be known when the broker is down.
+func (s *Session) PublishRelease(ctx context.Context, id meta.BrokerID, release string, known intent.Known) error {
+	path, data := fmt.Sprint(releasesPath, "/", id), encode(releaseJSON{versionJSON{releaseFormat}, release, known})
 	for {
 		node, err := s.LookUp(ctx, path)
 		if err != nil || slices.Equal(node.Data, data) {
@@ -39,7 +42,7 @@ func (s *Session) PublishRelease(ctx context.Context, id meta.BrokerID, release 
 // Releases reads what the live brokers have published, or if none of them has, what any broker ever did.
 // A broker that has left for good thus does not hold a running cluster to its release.
 func (s *Session) Releases(ctx context.Context) ([]string, error) {
-	names, nodes, err := s.ReadFolder(ctx, releasesPath)
+	names, published, err := s.readReleases(ctx)
 	if err != nil || len(names) == 0 {
 		return nil, err
 	}
@@ -48,12 +51,7 @@ func (s *Session) Releases(ctx context.Context) ([]string, error) {
 		return nil, err
 	}
 	var live, all []string
-	for i, node := range nodes {
-		var document releaseJSON
-		if err := decodeVersioned("broker's release", node.Data, releaseFormat, &document); err != nil {
-			s.Log().Warn("ignoring a broker's release", "znode", releasesPath+"/"+names[i], "error", err)
-			continue
-		}
+	for i, document := range published {
 		if all = append(all, document.Release); slices.Contains(liveNames, names[i]) {
 			live = append(live, document.Release)
 		}
@@ -62,4 +60,18 @@ func (s *Session) Releases(ctx context.Context) ([]string, error) {
 		return live, nil
 	}
 	return all, nil
+}
+
+// readReleases leaves out those that are unreadable.
+func (s *Session) readReleases(ctx context.Context) (names []string, published []releaseJSON, err error) {
+	listed, nodes, err := s.ReadFolder(ctx, releasesPath)
+	for i, node := range nodes {
+		var document releaseJSON
+		if err := decodeVersioned("broker's release", node.Data, releaseFormat, &document); err != nil {
+			s.Log().Warn("ignoring a broker's release", "znode", releasesPath+"/"+listed[i], "error", err)
+		} else {
+			names, published = append(names, listed[i]), append(published, document)
+		}
+	}
+	return names, published, err
 }

@@ -78,10 +78,15 @@ func (s Snapshot) JobMovesLogDirs(partition client.Partition) bool {
 }
 
 // BusyBeyond reports whether any move is under way, or waits its turn, that is not excused.
+// The balancer's always are, since Klamm's controller takes them back.
 func (s Snapshot) BusyBeyond(excused func(partition client.Partition, target []int32) bool) bool {
-	return slices.ContainsFunc(slices.Collect(maps.Keys(s.Moves)), func(p client.Partition) bool { return !excused(p, s.Target(p)) }) ||
+	yields := func(job client.Job) bool { return job.ByBalancer() && s.Jobs.Driven }
+	obstructs := func(p client.Partition) bool {
+		return !excused(p, s.Target(p)) && !slices.ContainsFunc(s.Active, func(job client.Job) bool { return yields(job) && Plan(job.Moves).Wants(p, s.Target(p)) })
+	}
+	return slices.ContainsFunc(slices.Collect(maps.Keys(s.Moves)), obstructs) ||
 		slices.ContainsFunc(s.Active, func(job client.Job) bool {
-			return slices.ContainsFunc(job.Moves, func(move client.JobMove) bool {
+			return !yields(job) && slices.ContainsFunc(job.Moves, func(move client.JobMove) bool {
 				return (move.State == client.MoveWaiting || IsOpen(move) && NamesLogDirs(move)) && !excused(move.Partition, move.To)
 			})
 		})
@@ -147,7 +152,7 @@ func (s Snapshot) jobFor(plan Plan) (job client.Job, running bool) {
 					slices.ContainsFunc(planned.LogDirs, ChangesDisk)
 			}
 		}
-		if open && !foreign && job.State != "cancelling" {
+		if open && !foreign && job.State != "cancelling" && !job.ByBalancer() {
 			return job, true
 		}
 	}

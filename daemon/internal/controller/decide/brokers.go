@@ -47,6 +47,7 @@ func (s *State) BrokersChanged(registered []meta.Broker) {
 	s.registered = registered
 	s.pending.toldEverything = append(s.pending.toldEverything, started...)
 	s.pending.brokersChanged = s.pending.brokersChanged || len(affected) > 0
+	s.pending.WakeBalancer = s.pending.WakeBalancer || len(affected) > 0
 
 	restarted := func(id meta.BrokerID) bool { return slices.Contains(started, id) }
 	causes, outer := s.brokerCauses(done), s.cause

@@ -4,6 +4,7 @@ import (
 	"fmt"
 
 	"klamm/daemon/internal/events"
+	"klamm/daemon/internal/intent"
 	"klamm/daemon/internal/job"
 	"klamm/daemon/internal/meta"
 	"klamm/daemon/internal/rules"
@@ -19,6 +20,8 @@ type Decision struct {
 	Warnings          []string
 	// Causes are the failures and the like that the decision answers, whether or not they changed a partition.
 	Causes []*events.Event
+	// WakeBalancer says that something has happened that should not wait for the balancer's next look.
+	WakeBalancer bool
 }
 
 // Write is one atomic change to ZooKeeper. A Version is the one that the znode must still have.
@@ -39,6 +42,13 @@ type (
 	SaveIncarnation struct {
 		Broker      meta.BrokerID
 		Incarnation string
+	}
+	// SaveStates replaces the znode of the brokers' states.
+	SaveStates struct {
+		Brokers, Former intent.Brokers
+		Version         int32
+		Create          bool          // the znode must not exist
+		Actor           *events.Actor // nil if the controller acted by itself
 	}
 	// SaveTopic replaces a topic's znode.
 	SaveTopic struct {
@@ -82,6 +92,7 @@ type (
 
 func (SaveLeadership) isWrite()      {}
 func (SaveIncarnation) isWrite()     {}
+func (SaveStates) isWrite()          {}
 func (SaveTopic) isWrite()           {}
 func (RemoveELRStates) isWrite()     {}
 func (RemoveTopic) isWrite()         {}
@@ -110,6 +121,8 @@ const (
 	ReasonUnclean      Reason = "unclean election"
 	ReasonPreferred    Reason = "preferred election"
 	ReasonRebalance    Reason = "automatic preferred election"
+	ReasonMaintenance  Reason = "maintenance"
+	ReasonActivated    Reason = "maintenance ended"
 	ReasonMove         Reason = "reassignment"
 	ReasonProposal     Reason = "leader's proposal"
 )
@@ -147,6 +160,8 @@ func (s *State) Take() Decision {
 	s.savePlan() // after the topics: an entry goes only once its move is saved as finished
 	s.driveJobs()
 	s.savePlan()
+	s.returnLeaderships()
+	s.settleRetirements()
 	s.saveIncarnations()
 	s.announce()
 	s.orderLogDirs()

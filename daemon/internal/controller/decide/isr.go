@@ -56,6 +56,7 @@ func (s *State) Propose(proposal Proposal) (*PartitionState, error) {
 		}
 		return nil, kerr.IneligibleReplica
 	}
+	s.unreported.ISRShrank = s.unreported.ISRShrank || !meta.ContainsAll(proposal.ISR, p.ISR)
 	next := p.Leadership
 	next.ISR, next.Recovering = proposal.ISR, proposal.Recovering
 	s.saveLeadership(p.PartitionState, p, next, ReasonProposal)

@@ -1,7 +1,6 @@
 package decide
 
 import (
-	"cmp"
 	"slices"
 
 	"klamm/daemon/internal/job"
@@ -15,7 +14,9 @@ import (
 type jobs struct {
 	active []*activeJob // oldest first
 	ended  []job.ID     // oldest first
-	due    bool         // a job has changed since they were last driven
+	// endedBalancing is kept apart, so that the balancer's jobs never push an operator's out of the history.
+	endedBalancing []job.ID
+	due            bool // a job has changed since they were last driven
 
 	held           map[job.Throttled]string   // to the digest of what is set
 	throttles      map[job.Throttled]Throttle // as the jobs last wanted them
@@ -29,6 +30,8 @@ type activeJob struct {
 	open    []int // the places in the plan of the moves that have not ended
 	unsaved bool
 	logDirs map[replicaOf]logDirState // what this controller has heard; the next one asks again
+
+	yields yielding
 }
 
 // JobAdded takes in a job that the state does not know, with its plan unless it has ended.
@@ -36,7 +39,7 @@ type activeJob struct {
 func (s *State) JobAdded(read job.Job) {
 	s.jobs.due, s.jobs.logDirsDue = true, true
 	if read.Status.Ended {
-		s.jobs.ended = append(s.jobs.ended, read.ID)
+		s.noteEnded(read)
 		return
 	}
 	j := &activeJob{Job: read, logDirs: map[replicaOf]logDirState{}}
@@ -60,6 +63,7 @@ func (s *State) JobAdded(read job.Job) {
 		}
 	}
 	s.jobs.active = append(s.jobs.active, j)
+	s.specRead(j)
 	s.jobs.throttlesStale = true
 }
 
@@ -68,6 +72,7 @@ func (s *State) JobChanged(id job.ID, spec job.Spec) {
 	for _, j := range s.jobs.active {
 		if j.ID == id {
 			j.Spec, s.jobs.due, s.jobs.throttlesStale, s.jobs.logDirsDue = spec, true, true, true
+			s.specRead(j)
 		}
 	}
 }
@@ -75,7 +80,9 @@ func (s *State) JobChanged(id job.ID, spec job.Spec) {
 // JobVanished forgets a job whose znode is gone. Its moves under way carry on, unthrottled.
 func (s *State) JobVanished(id job.ID) {
 	s.jobs.active = slices.DeleteFunc(s.jobs.active, func(j *activeJob) bool { return j.ID == id })
-	s.jobs.ended = slices.DeleteFunc(s.jobs.ended, func(ended job.ID) bool { return ended == id })
+	for _, ended := range []*[]job.ID{&s.jobs.ended, &s.jobs.endedBalancing} {
+		*ended = slices.DeleteFunc(*ended, func(other job.ID) bool { return other == id })
+	}
 	s.jobs.due, s.jobs.throttlesStale = true, true
 }
 
@@ -133,7 +140,7 @@ func (s *State) reviewJob(j *activeJob) {
 			return true
 		}
 		p := s.partitionOf(j.Plan[i])
-		if p != nil && j.Spec.Withdraws(i) && s.undo(p, j.Plan[i], j.Status.Moves[i]) {
+		if p != nil && s.withdraws(j, i, p) && s.undo(p, j.Plan[i], j.Status.Moves[i]) {
 			undone = append(undone, p)
 		}
 		j.mark(i, s.withLogDirs(j, i, p, s.moveState(j, i, p)))
@@ -159,12 +166,12 @@ func (s *State) undo(p *partition, move job.Move, mark job.MoveState) bool {
 
 // moveState judges an open move by its partition, and holds the election that the job asks for.
 func (s *State) moveState(j *activeJob, index int, p *partition) job.MoveState {
-	move, withdrawn := j.Plan[index], j.Spec.Withdraws(index)
+	move, withdrawn := j.Plan[index], s.withdraws(j, index, p)
 	switch started := j.Status.Moves[index] == job.Started; {
 	case p == nil:
 		return job.Deleted
 	case p.hasTarget(move.To):
-		if p.Moving() || j.Spec.Elect && !withdrawn && p.Leader != move.To[0] && s.ElectPreferred(p.ID) != nil {
+		if p.Moving() || j.Spec.Elect && !withdrawn && p.Leader != move.To[0] && s.ElectPreferred(p.ID) != nil && s.awaitsLeader(j, p) {
 			return job.Started
 		}
 		return job.Done
@@ -172,9 +179,17 @@ func (s *State) moveState(j *activeJob, index int, p *partition) job.MoveState {
 		return job.Cancelled
 	case !started && (p.hasTarget(move.From) || p.hasTarget(move.Replaces) || len(move.Replaces) > 0 && sameMembers(p.Replicas, move.From)):
 		return job.Waiting
+	case !started && j.Spec.Automatic == nil && slices.Equal(p.balancedFrom, move.From): // the balancer came between the plan and its job
+		return job.Waiting
 	default:
 		return job.Superseded
 	}
+}
+
+// awaitsLeader reports whether a move that has arrived should stay open until its preferred replica leads. A broker
+// in maintenance is given its leaderships when that ends.
+func (s *State) awaitsLeader(j *activeJob, p *partition) bool {
+	return j.Spec.Automatic == nil && s.stateOf(p.Replicas[0]) != meta.Maintenance
 }
 
 // startMoves starts the waiting moves that fit, and reports whether there were any.
@@ -194,6 +209,7 @@ func (s *State) startMoves() bool {
 			if p := s.partitionOf(move); s.logDirsFit(move, bound, load) && s.startMove(p, move.To, bound, load) {
 				j.mark(i, job.Started)
 				s.startLogDirs(j, i, load)
+				s.moveStarted(j, p, move)
 				started = append(started, p)
 			}
 		}
@@ -210,7 +226,7 @@ func (s *State) startMove(p *partition, target []meta.BrokerID, bound int, load 
 	load.Add(p.involved(), -1) // a move that is replaced gives up its place
 	defer func() { load.Add(p.involved(), 1) }()
 	fits := !p.hasState() || load.Admits(origin, target, p.Leader, bound, func(id meta.BrokerID) bool { return s.eligible(id, p) })
-	return fits && !p.damaged && s.retarget(p, target) == nil
+	return fits && !p.damaged && s.outline(p).CheckStates(target) == nil && s.retarget(p, target) == nil
 }
 
 func (p *partition) involved() []meta.BrokerID {
@@ -242,14 +258,27 @@ func (s *State) saveJobs() {
 			s.write(SaveJob{ID: j.ID, Status: status})
 		}
 		if j.Status.Ended {
-			s.jobs.ended = append(s.jobs.ended, j.ID)
+			s.noteEnded(j.Job)
+			s.pending.WakeBalancer = true
 		}
 		return j.Status.Ended
 	})
-	slices.SortFunc(s.jobs.ended, cmp.Compare)
-	for len(s.jobs.ended) > s.policy.EndedJobsKept {
-		s.write(RemoveJob{s.jobs.ended[0]})
-		s.jobs.ended = s.jobs.ended[1:]
+	for _, ended := range []*[]job.ID{&s.jobs.ended, &s.jobs.endedBalancing} {
+		slices.Sort(*ended)
+		for ; len(*ended) > s.policy.EndedJobsKept; *ended = (*ended)[1:] {
+			s.write(RemoveJob{(*ended)[0]})
+		}
+	}
+}
+
+func (s *State) noteEnded(j job.Job) {
+	if j.Spec.Balances() {
+		s.jobs.endedBalancing = append(s.jobs.endedBalancing, j.ID)
+	} else {
+		s.jobs.ended = append(s.jobs.ended, j.ID)
+	}
+	if j.Spec.Balances() && len(j.Spec.Withdrawn) > 0 {
+		s.unreported.Cancelled = max(s.unreported.Cancelled, j.ID)
 	}
 }
 

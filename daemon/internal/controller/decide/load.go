@@ -14,6 +14,7 @@ type Snapshot struct {
 	Topics       []Topic
 	Deletions    []Deletion
 	Incarnations map[meta.BrokerID]string // as last saved
+	States       StoredStates
 }
 
 // Load begins a term. Its first decision repairs whatever happened while
@@ -23,9 +24,11 @@ func Load(policy Policy, snapshot Snapshot) *State {
 }
 
 // Reload replaces a state whose writes failed. It keeps only what ZooKeeper
-// does not record: who is leaving, and who still holds a dropped replica.
+// does not record: who is leaving, who still holds a dropped replica, and what the balancer has yet to hear.
 func (s *State) Reload(snapshot Snapshot) *State {
-	return load(s.policy, snapshot, s.brokers, "read ZooKeeper again as controller")
+	next := load(s.policy, snapshot, s.brokers, "read ZooKeeper again as controller")
+	next.unreported = s.unreported
+	return next
 }
 
 func load(policy Policy, snapshot Snapshot, remembered map[meta.BrokerID]*broker, deed string) *State {
@@ -41,7 +44,9 @@ func load(policy Policy, snapshot Snapshot, remembered map[meta.BrokerID]*broker
 	for id, incarnation := range snapshot.Incarnations {
 		s.broker(id).known = incarnation
 	}
+	s.StatesRead(snapshot.States)
 	s.BrokersChanged(snapshot.Brokers)
+	s.returnsDue = true
 	for _, read := range snapshot.Topics {
 		s.addTopic(read)
 	}

@@ -101,8 +101,8 @@ func (j *activeJob) unsettled(index int, p *partition) iter.Seq[job.LogDir] {
 }
 
 // callsOff reports whether a started move was cancelled, through its job or by a request for the partition.
-func (j *activeJob) callsOff(index int, p *partition) bool {
-	return j.Spec.Withdraws(index) || !p.hasTarget(j.Plan[index].To)
+func (s *State) callsOff(j *activeJob, index int, p *partition) bool {
+	return s.withdraws(j, index, p) || !p.hasTarget(j.Plan[index].To)
 }
 
 // withLogDirs corrects the state that a move has by its replicas alone.
@@ -113,7 +113,7 @@ func (s *State) withLogDirs(j *activeJob, index int, p *partition, state job.Mov
 		return state
 	case j.Status.Moves[index] == job.Waiting && state == job.Started && p.Moving(): // the last controller died before it saved that
 		return state
-	case j.Status.Moves[index] == job.Waiting && j.Spec.Withdraws(index):
+	case j.Status.Moves[index] == job.Waiting && s.withdraws(j, index, p):
 		return job.Cancelled
 	case j.Status.Moves[index] == job.Waiting:
 		return job.Waiting
@@ -121,7 +121,7 @@ func (s *State) withLogDirs(j *activeJob, index int, p *partition, state job.Mov
 		return state
 	}
 	down := slices.Collect(j.unsettled(index, p))
-	if slices.ContainsFunc(down, func(dir job.LogDir) bool { return s.broker(dir.Broker).live || !j.callsOff(index, p) }) {
+	if slices.ContainsFunc(down, func(dir job.LogDir) bool { return s.broker(dir.Broker).live || !s.callsOff(j, index, p) }) {
 		return job.Started
 	}
 	for _, dir := range down { // it may never return, so a cancellation does not wait for it
@@ -202,7 +202,7 @@ func (s *State) orderLogDirs() {
 			for dir := range j.unsettled(i, p) {
 				order := LogDirOrder{Job: j.ID, Partition: p.ID, Dir: dir.To, Action: LogDirStart}
 				order.BytesPerSecond = s.jobs.throttles[job.Throttled{Broker: dir.Broker, LogDirs: true}].BytesPerSecond
-				if j.callsOff(i, p) {
+				if s.callsOff(j, i, p) {
 					order.Action = LogDirCancel
 				} else if j.logDirs[replicaOf{p.ID, dir.Broker}].copying {
 					order.Action = LogDirWatch

@@ -1,6 +1,7 @@
 package decide
 
 import (
+	"cmp"
 	"maps"
 	"slices"
 
@@ -25,6 +26,7 @@ func (s *State) Reassign(moves []Move) []error {
 		var p *partition
 		if p, outcomes[i] = s.request(move); outcomes[i] == nil {
 			moved = append(moved, p)
+			s.operatorMoved(p, move.Replicas == nil)
 		}
 	}
 	s.reconcileRetargeted(moved)
@@ -111,7 +113,7 @@ func (s *State) assign(p *partition, next meta.Assignment) {
 	}
 	leader, isr := p.Leader, meta.Without(p.ISR, dropped...)
 	if slices.Contains(dropped, leader) {
-		leader = rules.FirstOf(next.Replicas, isr)
+		leader = s.outline(p).FirstToLead(next.Replicas, isr)
 	}
 	s.newLeaderEpochSince(former, p, leader, isr, ReasonMove)
 	for _, id := range dropped {
@@ -182,8 +184,11 @@ func (s *State) follow(move Move) (*partition, error) {
 	if p.Moving() && p.hasTarget(move.Replicas) {
 		return p, nil
 	}
-	if err := rules.CheckReplicas(move.Replicas); err != nil {
+	if err := cmp.Or(rules.CheckReplicas(move.Replicas), s.outline(p).CheckStates(move.Replicas)); err != nil {
 		return nil, err
+	}
+	if !p.hasTarget(move.Replicas) { // or else it is only the entry of a move that has ended
+		s.operatorMoved(p, false)
 	}
 	return p, s.retarget(p, move.Replicas)
 }

@@ -20,7 +20,7 @@ func (s *State) reconcile(p *partition, restarted func(meta.BrokerID) bool) {
 		s.finishMove(p)
 	case p.topic.idQuery == nil:
 		if isr := s.outline(p).EligibleReplicas(); len(isr) > 0 {
-			s.newLeaderEpoch(p, isr[0], isr, ReasonNew)
+			s.newLeaderEpoch(p, s.outline(p).FirstToLead(isr, isr), isr, ReasonNew)
 			s.notify(p, creationNews)
 			s.finishMove(p)
 		}
@@ -43,6 +43,9 @@ func (s *State) electFromISR(p *partition, restarted func(meta.BrokerID) bool) {
 	isr = prefer(isr, func(id meta.BrokerID) bool { return !s.brokers[id].shuttingDown })
 	isr = prefer(isr, func(id meta.BrokerID) bool { return s.fault(id, p) != meta.DiskFull })
 
+	// A broker in maintenance stays in the ISR, so that nothing is less safe until it really stops.
+	candidates := prefer(isr, func(id meta.BrokerID) bool { return s.brokers[id].state != meta.Maintenance })
+
 	leader, reason := p.Leader, ReasonFollowerLost
 	switch {
 	case leader == meta.NoBroker:
@@ -55,13 +58,15 @@ func (s *State) electFromISR(p *partition, restarted func(meta.BrokerID) bool) {
 		reason = ReasonShutdown
 	case !slices.Contains(isr, leader):
 		reason = ReasonDiskFull
+	case !slices.Contains(candidates, leader):
+		reason = ReasonMaintenance
 	case slices.ContainsFunc(p.Replicas, s.mayHaveLost) && !s.policy.FetchesNameEpochs:
 		// A new epoch voids any proposal that was made for the log that it had before.
 	case len(isr) == len(p.ISR) && !slices.ContainsFunc(isr, restarted):
 		return
 	}
-	if !slices.Contains(isr, leader) {
-		leader = rules.FirstOf(p.Replicas, isr)
+	if !slices.Contains(candidates, leader) {
+		leader = rules.FirstOf(p.Replicas, candidates)
 	}
 	s.newLeaderEpoch(p, leader, isr, reason)
 }

@@ -15,6 +15,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kerr"
 
+	"klamm/daemon/internal/balancer"
 	"klamm/daemon/internal/events"
 	"klamm/daemon/internal/meta"
 	"klamm/daemon/internal/rules"
@@ -43,6 +44,9 @@ type State struct {
 	recovering []*partition // those whose replicas have begun to answer
 	withELR    map[*partition]struct{}
 	unsureIDs  []*topic // those whose replicas are being asked for the topic id
+	states     StoredStates
+	returnsDue bool            // it is time to look at every partition of the brokers that have left maintenance
+	unreported balancer.Doings // since the last Survey
 	plan       plan
 	jobs       jobs
 	pending    pending
@@ -53,6 +57,7 @@ type State struct {
 type broker struct {
 	meta.Broker
 	live         bool
+	state        meta.BrokerState
 	known        string       // the last incarnation that every partition was reconciled with
 	shuttingDown bool         // it has asked for a controlled shutdown
 	hosted       []*partition // so that its death costs only what it holds
@@ -87,6 +92,7 @@ type partition struct {
 	news              news
 	logEndReports     map[meta.BrokerID]logEndReport // in this leader epoch
 	recoveryTicksLeft int                            // ticks left to wait for the rest
+	balancedFrom      []meta.BrokerID                // its replicas before its last move, if that was the balancer's
 }
 
 // PartitionState is a partition at one moment. It is shared, so never modify it.
@@ -152,9 +158,9 @@ func (s *State) broker(id meta.BrokerID) *broker {
 // replica is how a broker stands towards the partition. What it said of its replica holds only while it is alive.
 func (s *State) replica(id meta.BrokerID, p *partition) rules.Replica {
 	if b := s.brokers[id]; b != nil && b.live {
-		return rules.Replica{Alive: true, ShuttingDown: b.shuttingDown, Fault: b.faults[p]}
+		return rules.Replica{Alive: true, ShuttingDown: b.shuttingDown, Fault: b.faults[p], State: b.state}
 	}
-	return rules.Replica{}
+	return rules.Replica{State: s.stateOf(id)}
 }
 
 func (s *State) online(id meta.BrokerID, p *partition) bool   { return s.replica(id, p).Online() }
@@ -190,6 +196,7 @@ func (s *State) place(p *partition, assignment meta.Assignment) {
 		p.slots[i] = int32(len(b.hosted))
 		b.hosted = append(b.hosted, p)
 		delete(b.unconfirmedDeletions, p.ID)
+		s.pending.WakeBalancer = s.pending.WakeBalancer || b.state.Leaving() && !assignment.Moving()
 	}
 	if assignment.Moving() {
 		s.moving[p] = struct{}{}

@@ -48,7 +48,7 @@ const recoveryTicksMax = 5
 // Tick says that some time has passed.
 func (s *State) Tick() {
 	s.releaseELRs()
-	s.jobs.logDirsDue = true
+	s.jobs.logDirsDue, s.returnsDue = true, true
 	s.recovering = slices.DeleteFunc(s.recovering, func(p *partition) bool {
 		if p.logEndReports == nil || p.topic.deleting {
 			return true
@@ -148,7 +148,7 @@ func (s *State) recoveryQuorum(p *partition) int {
 // replica, or else the best log once enough have been compared, or else nobody. Without a leader the ISR stays whole,
 // so that a trusted member may lead as soon as it is back.
 func (s *State) handleNoLiveISR(p *partition, doubted []meta.BrokerID) {
-	if leader := rules.FirstOf(p.Replicas, s.electableELR(p)); leader != meta.NoBroker {
+	if leader := s.outline(p).FirstToLead(p.Replicas, s.electableELR(p)); leader != meta.NoBroker {
 		s.newLeaderEpoch(p, leader, []meta.BrokerID{leader}, ReasonELR)
 		return
 	}

@@ -12,8 +12,8 @@ import (
 	"klamm/daemon/internal/wire"
 )
 
-// Jobs asks any Klamm broker. It waits out the loss of one, since these requests are safe to repeat.
-func (r *Bootstrap) Jobs(ctx context.Context, request *wire.DocumentRequest) (response *wire.DocumentResponse, err error) {
+// Document asks any Klamm broker. It waits out the loss of one, since these requests are safe to repeat.
+func (r *Bootstrap) Document(ctx context.Context, request *wire.DocumentRequest) (response *wire.DocumentResponse, err error) {
 	patience, cancel := context.WithTimeout(ctx, r.connections.CallTimeout)
 	defer cancel()
 	var obstacle error
@@ -24,7 +24,7 @@ func (r *Bootstrap) Jobs(ctx context.Context, request *wire.DocumentRequest) (re
 			obstacle = err
 			return false, err
 		}
-		if address, obstacle = r.findKlamm(ctx, controller); address != "" {
+		if address, obstacle = r.findKlamm(ctx, controller, kmsg.Key(request.Key())); address != "" {
 			var answer kmsg.Response
 			answer, obstacle = r.connections.ask(ctx, address, new(*request))
 			response, _ = answer.(*wire.DocumentResponse)
@@ -40,11 +40,11 @@ func (r *Bootstrap) Jobs(ctx context.Context, request *wire.DocumentRequest) (re
 	return response, err
 }
 
-// findKlamm returns the address of a broker that takes Klamm's requests. It returns none only if
+// findKlamm returns the address of a broker that takes the request. It returns none only if
 // the controller itself has said that it does not.
-func (r *Bootstrap) findKlamm(ctx context.Context, controller meta.BrokerID) (string, error) {
+func (r *Bootstrap) findKlamm(ctx context.Context, controller meta.BrokerID, key kmsg.Key) (string, error) {
 	current := r.currentAddress()
-	if isKlamm, err := r.connections.Supports(ctx, current, wire.DescribeJobs); isKlamm && err == nil {
+	if isKlamm, err := r.connections.Supports(ctx, current, key); isKlamm && err == nil {
 		return current, nil
 	}
 	r.mu.Lock()
@@ -57,7 +57,7 @@ func (r *Bootstrap) findKlamm(ctx context.Context, controller meta.BrokerID) (st
 	found := make(chan string, len(brokers))
 	for id, address := range brokers {
 		asking.Go(func() {
-			if isKlamm, err := r.connections.Supports(ctx, address, wire.DescribeJobs); isKlamm {
+			if isKlamm, err := r.connections.Supports(ctx, address, key); isKlamm {
 				found <- address
 			} else if id == controller && err != nil {
 				doubt = fmt.Errorf("the controller is broker %d: %w", id, err)
