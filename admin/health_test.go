@@ -119,7 +119,7 @@ func TestEachFaultIsFoundWithItsRemedy(t *testing.T) {
 		{func(d *diagnosis, p *partitionCondition) { fillDisks(d, p, 0); plan(d, client.MoveWaiting, 3, 1, 2) }, "full-disk", "--verify 7 --wait"},
 		{func(_ *diagnosis, p *partitionCondition) { p.ISR = []int32{0} }, "under-min-isr", "klamm health --wait --context c"},
 		{func(_ *diagnosis, p *partitionCondition) { p.minISR = 4 }, "too-few-replicas", "--topic a --replication-factor 4"},
-		{func(d *diagnosis, _ *partitionCondition) { d.silent[2] = errors.New("refused") }, "silent-broker under-replicated", "--drain 2"},
+		{func(d *diagnosis, _ *partitionCondition) { d.silent[2] = errors.New("refused") }, "silent-broker under-replicated", "brokers retire 2 --wait"},
 		{func(_ *diagnosis, p *partitionCondition) { p.Leader = 1 }, "leader-skew", "klamm elect"},
 		{func(_ *diagnosis, p *partitionCondition) { p.Replicas[2], p.ISR[2] = 3, 3 }, "rack-violation", "--generate --out"},
 		{func(d *diagnosis, _ *partitionCondition) { d.Brokers[3].Rack = "" }, "missing-rack", "broker.rack"},
@@ -135,7 +135,7 @@ func TestEachFaultIsFoundWithItsRemedy(t *testing.T) {
 		{func(d *diagnosis, _ *partitionCondition) { d.brokerConfigs, d.reassigning = rate, true }, "", ""},
 		{func(d *diagnosis, _ *partitionCondition) {
 			d.disks = []client.Disk{{TotalBytes: 100, UsableBytes: 10}, {Broker: 2, Failed: true}, {TotalBytes: 100, UsableBytes: 11}, {TotalBytes: -1, UsableBytes: -1}}
-		}, "failed-disk full-disk", "--drain 2"},
+		}, "failed-disk full-disk", "brokers retire 2 --wait"},
 		{func(_ *diagnosis, p *partitionCondition) { p.internal, p.minISR, p.Replicas = true, 1, []int32{0} }, "unreplicated-internal-topic", "--replication-factor 3"},
 		{func(d *diagnosis, _ *partitionCondition) {
 			d.brokerConfigs = map[int32]settings{0: {{Name: offsetsFactorSetting, Value: new("5")}}}

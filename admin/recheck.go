@@ -36,7 +36,7 @@ func recheck[T any](ctx context.Context, wait bool, check func() (answer T, fina
 	}
 }
 
-// mayPass reports whether asking again later may get an answer.
+// mayPass reports whether asking again later may get an answer. A broker that is stopping says that it has timed out.
 func mayPass(err error) bool {
-	return errors.Is(err, client.ErrUnreachable) || errors.Is(err, context.DeadlineExceeded)
+	return errors.Is(err, client.ErrUnreachable) || errors.Is(err, client.ErrPending) || errors.Is(err, context.DeadlineExceeded)
 }

@@ -239,6 +239,10 @@ func TestEachRequestNeedsExactlyItsPermissions(t *testing.T) {
 		{kmsg.DescribeACLs, 3, []string{"Describe" + onCluster}},
 		{kmsg.CreateACLs, 3, []string{"Alter" + onCluster}},
 		{wire.AlterJobs, 0, []string{"Alter" + onCluster}},
+		{wire.AlterIntent, 0, []string{"Alter" + onCluster}},
+		{wire.AlterBrokerStates, 0, []string{"Alter" + onCluster}},
+		{wire.DescribeIntent, 0, []string{"Describe" + onCluster}},
+		{wire.DescribeBalancer, 0, []string{"Describe" + onCluster}},
 		{kmsg.DeleteTopics, 5, []string{"Delete" + onTopic}},
 	} {
 		for missing := range len(row.needs) + 1 {

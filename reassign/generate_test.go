@@ -43,3 +43,15 @@ func TestImpossibleProposalListsEveryFault(t *testing.T) {
 	wantFaults(t, err, "duplicate", "broker 8 is down", "broker 8 cannot both", "nothing to drain: broker 9", `topic "b" does not exist`,
 		"set broker.rack on [1]", "factor 3 is larger than the 2 brokers", "need sizes")
 }
+
+func TestOtherTopicsCountButStayAndAClosedBrokerGetsNothing(t *testing.T) {
+	layout := layoutOf(make([]string, 3), []int32{0}, []int32{0})
+	layout.Topics = append(layout.Topics, client.Topic{Name: "b", Partitions: []client.Placement{{Replicas: []int32{0}}, {Index: 1, Replicas: []int32{0}}}})
+	layout.States = map[int32]client.BrokerState{2: client.Cordoned}
+	proposal, err := propose(facts{Layout: layout}, GenerateOptions{Topics: []string{"a"}, CountOtherTopics: true})
+	if err != nil || len(proposal.Proposed.Partitions) != 2 || proposal.Brokers[1].After.Replicas != 2 || proposal.Brokers[2].After.Replicas != 0 {
+		t.Errorf("got %+v, %v", proposal, err)
+	}
+	_, err = propose(facts{Layout: layout}, GenerateOptions{Topics: []string{"a"}, ReplicationFactor: 3})
+	wantFaults(t, err, "those that take no new replicas")
+}

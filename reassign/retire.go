@@ -90,7 +90,7 @@ func (r *retirer) drive(ctx context.Context, proposal Proposal) error {
 	}
 	for len(proposal.Changes.Partitions) > 0 {
 		execution, err := Execute(ctx, r.cluster, proposal.Changes, ExecuteOptions{
-			Throttle: Throttle{BytesPerSecond: r.BytesPerSecond}, MovesPerBrokerMax: r.MovesPerBrokerMax, CarryOn: true,
+			Throttle: Throttle{BytesPerSecond: r.BytesPerSecond}, MovesPerBrokerMax: r.MovesPerBrokerMax, CarryOn: true, Elect: true,
 		})
 		if errors.Is(err, ErrBusy) {
 			return fmt.Errorf("%w; run this again once klamm reassign --list shows that those moves have ended", ErrBusy)
@@ -120,7 +120,7 @@ func (r *retirer) follow(ctx context.Context) error {
 		done, err := r.look(ctx)
 		if err == nil {
 			answered = time.Now()
-		} else if errors.Is(err, client.ErrUnreachable) && time.Since(answered) < outageMax {
+		} else if (errors.Is(err, client.ErrUnreachable) || errors.Is(err, client.ErrPending)) && time.Since(answered) < outageMax {
 			err = nil
 		}
 		return done, err

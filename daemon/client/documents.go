@@ -99,7 +99,7 @@ func (c *Cluster) askController(ctx context.Context, key kmsg.Key, question, ans
 		} else if err == nil {
 			err = fmt.Errorf("%w: the controller is broker %d, which runs Apache Kafka or an earlier Klamm", ErrNotEnforced, controller)
 		}
-		if obstacle = err; errors.Is(err, ErrUnreachable) || errors.Is(err, kerr.NotController) {
+		if obstacle = err; errors.Is(err, ErrUnreachable) || errors.Is(err, kerr.NotController) || errors.Is(err, kerr.RequestTimedOut) {
 			return false, nil
 		}
 		return true, err

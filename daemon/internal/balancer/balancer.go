@@ -15,7 +15,6 @@ import (
 	"slices"
 	"time"
 
-	"klamm/daemon/internal/evenout"
 	"klamm/daemon/internal/intent"
 	"klamm/daemon/internal/job"
 	"klamm/daemon/internal/meta"
@@ -34,7 +33,7 @@ type Balancer struct {
 	began     time.Time
 	lastLook  time.Time
 	deadSince map[meta.BrokerID]time.Time
-	flows     map[meta.PartitionID]evenout.Flow // averaged over time
+	flows     map[meta.PartitionID]averageFlow
 	offSince  map[imbalance]time.Time
 	evening   bool // it has started, and not every broker is near the mean yet
 	throttled time.Time
@@ -42,7 +41,7 @@ type Balancer struct {
 
 // New begins a term.
 func New(now time.Time, remembered Memory) *Balancer {
-	return &Balancer{Memory: remembered, began: now, deadSince: map[meta.BrokerID]time.Time{}, offSince: map[imbalance]time.Time{}}
+	return &Balancer{Memory: remembered, began: now, lastLook: now, deadSince: map[meta.BrokerID]time.Time{}, offSince: map[imbalance]time.Time{}}
 }
 
 // State sums up a look.

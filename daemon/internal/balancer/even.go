@@ -89,7 +89,7 @@ func (l *look) evenProblem() evenout.Problem {
 	for i, at := range l.places {
 		problem.Partitions[i] = evenout.Partition{Replicas: at.eventual, SizeBytes: at.sizeBytes}
 		if _, measured := problem.Trivial[evenout.Traffic]; measured {
-			problem.Partitions[i].Flow = l.flows[l.Partitions[i].ID]
+			problem.Partitions[i].Flow = l.flows[l.Partitions[i].ID].Flow
 		}
 	}
 	return problem

@@ -1,7 +1,6 @@
 package balancer
 
 import (
-	"math"
 	"slices"
 	"time"
 
@@ -11,8 +10,15 @@ import (
 	"klamm/daemon/internal/meta"
 )
 
-// flowSustains is the time constant of a partition's average traffic, in klamm.balancer.sustain.ms.
-const flowSustains = 4
+// flowSustains is the time constant of a partition's average traffic, in klamm.balancer.sustain.ms. By default that is a day.
+// With much less, topics that peak at different hours would have their leaders changed twice a day for good.
+const flowSustains = 96
+
+// averageFlow is a partition's traffic since it was last idle, with the recent part counting most.
+type averageFlow struct {
+	evenout.Flow
+	covers time.Duration
+}
 
 // look is one look at the cluster, and its verdict in the making.
 type look struct {
@@ -99,15 +105,14 @@ func (l *look) watchBrokers() {
 
 // averageFlows keeps a partition's average while its leader does not report.
 func (l *look) averageFlows() {
-	weight := 1 - math.Exp(-l.now.Sub(l.lastLook).Seconds()/(flowSustains*l.Sustain).Seconds())
-	if l.flows == nil {
-		weight = 1
-	}
-	flows := make(map[meta.PartitionID]evenout.Flow, len(l.flows))
+	passed := max(l.now.Sub(l.lastLook), time.Millisecond)
+	flows := make(map[meta.PartitionID]averageFlow, len(l.flows))
 	for i, p := range l.Partitions {
 		flow, latest := l.flows[p.ID], l.places[i].flow
 		if leader := l.brokers[p.Leader]; leader != nil && leader.Rates != nil {
-			flow = evenout.Flow{In: flow.In + weight*(latest.In-flow.In), Out: flow.Out + weight*(latest.Out-flow.Out)}
+			flow.covers = min(flow.covers+passed, max(flowSustains*l.Sustain, passed))
+			weight := passed.Seconds() / flow.covers.Seconds()
+			flow.In, flow.Out = flow.In+weight*(latest.In-flow.In), flow.Out+weight*(latest.Out-flow.Out)
 		}
 		if flow.In+flow.Out >= 1 {
 			flows[p.ID] = flow

@@ -181,7 +181,7 @@ func (b *balancing) carryOut(ctx context.Context, cluster balancer.Cluster, verd
 func (b *balancing) start(ctx context.Context, cluster balancer.Cluster, plan *balancer.Plan) error {
 	id, now := cluster.LastJob+1, time.Now().UTC().Truncate(time.Second)
 	spec := job.Spec{
-		Revision: 1, Created: now, PlanName: rand.Text(), Automatic: &plan.Automatic, Elect: plan.Purpose == job.Optimise,
+		Revision: 1, Created: now, PlanName: rand.Text(), Automatic: &plan.Automatic, Elect: true,
 		BytesPerSecond: plan.BytesPerSecond, MovesPerBrokerMax: plan.MovesPerBrokerMax, NamesLogDirs: plan.Moves.NamesLogDirs(),
 	}
 	if spec.NamesLogDirs {

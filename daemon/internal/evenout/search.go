@@ -16,6 +16,9 @@ const (
 	exchangesTried = 8
 	// copyShareMin is the part of a broker's load that is always worth a copy. Less is too, if it is not far below the average replica's.
 	copyShareMin = 0.005
+	// yieldMin is the part of a broker's load that copies must shift for each part of its bytes that they copy. Without it a
+	// broker that cannot reach the mean, as beside a hot key, has large replicas swapped for next to nothing.
+	yieldMin = 0.75
 	// gainMin keeps rounding errors from counting as progress.
 	gainMin = 1e-12
 )
@@ -183,6 +186,15 @@ func (s *search) bestSteps(p pair) (best []step) {
 	worthCopying := min(copyShareMin/p.heavy.perUnit[p.measure], s.average[p.measure]/2)
 	consider := func(shifted load, cost float64, steps ...step) {
 		if s.weighed++; shifted[p.measure] <= 0 || cost > 0 && shifted[p.measure] < worthCopying {
+			return
+		}
+		copiedBytes := 0.0
+		for _, one := range steps {
+			if one.cost > 0 {
+				copiedBytes += s.parts[one.partition].follow[Bytes]
+			}
+		}
+		if shifted[p.measure]*p.heavy.perUnit[p.measure] < yieldMin*copiedBytes*p.heavy.perUnit[Bytes] {
 			return
 		}
 		gain := before - s.penalty(p.heavy, load{}.minus(shifted)) - s.penalty(p.light, shifted)

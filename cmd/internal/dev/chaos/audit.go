@@ -109,6 +109,9 @@ func (w *world) readCopies(ctx context.Context, chosen func(partitionID) bool) (
 // audit compares the history with the healed cluster. The writers must have stopped, and the group must still run.
 func (w *world) audit(ctx context.Context) error {
 	log.Print("checking the healed cluster")
+	if err := w.within(ctx, w.endIntent); err != nil {
+		return err
+	}
 	if err := w.within(ctx, w.awaitHealed); err != nil {
 		return err
 	}

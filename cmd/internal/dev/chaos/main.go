@@ -97,7 +97,7 @@ func (w *world) exercise(ctx context.Context) error {
 		func(ctx context.Context) error { return w.tail(ctx, false) },
 		func(ctx context.Context) error { return w.tail(ctx, true) },
 		func(ctx context.Context) error { return w.tail(ctx, true) })
-	writers, stopWriters := startAll(readers, append(w.writers(), w.writeTransactions, w.commitOffsets, w.operate, w.churnTopics)...)
+	writers, stopWriters := startAll(readers, append(w.writers(), w.writeTransactions, w.commitOffsets, w.operate, w.changeStates, w.churnTopics)...)
 
 	began := time.Now()
 	// The internal topics are made on first use, which needs three brokers.

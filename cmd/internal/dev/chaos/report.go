@@ -96,6 +96,7 @@ func (w *world) summarize(injected map[string]int, took time.Duration) error {
 		len(h.acknowledged), len(h.read), outcomes[committed], outcomes[aborted], len(h.commits))
 	fmt.Printf("%d keys written to compacted topics and %d tombstones removed; %d moves begun; %d topics deleted.\n",
 		len(h.writes), w.tombstonesRemoved, w.moves.Load(), w.deletions.Load())
+	fmt.Printf("%d maintenances and %d retirements begun; the balancer has run at least %d jobs.\n", w.maintenances.Load(), w.retirements.Load(), w.balancerJobs)
 	fmt.Printf("%d records were lost with the last replica in sync, as min ISR 1 allows.\n", len(h.excused))
 	w.warnOfLeftOut()
 	return nil

@@ -36,6 +36,7 @@ var brokerSettings = testbed.Settings{
 	"group.initial.rebalance.delay.ms": "0", "group.min.session.timeout.ms": "1000",
 	"transaction.abort.timed.out.transaction.cleanup.interval.ms": "1000",
 	"log.cleaner.backoff.ms": "100", "log.retention.check.interval.ms": "500",
+	"klamm.balancer.interval.ms": "500", "klamm.balancer.sustain.ms": "500", "klamm.balancer.dead.broker.ms": "1000",
 }
 
 // world is the processes, their disks, the network between them, and what has happened to them.
@@ -54,12 +55,14 @@ type world struct {
 	// draining bounds what writers finish after they are told to stop.
 	draining context.Context
 
-	history          *history
-	lastValue        atomic.Int64
-	moves, deletions atomic.Int64 // that the operator began
-	topicIDs         map[string][16]byte
-	isrs             isrHistory
-	losses           []loss // since the cluster was last whole
+	history                   *history
+	lastValue                 atomic.Int64
+	moves, deletions          atomic.Int64 // that the operator began
+	maintenances, retirements atomic.Int64 // likewise
+	balancerJobs              int          // among those that are kept
+	topicIDs                  map[string][16]byte
+	isrs                      isrHistory
+	losses                    []loss // since the cluster was last whole
 
 	found             violations // those that have not ended the run
 	tombstonesRemoved int

@@ -53,7 +53,7 @@ func TestSafeToStopSeesACrashAtOnceAndWaitsForRecovery(t *testing.T) {
 	c.run("safe-to-stop", "0")
 	c.kill(2)
 	contains(t, c.try("safe-to-stop", "0").exits(3).stdout, "Not yet: "+topic+"-0")
-	contains(t, c.try("health").exits(3).stdout, "under-replicated", "--drain 2 --out plan.json --zookeeper "+c.ZooKeeper)
+	contains(t, c.try("health").exits(3).stdout, "under-replicated", "brokers retire 2 --wait --zookeeper "+c.ZooKeeper)
 	answer := begin(t, c.command("safe-to-stop", "0", "--wait"))
 	c.start(2)
 	answer().exits(0)

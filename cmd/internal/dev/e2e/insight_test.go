@@ -65,7 +65,7 @@ func TestAnIncidentIsSeenAndExplained(t *testing.T) {
 	equal(t, "passed over", why.LeaderChange.PassedOver, []client.PassedOver{{Broker: controller, Obstacle: "down"}})
 	equal(t, "obstacles", []string{why.Obstacles[0].Keeps, why.Obstacles[1].Keeps}, []string{"in-sync", "leading"})
 	dead := parse[admin.BrokerList](t, c.run("brokers", "--output", "json")).Brokers[controller]
-	equal(t, "the dead broker", fmt.Sprint(dead.Live, dead.Replicas, dead.Leaders, dead.SizeBytes.Known(), dead.Address), "false 3 0 false <nil>")
+	equal(t, "the dead broker", fmt.Sprint(dead.Live, dead.Replicas, dead.Leaders, dead.SizeBytes.Known(), " ", *dead.Address), "false 3 0 false "+c.Brokers[controller].Address)
 	shows(top, "2/3 brokers", "stopped answering", "out of sync")
 	shows(followed, "stopped answering")
 

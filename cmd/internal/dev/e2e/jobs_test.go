@@ -8,7 +8,7 @@ import (
 // listedJobs is what --list prints as JSON.
 type listedJobs struct {
 	Moves []struct{ Stuck string }
-	Jobs  []struct{ ID, State, Stuck string }
+	Jobs  []struct{ ID, State, Stuck, Purpose string }
 }
 
 func (c cluster) jobs() listedJobs {

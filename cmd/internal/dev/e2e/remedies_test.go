@@ -193,11 +193,17 @@ var remedyTests = map[string]func(t *testing.T){
 		c := newCluster(t, 3, smallInternalTopics)
 		c.createTopicWith(settings{"min.insync.replicas": "2"}, ids{0, 1})
 		c.stop(1)
-		c.mend("under-min-isr", "lost for good: klamm reassign --generate --drain 1")
+		c.mend("under-min-isr", "lost for good: klamm brokers retire 1")
 		c.start(1)
+		c.run("brokers", "activate", "1")
 		c.createTopic(ids{0, 1, 2})
 		c.stop(1)
 		c.mend("under-replicated", "add 1 broker and then", func() { c.start(c.add().ID) })
+	},
+	"maintenance": func(t *testing.T) {
+		c := newCluster(t, 1, smallInternalTopics)
+		c.run("brokers", "maintain", "0", "--wait")
+		c.mend("maintenance", "once the work is done")
 	},
 	"too-few-replicas leftover-throttle": func(t *testing.T) {
 		c := newCluster(t, 2, smallInternalTopics)

@@ -24,6 +24,8 @@ stop_broker() { echo "stop $1" >&3; read -r done <&4; }
 klamm() { if [ "$1" = health ]; then set -- "$@" --ignore full-disk; fi; "$KLAMM" "$@"; }
 `
 
+const restartByTheTest = `for verb in stop start; do echo "$verb $KLAMM_BROKER_ID" >&3; read -r done <&4; done`
+
 var shellBlock = regexp.MustCompile("(?s)```sh\n(.*?)```")
 
 // runbooks are the commands of the manual's page, by heading.
@@ -97,8 +99,13 @@ func TestRunbooks(t *testing.T) {
 		books.follow(c, "Raise the replication factor of `__consumer_offsets`", dir)
 		equal(t, "replicas of each broker", []int{held(0), held(1), held(2)}, []int{8, 8, 8})
 
-		steps := books.follow(c, "Restart every broker", dir, "BROKERS=0 1 2")
-		equal(t, "steps", steps, []string{"stop 0", "start 0", "stop 1", "start 1", "stop 2", "start 2"})
+		var restarts []string
+		controller := c.znodes().controller()
+		for _, id := range append(c.others(controller), controller) {
+			restarts = append(restarts, fmt.Sprint("stop ", id), fmt.Sprint("start ", id))
+		}
+		equal(t, "steps", books.follow(c, "Restart every broker", dir, "RESTART="+restartByTheTest), restarts)
+		equal(t, "steps", books.follow(c, "Work on one machine", dir, "ID=1"), []string{"stop 1", "start 1"})
 
 		must(t, c.add().Settings.WriteFile(filepath.Join(dir, "server.properties")))
 		books.follow(c, "Add a broker", dir, "ID=3")
@@ -118,8 +125,12 @@ func TestRunbooks(t *testing.T) {
 		books.follow(c, "Undo a move", dir, "JOB="+job)
 		c.awaitAssignment(topic, before...)
 
-		equal(t, "steps", books.follow(c, "Retire a broker", dir, "ID=3"), []string{"stop 3"})
-		equal(t, "replicas of the retired broker", held(3), 0)
+		c.add()
+		moved := held(3)
+		equal(t, "steps", books.follow(c, "Replace a broker", dir, "OLD=3", "NEW=4"), []string{"start 4", "stop 3"})
+		equal(t, "replicas of the old and the new", []int{held(3), held(4)}, []int{0, moved})
+		equal(t, "steps", books.follow(c, "Retire a broker", dir, "ID=4"), []string{"stop 4"})
+		equal(t, "replicas of the retired broker", held(4), 0)
 	})
 	equal(t, "runbooks that were not followed", slices.Sorted(maps.Keys(books)), nil)
 }

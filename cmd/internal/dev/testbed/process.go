@@ -1,6 +1,7 @@
 package testbed
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -9,6 +10,7 @@ import (
 	"runtime"
 	"strings"
 	"syscall"
+	"time"
 )
 
 // Process is a child that does not outlive this program.
@@ -22,6 +24,7 @@ type Process struct {
 func Start(command *exec.Cmd) (*Process, error) {
 	process := &Process{command: command, exited: make(chan struct{})}
 	command.SysProcAttr = dieWithParent()
+	command.WaitDelay = cmp.Or(command.WaitDelay, 5*time.Second) // A child of its own may hold its output open.
 	started := make(chan error)
 	go func() {
 		// The "parent" whose death the kernel watches is the starting thread, so keep that thread.

@@ -149,6 +149,13 @@ func (w *world) obey(words []string) {
 		id, _ := job.ParseID(args[0])
 		delete(w.jobs, id)
 		w.tell(func(s *decide.State) { s.JobVanished(id) })
+	case "set": // STATE BROKERS
+		w.setStates(args[0], w.ids(args[1]))
+	case "survey":
+		w.survey()
+	case "stop-job": // ID; as the balancer does
+		id, _ := job.ParseID(args[0])
+		w.request(func(s *decide.State) error { s.StopJob(id); return nil })
 	case "list":
 		for _, move := range w.state.Moves() {
 			w.say("%v is moving: %s", move.ID, describeAssignments(move.Assignment))
@@ -190,7 +197,7 @@ func (w *world) previewed(kind rules.Kind, move decide.Move, ask func(*decide.St
 			w.t.Fatalf("the preview of %+v was %+v, and the request gave %v", change, forecast, err)
 		}
 		if change.Kind = rules.ElectUnclean; err == nil && strings.HasPrefix(string(kind), "elect") && s.Preview(change).Leader != forecast.Leader {
-			w.t.Fatalf("the preview of %s was %+v, and then %+v", kind, forecast, s.Preview(change))
+			w.require(false, "the preview of %s was %+v, and then %+v", kind, forecast, s.Preview(change))
 		}
 		return err
 	})

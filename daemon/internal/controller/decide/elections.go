@@ -83,8 +83,9 @@ func (s *State) electable(id meta.PartitionID) (*partition, error) {
 func (s *State) AllowUnclean(name string) {
 	if t := s.topics[name]; t != nil {
 		for _, p := range t.partitions {
-			if s.needsUncleanElection(p) { // so a setting never starts a partition empty
-				_ = s.electUnclean(p) // It refuses none that needsUncleanElection.
+			// A setting never starts a partition empty. It is refused only beside a broker that has just returned, and is then asked for again.
+			if s.needsUncleanElection(p) && s.electUnclean(p) != nil {
+				s.noteUncleanCandidate(p)
 			}
 		}
 	}

@@ -117,6 +117,7 @@ func (w *world) checkPartition(id meta.PartitionID, assignment meta.Assignment) 
 	if saved.Damaged {
 		return
 	}
+	w.checkStates(id, assignment.Replicas, saved)
 	var offline, leaving, full []meta.BrokerID
 	for _, replica := range assignment.Replicas {
 		if broker := w.brokers[replica]; broker == nil || broker.faults[id].Offline() {

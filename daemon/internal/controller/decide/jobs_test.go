@@ -89,6 +89,8 @@ func (w *world) order(j *job.Job, order job.Order, options []string) {
 			"preserve":      func() { order.PreserveThrottles = new(true) },
 			"pause":         func() { order.Paused = new(true) },
 			"resume":        func() { order.Paused = new(false) },
+			"for":           func() { j.Spec.Automatic = &job.Automatic{Purpose: job.Purpose(value)} },
+			"retires":       func() { j.Spec.Automatic = &job.Automatic{Purpose: job.Retire, Brokers: w.ids(value)} },
 			"cancel":        func() { order.Withdraw = slices.Repeat(job.MoveStates{job.Cancelled}, len(j.Plan)) },
 		}[name]()
 	}

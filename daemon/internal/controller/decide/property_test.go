@@ -55,6 +55,7 @@ func TestAnyHistory(t *testing.T) {
 		w.crashAfter = 0
 		do("controller-elected")
 		do("restart 1 2 3 4")
+		do("set active 1,2,3,4")
 		for _, id := range slices.Repeat(w.state.Partitions(), len(w.jobs)+len(w.state.Partitions())) { // a bound lets one move end a round
 			do(fmt.Sprintf("isr %v %s", id, list(w.topics[id.Topic].Assignments[id.Index].Replicas)))
 			w.require(w.saved(id).Leader != meta.NoBroker, "%v has no leader in a healthy cluster", id)
@@ -73,7 +74,7 @@ func TestAnyHistory(t *testing.T) {
 
 // isRequest reports whether the command can share a decision with what went before it.
 func isRequest(command string) bool {
-	return slices.Contains([]string{"isr", "reassign", "prefer", "elect-unclean", "rebalance", "shutdown"}, strings.Fields(command)[0])
+	return slices.Contains([]string{"isr", "reassign", "prefer", "elect-unclean", "rebalance", "shutdown", "set"}, strings.Fields(command)[0])
 }
 
 func drawCommand(t *rapid.T, w *world) string {
@@ -89,7 +90,8 @@ func drawCommand(t *rapid.T, w *world) string {
 		fmt.Sprint("start ", broker), fmt.Sprint("start ", broker), fmt.Sprint("kill ", broker), fmt.Sprint("shutdown ", broker),
 		fmt.Sprintf("reassign %v=%s", id, replicas), fmt.Sprintf("reassign %v=cancel", id), fmt.Sprintf("plan %v=%s", id, replicas),
 		fmt.Sprint("prefer ", id), fmt.Sprint("elect-unclean ", id), "rebalance 0", "allow-unclean " + name, "delete " + name,
-		"controller-elected", "controller-dies",
+		"controller-elected", "controller-dies", fmt.Sprint("set maintenance ", broker),
+		fmt.Sprint("set ", rapid.SampledFrom([]string{"active", "active", "cordoned", "retiring"}).Draw(t, "state"), " ", broker),
 	}
 	if w.brokers[broker] != nil && w.brokers[broker].Incarnation != "" && slices.Contains(topic.Assignments[id.Index].Replicas, broker) {
 		commands = append(commands, fmt.Sprint(rapid.SampledFrom([]string{"disk-fails", "disk-fills", "disk-recovers"}).Draw(t, "disk"), " ", broker, " ", id))
@@ -99,8 +101,9 @@ func drawCommand(t *rapid.T, w *world) string {
 	}
 	options := rapid.SampledFrom([]string{"", "throttle:10", "throttle:20 bound:1", "bound:1 elect"}).Draw(t, "options")
 	commands = append(commands, fmt.Sprintf("job %v=%s %s", id, replicas, options), fmt.Sprintf("job %v=%s %s", id, replicas, options))
+	commands = append(commands, fmt.Sprintf("job %v=%s for:even-out %s", id, replicas, options))
 	for _, active := range w.activeJobs() {
-		commands = append(commands, fmt.Sprintf("alter-job %v cancel", active), fmt.Sprintf("alter-job %v %s", active, options))
+		commands = append(commands, fmt.Sprint("stop-job ", active), fmt.Sprintf("alter-job %v cancel", active), fmt.Sprintf("alter-job %v %s", active, options))
 	}
 	if len(topic.Assignments) < 3 && !w.doomed(name) {
 		commands = append(commands, fmt.Sprintf("grow %s %s", name, replicas))

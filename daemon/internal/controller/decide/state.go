@@ -182,6 +182,8 @@ func (s *State) describe(p *partition) rules.Partition {
 	described := s.outline(p)
 	described.New, described.MinISR, described.LastKnownELR, described.Doubted = !p.hasState(), s.minISR(p), p.LastKnownELR, s.doubted(p)
 	described.Recovering, described.AwaitsLogEnds, described.LogEnds = p.InDoubt(), s.awaitsLogEnds(p), s.logEnds(p)
+	// A broker that may have lost records is doubted until this decision is saved, so an election now would not give it the lead.
+	described.AwaitsLogEnds = described.AwaitsLogEnds || slices.ContainsFunc(p.Replicas, s.mayHaveLost)
 	return described
 }
 

@@ -38,6 +38,8 @@ type world struct {
 	oldLogs             map[replicaID]meta.LeaderEpoch
 	logIDs              map[replicaID]meta.TopicID
 
+	states decide.StoredStates
+
 	jobs      map[job.ID]*job.Job
 	throttles map[job.Throttled]decide.Throttle
 	disks     map[replicaID]logDirs
@@ -108,7 +110,7 @@ func (w *world) read(name string) decide.Topic {
 }
 
 func (w *world) snapshot() decide.Snapshot {
-	snapshot := decide.Snapshot{Brokers: w.registered(), Incarnations: maps.Clone(w.known)}
+	snapshot := decide.Snapshot{Brokers: w.registered(), Incarnations: maps.Clone(w.known), States: w.states}
 	for _, name := range slices.Sorted(maps.Keys(w.deletions)) {
 		snapshot.Deletions = append(snapshot.Deletions, decide.Deletion{Name: name, Created: w.deletions[name]})
 	}
@@ -208,6 +210,8 @@ func (w *world) commit(write decide.Write) (survived bool) {
 		} else {
 			w.say("plan: %v", slices.SortedFunc(maps.Keys(w.plan), meta.PartitionID.Compare))
 		}
+	case decide.SaveStates:
+		w.saveStates(write)
 	case decide.SaveJob:
 		w.saveJob(write)
 	case decide.RemoveJob:
@@ -356,7 +360,7 @@ func (w *world) outcome() string {
 		}
 	}
 	fmt.Fprintf(&text, "plan %v, deletions %v", w.plan, slices.Sorted(maps.Keys(w.deletions)))
-	return text.String() + w.jobsOutcome()
+	return text.String() + w.jobsOutcome() + "\n" + describeStates(w.states.Brokers)
 }
 
 func describeLeadership(l meta.Leadership) string {
