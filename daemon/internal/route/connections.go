@@ -106,7 +106,7 @@ func (c *Connections) ask(ctx context.Context, address string, request kmsg.Requ
 		}
 	case <-ctx.Done():
 	}
-	return nil, fmt.Errorf("no answer to %s from the broker at %s: %w", kmsg.NameForKey(request.Key()), address, ctx.Err())
+	return nil, fmt.Errorf("no answer to %s from the broker at %s: %w", wire.NameOf(kmsg.Key(request.Key())), address, ctx.Err())
 }
 
 // isRejection reports whether the broker and this client did not accept each other's credentials.
@@ -124,9 +124,9 @@ func describeFailure(address string, request kmsg.Request, err error) error {
 		return &unreachableError{message: fmt.Sprintf("cannot reach the broker at %s: %v", address, failed.Err), unsent: true}
 	case socketFailed || errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF) ||
 		errors.Is(err, os.ErrDeadlineExceeded) || kgo.IsRetryableBrokerErr(err):
-		return &unreachableError{message: fmt.Sprintf("no answer to %s from the broker at %s: %v", kmsg.NameForKey(request.Key()), address, err)}
+		return &unreachableError{message: fmt.Sprintf("no answer to %s from the broker at %s: %v", wire.NameOf(kmsg.Key(request.Key())), address, err)}
 	}
-	return fmt.Errorf("%s to the broker at %s: %w", kmsg.NameForKey(request.Key()), address, err)
+	return fmt.Errorf("%s to the broker at %s: %w", wire.NameOf(kmsg.Key(request.Key())), address, err)
 }
 
 func (c *Connections) AskBroker(ctx context.Context, way Route, broker meta.BrokerID, request kmsg.Request) (kmsg.Response, error) {

@@ -23,6 +23,8 @@ type fault struct {
 	holdAtLeast time.Duration
 	// ofEnsemble faults come one at a time, or the ensemble would spend the run without a quorum.
 	ofEnsemble bool
+	// writesZnodes faults never follow one of the ensemble, whose two other servers do not always find each other before it is healed.
+	writesZnodes bool
 	// ofCluster faults take every broker down. They open an episode, and only atRest faults may follow.
 	ofCluster bool
 	// atRest faults can also strike while the whole cluster is down.
@@ -45,7 +47,7 @@ var faults = []fault{
 	{name: "missing-disk", inject: (*strike).hideDisks, destroys: true, atRest: true, holdAtLeast: time.Second},
 	{name: fullDisk, inject: (*strike).fillDisks, expect: (*strike).awaitLeadershipsGivenUp, atRest: true, holdAtLeast: time.Second},
 	{name: "lost-meta-properties", inject: (*strike).loseMetaProperties, atRest: true},
-	{name: "lost-topic-id", inject: (*strike).dropTopicID, atRest: true},
+	{name: "lost-topic-id", inject: (*strike).dropTopicID, atRest: true, writesZnodes: true},
 	{name: "cluster-stop", inject: (*strike).stopCluster, expect: (*strike).awaitLeadersWithoutVictim, ofCluster: true},
 	{name: "cluster-kill", inject: (*strike).killCluster, ofCluster: true},
 }

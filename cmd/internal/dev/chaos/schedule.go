@@ -39,7 +39,7 @@ func (s *schedule) next() (episode []fault, seed uint64) {
 
 func (f fault) mayFollow(earlier fault) bool {
 	switch {
-	case f.destroys && earlier.destroys, f.ofEnsemble && earlier.ofEnsemble, f.ofCluster:
+	case f.destroys && earlier.destroys, (f.ofEnsemble || f.writesZnodes) && earlier.ofEnsemble, f.ofCluster:
 		return false
 	case earlier.ofCluster:
 		return f.atRest
