@@ -73,7 +73,7 @@ func Activate(ctx context.Context, cluster *client.Cluster, brokers []int32, opt
 func setStates(ctx context.Context, cluster *client.Cluster, brokers []int32, state client.BrokerState, options StateOptions) (StateChange, error) {
 	change := StateChange{Brokers: slices.Sorted(slices.Values(brokers)), State: state, AtRisk: []AtRisk{}, Holders: []int32{}, DryRun: options.DryRun}
 	err := cluster.SetBrokerStates(ctx, client.StateOrder{Brokers: brokers, State: state, Reason: options.Reason, For: options.For, DryRun: options.DryRun})
-	if refusal, refused := errors.AsType[*client.RefusedReservation](err); refused {
+	if refusal, refused := errors.AsType[*client.ReservationRefusedError](err); refused {
 		for _, p := range refusal.AtRisk {
 			change.AtRisk = append(change.AtRisk, AtRisk(p))
 		}

@@ -106,14 +106,14 @@ type StateOrder struct {
 	MovesPerBrokerMax *int
 }
 
-// RefusedReservation is the error for Maintenance that some partitions could not bear.
-type RefusedReservation struct {
+// ReservationRefusedError is the error for Maintenance that some partitions could not bear.
+type ReservationRefusedError struct {
 	AtRisk  []PartitionAtRisk // the first thousand, beginning with those that Never can
 	Count   int
 	Holders []int32 // the brokers that are in maintenance already, and so were counted as down
 }
 
-func (r *RefusedReservation) Error() string {
+func (r *ReservationRefusedError) Error() string {
 	return fmt.Sprintf("%d partitions would fall below min.insync.replicas", r.Count)
 }
 
@@ -126,7 +126,7 @@ type PartitionAtRisk struct {
 }
 
 // SetBrokerStates has the controller follow an order, for all of its brokers or for none, and returns once every live
-// broker shows that. The error may be a *RefusedReservation, or match ErrNotEnforced. Active is taken by any cluster that
+// broker shows that. The error may be a *ReservationRefusedError, or match ErrNotEnforced. Active is taken by any cluster that
 // can store states, so that none is left with one that it cannot undo.
 func (c *Cluster) SetBrokerStates(ctx context.Context, order StateOrder) error {
 	sent := intent.Order{
@@ -148,7 +148,7 @@ func (c *Cluster) SetBrokerStates(ctx context.Context, order StateOrder) error {
 		err = c.activateWithoutController(ctx, sent, err)
 	}
 	if outcome.AtRiskCount > 0 {
-		return &RefusedReservation{Count: outcome.AtRiskCount, Holders: meta.Int32s(outcome.Holders), AtRisk: meta.Map(outcome.AtRisk, func(p intent.AtRisk) PartitionAtRisk {
+		return &ReservationRefusedError{Count: outcome.AtRiskCount, Holders: meta.Int32s(outcome.Holders), AtRisk: meta.Map(outcome.AtRisk, func(p intent.AtRisk) PartitionAtRisk {
 			return PartitionAtRisk{Partition{p.Topic, p.Partition}, append([]int32{}, meta.Int32s(p.Remaining)...), p.MinISR, p.Never}
 		})}
 	}

@@ -60,10 +60,9 @@ func newWorld(t testing.TB, mode intent.Mode, racks ...string) *world {
 	return w
 }
 
-func (w *world) addBroker(rack string) *host {
+func (w *world) addBroker(rack string) {
 	h := &host{Broker: Broker{ID: meta.BrokerID(len(w.hosts)), Rack: rack, Live: true}, volumesBytes: []int64{10_000 * gib}}
 	w.hosts = append(w.hosts, h)
-	return h
 }
 
 // add makes so many partitions with the same replicas.

@@ -62,7 +62,7 @@ func (b *batch) saveStates(ctx context.Context, write decide.SaveStates) {
 // has claimed it within standBackMax it does so itself, and keeps it for long enough that the role does not flap.
 const (
 	standBackMax = 3 * time.Second
-	keepRoleMin  = 30 * time.Second
+	shortestTerm = 30 * time.Second
 )
 
 // followStates reports whether this broker should leave the role to another.

@@ -139,7 +139,7 @@ func (c *Controller) review(ctx context.Context, session *zkstore.Session, watch
 			return nil
 		}
 		if standsBack {
-			c.keepsUntil = time.Now().Add(keepRoleMin)
+			c.keepsUntil = time.Now().Add(shortestTerm)
 		}
 		return c.claim(ctx, session)
 	}
