@@ -11,6 +11,7 @@ import (
 
 	"klamm/daemon/internal/api"
 	"klamm/daemon/internal/auth"
+	"klamm/daemon/internal/backup"
 	"klamm/daemon/internal/config"
 	"klamm/daemon/internal/controller"
 	"klamm/daemon/internal/fetcher"
@@ -118,6 +119,7 @@ func (b *broker) serve(ctx context.Context, listeners *listeners) error {
 	journal := history.NewKeeper(history.Options{
 		Self: self, Settings: b.settings, FS: b.disks, Store: b.store, Peers: b.peers, Session: b.membership.session.Load, Log: b.log,
 	})
+	copies := backup.NewKeeper(b.disks, b.store.WritableDirs, b.log)
 	elections := &controller.ElectionCounts{}
 	candidate := controller.New(controller.Options{Self: self, Elections: elections, History: recorder, Settings: b.settings, Peers: b.peers, Log: b.log})
 	transactions := txn.New(txn.Options{
@@ -132,7 +134,7 @@ func (b *broker) serve(ctx context.Context, listeners *listeners) error {
 		Self: self, ClusterID: b.membership.identity.Cluster, Settings: b.settings, View: b.view, Store: b.store,
 		Replicas: b.replicas, Roles: applier, Groups: groups, Controller: candidate, Authorizer: b.security.Authorizer,
 		Transactions: transactions, Peers: b.peers, Session: b.membership.session.Load, Log: b.log, LogLevel: b.logLevel, Quotas: b.quotas,
-		TryListeners: listeners.try, Version: b.version, Load: b.load, History: recorder, Journal: journal,
+		TryListeners: listeners.try, Version: b.version, Load: b.load, History: recorder, Journal: journal, Backup: copies,
 	})
 
 	// The parts outlive ctx: handing over leadership needs all of them.
@@ -162,6 +164,7 @@ func (b *broker) serve(ctx context.Context, listeners *listeners) error {
 			prepare:         applier.DeleteRecordedReplicas,
 			followDeletions: applier.FollowDeletions,
 			followEvents:    journal.Follow,
+			followMetadata:  copies.Follow,
 			campaign:        candidate.Run,
 			checkDisks:      func() error { return b.checkStall(&stalls) },
 			watchDisks:      func(ctx context.Context) error { return b.awaitStall(ctx, &stalls) },
@@ -199,12 +202,30 @@ func (b *broker) serve(ctx context.Context, listeners *listeners) error {
 		patience, cancel := context.WithTimeout(running, lastEventsWaitMax)
 		defer cancel()
 		recorder.Flush(patience)
+		b.saveMetadata(running, copies)
 		return nil
 	}
 }
 
 // lastEventsWaitMax is how long a stopping broker waits for ZooKeeper to take its last events.
 const lastEventsWaitMax = time.Second
+
+// lastCopyWaitMax allows for a broker that stops before it has first read a large cluster.
+const lastCopyWaitMax = 10 * time.Second
+
+func (b *broker) saveMetadata(ctx context.Context, copies *backup.Keeper) {
+	ctx, cancel := context.WithTimeout(ctx, lastCopyWaitMax)
+	defer cancel()
+	prompt, cancelPrompt := context.WithTimeout(ctx, lastEventsWaitMax)
+	defer cancelPrompt()
+	err := b.membership.session.Load().Sync(prompt) // Only a ZooKeeper that answers is worth the longer wait.
+	if err == nil {
+		err = copies.Flush(ctx)
+	}
+	if err != nil {
+		b.log.Warn("the copy of the cluster's metadata on this broker's disks may lack the last changes", "error", err)
+	}
+}
 
 // stallChecks is how often a broker looks for a hung disk within klamm.disk.stall.timeout.ms.
 const stallChecks = 5

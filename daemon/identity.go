@@ -89,7 +89,7 @@ func (m *membership) wrongCluster(found string) error {
 		holds = "holds no cluster"
 	}
 	return fmt.Errorf("meta.properties says that this disk belongs to cluster %s, but ZooKeeper at %s %s: "+
-		"zookeeper.connect or its chroot is probably mistyped, or ZooKeeper has lost its data and needs restoring; no data was touched",
+		"zookeeper.connect or its chroot is probably mistyped, or ZooKeeper has lost its data, which klamm restore rebuilds from the brokers' disks; no data was touched",
 		m.identity.Cluster, m.settings.Broker().ZooKeeperConnect, holds)
 }
 

@@ -16,7 +16,7 @@ import (
 // noClusterForLogs refuses to found a cluster, which would know none of the topics that the logs belong to.
 func (m *membership) noClusterForLogs() error {
 	return fmt.Errorf("%s holds logs, but no meta.properties says of which cluster, and ZooKeeper at %s holds no cluster: "+
-		"correct zookeeper.connect and its chroot, or restore ZooKeeper's data; to found a new cluster, point log.dirs at empty directories; no data was touched",
+		"correct zookeeper.connect and its chroot, or rebuild ZooKeeper's data with klamm restore; to found a new cluster, point log.dirs at empty directories; no data was touched",
 		strings.Join(m.contents.WithLogs, ", "), m.settings.Broker().ZooKeeperConnect)
 }
 

@@ -56,6 +56,7 @@ type duties struct {
 	prepare         func(context.Context, *zkstore.Session) error // before the first registration
 	followDeletions func(context.Context, *zkstore.Session) error
 	followEvents    func(context.Context, *zkstore.Session) error
+	followMetadata  func(context.Context, *zkstore.Session) error
 	campaign        func(context.Context, *zkstore.Session) error
 	checkDisks      func() error
 	watchDisks      func(context.Context) error
@@ -115,6 +116,7 @@ func (m *membership) runSession(ctx context.Context, role duties) error {
 		duties.Go(func() error { return role.campaign(ctx, session) })
 		duties.Go(func() error { return role.followDeletions(ctx, session) })
 		duties.Go(func() error { return role.followEvents(ctx, session) })
+		duties.Go(func() error { return role.followMetadata(ctx, session) })
 		duties.Go(func() error { return role.watchDisks(ctx) })
 		duties.Go(func() error { return m.followEndpoints(ctx, session, role.listeners) })
 		duties.Go(func() error { m.normaliseConfigs(ctx, session); return nil })

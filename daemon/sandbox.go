@@ -86,12 +86,13 @@ func (o SandboxOptions) brokerProperties(id int, zooKeeper string) map[string]st
 	}
 	replicas := min(o.Brokers, 3)
 	return map[string]string{
-		"broker.id":                  strconv.Itoa(id),
-		"listeners":                  fmt.Sprintf("%s://%s:%d", sandboxListener, loopback, port),
-		"log.dirs":                   filepath.Join(o.Dir, fmt.Sprintf("broker-%d", id)),
-		"zookeeper.sasl.client":      "false", // whatever KAFKA_OPTS has for another ZooKeeper
-		"zookeeper.connect":          zooKeeper,
-		"default.replication.factor": strconv.Itoa(replicas),
+		"broker.id":                                strconv.Itoa(id),
+		"listeners":                                fmt.Sprintf("%s://%s:%d", sandboxListener, loopback, port),
+		"log.dirs":                                 filepath.Join(o.Dir, fmt.Sprintf("broker-%d", id)),
+		"zookeeper.sasl.client":                    "false", // whatever KAFKA_OPTS has for another ZooKeeper
+		"zookeeper.connect":                        zooKeeper,
+		"klamm.deleted.topic.retention.ms":         "86400000",
+		"default.replication.factor":               strconv.Itoa(replicas),
 		"transaction.state.log.replication.factor": strconv.Itoa(replicas),
 		"transaction.state.log.min.isr":            strconv.Itoa(replicas/2 + 1),
 		"offsets.topic.replication.factor":         strconv.Itoa(replicas),

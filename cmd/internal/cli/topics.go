@@ -14,13 +14,13 @@ import (
 
 type topics struct {
 	target
-	selection         admin.Selection
-	filters           admin.DescribeOptions
-	create            admin.CreateOptions // --alter shares its flags
-	change            client.ConfigChange
-	assignment        string
-	configs, deletion []string
-	force             bool
+	selection             admin.Selection
+	filters               admin.DescribeOptions
+	create                admin.CreateOptions // --alter shares its flags
+	change                client.ConfigChange
+	assignment            string
+	configs, deletion     []string
+	force, deleted, purge bool
 }
 
 func topicsCommand(a *app) *cobra.Command {
@@ -32,6 +32,7 @@ func topicsCommand(a *app) *cobra.Command {
 		Example: `  klamm topics --create --topic orders --partitions 6 --replication-factor 3 --config retention.ms=86400000
   klamm topics --describe --under-replicated-partitions
   klamm topics --alter --topic orders --partitions 12
+  klamm topics --undelete --topic orders
   klamm topics --zookeeper zk1:2181/kafka --delete --topic 'test-.*' --dry-run`,
 		Annotations: map[string]string{errorPrefixAnnotation: "Error while executing topic command : "},
 		RunE:        t.execute,
@@ -42,8 +43,11 @@ func topicsCommand(a *app) *cobra.Command {
 	flags.Bool("describe", false, "show topics' settings and partitions")
 	flags.Bool("alter", false, "add partitions, or change overrides")
 	flags.Bool("delete", false, "delete topics and their data")
+	flags.Bool("undelete", false, "bring back a deleted topic with its records, settings and group offsets")
+	flags.BoolVar(&t.deleted, "deleted", false, "list the deleted topics that can still return")
+	flags.BoolVar(&t.purge, "purge", false, "delete beyond return, also what was deleted earlier under that name")
 	flags.StringVar(&t.selection.Topic, "topic", "", "a topic's `name`; anything that is not a legal name is a regular expression")
-	flags.StringVar(&t.selection.ID, "topic-id", "", "describe the topic with this `id`")
+	flags.StringVar(&t.selection.ID, "topic-id", "", "describe or undelete the topic with this `id`")
 	flags.Int32Var(&t.create.Partitions, "partitions", 0, "the total `number` of partitions (default: num.partitions)")
 	flags.Int16Var(&t.create.ReplicationFactor, "replication-factor", 0, "the `number` of copies (default: default.replication.factor)")
 	flags.StringVar(&t.assignment, "replica-assignment", "", "each partition's `brokers`, as 0:1,1:2")
@@ -75,13 +79,17 @@ func (t *topics) execute(command *cobra.Command, _ []string) error {
 	t.check(u)
 	action := u.action(map[string][]string{
 		"create":   {"partitions", "replication-factor", "replica-assignment", "config", "if-not-exists", "dry-run"},
-		"list":     {"exclude-internal"},
+		"list":     {"exclude-internal", "deleted"},
 		"describe": append([]string{"topic-id", "if-exists", "exclude-internal", "topics-with-overrides"}, partitionFilters...),
 		"alter":    {"partitions", "replica-assignment", "config", "delete-config", "if-exists", "dry-run"},
-		"delete":   {"if-exists", "dry-run"},
+		"delete":   {"if-exists", "dry-run", "purge"},
+		"undelete": {"topic-id", "dry-run"},
 	})
 	for _, changing := range []string{"create", "alter", "delete"} {
 		u.needs(changing, "topic")
+	}
+	if action == "undelete" && !u.has("topic") && !u.has("topic-id") {
+		u.fault("--undelete needs --topic or --topic-id")
 	}
 	u.exclusive("topics-with-overrides", partitionFilters...)
 	u.atLeast("partitions", int64(t.create.Partitions), 1)
@@ -93,7 +101,7 @@ func (t *topics) execute(command *cobra.Command, _ []string) error {
 		}
 	}
 	return t.runIfSound(command.Context(), u, map[string]func(context.Context, *client.Cluster) error{
-		"create": t.createTopic, "list": t.list, "describe": t.describe, "alter": t.alter, "delete": t.delete,
+		"create": t.createTopic, "list": t.list, "describe": t.describe, "alter": t.alter, "delete": t.delete, "undelete": t.undelete,
 	}[action])
 }
 
@@ -143,6 +151,9 @@ func (t *topics) createTopic(ctx context.Context, cluster *client.Cluster) error
 }
 
 func (t *topics) list(ctx context.Context, cluster *client.Cluster) error {
+	if t.deleted {
+		return t.listDeleted(ctx, cluster)
+	}
 	list, err := admin.ListTopics(ctx, cluster, t.selection)
 	if err != nil {
 		return err
@@ -175,6 +186,9 @@ func (t *topics) alter(ctx context.Context, cluster *client.Cluster) error {
 }
 
 func (t *topics) delete(ctx context.Context, cluster *client.Cluster) error {
+	if t.purge {
+		return t.deleteAndPurge(ctx, cluster)
+	}
 	deletion, err := admin.DeleteTopics(ctx, cluster, t.selection, admin.DeleteOptions{DryRun: t.create.DryRun})
 	if deletion.Topics == nil {
 		return err

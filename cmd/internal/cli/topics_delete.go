@@ -26,9 +26,11 @@ func (t *topics) mayAsk(command *cobra.Command) bool {
 // confirmDeletion asks if a topic is in use, or could not be shown to be idle.
 func (t *topics) confirmDeletion(ctx context.Context) error {
 	var uses []admin.TopicUse
+	selection := t.selection
+	selection.IfExists = selection.IfExists || t.purge // It may be deleted already.
 	var unchecked error
 	err := t.run(ctx, func(ctx context.Context, cluster *client.Cluster) error {
-		if uses, unchecked = admin.FindTopicUse(ctx, cluster, t.selection, time.Now().Add(-recentWrites)); uses == nil {
+		if uses, unchecked = admin.FindTopicUse(ctx, cluster, selection, time.Now().Add(-recentWrites)); uses == nil {
 			return unchecked
 		}
 		return nil

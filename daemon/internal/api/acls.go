@@ -63,3 +63,11 @@ func (h *Handler) enforceNow(ctx context.Context, changed []auth.Pattern) {
 		h.Log.Warn("changed ACLs will take effect once ZooKeeper answers", "error", err)
 	}
 }
+
+// describeAccess says what decides access besides the ACLs, so that a command can tell whom a change would lock out.
+func (h *Handler) describeAccess(_ context.Context, caller *wire.Caller, request *wire.DocumentRequest) *wire.DocumentResponse {
+	if h.Authorizer == nil {
+		return request.Answer(nil, errNoAuthorizer)
+	}
+	return request.Answer(h.Authorizer.Standing(h.accessOf(caller).client, h.controllerClient.Load()), nil)
+}

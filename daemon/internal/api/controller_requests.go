@@ -5,6 +5,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"klamm/daemon/internal/undelete"
 	"klamm/daemon/internal/wire"
 )
 
@@ -20,6 +21,15 @@ func (h *Handler) stopReplica(_ context.Context, _ *wire.Caller, request *kmsg.S
 	return h.Roles.StopReplica(request)
 }
 
-func (h *Handler) updateMetadata(ctx context.Context, _ *wire.Caller, request *kmsg.UpdateMetadataRequest) *kmsg.UpdateMetadataResponse {
+func (h *Handler) updateMetadata(ctx context.Context, caller *wire.Caller, request *kmsg.UpdateMetadataRequest) *kmsg.UpdateMetadataResponse {
+	h.controllerClient.Store(new(h.accessOf(caller).client))
 	return h.Roles.UpdateMetadata(ctx, request)
+}
+
+func (h *Handler) undeleteLogs(ctx context.Context, _ *wire.Caller, request *wire.DocumentRequest) *wire.DocumentResponse {
+	var order undelete.Order
+	if err := request.Read(&order); err != nil {
+		return request.Answer(nil, err)
+	}
+	return request.Answer(h.Roles.Undelete(ctx, order))
 }

@@ -13,12 +13,14 @@ import (
 	"context"
 	"fmt"
 	"log/slog"
+	"sync/atomic"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 	"golang.org/x/time/rate"
 
 	"klamm/daemon/internal/auth"
+	"klamm/daemon/internal/backup"
 	"klamm/daemon/internal/config"
 	"klamm/daemon/internal/controller"
 	"klamm/daemon/internal/group"
@@ -51,6 +53,7 @@ type Options struct {
 	Load         *load.Meter
 	History      *history.Recorder
 	Journal      *history.Keeper
+	Backup       *backup.Keeper
 	Peers        *wire.Peers
 	Authorizer   *auth.Authorizer        // nil lets everyone do everything
 	Session      func() *zkstore.Session // the latest, which may have expired
@@ -66,8 +69,9 @@ type Handler struct {
 	routes        map[kmsg.Key]endpoint
 	fetchSessions *fetchSessions
 
-	internalTopics internalTopics
-	denials        *rate.Limiter // of what is logged about them
+	internalTopics   internalTopics
+	controllerClient atomic.Pointer[auth.Client] // who last sent this broker the metadata
+	denials          *rate.Limiter               // of what is logged about them
 }
 
 // NewHandler returns a Handler with every route of the table.

@@ -103,6 +103,13 @@ func table() []endpoint {
 		{wire.AlterIntent, 0, 0, small, fromClients, onCluster(opAlter), byMetaops(metaops.Ops.Document)},
 		{wire.AlterBrokerStates, 0, 0, small, fromClients, onCluster(opAlter), byController((*controller.Controller).AlterBrokerStates)},
 		{wire.DescribeBalancer, 0, 0, small, fromClients, onCluster(opDescribe), byController((*controller.Controller).DescribeBalancer)},
+		{wire.DescribeDeletedTopics, 0, 0, small, fromClients, onCluster(opDescribe), byController((*controller.Controller).DescribeDeletedTopics)},
+		{wire.AlterDeletedTopics, 0, 0, small, fromClients, onCluster(opAlter), byController((*controller.Controller).AlterDeletedTopics)},
+		{wire.UndeleteLogs, 0, 0, small, fromBrokers, onCluster(opClusterAction), answering((*Handler).undeleteLogs)},
+		{wire.DescribeOwners, 0, 0, small, fromClients, onCluster(opDescribe), byMetaops(metaops.Ops.Document)},
+		{wire.AlterOwners, 0, 0, lists, fromClients, onCluster(opAlter), byMetaops(metaops.Ops.Document)},
+		{wire.DescribeAccess, 0, 0, small, fromClients, onCluster(opDescribe), answering((*Handler).describeAccess)},
+		{wire.FetchBackup, 0, 0, small, fromClients, onCluster(opClusterAction), answering((*Handler).fetchBackup)},
 	}
 }
 

@@ -6,6 +6,7 @@
 package config
 
 import (
+	"cmp"
 	"fmt"
 	"math"
 	"syscall"
@@ -64,6 +65,8 @@ type Broker struct {
 	DefaultReplicationFactor int16
 	AutoCreateTopics         bool
 	DeleteTopics             bool
+
+	deletedTopicRetention *time.Duration // nil unless it is set
 
 	BalancerInterval, BalancerSustain, BalancerDeadBroker time.Duration
 	BalancerRate                                          int64 // bytes a second
@@ -180,4 +183,18 @@ func divideDescriptors(limit int) Descriptors {
 	const logsMax, spareMin = 1 << 16, 64
 	logs, spare := min(limit/2, logsMax), max(limit/8, min(limit/4, spareMin))
 	return Descriptors{Logs: logs, Connections: limit - logs - spare, HTTPConnections: max(spare/8, 1)}
+}
+
+// DeletedTopicRetention is how long a deleted topic can return.
+func (b *Broker) DeletedTopicRetention() time.Duration {
+	return *cmp.Or(b.deletedTopicRetention, &b.TopicDefaults.FileDeleteDelay)
+}
+
+func (b *Broker) setDeletedTopicRetention(millis string) error {
+	if millis == "" {
+		return nil
+	}
+	retention, err := time.ParseDuration(millis + "ms")
+	b.deletedTopicRetention = &retention
+	return err
 }

@@ -116,6 +116,8 @@ func creationSettings(b *Broker) []setting {
 			doc: "The replicas of a topic created without a replication factor."},
 		{name: "auto.create.topics.enable", kind: boolean, preset: "true", into: &b.AutoCreateTopics,
 			doc: "Whether a client may create a topic just by asking about it."},
+		{name: "klamm.deleted.topic.retention.ms", kind: long, allowed: between(0, 31_536_000_000), into: b.setDeletedTopicRetention,
+			doc: "How long a [deleted topic](undelete.md) can return; 0 for not at all. Unless set, it is `log.segment.delete.delay.ms`."},
 		{name: "delete.topic.enable", kind: boolean, preset: "true", into: &b.DeleteTopics,
 			doc: "Whether topics can be deleted."},
 	}

@@ -145,6 +145,9 @@ func (t *term) removeTopic(ctx context.Context, write decide.RemoveTopic) error 
 	if err := t.removeELRStates(ctx, write.ID); err != nil {
 		return err
 	}
+	if err := t.keepTopic(ctx, write); err != nil {
+		return err
+	}
 	// These go in one step with the topic, so that none can apply to a successor of the same name.
 	finally, err := t.recordTopicDeletion(ctx, write)
 	if err != nil {

@@ -82,6 +82,17 @@ func (t *term) nameReused(topic string) []zkclient.Op {
 	return []zkclient.Op{zkclient.Delete(zkstore.DeletedTopicPath(topic), zkclient.AnyVersion)}
 }
 
+// forgetDeletionsOf is nameReused for the topics that have returned, whose partitions are not new.
+func (t *term) forgetDeletionsOf(ctx context.Context, topics []decide.Topic) error {
+	var removals [][]zkclient.Op
+	for _, topic := range topics {
+		if len(topic.States) > 0 && t.deletions.topics[zkstore.DeletedID(topic.ID)] {
+			removals = append(removals, slices.Concat(t.nameReused(topic.Name), t.nameReused(zkstore.DeletedID(topic.ID))))
+		}
+	}
+	return t.session.CommitFenced(ctx, t.fence, removals...)
+}
+
 // forgetOldDeletions lets twice the number pile up, because finding the oldest takes a read of each.
 func (t *term) forgetOldDeletions(ctx context.Context) error {
 	if len(t.deletions.topics) < 2*deletedTopicsKept {

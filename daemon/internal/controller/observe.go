@@ -152,7 +152,7 @@ func (t *term) observeTopics(ctx context.Context) error {
 	for _, topic := range topics {
 		t.state.TopicChanged(topic)
 	}
-	return nil
+	return t.forgetDeletionsOf(ctx, topics)
 }
 
 // checkUnclean has the next turn read the topics' settings, and watch them from then on.

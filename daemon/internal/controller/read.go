@@ -35,6 +35,9 @@ func (t *term) readSnapshot(ctx context.Context) (snapshot decide.Snapshot, err 
 	if err := t.readDeletionRecords(ctx); err != nil {
 		return snapshot, err
 	}
+	if err := t.forgetDeletionsOf(ctx, snapshot.Topics); err != nil {
+		return snapshot, err
+	}
 	if snapshot.States, err = t.readBrokerStates(ctx); err != nil {
 		return snapshot, err
 	}
@@ -133,7 +136,9 @@ func (t *term) readTopics(ctx context.Context, names []string, isNew func(name s
 			continue
 		}
 		decoded, err := zkstore.DecodeTopic(node)
-		if err != nil {
+		if errors.Is(err, zkstore.ErrReturning) {
+			t.keeping.resume(name)
+		} else if err != nil {
 			t.Log.Warn("ignoring a topic's znode", "topic", name, "error", err)
 		}
 		topics = append(topics, decide.Topic{

@@ -38,6 +38,7 @@ type term struct {
 	ended   chan struct{}
 
 	balancing *balancing
+	keeping   *keeping
 
 	state      *decide.State
 	watcher    *zkclient.Watcher
@@ -71,7 +72,7 @@ func startTerm(ctx context.Context, options Options, session *zkstore.Session, f
 		tasks: make(chan task, tasksMax), cancel: cancel, ended: make(chan struct{}),
 		watcher: session.NewWatcher(), senders: map[meta.BrokerID]*sender{},
 	}
-	t.balancing = newBalancing(t)
+	t.balancing, t.keeping = newBalancing(t), newKeeping(t)
 	go t.run(ctx)
 	return t
 }
@@ -82,10 +83,11 @@ func (t *term) run(ctx context.Context) {
 	defer close(t.ended)
 	defer t.watcher.Close()
 	defer t.keepSenders(ctx, nil)
-	var balancing sync.WaitGroup
-	defer balancing.Wait()
+	var beside sync.WaitGroup
+	defer beside.Wait()
 	defer t.cancel()
-	balancing.Go(func() { t.balancing.run(ctx) })
+	beside.Go(func() { t.balancing.run(ctx) })
+	beside.Go(func() { t.keeping.run(ctx) })
 	for {
 		err := routine.Contain(func() error { return t.serve(ctx) })
 		if ctx.Err() != nil || errors.Is(err, zkclient.ErrExpired) {

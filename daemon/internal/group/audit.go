@@ -29,9 +29,9 @@ func (m *machine) removeOffsetsOfDeletedTopics() {
 		return
 	}
 	loaded := m.applied
-	m.stopAudit = m.audit(m, slices.Sorted(maps.Keys(topics)), func(gone map[string]bool) {
+	m.stopAudit = m.audit(m, slices.Sorted(maps.Keys(topics)), func(gone map[string]meta.TopicID) {
 		m.log.Info("removing the offsets of deleted topics", "topics", slices.Sorted(maps.Keys(gone)))
-		m.forgetOffsetsUpTo(gone, loaded)
+		m.forgetOffsetsUpTo(m.stillDeleted(gone), loaded)
 	})
 }
 
@@ -45,9 +45,9 @@ type auditor struct {
 }
 
 // start is an environment's audit, which ends with ctx at the latest.
-func (a *auditor) start(ctx context.Context, m *machine, topics []string, forget func(gone map[string]bool)) (cancel func()) {
+func (a *auditor) start(ctx context.Context, m *machine, topics []string, forget func(gone map[string]meta.TopicID)) (cancel func()) {
 	ctx, cancel = context.WithCancel(ctx)
-	report := func(gone map[string]bool) error {
+	report := func(gone map[string]meta.TopicID) error {
 		return a.tell(ctx, func(led *machine) {
 			if led == m {
 				forget(gone)
@@ -76,7 +76,7 @@ func (a *auditor) start(ctx context.Context, m *machine, topics []string, forget
 
 // check reports the topics that are recorded as deleted. It returns those that are still in question:
 // one that only ZooKeeper has may be in the middle of a deletion, of which the view will say no more.
-func (a *auditor) check(ctx context.Context, topics []string, report func(gone map[string]bool) error) (open []string, err error) {
+func (a *auditor) check(ctx context.Context, topics []string, report func(gone map[string]meta.TopicID) error) (open []string, err error) {
 	session, cluster := a.session(), a.view.Cluster()
 	if err := session.Sync(ctx); err != nil {
 		return topics, err
@@ -89,10 +89,12 @@ func (a *auditor) check(ctx context.Context, topics []string, report func(gone m
 	if err != nil {
 		return topics, err
 	}
-	gone := map[string]bool{}
+	gone := map[string]meta.TopicID{}
 	for i, name := range topics {
 		if exists, deleted := nodes[2*i].Exists, nodes[2*i+1].Exists; !exists && deleted {
-			gone[name] = true
+			if gone[name], err = session.KeptID(ctx, nodes[2*i+1]); err != nil {
+				return topics, err
+			}
 		} else if exists && cluster.Topic(name) == nil {
 			open = append(open, name)
 		}

@@ -2,6 +2,7 @@ package group
 
 import (
 	"errors"
+	"slices"
 
 	"github.com/twmb/franz-go/pkg/kerr"
 
@@ -96,14 +97,14 @@ func (m *machine) fetch(id string, partitions []meta.PartitionID, requireStable 
 		g = &group{}
 	}
 	if partitions == nil {
-		partitions = g.offsets.Committed()
+		partitions = slices.DeleteFunc(g.offsets.Committed(), isKept)
 	}
 	fetched := make([]Fetched, len(partitions))
 	for i, partition := range partitions {
 		fetched[i] = Fetched{Partition: partition, Offset: NoOffset}
 		if requireStable && g.offsets.IsPending(partition) {
 			fetched[i].Err = kerr.UnstableOffsetCommit
-		} else if offset, exists := g.offsets.Get(partition); exists {
+		} else if offset, exists := g.offsets.Get(partition); exists && !isKept(partition) {
 			fetched[i].Offset = offset.Offset
 		}
 	}

@@ -102,7 +102,7 @@ func TestOffsetsOfADeletedTopicGoButNotThoseOfItsSuccessor(t *testing.T) {
 	second := meta.PartitionID{Topic: orders.Topic, Index: 1}
 	w.want(w.commit(outsider, plainly, 9, orders, second, refunds), nil)
 	w.refusal = kerr.CoordinatorNotAvailable
-	w.m.forgetTopics(map[string]bool{orders.Topic: true})
+	w.m.forgetTopics(map[string]meta.TopicID{orders.Topic: {}})
 	w.refusal = nil
 	w.want(w.commit(outsider, plainly, 1, second), nil)
 	w.pass(retryDelay)
@@ -111,14 +111,37 @@ func TestOffsetsOfADeletedTopicGoButNotThoseOfItsSuccessor(t *testing.T) {
 	w.wantOffset(refunds, 9)
 }
 
+func TestOffsetsOfADeletedTopicReturnWithItUntilItsTimeIsUp(t *testing.T) {
+	w := newWorld(t, nil)
+	deleted := map[string]meta.TopicID{orders.Topic: meta.NewTopicID()}
+	w.want(w.commit(outsider, plainly, 9, orders), nil)
+	w.m.forgetTopics(deleted)
+	w.wantOffset(orders, meta.NoOffset)
+	if shown, listed := w.m.fetch(team, nil, false), w.m.list(); len(shown)+len(listed) > 0 {
+		t.Fatalf("kept offsets show: %v, %v", shown, listed)
+	}
+	w.m.returnOffsets(map[string]meta.TopicID{orders.Topic: meta.NewTopicID()})
+	w.wantOffset(orders, meta.NoOffset)
+
+	w.replicate()
+	w.env.nameOf = func(meta.TopicID) string { return orders.Topic }
+	w.failOver(len(w.log))
+	w.wantOffset(orders, 9)
+
+	w.m.forgetTopics(deleted)
+	w.pass(time.Hour)
+	w.m.returnOffsets(deleted)
+	w.wantOffset(orders, meta.NoOffset)
+}
+
 func TestAuditSparesWhatIsCommittedAfterTheLoad(t *testing.T) {
 	w := newWorld(t, nil)
 	second := meta.PartitionID{Topic: orders.Topic, Index: 1}
 	w.want(w.commit(outsider, plainly, 9, orders, second, refunds), nil)
 	w.replicate()
 	var asked string
-	var answer func(map[string]bool)
-	w.env.audit = func(_ *machine, topics []string, forget func(map[string]bool)) func() {
+	var answer func(map[string]meta.TopicID)
+	w.env.audit = func(_ *machine, topics []string, forget func(map[string]meta.TopicID)) func() {
 		asked, answer = strings.Join(topics, " "), forget
 		return func() {}
 	}
@@ -127,7 +150,7 @@ func TestAuditSparesWhatIsCommittedAfterTheLoad(t *testing.T) {
 		t.Fatalf("asked about %q", asked)
 	}
 	w.want(w.commit(outsider, plainly, 1, second), nil)
-	answer(map[string]bool{orders.Topic: true})
+	answer(map[string]meta.TopicID{orders.Topic: {}})
 	w.wantOffset(orders, meta.NoOffset)
 	w.wantOffset(second, 1)
 	w.wantOffset(refunds, 9)

@@ -35,8 +35,14 @@ func NewCoordinator(settings *config.Live, view *meta.MetadataCache, session fun
 	}
 	ctx, stopAudits := context.WithCancel(context.Background())
 	audits := &auditor{session: session, view: view, log: log}
-	env.audit = func(m *machine, topics []string, forget func(map[string]bool)) func() {
+	env.audit = func(m *machine, topics []string, forget func(map[string]meta.TopicID)) func() {
 		return audits.start(ctx, m, topics, forget)
+	}
+	env.nameOf = func(id meta.TopicID) string {
+		if topic := view.Cluster().TopicByID(id); topic != nil {
+			return topic.Name
+		}
+		return ""
 	}
 	machines := coordinator.New(options, func(host coordinator.Host) *machine { return newMachine(env, host) })
 	audits.tell = machines.Tell
@@ -161,14 +167,26 @@ func (c *Coordinator) List(ctx context.Context) ([]kmsg.ListGroupsResponseGroup,
 	return coordinator.Gather(ctx, c.Runtime, func(m *machine) ([]kmsg.ListGroupsResponseGroup, error) { return m.list(), nil })
 }
 
-// TopicsDeleted removes the topics' offsets. Call it before the metadata shows the deletion, so that no commit to a successor can come first.
-func (c *Coordinator) TopicsDeleted(ctx context.Context, deleted map[string]bool) {
-	if len(deleted) == 0 {
-		return
+// TopicsDeleted removes the topics' offsets, and keeps those of the topics that come with an id, for TopicsAppeared.
+// Call it before the metadata shows the deletion, so that no commit to a successor can come first.
+func (c *Coordinator) TopicsDeleted(ctx context.Context, deleted map[string]meta.TopicID) {
+	if err := c.tellOf(ctx, deleted, (*machine).forgetTopics); err != nil {
+		c.env.log.Warn("some offsets of deleted topics stay until they expire", "error", err)
+	}
+}
+
+// TopicsAppeared gives topics that were deleted their offsets back. Call it before the metadata shows them, so that no consumer finds none.
+func (c *Coordinator) TopicsAppeared(ctx context.Context, topics map[string]meta.TopicID) {
+	if err := c.tellOf(ctx, topics, (*machine).returnOffsets); err != nil {
+		c.env.log.Warn("if a deleted topic has returned, some of its offsets follow only at the next change of coordinator", "error", err)
+	}
+}
+
+func (c *Coordinator) tellOf(ctx context.Context, topics map[string]meta.TopicID, news func(*machine, map[string]meta.TopicID)) error {
+	if len(topics) == 0 {
+		return nil
 	}
 	ctx, cancel := context.WithTimeout(ctx, c.env.settings().Offsets.CommitTimeout)
 	defer cancel()
-	if err := c.Tell(ctx, func(m *machine) { m.forgetTopics(deleted) }); err != nil {
-		c.env.log.Warn("some offsets of deleted topics stay until they expire", "error", err)
-	}
+	return c.Tell(ctx, func(m *machine) { news(m, topics) })
 }

@@ -1,13 +1,17 @@
 package group
 
-import "github.com/twmb/franz-go/pkg/kmsg"
+import (
+	"slices"
+
+	"github.com/twmb/franz-go/pkg/kmsg"
+)
 
 // classicType tells these groups from those of Kafka 4's protocol.
 const classicType = "classic"
 
 func (m *machine) list() []kmsg.ListGroupsResponseGroup {
 	var listed []kmsg.ListGroupsResponseGroup
-	for _, g := range m.sortedGroups() {
+	for _, g := range slices.DeleteFunc(m.sortedGroups(), (*group).onlyKeeps) {
 		listed = append(listed, kmsg.ListGroupsResponseGroup{Group: g.id, ProtocolType: g.protocolType, GroupState: string(g.state), GroupType: classicType})
 	}
 	return listed
@@ -17,7 +21,7 @@ func (m *machine) list() []kmsg.ListGroupsResponseGroup {
 func (m *machine) describe(id string) kmsg.DescribeGroupsResponseGroup {
 	described := kmsg.NewDescribeGroupsResponseGroup()
 	g := m.groups[id]
-	if g == nil {
+	if g == nil || g.onlyKeeps() {
 		described.State = string(dead)
 		return described
 	}

@@ -24,7 +24,9 @@ type environment struct {
 	uniqueID func() string
 	log      *slog.Logger
 	// audit, unless nil, has the topics looked up elsewhere, and calls forget in a later turn with those that are gone.
-	audit func(m *machine, topics []string, forget func(gone map[string]bool)) (cancel func())
+	audit func(m *machine, topics []string, forget func(gone map[string]meta.TopicID)) (cancel func())
+	// nameOf, unless nil, finds a topic in the metadata, or returns "".
+	nameOf func(meta.TopicID) string
 }
 
 // machine holds the groups of one partition of the offsets topic.
@@ -38,10 +40,13 @@ type machine struct {
 	applied      meta.Offset // the position of the latest entry
 	skipped      int         // records of kinds that the classic protocol does not have
 	stopAudit    func()
+	keptNames    map[string]bool // those under which offsets of deleted topics have been kept
 }
 
 func newMachine(env environment, host coordinator.Host) *machine {
-	return &machine{environment: env, host: host, groups: map[string]*group{}, transactions: map[meta.ProducerID]map[string]bool{}}
+	return &machine{
+		environment: env, host: host, groups: map[string]*group{}, transactions: map[meta.ProducerID]map[string]bool{}, keptNames: map[string]bool{},
+	}
 }
 
 // Apply implements coordinator.Machine.
@@ -73,6 +78,9 @@ func (m *machine) applyOffset(entry coordinator.Entry) error {
 		return nil
 	}
 	g.offsets.Put(entry.Producer, partition, *offset)
+	if isKept(partition) {
+		m.keptNames[partition.Topic] = true
+	}
 	if entry.Producer != meta.NoProducer {
 		if m.transactions[entry.Producer] == nil {
 			m.transactions[entry.Producer] = map[string]bool{}
@@ -120,6 +128,7 @@ func (m *machine) Start() {
 		}
 	}
 	m.expireNowAndThen()
+	m.returnOffsetsOfLiveTopics()
 	m.removeOffsetsOfDeletedTopics()
 }
 

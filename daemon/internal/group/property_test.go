@@ -113,7 +113,7 @@ func (s *simulation) actions() map[string]func(*rapid.T) {
 			attempt(func() error { return s.commit(who, producer(t, plainly), meta.Offset(len(s.log)), partition(t)) })
 		},
 		"marker":       func(t *rapid.T) { s.mark(producer(t, 0), rapid.Bool().Draw(t, "commit")) },
-		"delete topic": func(t *rapid.T) { s.m.forgetTopics(map[string]bool{partition(t).Topic: true}) },
+		"delete topic": func(t *rapid.T) { s.m.forgetTopics(map[string]meta.TopicID{partition(t).Topic: {}}) },
 		"delete group": func(*rapid.T) { attempt(func() error { return s.m.deleteGroup(team) }) },
 		"lose or regain replicas": func(t *rapid.T) {
 			s.refusal = rapid.SampledFrom([]error{nil, nil, kerr.CoordinatorNotAvailable}).Draw(t, "refusal")

@@ -59,7 +59,7 @@ func (g *group) tombstones(goes func(meta.PartitionID) bool) (records []record.R
 	return records
 }
 
-// erase writes tombstones: in one batch, and so all or none, unless no batch can hold them.
+// erase writes tombstones, and what must precede them: in one batch, and so all or none, unless no batch can hold them.
 func (m *machine) erase(tombstones []record.Record) error {
 	err := m.host.Write(tombstones...)
 	if half := len(tombstones) / 2; half > 0 && meta.ErrorCode(err) == kerr.MessageTooLarge.Code {
@@ -108,22 +108,6 @@ func (m *machine) deleteOffsets(id string, partitions []meta.PartitionID) (spare
 	return spared, m.erase(g.tombstones(func(p meta.PartitionID) bool { return removed[p] }))
 }
 
-// forgetTopics removes the offsets of deleted topics, which would mislead the readers of a new topic of the same name.
-func (m *machine) forgetTopics(deleted map[string]bool) {
-	m.forgetOffsetsUpTo(deleted, m.applied)
-}
-
-// forgetOffsetsUpTo keeps trying, and spares what is committed in the meantime.
-func (m *machine) forgetOffsetsUpTo(deleted map[string]bool, position meta.Offset) {
-	var tombstones []record.Record
-	for _, g := range m.sortedGroups() {
-		tombstones = append(tombstones, g.tombstones(func(p meta.PartitionID) bool { return deleted[p.Topic] && g.offsets.LastPosition(p) <= position })...)
-	}
-	if m.erase(tombstones) != nil {
-		m.host.After(retryDelay, func() { m.forgetOffsetsUpTo(deleted, position) })
-	}
-}
-
 func (m *machine) expireNowAndThen() {
 	m.host.After(m.settings().Offsets.RetentionCheckInterval, func() {
 		for _, g := range m.sortedGroups() {
@@ -146,6 +130,8 @@ func (g *group) expire() error {
 	tombstones := g.tombstones(func(partition meta.PartitionID) bool {
 		offset, _ := g.offsets.Get(partition)
 		switch {
+		case isKept(partition):
+			return now-offset.CommittedAt >= meta.Timestamp(g.settings().DeletedTopicRetention().Milliseconds())+keptMarginMillis
 		case inUse(partition.Topic) || g.offsets.IsPending(partition):
 			return false
 		case offset.ExpiresAt != meta.NoTimestamp:

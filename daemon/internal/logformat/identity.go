@@ -29,7 +29,7 @@ func (i Identity) Check(dir string, claimed Identity) error {
 	}
 	if i.Cluster != "" && claimed.Cluster != "" && i.Cluster != claimed.Cluster {
 		return fmt.Errorf("%s has cluster.id=%s, but this cluster is %s. Most likely zookeeper.connect names the wrong ensemble or chroot, "+
-			"or ZooKeeper has lost its data; correct the setting or restore ZooKeeper", path, i.Cluster, claimed.Cluster)
+			"or ZooKeeper has lost its data; correct the setting, or run klamm restore", path, i.Cluster, claimed.Cluster)
 	}
 	return nil
 }

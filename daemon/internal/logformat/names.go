@@ -31,6 +31,9 @@ const (
 	// disks, so for a moment a partition's folder is on both. After a crash then, the one without this file is the log.
 	ArrivingName = "klamm-arriving.properties"
 
+	// KeptName, in a folder that awaits deletion, says until when the log of a deleted topic is kept.
+	KeptName = "klamm-kept.json"
+
 	offsetDigits = 20
 )
 
@@ -54,6 +57,8 @@ const (
 	StartsName         = "log-start-offset-checkpoint"
 	CleanedUpToName    = "cleaner-offset-checkpoint"
 	HistoryName        = "klamm-history.json"
+	IncarnationName    = "klamm-incarnation.properties"
+	MetadataCopyName   = "klamm-metadata.json.gz"
 
 	DeleteSuffix = "-delete"
 	FutureSuffix = "-future"
@@ -106,7 +111,7 @@ func NewAsidePath(dir string) string { return filepath.Join(dir, AsideFolderName
 func KindOf(name string) string {
 	_, suffix, numbered := ParseFileName(name)
 	switch {
-	case name == HistoryName || name == "lost+found",
+	case name == HistoryName || name == MetadataCopyName || name == "lost+found",
 		strings.HasPrefix(name, "klamm-") && strings.HasSuffix(name, ".properties"):
 		return ""
 	case IsMarked(name, DeleteSuffix) || numbered && strings.HasSuffix(suffix, DeletedSuffix):

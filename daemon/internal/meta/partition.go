@@ -69,6 +69,8 @@ type ReplicaDeletion struct {
 	// Moved maps each partition that was moved away to its first leader epoch without the broker.
 	// It is empty if the whole topic was deleted.
 	Moved map[int32]LeaderEpoch
+	// Kept says that the topic can still return. It is looked up when the record is read, and is no part of it.
+	Kept bool
 }
 
 // NoProducerEpoch is the epoch of a producer that has yet to be given one.

@@ -144,3 +144,12 @@ func SelectACLs(acls auth.ACLs, request *kmsg.DescribeACLsRequest) *kmsg.Describ
 	}
 	return response
 }
+
+// ACLsOf gathers entries by pattern.
+func ACLsOf(creations []kmsg.CreateACLsRequestCreation) auth.ACLs {
+	acls := auth.ACLs{}
+	for _, creation := range creations {
+		acls[PatternOf(creation)] = append(acls[PatternOf(creation)], entryOf(creation))
+	}
+	return acls
+}

@@ -15,6 +15,7 @@ import (
 
 	"klamm/daemon/internal/config"
 	"klamm/daemon/internal/events"
+	"klamm/daemon/internal/intent"
 	"klamm/daemon/internal/meta"
 	"klamm/daemon/internal/quota"
 	"klamm/daemon/internal/wire"
@@ -44,6 +45,13 @@ func (o Ops) Document(ctx context.Context, request *wire.DocumentRequest) *wire.
 	case err != nil:
 	case key == wire.DescribeJobs || key == wire.AlterJobs:
 		answer, err = o.answerJobs(ctx, request)
+	case key == wire.DescribeOwners:
+		answer, err = o.Session.Owners(ctx)
+	case key == wire.AlterOwners:
+		var changes []intent.OwnerChange
+		if err = request.Read(&changes); err == nil {
+			err = o.Session.ChangeOwners(ctx, changes)
+		}
 	default:
 		answer, err = o.answerIntent(ctx, request)
 	}

@@ -35,12 +35,14 @@ func (m *Manager) DeleteRecordedReplicas(deletion meta.ReplicaDeletion, wanted f
 		case m.isAssigned(id) && m.hosted(id) != nil:
 			progress = StillAssigned
 		default:
-			m.evict(id)
-			if err := m.Store.Delete(id); err != nil {
+			if err := m.deleteLog(id, deletion.Kept); err != nil {
 				return OutOfReach, err
 			}
 			m.Log.Info("deleted a replica that was recorded as garbage", "partition", id, "topic_id", deletion.TopicID, "topic_deleted", wholeTopic)
 		}
+	}
+	if wholeTopic && !deletion.Kept {
+		m.Store.Purge(deletion.TopicID)
 	}
 	for _, aside := range m.Store.Asides() {
 		// A finished move proves that the new replicas have all that the leader had. What was cut or damaged may be more than that.

@@ -30,6 +30,7 @@ type Stop struct {
 	ID          meta.PartitionID
 	LeaderEpoch meta.LeaderEpoch // negative: whatever the partition's epoch is
 	Delete      bool
+	Keep        bool // the deleted log belongs to a deleted topic that may return
 }
 
 // Outcome is the result of a Role or a Stop.
@@ -169,8 +170,15 @@ func (m *Manager) stopReplica(stop Stop) (*Partition, error) {
 	if !stop.Delete || log == nil {
 		return partition, nil
 	}
-	m.evict(stop.ID)
-	return partition, m.Store.Delete(stop.ID)
+	return partition, m.deleteLog(stop.ID, stop.Keep)
+}
+
+func (m *Manager) deleteLog(id meta.PartitionID, keep bool) error {
+	m.evict(id)
+	if keep {
+		return m.Store.DeleteAndKeep(id)
+	}
+	return m.Store.Delete(id)
 }
 
 // evict forgets a partition whose log is about to go.

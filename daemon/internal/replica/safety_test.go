@@ -324,10 +324,10 @@ func TestStaleOrdersAreRefused(t *testing.T) {
 	c.elect(0, ids(0))
 	n := c.brokers[0]
 	wantError(t, n.direct(ordersID, stale), kerr.StaleControllerEpoch)
-	wantError(t, n.StopReplicas([]Stop{{orders, stale.LeaderEpoch, true}})[0].Err, kerr.FencedLeaderEpoch)
+	wantError(t, n.StopReplicas([]Stop{{ID: orders, LeaderEpoch: stale.LeaderEpoch, Delete: true}})[0].Err, kerr.FencedLeaderEpoch)
 	n.write(AcksAll, "still the leader")
 
-	wantError(t, n.StopReplicas([]Stop{{orders, meta.EpochOfDeletion, true}})[0].Err, nil)
+	wantError(t, n.StopReplicas([]Stop{{ID: orders, LeaderEpoch: meta.EpochOfDeletion, Delete: true}})[0].Err, nil)
 	if n.Store.Log(orders) != nil {
 		t.Fatal("the log outlived its deletion")
 	}

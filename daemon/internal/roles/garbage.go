@@ -120,9 +120,20 @@ func (c *collector) carryOut(ctx context.Context, record zkclient.Node) (replica
 	if err != nil {
 		return replica.OutOfReach, err
 	}
+	c.collecting.Lock()
+	defer c.collecting.Unlock()
+	if len(deletion.Moved) == 0 {
+		kept, err := c.session.LookUp(ctx, zkstore.KeptTopicPath(deletion.TopicID.String()))
+		if err != nil {
+			return replica.OutOfReach, err
+		}
+		deletion.Kept = kept.Exists
+	}
 	// Read after the record, so never older than it. The partition may have been moved back, or the topic restored.
 	topic, err := c.session.Topic(ctx, deletion.Topic)
-	if err != nil && !errors.Is(err, zkclient.ErrNoNode) {
+	if errors.Is(err, zkstore.ErrReturning) {
+		return replica.StillAssigned, nil
+	} else if err != nil && !errors.Is(err, zkclient.ErrNoNode) {
 		return replica.OutOfReach, err
 	}
 	wanted := func(index int32, logID meta.TopicID) bool {

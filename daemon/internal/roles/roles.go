@@ -46,6 +46,11 @@ type Applier struct {
 
 	mu              sync.Mutex // one of the controller's requests at a time
 	controllerEpoch meta.ControllerEpoch
+	klammEpoch      meta.ControllerEpoch // that of the last controller that is known to be Klamm's
+
+	// collecting spans a recorded deletion, from reading the topic's znode to deleting its logs, so that
+	// it never deletes those that Undelete has brought back in between.
+	collecting sync.Mutex
 
 	toldAll    atomic.Bool                     // a full LeaderAndIsr has been applied
 	toldIn     atomic.Pointer[zkstore.Session] // in which the last LeaderAndIsr came
@@ -105,4 +110,9 @@ func (a *Applier) rolesChanged(outcomes []replica.Outcome) {
 // withTimeout bounds a wait for ZooKeeper.
 func (a *Applier) withTimeout(ctx context.Context) (context.Context, context.CancelFunc) {
 	return context.WithTimeout(ctx, a.Settings.Broker().RequestTimeout)
+}
+
+// keepsDeleted reports whether what is deleted now could return. Only Klamm's controller can bring a topic back. It needs mu.
+func (a *Applier) keepsDeleted() bool {
+	return a.klammEpoch == a.controllerEpoch && a.Settings.Broker().DeletedTopicRetention() > 0
 }

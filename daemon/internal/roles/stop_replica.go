@@ -13,6 +13,9 @@ func (a *Applier) StopReplica(request *kmsg.StopReplicaRequest) *kmsg.StopReplic
 	stops := readStops(request)
 	var outcomes []replica.Outcome
 	err := a.fenced(header{request.ControllerID, request.ControllerEpoch, request.BrokerEpoch, request.IsKRaftController}, func() {
+		for i, stop := range stops {
+			stops[i].Keep = stop.LeaderEpoch == meta.EpochOfDeletion && a.keepsDeleted()
+		}
 		outcomes = a.Replicas.StopReplicas(stops)
 		a.rolesChanged(outcomes)
 		routine.Signal(a.unassigned)

@@ -19,10 +19,11 @@ func (a *Applier) UpdateMetadata(ctx context.Context, request *kmsg.UpdateMetada
 		before := a.View.Cluster()
 		base := before
 		if isFullUpdate(request) {
-			base = &meta.Cluster{}
+			base, a.klammEpoch = &meta.Cluster{}, a.controllerEpoch // Kafka's sends none.
 		}
 		after := base.With(meta.BrokerID(request.ControllerID), brokers, changes)
 		a.Groups.TopicsDeleted(ctx, a.deletedTopics(ctx, before, after, changes))
+		a.Groups.TopicsAppeared(ctx, appearedTopics(before, after, changes))
 		a.View.Publish(after)
 		if !slices.EqualFunc(before.Brokers, after.Brokers, meta.Broker.SameAddresses) {
 			a.Replicas.CheckISRs() // no high watermark should wait for the dead
@@ -33,14 +34,23 @@ func (a *Applier) UpdateMetadata(ctx context.Context, request *kmsg.UpdateMetada
 
 // deletedTopics names the topics that an update shows to have been deleted on request. One that has merely vanished, or has
 // another id, may still be the same topic. It counts only if its deletion is recorded: then this broker has missed the news.
-func (a *Applier) deletedTopics(ctx context.Context, before, after *meta.Cluster, changes []meta.Topic) map[string]bool {
-	deleted := map[string]bool{}
-	for _, change := range changes {
-		if before.Topic(change.Name) != nil && slices.ContainsFunc(change.Partitions, meta.Partition.IsDeleted) {
-			deleted[change.Name] = true
+// Each name maps to the topic's id if it may return.
+func (a *Applier) deletedTopics(ctx context.Context, before, after *meta.Cluster, changes []meta.Topic) map[string]meta.TopicID {
+	deleted := map[string]meta.TopicID{}
+	note := func(topic *meta.Topic) {
+		if deleted[topic.Name] = topic.ID; !a.keepsDeleted() {
+			deleted[topic.Name] = meta.TopicID{}
 		}
 	}
-	vanished := slices.DeleteFunc(before.IDsGoneFrom(after), func(id meta.TopicID) bool { return deleted[before.TopicByID(id).Name] })
+	for _, change := range changes {
+		if before.Topic(change.Name) != nil && slices.ContainsFunc(change.Partitions, meta.Partition.IsDeleted) {
+			note(before.Topic(change.Name))
+		}
+	}
+	vanished := slices.DeleteFunc(before.IDsGoneFrom(after), func(id meta.TopicID) bool {
+		_, noted := deleted[before.TopicByID(id).Name]
+		return noted
+	})
 	ctx, cancel := a.withTimeout(ctx)
 	defer cancel()
 	recorded, err := a.Session().WereDeleted(ctx, vanished)
@@ -49,10 +59,20 @@ func (a *Applier) deletedTopics(ctx context.Context, before, after *meta.Cluster
 	}
 	for _, id := range vanished {
 		if recorded[id] {
-			deleted[before.TopicByID(id).Name] = true
+			note(before.TopicByID(id))
 		}
 	}
 	return deleted
+}
+
+func appearedTopics(before, after *meta.Cluster, changes []meta.Topic) map[string]meta.TopicID {
+	appeared := map[string]meta.TopicID{}
+	for _, change := range changes {
+		if before.TopicByID(change.ID) == nil && after.TopicByID(change.ID) != nil {
+			appeared[change.Name] = change.ID
+		}
+	}
+	return appeared
 }
 
 // isFullUpdate reads the Type field, which kmsg leaves among the unknown tags.

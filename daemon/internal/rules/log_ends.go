@@ -37,3 +37,12 @@ func BestLog(candidates []meta.BrokerID, ends map[meta.BrokerID]LogEnd) meta.Bro
 	}
 	return best
 }
+
+// BestAndEqual is BestLog, and the candidates whose logs end as the best does. Those may form a first ISR.
+func BestAndEqual(candidates []meta.BrokerID, ends map[meta.BrokerID]LogEnd) (best meta.BrokerID, equal []meta.BrokerID) {
+	best = BestLog(candidates, ends)
+	return best, meta.Keep(candidates, func(id meta.BrokerID) bool {
+		end, answered := ends[id]
+		return answered && end.Offset == ends[best].Offset && end.LastEpoch == ends[best].LastEpoch
+	})
+}

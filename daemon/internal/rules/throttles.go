@@ -54,3 +54,8 @@ func JoinThrottled(replicas []string) string {
 	}
 	return list
 }
+
+// IsThrottle reports whether a setting of a topic or a broker is one that moves set and lift.
+func IsThrottle(name string) bool {
+	return slices.Contains([]string{LeaderThrottledRate, FollowerThrottledRate, LogDirThrottledRate, LeaderThrottledReplicas, FollowerThrottledReplicas}, name)
+}

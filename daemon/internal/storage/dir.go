@@ -142,7 +142,7 @@ func (d *logDir) survey() ([]*Log, error) {
 			f := newLog(d, id, name)
 			f.isFuture, partitions = true, append(partitions, f)
 		case logformat.IsMarked(name, logformat.DeleteSuffix):
-			d.store.discard(discarded{dir: d, path: path})
+			lookers.Go(func() error { return d.keepOrDiscard(path) })
 		case logformat.IsMarked(name, logformat.StraySuffix):
 			d.store.logger.Warn("leaving alone a copy of a partition that Kafka made; delete it if it is not needed", "folder", path)
 		default:

@@ -285,9 +285,12 @@ func (s *Store) checkListedLogs(found []*Log) error {
 
 // deletedPartitions names the *-delete folders that the survey found.
 func (s *Store) deletedPartitions() map[meta.PartitionID]bool {
+	deleted := map[meta.PartitionID]bool{}
+	for _, kept := range s.deleted.all() {
+		deleted[kept.Partition] = true
+	}
 	s.queuesMutex.Lock()
 	defer s.queuesMutex.Unlock()
-	deleted := map[meta.PartitionID]bool{}
 	for _, trash := range s.discarded {
 		name := filepath.Base(trash.path)
 		if id, ok := meta.ParsePartitionID(name[:max(strings.LastIndexByte(name, '.'), 0)]); ok {

@@ -7,10 +7,11 @@ import (
 	"slices"
 	"strings"
 
+	"klamm/daemon/internal/logformat"
 	"klamm/daemon/internal/vfs"
 )
 
-const incarnationName = "klamm-incarnation.properties"
+const incarnationName = logformat.IncarnationName
 
 // Incarnation is an id that changes whenever the broker may have lost data: after a crash, when a directory is new,
 // gone, out of date or has failed, and when records are found missing or damaged. Call it after Load and before

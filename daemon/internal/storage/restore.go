@@ -5,13 +5,11 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io/fs"
 	"path/filepath"
 	"slices"
 
 	"klamm/daemon/internal/logformat"
 	"klamm/daemon/internal/meta"
-	"klamm/daemon/internal/record"
 	"klamm/daemon/internal/storage/filecache"
 )
 
@@ -51,14 +49,30 @@ func (s *Store) restore(id meta.PartitionID, topicID meta.TopicID) (*Log, error)
 	if err != nil {
 		return nil, err
 	}
-	// It is recovered where it lies, so that a log that cannot be loaded displaces nothing.
-	l := best.unloaded()
-	err = l.loadAside(best)
-	if err == nil {
-		err = s.vacate(id, current)
+	l, err := s.bringBack(best, current, 0)
+	if err != nil {
+		return nil, err
+	}
+	s.logger.Warn("restored a log that was set aside", "partition", id, "from", best.Path, "start", l.LogStartOffset(), "end", l.LogEndOffset())
+	if err := l.dir.removeAsideFolder(filepath.Dir(best.Path)); err != nil {
+		s.logger.Warn("could not remove the folder that a restored log has left; the next start will try again", "partition", id, "error", err)
+	}
+	return l, nil
+}
+
+// bringBack makes a kept log the partition's, in place of the current one, if it reaches the offset.
+// It is recovered where it lies, so that a log that cannot be loaded displaces nothing.
+func (s *Store) bringBack(kept keptLog, current *Log, endMin meta.Offset) (*Log, error) {
+	l := kept.unloaded()
+	err := l.loadAside(kept)
+	if err == nil && l.LogEndOffset() < endMin {
+		err = fmt.Errorf("it ends at offset %d, and should reach %d", l.LogEndOffset(), endMin)
 	}
 	if err == nil {
-		err = l.exclusively(func() error { return l.reenter(best) })
+		err = s.vacate(l.id, current)
+	}
+	if err == nil {
+		err = l.exclusively(func() error { return l.reenter(kept) })
 	}
 	if err != nil {
 		return nil, errors.Join(err, l.exclusively(func() error {
@@ -66,10 +80,6 @@ func (s *Store) restore(id meta.PartitionID, topicID meta.TopicID) (*Log, error)
 			l.eachFile((*filecache.File).Retire)
 			return nil
 		}))
-	}
-	s.logger.Warn("restored a log that was set aside", "partition", id, "from", best.Path, "start", l.LogStartOffset(), "end", l.LogEndOffset())
-	if err := l.dir.removeAsideFolder(filepath.Dir(best.Path)); err != nil {
-		s.logger.Warn("could not remove the folder that a restored log has left; the next start will try again", "partition", id, "error", err)
 	}
 	return l, nil
 }
@@ -160,52 +170,13 @@ func bestOf(candidates []keptLog) (best keptLog, err error) {
 		if len(candidates) == 1 {
 			return k, nil
 		}
-		epoch, end, err := k.unloaded().peekEnd()
+		end, err := logformat.ReadEnd(k.dir.root.FS, k.Path, logformat.Headers)
 		if err != nil {
 			return best, err
 		}
-		if cmp.Or(cmp.Compare(epoch, bestEpoch), cmp.Compare(end, bestEnd)) >= 0 {
-			best, bestEpoch, bestEnd = k, epoch, end
+		if cmp.Or(cmp.Compare(end.LastEpoch, bestEpoch), cmp.Compare(end.Offset, bestEnd)) >= 0 {
+			best, bestEpoch, bestEnd = k, end.LastEpoch, end.Offset
 		}
 	}
 	return best, nil
-}
-
-// peekEnd finds the last epoch and the end of a log that is not loaded, and changes nothing.
-func (l *Log) peekEnd() (epoch meta.LeaderEpoch, end meta.Offset, err error) {
-	entries, err := l.listFiles()
-	if err != nil {
-		return 0, 0, err
-	}
-	epoch = meta.NoLeaderEpoch
-	for _, e := range slices.Backward(entries) {
-		if e.suffix != logformat.LogSuffix {
-			continue
-		}
-		info, err := e.Info()
-		if err != nil {
-			return 0, 0, err
-		}
-		data, found := l.folder.File(e.Name()), false
-		end = max(end, e.offset)
-		_, err = logformat.Scan(data, 0, info.Size(), logformat.Headers, func(batch record.Batch, _ int64) bool {
-			epoch, end, found = batch.LeaderEpoch(), max(end, batch.LastOffset()+1), true
-			return true
-		})
-		data.Retire()
-		if err != nil && !errors.Is(err, logformat.ErrDamaged) {
-			return 0, 0, err
-		}
-		if found {
-			return epoch, end, nil
-		}
-	}
-	// Retention has left no batch to tell the epoch.
-	data, err := l.folder.Read(logformat.EpochsName)
-	if history, damage := logformat.DecodeEpochs(data); err == nil && damage == nil {
-		epoch = history.Latest().Epoch
-	} else if errors.Is(err, fs.ErrNotExist) {
-		err = nil
-	}
-	return epoch, end, err
 }

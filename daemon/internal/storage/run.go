@@ -58,6 +58,7 @@ func (s *Store) runPeriodic(ctx context.Context) error {
 	for _, d := range s.dirs {
 		write := func(checkpoint func() error) func() { return func() { d.attempt(checkpoint) } }
 		every(func() time.Duration { return periodicInterval }, write(d.probe))
+		every(func() time.Duration { return periodicInterval }, write(d.syncKept))
 		every(func() time.Duration { return s.settings.Broker().RecoveryPointCheckpointInterval }, write(d.checkpointAll))
 		every(func() time.Duration { return s.settings.Broker().HighWatermarkCheckpointInterval },
 			write(func() error { return d.checkpointOne(&d.highWatermarks) }))
@@ -197,15 +198,24 @@ func (s *Store) releaseIdle() {
 // discarded is the folder of a deleted log, or the file of a deleted segment.
 type discarded struct {
 	dir  *logDir
-	path string
+	path string          // empty if only the log's files are to be closed
 	log  *Log            // nil if it was found at the start
 	file *filecache.File // nil for a folder
 	due  time.Time
+	kept bool // the folder may say that it is kept
 }
 
 func (d discarded) remove() error {
 	if d.file != nil {
 		return d.file.Remove()
+	}
+	if d.path == "" {
+		return nil
+	}
+	if d.kept {
+		if err := unkeep(d.dir.root.FS, d.path); err != nil {
+			return err
+		}
 	}
 	// The new name is durable first, or a crash could bring back the old one with half its files.
 	if err := d.dir.syncEntries(); err != nil {
@@ -245,6 +255,7 @@ func (s *Store) takeDiscarded(wanted func(discarded) bool) (taken []discarded) {
 // deleteDue does not wait for file.delete.delay.ms in a directory that needs the room.
 func (s *Store) deleteDue(ctx context.Context) {
 	now := time.Now()
+	s.purgeDue(now)
 	for _, trash := range s.takeDiscarded(func(trash discarded) bool { return !trash.due.After(now) || trash.dir.shortOfRoom() }) {
 		trash.retire()
 		if ctx.Err() != nil || trash.dir.err() != nil {

@@ -36,6 +36,8 @@ const (
 	closersPerDir = 32
 	// cleanLoadersPerDir is high because loading a cleanly closed log is a chain of small reads.
 	cleanLoadersPerDir = 32
+	// bulkLogsMin is from how many logs one sync of the whole volume is quicker than their own.
+	bulkLogsMin = 64
 )
 
 // Options is what a Store works with.
@@ -58,8 +60,9 @@ type Store struct {
 	identityMutex sync.Mutex
 	session       int64
 
-	asides asideIndex
-	runs   runHistory
+	asides  asideIndex
+	deleted deletedLogs
+	runs    runHistory
 
 	// nameMutexes keep the creation and removal of one partition apart, yet let different ones overlap.
 	nameMutexes [64]sync.Mutex
@@ -83,6 +86,7 @@ func Open(options Options) (*Store, error) {
 		settings: options.Settings, logger: options.Log, files: filecache.New(options.Settings.Broker().Descriptors.Logs, options.Log),
 		preferred: map[meta.PartitionID]*logDir{}, woken: make(chan struct{}, 1), failures: make(chan struct{}, 1),
 	}
+	s.deleted.logs, s.deleted.unsynced = map[deletedKey]deletedLog{}, map[*logDir][]string{}
 	const burst = 100 * time.Millisecond
 	s.cleanerThrottle = routine.NewTokenBucket(func() float64 { return s.settings.Broker().Cleaner.BytesPerSecondMax }, burst)
 	s.moveThrottle = routine.NewTokenBucket(func() float64 { return float64(s.settings.Broker().DiskMoveRate) }, burst)
@@ -236,6 +240,7 @@ func (d *logDir) close(loaded bool) error {
 	if !loaded {
 		return nil
 	}
+	d.attempt(d.syncKept)
 	if err := d.closeLogs(); err != nil {
 		return err
 	}
@@ -253,7 +258,6 @@ func (d *logDir) close(loaded bool) error {
 // closeLogs would need several syncs for each log. With many, it syncs the whole volume
 // instead: once for the records, and again for the files that are derived from them.
 func (d *logDir) closeLogs() error {
-	const bulkLogsMin = 64
 	logs, inBulk := d.logs(), false
 	if len(logs) >= bulkLogsMin && d.err() == nil {
 		err := d.root.FS.SyncVolume(d.root.Path())
@@ -333,4 +337,14 @@ func (s *Store) DirStates() []DirReport {
 	return meta.Map(s.dirs, func(d *logDir) DirReport {
 		return DirReport{Path: d.root.Path(), Err: d.err(), Full: d.full.Load(), Cordoned: d.cordoned(), TotalBytes: -1, UsableBytes: -1}
 	})
+}
+
+// WritableDirs lists the paths of the directories that have neither failed nor filled up.
+func (s *Store) WritableDirs() (paths []string) {
+	for _, d := range s.onlineDirs() {
+		if !d.full.Load() {
+			paths = append(paths, d.root.Path())
+		}
+	}
+	return paths
 }

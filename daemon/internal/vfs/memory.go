@@ -288,3 +288,6 @@ func (m *Memory) Link(existing, added string) error {
 		return nil
 	})
 }
+
+// OpenPrivate implements FS. Memory has no owners.
+func (m *Memory) OpenPrivate(path string) (File, error) { return m.OpenWritable(path) }

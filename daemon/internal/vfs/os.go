@@ -23,6 +23,10 @@ type osFS struct{}
 func (osFS) Open(path string) (File, error)         { return openFile(path, os.O_RDONLY) }
 func (osFS) OpenWritable(path string) (File, error) { return openFile(path, os.O_RDWR|os.O_CREATE) }
 
+func (osFS) OpenPrivate(path string) (File, error) {
+	return openFileAs(path, os.O_RDWR|os.O_CREATE, 0o600)
+}
+
 func (osFS) ReadDir(path string) ([]fs.DirEntry, error) { return os.ReadDir(path) }
 func (osFS) Stat(path string) (fs.FileInfo, error)      { return os.Stat(path) }
 func (osFS) MkdirAll(path string) error                 { return os.MkdirAll(path, directoryPermissions) }
@@ -72,8 +76,10 @@ func (l osLock) Close() error {
 
 type osFile struct{ *os.File }
 
-func openFile(path string, flags int) (File, error) {
-	file, err := os.OpenFile(path, flags, filePermissions)
+func openFile(path string, flags int) (File, error) { return openFileAs(path, flags, filePermissions) }
+
+func openFileAs(path string, flags int, permissions fs.FileMode) (File, error) {
+	file, err := os.OpenFile(path, flags, permissions)
 	if err != nil {
 		return nil, err
 	}

@@ -33,6 +33,8 @@ type FS interface {
 	Open(path string) (File, error)
 	// OpenWritable opens a file for reading and writing, and creates it if it is absent.
 	OpenWritable(path string) (File, error)
+	// OpenPrivate is OpenWritable, but a file that it creates can be read only by its owner.
+	OpenPrivate(path string) (File, error)
 	// ReadDir lists a directory, sorted by name.
 	ReadDir(path string) ([]fs.DirEntry, error)
 	Stat(path string) (fs.FileInfo, error)
@@ -73,8 +75,17 @@ func ReadFile(fsys FS, path string) (data []byte, err error) {
 // ReplaceFile durably gives path new contents. A crash leaves either the old or the new,
 // and perhaps path+".tmp", which the next call overwrites.
 func ReplaceFile(fsys FS, path string, data []byte) error {
+	return replaceFile(fsys, path, data, fsys.OpenWritable)
+}
+
+// ReplacePrivateFile is ReplaceFile for contents that only the owner may read.
+func ReplacePrivateFile(fsys FS, path string, data []byte) error {
+	return replaceFile(fsys, path, data, fsys.OpenPrivate)
+}
+
+func replaceFile(fsys FS, path string, data []byte, open func(string) (File, error)) error {
 	temporary := path + ".tmp"
-	file, err := fsys.OpenWritable(temporary)
+	file, err := open(temporary)
 	if err != nil {
 		return err
 	}

@@ -15,17 +15,24 @@ import (
 
 // Klamm's own requests. Their keys are far above any that Kafka will reach.
 const (
-	DescribeJobs        kmsg.Key = 32000
-	AlterJobs           kmsg.Key = 32001
-	PreviewChanges      kmsg.Key = 32002
-	DescribeEvents      kmsg.Key = 32003
-	FetchEvents         kmsg.Key = 32004
-	DescribeLoad        kmsg.Key = 32005
-	DescribeRecordTimes kmsg.Key = 32006
-	DescribeIntent      kmsg.Key = 32007
-	AlterIntent         kmsg.Key = 32008
-	AlterBrokerStates   kmsg.Key = 32009
-	DescribeBalancer    kmsg.Key = 32010
+	DescribeJobs          kmsg.Key = 32000
+	AlterJobs             kmsg.Key = 32001
+	PreviewChanges        kmsg.Key = 32002
+	DescribeEvents        kmsg.Key = 32003
+	FetchEvents           kmsg.Key = 32004
+	DescribeLoad          kmsg.Key = 32005
+	DescribeRecordTimes   kmsg.Key = 32006
+	DescribeIntent        kmsg.Key = 32007
+	AlterIntent           kmsg.Key = 32008
+	AlterBrokerStates     kmsg.Key = 32009
+	DescribeBalancer      kmsg.Key = 32010
+	DescribeDeletedTopics kmsg.Key = 32011
+	AlterDeletedTopics    kmsg.Key = 32012
+	UndeleteLogs          kmsg.Key = 32013
+	DescribeOwners        kmsg.Key = 32014
+	AlterOwners           kmsg.Key = 32015
+	FetchBackup           kmsg.Key = 32016
+	DescribeAccess        kmsg.Key = 32017
 )
 
 // OwnRequests names Klamm's own requests. Each carries a JSON document, and so does its response.
@@ -33,6 +40,8 @@ var OwnRequests = map[kmsg.Key]string{
 	DescribeJobs: "DescribeJobs", AlterJobs: "AlterJobs", PreviewChanges: "PreviewChanges",
 	DescribeEvents: "DescribeEvents", FetchEvents: "FetchEvents", DescribeLoad: "DescribeLoad", DescribeRecordTimes: "DescribeRecordTimes",
 	DescribeIntent: "DescribeIntent", AlterIntent: "AlterIntent", AlterBrokerStates: "AlterBrokerStates", DescribeBalancer: "DescribeBalancer",
+	DescribeDeletedTopics: "DescribeDeletedTopics", AlterDeletedTopics: "AlterDeletedTopics", UndeleteLogs: "UndeleteLogs",
+	DescribeOwners: "DescribeOwners", AlterOwners: "AlterOwners", FetchBackup: "FetchBackup", DescribeAccess: "DescribeAccess",
 }
 
 // newRequest returns an empty request of Kafka's or of Klamm's, or nil if the key is unknown.

@@ -81,9 +81,9 @@ func EncodeDeletedTopic(name string, id meta.TopicID) []byte {
 	return encode(deletionJSON{versionJSON: versionJSON{deletionFormat}, Topic: name, TopicID: id.String()})
 }
 
-// DeletedTopics lists the children of DeletedTopicsPath, which it creates if it must.
+// DeletedTopics lists the children of DeletedTopicsPath, which it creates if it must, as it does KeptTopicsPath.
 func (s *Session) DeletedTopics(ctx context.Context) ([]string, error) {
-	if err := s.Ensure(ctx, klammPath, DeletedTopicsPath); err != nil {
+	if err := s.Ensure(ctx, klammPath, DeletedTopicsPath, KeptTopicsPath); err != nil {
 		return nil, err
 	}
 	return s.Children(ctx, DeletedTopicsPath)

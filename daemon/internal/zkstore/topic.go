@@ -42,6 +42,7 @@ type topicJSON struct {
 	Partitions map[string]brokerList `json:"partitions"`
 	Adding     map[string]brokerList `json:"adding_replicas"`
 	Removing   map[string]brokerList `json:"removing_replicas"`
+	Returning  string                `json:"klamm_returning,omitempty"`
 }
 
 // EncodeTopic writes the data of a TopicPath.
@@ -73,7 +74,9 @@ func DecodeTopic(node zkclient.Node) (Topic, error) {
 	if err := decode(what, node.Data, &document); err != nil {
 		return Topic{}, err
 	}
-	if len(document.Partitions) == 0 {
+	if len(document.Partitions) == 0 && document.Returning != "" {
+		return Topic{}, ErrReturning
+	} else if len(document.Partitions) == 0 {
 		return Topic{}, malformed(what, "it has no partitions")
 	}
 	topic := Topic{Partitions: make([]meta.Assignment, len(document.Partitions)), Version: node.Version}

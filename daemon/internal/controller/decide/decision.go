@@ -65,8 +65,9 @@ type (
 		Name string
 		ID   meta.TopicID
 		// Idle is the brokers whose only moves were this topic's, and which need a throttle no longer.
-		Idle      []meta.BrokerID
-		Deletions []meta.ReplicaDeletion
+		Idle       []meta.BrokerID
+		Deletions  []meta.ReplicaDeletion
+		Partitions []*PartitionState // as they last were
 	}
 	// DropDeletionRequest removes a request to delete a topic, and nothing else.
 	DropDeletionRequest struct{ Name string }

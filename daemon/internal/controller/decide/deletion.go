@@ -88,7 +88,8 @@ func (s *State) skipDeadBroker(b *broker) {
 
 func (s *State) removeIfGone(t *topic) {
 	if t.undeleted == 0 {
-		s.write(RemoveTopic{Name: t.name, ID: t.id, Idle: s.idleWithout(t), Deletions: s.deletionsOfTopic(t)})
+		last := meta.Map(t.partitions, func(p *partition) *PartitionState { return p.PartitionState })
+		s.write(RemoveTopic{Name: t.name, ID: t.id, Idle: s.idleWithout(t), Deletions: s.deletionsOfTopic(t), Partitions: last})
 		s.forget(t)
 	}
 }
@@ -161,4 +162,9 @@ func (s *State) idleWithout(t *topic) []meta.BrokerID {
 		}
 	}
 	return slices.Sorted(maps.Keys(idle))
+}
+
+// HasTopic reports whether a topic with that id exists, and is not being deleted.
+func (s *State) HasTopic(id meta.TopicID) bool {
+	return s.topicsByID[id] != nil && !s.topicsByID[id].deleting
 }
