@@ -52,11 +52,12 @@ type Log struct {
 // ReadDisk makes the manifest of a stopped broker's log directory, with the copy of the metadata that is there. It changes nothing.
 func ReadDisk(ctx context.Context, fsys vfs.FS, path string) (Archive, error) {
 	identity, err := logformat.ReadIdentity(fsys, path)
-	if err != nil {
+	switch {
+	case err != nil:
 		return Archive{}, err
-	} else if identity.Broker == meta.NoBroker {
+	case identity.Broker == meta.NoBroker:
 		return Archive{}, fmt.Errorf("%s has no %s, which says whose it is; give one of a broker's log.dirs", path, logformat.IdentityName)
-	} else if isLocked(fsys, path) {
+	case isLocked(fsys, path):
 		return Archive{}, fmt.Errorf("broker %d is running on %s, so its logs may still change; stop it first", identity.Broker, path)
 	}
 	disk := Disk{Path: path, Broker: identity.Broker, ClusterID: identity.Cluster}

@@ -49,7 +49,8 @@ var faults = []fault{
 	{name: "lost-meta-properties", inject: (*strike).loseMetaProperties, atRest: true},
 	{name: "lost-topic-id", inject: (*strike).dropTopicID, atRest: true, writesZnodes: true},
 	{name: "cluster-stop", inject: (*strike).stopCluster, expect: (*strike).awaitLeadersWithoutVictim, ofCluster: true},
-	{name: "zookeeper-wipe", inject: (*strike).wipeAndRestore, ofCluster: true},
+	// It destroys the record of which replicas held all that was committed.
+	{name: "zookeeper-wipe", inject: (*strike).wipeAndRestore, ofCluster: true, destroys: true},
 	{name: "cluster-kill", inject: (*strike).killCluster, ofCluster: true},
 }
 

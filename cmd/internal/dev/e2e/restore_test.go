@@ -36,7 +36,7 @@ func TestRestoreBringsBackAllThatZooKeeperHeld(t *testing.T) {
 	z := c.via(viaZooKeeper)
 	topic, deleted := c.createTopicWith(settings{"retention.ms": "123456789"}, ids{0, 1}, ids{2, 1}), c.createTopic(ids{1})
 	sent, kept := c.produce(topic, numbered("m", 50, 0)), c.produce(deleted, numbered("d", 5, 0))
-	c.commitOffset("g", topic, 7)
+	c.commitOffset(topic, 7)
 	c.run("topics", "--delete", "--topic", deleted)
 	z.run("acls", "--add", "--allow-principal", "User:u", "--consumer", "--group", "g", "--topic", "t", "--resource-pattern-type", "prefixed")
 	z.run("configs", "--alter", "--user", "u", "--add-config", "SCRAM-SHA-256=[password=u-secret]")
@@ -74,7 +74,7 @@ func TestRestoreBringsBackAllThatZooKeeperHeld(t *testing.T) {
 	c.awaitISR(topic, 0, 1)
 	c.holds(topic, append(sent, c.produce(topic, numbered("after", 5, 0))...))
 	equal(t, "export", z.run("export"), before)
-	equal(t, "offsets", c.committedOffsets("g"), map[string]int64{topic: 7})
+	equal(t, "offsets", c.committedOffsets(), map[string]int64{topic: 7})
 	contains(t, c.run("brokers"), "cordoned")
 	c.run("topics", "--undelete", "--topic", deleted)
 	c.holds(deleted, kept)
@@ -110,7 +110,7 @@ func aRestoreWithoutACopyFreezesRetention(c cluster) {
 	t := c.t
 	topic := c.createTopicWith(settings{"retention.ms": "-1"}, ids{0, 1}, ids{1, 2})
 	sent := c.produce(topic, numbered("m", 50, 0))
-	c.commitOffset("g", topic, 7)
+	c.commitOffset(topic, 7)
 	c.stop(0, 1, 2)
 	for _, broker := range c.Brokers {
 		must(t, os.RemoveAll(filepath.Join(broker.LogDir, "klamm-metadata.json.gz")))
@@ -122,7 +122,7 @@ func aRestoreWithoutACopyFreezesRetention(c cluster) {
 	c.start(0, 1, 2)
 	c.awaitISR(topic, 0, 1)
 	c.holds(topic, append(sent, c.produce(topic, numbered("after", 5, 0))...))
-	equal(t, "offsets", c.committedOffsets("g"), map[string]int64{topic: 7})
+	equal(t, "offsets", c.committedOffsets(), map[string]int64{topic: 7})
 	contains(t, c.via(viaZooKeeper).run("acls", "--list"), "User:closed-by-restore")
 	contains(t, c.try("apply", file(t, "version: 1\nowner: a\ntopics: [{name: "+topic+"}]"), "--adopt").exits(1).stderr, "shortens retention")
 }

@@ -15,17 +15,19 @@ var keepsDeletedTopics = settings{
 	"offsets.topic.num.partitions": "1", "offsets.topic.replication.factor": "2",
 }
 
-func (c cluster) commitOffset(group, topic string, offset int64) {
+const readersOfDeleted = "readers"
+
+func (c cluster) commitOffset(topic string, offset int64) {
 	c.t.Helper()
 	var offsets kadm.Offsets
 	offsets.AddOffset(topic, 0, offset, -1)
-	eventually(c.t, func() error { return c.admin().CommitAllOffsets(patiently(c.t), group, offsets) })
+	eventually(c.t, func() error { return c.admin().CommitAllOffsets(patiently(c.t), readersOfDeleted, offsets) })
 }
 
-// committedOffsets is all that a group has, in partition 0 of each topic.
-func (c cluster) committedOffsets(group string) map[string]int64 {
+// committedOffsets is all that the group has, in partition 0 of each topic.
+func (c cluster) committedOffsets() map[string]int64 {
 	c.t.Helper()
-	fetched, err := c.admin().FetchOffsets(patiently(c.t), group)
+	fetched, err := c.admin().FetchOffsets(patiently(c.t), readersOfDeleted)
 	must(c.t, err)
 	offsets := map[string]int64{}
 	fetched.Each(func(offset kadm.OffsetResponse) { offsets[offset.Topic] = offset.At })
@@ -42,15 +44,15 @@ func TestDeletedTopicReturnsWholeAfterRestartsAndASuccessor(t *testing.T) {
 		c := newCluster(t, 2, keepsDeletedTopics).via(route)
 		topic := c.createTopicWith(settings{"retention.ms": "-1"}, ids{0, 1}, ids{1, 0})
 		sent := c.produce(topic, numbered("m", 100, 100))
-		c.commitOffset("g", topic, 40)
+		c.commitOffset(topic, 40)
 		c.run("topics", "--delete", "--topic", topic)
 		first := c.deletedTopics().Topics[0]
 		equal(t, "has a size", first.SizeBytes > 2*100*100/10, true)
-		equal(t, "offsets", c.committedOffsets("g"), map[string]int64{})
+		equal(t, "offsets", c.committedOffsets(), map[string]int64{})
 
 		c.run("topics", "--create", "--topic", topic, "--partitions", "1", "--replication-factor", "2")
 		c.produce(topic, numbered("successor", 3, 0))
-		c.commitOffset("g", topic, 2)
+		c.commitOffset(topic, 2)
 		contains(t, c.try("topics", "--undelete", "--topic", topic).exits(1).stderr, "created anew", "--topic-id "+first.ID)
 		c.run("topics", "--delete", "--topic", topic)
 		c.stop(0)
@@ -59,7 +61,7 @@ func TestDeletedTopicReturnsWholeAfterRestartsAndASuccessor(t *testing.T) {
 
 		contains(t, c.run("topics", "--undelete", "--topic-id", first.ID), "Undeleted topic "+topic)
 		c.holds(topic, sent)
-		equal(t, "offsets", c.committedOffsets("g"), map[string]int64{topic: 40})
+		equal(t, "offsets", c.committedOffsets(), map[string]int64{topic: 40})
 		contains(t, c.run("topics", "--describe", "--topic", topic), first.ID, "retention.ms=-1", "PartitionCount: 2")
 		c.holds(topic, append(sent, c.produce(topic, numbered("after", 3, 0))...))
 		c.awaitIdenticalReplicas(topic, 0, 1)
