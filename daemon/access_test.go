@@ -244,6 +244,7 @@ func TestEachRequestNeedsExactlyItsPermissions(t *testing.T) {
 		{wire.AlterDeletedTopics, 0, []string{"Alter" + onCluster}},
 		{wire.DescribeDeletedTopics, 0, []string{"Describe" + onCluster}},
 		{wire.UndeleteLogs, 0, []string{"ClusterAction" + onCluster}},
+		{wire.ProbeBroker, 0, []string{"ClusterAction" + onCluster}},
 		{wire.FetchBackup, 0, []string{"ClusterAction" + onCluster}},
 		{wire.AlterOwners, 0, []string{"Alter" + onCluster}},
 		{wire.DescribeOwners, 0, []string{"Describe" + onCluster}},

@@ -17,6 +17,13 @@ import (
 // outageMax is how long a wait, which may have lasted hours, puts up with a cluster that does not answer.
 const outageMax = time.Minute
 
+// While a job drives the moves, its status says whether they have ended, and the topics are read only to show progress:
+// at most once in surveyPause, and for a twentieth of the time.
+const (
+	surveyPause   = time.Second
+	idlePerSurvey = 19
+)
+
 // tracker compares the cluster with a plan, once or until its moves have ended.
 type tracker struct {
 	cluster *client.Cluster
@@ -24,11 +31,12 @@ type tracker struct {
 	plan    Plan
 	options VerifyOptions
 
-	moves   driver.Plan  // the plan's
-	jobs    []client.Job // those that have some of them
-	meter   meter
-	adding  map[client.Partition][]int32            // outlasts the moves, so that what they copied still counts
-	logDirs map[client.Partition][]client.JobLogDir // likewise
+	moves      driver.Plan  // the plan's
+	jobs       []client.Job // those that have some of them
+	meter      meter
+	nextSurvey time.Time
+	adding     map[client.Partition][]int32            // outlasts the moves, so that what they copied still counts
+	logDirs    map[client.Partition][]client.JobLogDir // likewise
 }
 
 func (t *tracker) run(ctx context.Context) (Verification, error) {
@@ -76,7 +84,11 @@ func (t *tracker) poll(ctx context.Context) (result Verification, err error) {
 	t.adding, t.logDirs = map[client.Partition][]int32{}, map[client.Partition][]client.JobLogDir{}
 	var answered time.Time
 	err = client.Poll(ctx, func() (bool, error) {
-		latest, err := t.round(ctx)
+		latest, err := result, t.readJobs(ctx)
+		if began := time.Now(); err == nil && (!began.Before(t.nextSurvey) || !t.jobsAreBusy()) {
+			latest, err = t.round(ctx)
+			t.nextSurvey = time.Now().Add(max(surveyPause, idlePerSurvey*time.Since(began)))
+		}
 		if errors.Is(err, client.ErrUnreachable) && time.Since(answered) < outageMax {
 			return false, nil
 		}
@@ -105,14 +117,25 @@ func (t *tracker) finish(ctx context.Context) (*ClearedThrottles, error) {
 	return releaseThrottles(ctx, t.cluster, t.plan, t.options.DryRun)
 }
 
-// round looks at the plan once, and does whatever is due. Jobs are read first, so that a move
-// that starts in between is seen twice, not never.
-func (t *tracker) round(ctx context.Context) (result Verification, err error) {
+// readJobs comes before a round, so that a move that starts in between is seen twice, not never.
+func (t *tracker) readJobs(ctx context.Context) error {
 	for i := range t.jobs {
 		if err := driver.ReadJob(ctx, t.cluster, &t.jobs[i]); err != nil {
-			return result, err
+			return err
 		}
 	}
+	return nil
+}
+
+// jobsAreBusy reports whether a controller is at work on some move of the plan.
+func (t *tracker) jobsAreBusy() bool {
+	return slices.ContainsFunc(t.jobs, func(job client.Job) bool {
+		return job.Waits == "" && slices.ContainsFunc(job.Moves, func(move client.JobMove) bool { return driver.IsOpen(move) && t.moves.Covers(move) })
+	})
+}
+
+// round looks at the plan once, and does whatever is due.
+func (t *tracker) round(ctx context.Context) (result Verification, err error) {
 	moves, layout, err := driver.Survey(ctx, t.cluster, t.moves.Topics())
 	if err != nil {
 		return result, err

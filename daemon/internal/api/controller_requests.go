@@ -33,3 +33,7 @@ func (h *Handler) undeleteLogs(ctx context.Context, _ *wire.Caller, request *wir
 	}
 	return request.Answer(h.Roles.Undelete(ctx, order))
 }
+
+func (h *Handler) probeBroker(ctx context.Context, _ *wire.Caller, request *wire.DocumentRequest) *wire.DocumentResponse {
+	return h.Controller.ProbeBroker(ctx, request, h.View.Cluster())
+}

@@ -109,6 +109,7 @@ func table() []endpoint {
 		{wire.DescribeOwners, 0, 0, small, fromClients, onCluster(opDescribe), byMetaops(metaops.Ops.Document)},
 		{wire.AlterOwners, 0, 0, lists, fromClients, onCluster(opAlter), byMetaops(metaops.Ops.Document)},
 		{wire.DescribeAccess, 0, 0, small, fromClients, onCluster(opDescribe), answering((*Handler).describeAccess)},
+		{wire.ProbeBroker, 0, 0, small, fromBrokers, onCluster(opClusterAction), answering((*Handler).probeBroker)},
 		{wire.FetchBackup, 0, 0, small, fromClients, onCluster(opClusterAction), answering((*Handler).fetchBackup)},
 	}
 }

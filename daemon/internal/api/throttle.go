@@ -18,6 +18,8 @@ func isExempt(request kmsg.Request) bool {
 	case *kmsg.LeaderAndISRRequest, *kmsg.StopReplicaRequest, *kmsg.UpdateMetadataRequest, *kmsg.ControlledShutdownRequest,
 		*kmsg.AlterPartitionRequest, *kmsg.AllocateProducerIDsRequest, *kmsg.WriteTxnMarkersRequest:
 		return true
+	case *wire.DocumentRequest:
+		return request.Key() == int16(wire.ProbeBroker)
 	case *kmsg.FetchRequest:
 		follower, _ := wire.FetchingFollower(request)
 		return follower != meta.NoBroker

@@ -76,6 +76,7 @@ type Broker struct {
 	LeaderImbalancePercent       int
 
 	FastFailover     bool
+	SilenceMax       time.Duration
 	DiskStallTimeout time.Duration
 
 	EventsRetention      time.Duration

@@ -79,6 +79,9 @@ func (l *Live) TopicHandle(name string) func() *Topic {
 func (l *Live) SetTopic(name string, overrides map[string]string) error {
 	l.writing.Lock()
 	defer l.writing.Unlock()
+	if len(overrides) > 0 && !l.faultyTopics[name] && maps.Equal(overrides, l.overrides[name]) && !l.toNormalise[name] {
+		return nil // Each batch of a throttled job reads them again, and their lists of replicas are long.
+	}
 	defer l.generation.Add(1)
 	if delete(l.toNormalise, name); !maps.Equal(overrides, l.Broker().NormaliseTopic(overrides)) {
 		l.toNormalise[name] = true
@@ -120,11 +123,17 @@ func (l *Live) setLayer(layer layer, overrides map[string]string) error {
 	l.writing.Lock()
 	defer l.writing.Unlock()
 	defer l.generation.Add(1)
+	before, wasFaulty := l.Broker().layers[layer], l.faultyLayers[layer]
 	broker, err := l.Broker().withLayer(layer, overrides)
 	if l.faultyLayers[layer] = lostRetention(overrides, broker.layers[layer]); l.faultyLayers[layer] {
 		err = suspending(err)
 	}
-	if err = errors.Join(err, l.publishAll(broker)); err != nil {
+	if maps.Equal(before, broker.layers[layer]) && wasFaulty == l.faultyLayers[layer] {
+		l.publishBroker(broker) // No topic changes, but a key store may have, under the same name.
+	} else {
+		err = errors.Join(err, l.publishAll(broker))
+	}
+	if err != nil {
 		return fmt.Errorf("ignoring broker settings found in ZooKeeper: %w", err)
 	}
 	return nil
@@ -137,11 +146,15 @@ func (l *Live) publishAll(broker *Broker) (err error) {
 		err = errors.Join(err, topicErr)
 		l.publish(name, topic)
 	}
+	l.publishBroker(broker)
+	return err
+}
+
+func (l *Live) publishBroker(broker *Broker) {
 	broker.TopicDefaults.RetentionFaulty = l.anyLayerFaulty()
 	l.broker.Store(broker)
 	close(l.changed)
 	l.changed = make(chan struct{})
-	return err
 }
 
 // HasTopicOverrides reports whether exactly these overrides are in force for the topic.

@@ -3,10 +3,12 @@ package controller
 import (
 	"context"
 	"errors"
+	"math"
 	"sync"
 	"syscall"
 	"time"
 
+	"klamm/daemon/internal/config"
 	"klamm/daemon/internal/meta"
 	"klamm/daemon/internal/routine"
 	"klamm/daemon/internal/zkclient"
@@ -17,7 +19,7 @@ import (
 var redialBackoff = routine.Backoff{First: time.Millisecond, Max: 500 * time.Millisecond}
 
 // startLivenessProbe notices at once when a broker's process dies: the connection to it closes, and its port refuses a
-// new one. The controller probes every broker, and every broker the controller.
+// new one. It notices a silent machine a little later (silence.go). The controller probes every broker, and every broker the controller.
 //
 // All that the probe does is end the registration early, as its session's expiry would, so safety still rests on
 // epochs. If the broker is alive after all it registers again, and asks not to be probed for a while.
@@ -27,17 +29,22 @@ func (o Options) startLivenessProbe(ctx context.Context, session *zkstore.Sessio
 	}
 	ctx, cancel := context.WithCancel(ctx)
 	var watching sync.WaitGroup
-	watching.Go(func() {
-		err := routine.Contain(func() error {
-			if !o.awaitDeath(ctx, broker) {
-				return nil
+	for evidence, await := range map[string]func() (bool, error){
+		"its connection closed and its port refuses another": func() (bool, error) { return o.awaitDeath(ctx, broker), nil },
+		"it is silent, and other brokers find it so too":     func() (bool, error) { return o.awaitSilence(ctx, session, broker) },
+	} {
+		watching.Go(func() {
+			err := routine.Contain(func() error {
+				if dead, err := await(); !dead {
+					return err
+				}
+				return o.declareDead(ctx, session, broker, evidence)
+			})
+			if ctx.Err() == nil && zkclient.Ignore(err, zkclient.ErrNoNode, zkclient.ErrExpired) != nil {
+				o.Log.Warn("a broker that may be dead keeps its place until its session ends", "broker", broker.ID, "error", err)
 			}
-			return o.declareDead(ctx, session, broker)
 		})
-		if ctx.Err() == nil && zkclient.Ignore(err, zkclient.ErrNoNode) != nil {
-			o.Log.Warn("a broker that may be dead keeps its place until its session ends", "broker", broker.ID, "error", err)
-		}
-	})
+	}
 	return func() { cancel(); watching.Wait() }
 }
 
@@ -58,17 +65,26 @@ func (o Options) awaitDeath(ctx context.Context, broker meta.Broker) bool {
 	return false
 }
 
-func (o Options) declareDead(ctx context.Context, session *zkstore.Session, broker meta.Broker) error {
+func (o Options) declareDead(ctx context.Context, session *zkstore.Session, broker meta.Broker, evidence string) error {
+	owner, sparedFor, err := standingOf(ctx, session, broker)
+	if err != nil || sparedFor > 0 {
+		return err
+	}
+	o.Log.Info("taking a broker for dead: "+evidence, "broker", broker.ID)
+	return session.EvictSession(ctx, broker.ID, owner)
+}
+
+// standingOf finds the session that holds a registration, and for how long it must still be left alone.
+func standingOf(ctx context.Context, session *zkstore.Session, broker meta.Broker) (owner int64, sparedFor time.Duration, _ error) {
 	path := zkstore.BrokerPath(broker.ID)
 	registration, err := session.Get(ctx, path)
 	if err != nil || meta.BrokerEpoch(registration.Created) != broker.Epoch {
-		return err
+		return 0, config.Forever, err
 	}
 	// A Kafka broker would not notice that it had been removed, and never return.
 	presence, err := session.PresenceOf(ctx, path, registration)
-	if err != nil || presence.Incarnation == "" || meta.Timestamp(time.Now().UnixMilli()) < presence.SparedUntil {
-		return err
+	if err != nil || presence.Incarnation == "" || presence.SparedUntil == math.MaxInt64 {
+		return 0, config.Forever, err
 	}
-	o.Log.Info("taking a broker for dead: its connection closed and its port refuses another", "broker", broker.ID)
-	return session.EvictSession(ctx, broker.ID, registration.Owner)
+	return registration.Owner, max(time.Until(time.UnixMilli(int64(presence.SparedUntil))), 0), nil
 }

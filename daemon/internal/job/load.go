@@ -46,3 +46,19 @@ func (l Load) Admits(from, to []meta.BrokerID, leader meta.BrokerID, bound int, 
 	}
 	return !copies || bound == 0 || !slices.ContainsFunc(Involved(from, to, leader), func(id meta.BrokerID) bool { return l[id] >= bound })
 }
+
+// HasNoRoom is a quick part of Admits: the move copies, and a broker that gains or loses a replica is at the bound.
+func (l Load) HasNoRoom(from, to []meta.BrokerID, bound int) bool {
+	copies, full := false, false
+	for _, id := range to {
+		if bound > 0 && !slices.Contains(from, id) {
+			if copies = true; l[id] >= bound {
+				return true
+			}
+		}
+	}
+	for _, id := range from {
+		full = full || copies && !slices.Contains(to, id) && l[id] >= bound
+	}
+	return full
+}

@@ -33,6 +33,7 @@ const (
 	AlterOwners           kmsg.Key = 32015
 	FetchBackup           kmsg.Key = 32016
 	DescribeAccess        kmsg.Key = 32017
+	ProbeBroker           kmsg.Key = 32018
 )
 
 // OwnRequests names Klamm's own requests. Each carries a JSON document, and so does its response.
@@ -41,7 +42,7 @@ var OwnRequests = map[kmsg.Key]string{
 	DescribeEvents: "DescribeEvents", FetchEvents: "FetchEvents", DescribeLoad: "DescribeLoad", DescribeRecordTimes: "DescribeRecordTimes",
 	DescribeIntent: "DescribeIntent", AlterIntent: "AlterIntent", AlterBrokerStates: "AlterBrokerStates", DescribeBalancer: "DescribeBalancer",
 	DescribeDeletedTopics: "DescribeDeletedTopics", AlterDeletedTopics: "AlterDeletedTopics", UndeleteLogs: "UndeleteLogs",
-	DescribeOwners: "DescribeOwners", AlterOwners: "AlterOwners", FetchBackup: "FetchBackup", DescribeAccess: "DescribeAccess",
+	DescribeOwners: "DescribeOwners", AlterOwners: "AlterOwners", FetchBackup: "FetchBackup", DescribeAccess: "DescribeAccess", ProbeBroker: "ProbeBroker",
 }
 
 // newRequest returns an empty request of Kafka's or of Klamm's, or nil if the key is unknown.

@@ -36,11 +36,12 @@ var compared = []workload{
 	{"moves", measureMoves},
 	{"partitions", measurePartitions},
 	{"failover", measureFailover},
+	{"silence", measureSilence},
 	{"startup", measureStartup},
 }
 
 // klammAlone each start clusters of their own, and print a table.
-var klammAlone = []workload{{scaleWorkload, measureScale}, {topWorkload, measureTop}}
+var klammAlone = []workload{{scaleWorkload, measureScale}, {topWorkload, measureTop}, {"jobs", measureJobs}}
 
 // toolJVM is what kafka-run-class.sh passes by default.
 var toolJVM = []string{"-Xmx256M", "-server", "-XX:+UseG1GC"}

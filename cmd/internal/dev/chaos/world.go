@@ -36,7 +36,8 @@ var brokerSettings = testbed.Settings{
 	"group.initial.rebalance.delay.ms": "0", "group.min.session.timeout.ms": "1000",
 	"transaction.abort.timed.out.transaction.cleanup.interval.ms": "1000",
 	"log.cleaner.backoff.ms": "100", "log.retention.check.interval.ms": "500",
-	"klamm.balancer.interval.ms": "500", "klamm.balancer.sustain.ms": "500", "klamm.balancer.dead.broker.ms": "1000",
+	"klamm.fast.failover.silence.ms": "600",
+	"klamm.balancer.interval.ms":     "500", "klamm.balancer.sustain.ms": "500", "klamm.balancer.dead.broker.ms": "1000",
 }
 
 // world is the processes, their disks, the network between them, and what has happened to them.

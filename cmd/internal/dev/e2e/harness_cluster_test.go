@@ -19,7 +19,7 @@ type (
 )
 
 // steady keeps a cluster from doing what a test has not asked for.
-var steady = settings{"auto.leader.rebalance.enable": "false", "auto.create.topics.enable": "false"}
+var steady = settings{"auto.leader.rebalance.enable": "false", "auto.create.topics.enable": "false", "klamm.fast.failover.silence.ms": "0"}
 
 // hasty makes a cluster notice failures soon, yet not mistake a busy machine for one.
 var hasty = settings{"zookeeper.session.timeout.ms": "4000", "replica.lag.time.max.ms": "5000"}

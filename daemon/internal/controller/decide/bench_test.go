@@ -2,9 +2,11 @@ package decide_test
 
 import (
 	"fmt"
+	"slices"
 	"testing"
 
 	"klamm/daemon/internal/controller/decide"
+	"klamm/daemon/internal/job"
 	"klamm/daemon/internal/meta"
 )
 
@@ -58,8 +60,7 @@ func BenchmarkMillionPartitions(b *testing.B) {
 			}
 		}
 	})
-	b.Run("ISR changes", func(b *testing.B) {
-		state := load()
+	changeISRs := func(b *testing.B, state *decide.State) {
 		proposal := decide.Proposal{Partition: meta.PartitionID{Topic: snapshot.Topics[0].Name}}
 		for isrs := [][]meta.BrokerID{{0, 1}, {0, 1, 2}}; b.Loop(); proposal.PartitionEpoch++ {
 			proposal.ISR = isrs[proposal.PartitionEpoch%2]
@@ -67,5 +68,21 @@ func BenchmarkMillionPartitions(b *testing.B) {
 				b.Fatal(err)
 			}
 		}
+	}
+	b.Run("ISR changes", func(b *testing.B) { changeISRs(b, load()) })
+	b.Run("ISR changes beside 100,000 moves", func(b *testing.B) {
+		state, large := load(), job.Job{ID: 1, Spec: job.Spec{Revision: 1, MovesPerBrokerMax: 4}}
+		for _, topic := range snapshot.Topics[1:][:100_000/benchTopicPartitions] {
+			for index, assignment := range topic.Assignments {
+				to := append(slices.Clone(assignment.Replicas[:2]), (assignment.Replicas[2]+1)%benchBrokers)
+				large.Plan = append(large.Plan, job.Move{Partition: meta.PartitionID{Topic: topic.Name, Index: int32(index)}, TopicID: topic.ID, From: assignment.Replicas, To: to})
+				large.Status.Moves = append(large.Status.Moves, job.Waiting)
+			}
+		}
+		state.JobAdded(large)
+		if state.Take(); len(state.Moves()) == 0 {
+			b.Fatal("no move has started")
+		}
+		changeISRs(b, state)
 	})
 }

@@ -17,6 +17,7 @@ type jobs struct {
 	// endedBalancing is kept apart, so that the balancer's jobs never push an operator's out of the history.
 	endedBalancing []job.ID
 	due            bool // a job has changed since they were last driven
+	loadChanged    bool // so has a partition's assignment, which may make room for a waiting move
 
 	held           map[job.Throttled]string   // to the digest of what is set
 	throttles      map[job.Throttled]Throttle // as the jobs last wanted them
@@ -92,16 +93,18 @@ func (j *activeJob) mark(index int, mark job.MoveState) {
 	}
 }
 
-// driveJobs takes every job as far as it can go.
+// driveJobs takes every job as far as it can go. Unless a job or a broker has changed, only the moves of partitions that have
+// changed need another look, so that a large job costs the loop nothing when the news is of other partitions.
 func (s *State) driveJobs() {
-	news := len(s.pending.changed)+len(s.pending.tombstones) > 0 || s.pending.brokersChanged
-	if !s.jobs.due && (!news || len(s.jobs.active) == 0) {
+	everything := s.jobs.due || len(s.jobs.active) > 0 && (len(s.pending.tombstones) > 0 || s.pending.brokersChanged)
+	if !everything && (len(s.jobs.active) == 0 || !s.jobs.loadChanged && !slices.ContainsFunc(s.pending.changed, s.concernsJobs)) {
 		return
 	}
+	defer func() { s.jobs.loadChanged = false }()
 	s.jobs.due = false
 	for again := true; again; {
 		for _, j := range s.jobs.active {
-			s.reviewJob(j)
+			s.reviewJob(j, everything)
 		}
 		s.saveTopics()
 		s.saveThrottles() // after the end of a move is saved, and before the start of one is
@@ -133,11 +136,33 @@ func (p *partition) hasTarget(target []meta.BrokerID) bool {
 	return slices.Equal(p.Target(), target)
 }
 
-func (s *State) reviewJob(j *activeJob) {
+func (s *State) concernsJobs(p *partition) bool {
+	return p.Moving() || slices.ContainsFunc(s.jobs.active, func(j *activeJob) bool {
+		i, found := j.Plan.Find(p.ID)
+		return found && j.Status.Moves[i].Open()
+	})
+}
+
+// changedMoves lists, in order, the places in the plan of the partitions that this decision has changed.
+func (s *State) changedMoves(j *activeJob) (places []int) {
+	for _, p := range s.pending.changed {
+		if i, found := j.Plan.Find(p.ID); found {
+			places = append(places, i)
+		}
+	}
+	slices.Sort(places)
+	return places
+}
+
+func (s *State) reviewJob(j *activeJob, everything bool) {
 	var undone []*partition
-	j.open = slices.DeleteFunc(j.open, func(i int) bool {
+	places := j.open
+	if !everything {
+		places = s.changedMoves(j)
+	}
+	for _, i := range places {
 		if !j.Status.Moves[i].Open() {
-			return true
+			continue
 		}
 		p := s.partitionOf(j.Plan[i])
 		if p != nil && s.withdraws(j, i, p) && s.undo(p, j.Plan[i], j.Status.Moves[i]) {
@@ -145,8 +170,8 @@ func (s *State) reviewJob(j *activeJob) {
 		}
 		j.mark(i, s.withLogDirs(j, i, p, s.moveState(j, i, p)))
 		s.jobs.throttlesStale = s.jobs.throttlesStale || p == nil
-		return !j.Status.Moves[i].Open()
-	})
+	}
+	j.open = slices.DeleteFunc(j.open, func(i int) bool { return !j.Status.Moves[i].Open() })
 	s.jobs.throttlesStale = s.jobs.throttlesStale || len(j.open) == 0
 	s.reconcileRetargeted(undone)
 }
@@ -201,11 +226,20 @@ func (s *State) startMoves() bool {
 	s.addLogDirLoad(load)
 	var started []*partition
 	for _, j := range s.jobs.active {
+		replaces := map[int]bool{} // A move that is replaced gives up its place.
+		for p := range s.moving {
+			if i, found := j.Plan.Find(p.ID); found && j.Status.Moves[i] == job.Waiting {
+				replaces[i] = true
+			}
+		}
 		for _, i := range j.open {
 			if j.Spec.Paused || j.Status.Moves[i] != job.Waiting {
 				continue
 			}
 			move, bound := j.Plan[i], j.Spec.MovesPerBrokerMax
+			if load.HasNoRoom(move.From, move.To, bound) && !replaces[i] {
+				continue
+			}
 			if p := s.partitionOf(move); s.logDirsFit(move, bound, load) && s.startMove(p, move.To, bound, load) {
 				j.mark(i, job.Started)
 				s.startLogDirs(j, i, load)

@@ -151,6 +151,9 @@ func (p *plan) remove(id meta.PartitionID) {
 // PlanChanged takes in /admin/reassign_partitions; an unreadable one has no
 // moves. Unlike a request it may name brokers that are down, and waits for them.
 func (s *State) PlanChanged(targets map[meta.PartitionID][]meta.BrokerID, version int32) {
+	if s.plan.exists && !s.plan.unsaved && version == s.plan.version && len(targets) > 0 && maps.EqualFunc(targets, s.plan.targets, slices.Equal) {
+		return // It is what this controller wrote.
+	}
 	s.plan = plan{targets: make(map[meta.PartitionID][]meta.BrokerID, len(targets)), exists: true, version: version}
 	s.jobs.due = true
 	var moved []*partition
@@ -174,7 +177,7 @@ func (s *State) PlanChanged(targets map[meta.PartitionID][]meta.BrokerID, versio
 }
 
 // PlanRemoved takes in that /admin/reassign_partitions is gone. Moves under way carry on, as in Kafka.
-func (s *State) PlanRemoved() { s.plan, s.jobs.due = plan{}, true }
+func (s *State) PlanRemoved() { s.plan, s.jobs.due = plan{}, s.jobs.due || s.plan.exists }
 
 func (s *State) follow(move Move) (*partition, error) {
 	p, err := s.changeable(move.Partition)

@@ -190,6 +190,7 @@ func (s *State) describe(p *partition) rules.Partition {
 // place gives the partition an assignment and keeps the indexes true.
 func (s *State) place(p *partition, assignment meta.Assignment) {
 	s.unindex(p)
+	s.jobs.loadChanged = s.jobs.loadChanged || p.Moving()
 	p.topic.sizeBytes += assignmentBytes(p.ID.Index, assignment) - assignmentBytes(p.ID.Index, p.Assignment)
 	p.edit().Assignment = assignment
 	p.slots = make([]int32, len(assignment.Replicas))
