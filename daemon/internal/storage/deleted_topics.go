@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
-	"maps"
 	"path/filepath"
 	"slices"
 	"sync"
@@ -63,18 +62,25 @@ type deletedLog struct {
 // deletedLogs is the logs of deleted topics that can return. Its mutex is a leaf.
 type deletedLogs struct {
 	mutex    sync.Mutex
-	logs     map[deletedKey]deletedLog
+	logs     map[deletedKey]*deletedLog
 	unsynced map[*logDir][]string // folders
 }
 
-func (x *deletedLogs) all() []deletedLog {
+func (x *deletedLogs) all() []*deletedLog { return x.where(func(*deletedLog) bool { return true }) }
+
+func (x *deletedLogs) where(wanted func(*deletedLog) bool) (found []*deletedLog) {
 	x.mutex.Lock()
 	defer x.mutex.Unlock()
-	return slices.Collect(maps.Values(x.logs))
+	for _, kept := range x.logs {
+		if wanted(kept) {
+			found = append(found, kept)
+		}
+	}
+	return found
 }
 
 // take hands a log to one caller only, so that it is never both brought back and removed.
-func (x *deletedLogs) take(key deletedKey) (deletedLog, bool) {
+func (x *deletedLogs) take(key deletedKey) (*deletedLog, bool) {
 	x.mutex.Lock()
 	defer x.mutex.Unlock()
 	kept, found := x.logs[key]
@@ -82,10 +88,10 @@ func (x *deletedLogs) take(key deletedKey) (deletedLog, bool) {
 	return kept, found
 }
 
-func (k deletedLog) key() deletedKey { return deletedKey{k.Partition, k.TopicID} }
+func (k *deletedLog) key() deletedKey { return deletedKey{k.Partition, k.TopicID} }
 
 // keep lists a log. Of two for one partition of one topic, the one that was deleted last is the later.
-func (s *Store) keep(kept deletedLog) {
+func (s *Store) keep(kept *deletedLog) {
 	s.deleted.mutex.Lock()
 	other, twice := s.deleted.logs[kept.key()]
 	if twice && other.record.Until.After(kept.record.Until) {
@@ -134,7 +140,7 @@ func (s *Store) DeleteAndKeep(id meta.PartitionID) error {
 		return nil
 	}
 	s.discard(discarded{dir: l.dir, log: l, due: due})
-	s.keep(deletedLog{keptLog{record.Log.Describe(id, path), l.dir}, record})
+	s.keep(&deletedLog{keptLog{record.Log.Describe(id, path), l.dir}, record})
 	s.deleted.mutex.Lock()
 	defer s.deleted.mutex.Unlock()
 	s.deleted.unsynced[l.dir] = append(s.deleted.unsynced[l.dir], path)
@@ -190,7 +196,7 @@ func (d *logDir) keepOrDiscard(path string) error {
 	var record keptRecord
 	if err == nil && json.Unmarshal(data, &record) == nil && record.Version == keptFormat && record.Until.After(time.Now()) {
 		if id, named := meta.ParsePartitionID(record.Partition); named && checkName(id) == nil {
-			d.store.keep(deletedLog{keptLog{record.Log.Describe(id, path), d}, record})
+			d.store.keep(&deletedLog{keptLog{record.Log.Describe(id, path), d}, record})
 			return nil
 		}
 	}
@@ -232,14 +238,12 @@ func (s *Store) Undelete(id meta.PartitionID, topicID meta.TopicID) error {
 
 // Purge ends the keeping of a topic's logs.
 func (s *Store) Purge(topicID meta.TopicID) {
-	for _, kept := range s.deleted.all() {
-		if kept.TopicID == topicID {
-			s.stopKeeping(kept)
-		}
+	for _, kept := range s.deleted.where(func(kept *deletedLog) bool { return kept.TopicID == topicID }) {
+		s.stopKeeping(kept)
 	}
 }
 
-func (s *Store) stopKeeping(listed deletedLog) {
+func (s *Store) stopKeeping(listed *deletedLog) {
 	if kept, found := s.deleted.take(listed.key()); found {
 		s.discard(discarded{dir: kept.dir, path: kept.Path, kept: true})
 	}
@@ -253,8 +257,8 @@ func (s *Store) purgeDue(now time.Time) {
 			neededBytes[d] = max(2*d.resumeBytes()-d.space.usableBytes.Load(), d.resumeBytes(), 1)
 		}
 	}
-	logs := slices.DeleteFunc(s.deleted.all(), func(kept deletedLog) bool { return kept.record.Until.After(now) && neededBytes[kept.dir] == 0 })
-	slices.SortFunc(logs, func(a, b deletedLog) int { return cmp.Or(a.record.Until.Compare(b.record.Until), a.Compare(b.Aside)) })
+	logs := s.deleted.where(func(kept *deletedLog) bool { return !kept.record.Until.After(now) || neededBytes[kept.dir] > 0 })
+	slices.SortFunc(logs, func(a, b *deletedLog) int { return cmp.Or(a.record.Until.Compare(b.record.Until), a.Compare(b.Aside)) })
 	for _, kept := range logs {
 		if early := kept.record.Until.After(now); early && neededBytes[kept.dir] <= 0 {
 			continue

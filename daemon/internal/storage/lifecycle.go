@@ -6,7 +6,6 @@ import (
 	"hash/maphash"
 	"io/fs"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kerr"
@@ -190,19 +189,19 @@ func (d *logDir) lacks(path string) bool {
 	return errors.Is(err, fs.ErrNotExist) && d.probe() == nil
 }
 
-// LogsOf lists the logs of one topic, without futures.
+// LogsOf lists the logs of one topic in order, without futures. It is asked after each change in a large job, when
+// sorting a whole directory again would cost far more than looking at every log.
 func (s *Store) LogsOf(topic string) (logs []*Log) {
+	s.mutex.RLock()
+	defer s.mutex.RUnlock()
 	for _, d := range s.dirs {
-		held := d.logs() // in order of partition
-		first, _ := slices.BinarySearchFunc(held, topic, func(l *Log, topic string) int { return strings.Compare(l.id.Topic, topic) })
-		for _, l := range held[first:] {
-			if l.id.Topic != topic {
-				break
-			} else if !l.IsFuture() {
+		for id, l := range d.held {
+			if id.Topic == topic && !l.isFuture {
 				logs = append(logs, l)
 			}
 		}
 	}
+	slices.SortFunc(logs, compareLogs)
 	return logs
 }
 

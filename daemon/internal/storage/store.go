@@ -86,7 +86,7 @@ func Open(options Options) (*Store, error) {
 		settings: options.Settings, logger: options.Log, files: filecache.New(options.Settings.Broker().Descriptors.Logs, options.Log),
 		preferred: map[meta.PartitionID]*logDir{}, woken: make(chan struct{}, 1), failures: make(chan struct{}, 1),
 	}
-	s.deleted.logs, s.deleted.unsynced = map[deletedKey]deletedLog{}, map[*logDir][]string{}
+	s.deleted.logs, s.deleted.unsynced = map[deletedKey]*deletedLog{}, map[*logDir][]string{}
 	const burst = 100 * time.Millisecond
 	s.cleanerThrottle = routine.NewTokenBucket(func() float64 { return s.settings.Broker().Cleaner.BytesPerSecondMax }, burst)
 	s.moveThrottle = routine.NewTokenBucket(func() float64 { return float64(s.settings.Broker().DiskMoveRate) }, burst)

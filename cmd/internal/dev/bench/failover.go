@@ -4,9 +4,10 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"klamm/cmd/internal/dev/testbed"
 
 	"github.com/twmb/franz-go/pkg/kgo"
+
+	"klamm/cmd/internal/dev/testbed"
 )
 
 // measureFailover kills a partition's leader and writes to it.

@@ -126,6 +126,12 @@ acls:
 	contains(t, asPat(declared+"  - {principal: 'User:*', permission: deny, operations: [alter], resource_type: cluster}"), "would lock out this client")
 	contains(t, c.as(c.login("PLAIN", "pat"), "", "export").exits(1).stderr, "sees only a part")
 
+	// No check shows that it may not delete, so it stops there.
+	declared += "  - {principal: 'User:pat', operations: [describe, describe_configs], resource_type: topic, resource_name: '*'}\n"
+	c.administer("apply", file(t, declared+"topics: [{name: closed}]"))
+	stopped := c.as(c.login("PLAIN", "pat"), "", "apply", "--prune", file(t, declared+"topics: [{name: open.new}]")).exits(1)
+	contains(t, stopped.stdout, "Done: create open.new.", "Not done: delete closed.")
+
 	c.administer("apply", file(t, strings.Replace(declared, ", ALTER", "", 1)), "--prune")
 	lacks(t, c.administer("acls", "--list"), "ALTER")
 	c.administer("diff", file(t, c.administer("export")))

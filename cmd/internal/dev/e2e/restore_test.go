@@ -105,6 +105,23 @@ func TestBackupWorksWhileZooKeeperIsGone(t *testing.T) {
 	contains(t, c.run("topics", "--describe", "--topic", topic), "retention.ms=123456789")
 }
 
+func TestDeletingTheZnodesByMistakeLeavesTheLastGoodCopy(t *testing.T) {
+	t.Parallel()
+	c := newCluster(t, 1)
+	topic := c.createTopicWith(settings{"retention.ms": "123456789"}, ids{0})
+	sent := c.produce(topic, numbered("m", 10, 0))
+	c.run("backup", "--out", filepath.Join(t.TempDir(), "so that the copy is current"))
+	for _, root := range []string{"/config", "/brokers/topics"} {
+		execute(t, c.tools.Command("zookeeper-shell", c.ZooKeeper, "deleteall", root)).exits(0)
+	}
+	c.stop(0)
+	c.loseZooKeeper()
+	c.restore(append(c.logDirs(), "--execute")...).exits(0)
+	c.start(0)
+	c.holds(topic, sent)
+	contains(t, c.run("topics", "--describe", "--topic", topic), "retention.ms=123456789")
+}
+
 // aRestoreWithoutACopyFreezesRetention takes a running cluster of three.
 func aRestoreWithoutACopyFreezesRetention(c cluster) {
 	t := c.t
