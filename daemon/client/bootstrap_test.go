@@ -8,6 +8,10 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"klamm/daemon/internal/intent"
+	"klamm/daemon/internal/meta"
+	"klamm/daemon/internal/wire"
 )
 
 // fakeCluster is brokers that answer Metadata alike, and pass other requests to handle.
@@ -130,6 +134,19 @@ func TestWriteWithALostAnswerIsNotRepeated(t *testing.T) {
 	_, err := connect(t, fake.options()).Request(testContext(t), createRequest())
 	wantFailure(t, err, true, fake.brokers[0].address())
 	equal(t, received.Load(), 1)
+}
+
+func TestQuestionOutlastsABrokerThatLostZooKeeper(t *testing.T) {
+	var received atomic.Int32
+	fake := startCluster(t, 1, func(_ *fakeCluster, _ int32, request kmsg.Request) kmsg.Response {
+		if received.Add(1) == 1 {
+			return request.(*wire.DocumentRequest).Answer(nil, meta.Refuse(kerr.RequestTimedOut, "ZooKeeper did not answer."))
+		}
+		return request.(*wire.DocumentRequest).Answer(intent.Listing{Roll: &intent.Roll{Revision: 7}}, nil)
+	})
+	roll, err := connect(t, fake.options()).Roll(testContext(t))
+	must(t, err)
+	equal(t, roll.Revision, 7)
 }
 
 func TestMissingControllerIsReported(t *testing.T) {

@@ -19,6 +19,7 @@ import (
 	"klamm/daemon/internal/meta"
 	"klamm/daemon/internal/sandboxzk"
 	"klamm/daemon/internal/vfs"
+	"klamm/daemon/internal/wire"
 	"klamm/daemon/internal/zkclient"
 	"klamm/daemon/internal/zkstore"
 )
@@ -128,7 +129,11 @@ func answerOne(conn net.Conn, handle handler) bool {
 	if _, err := io.ReadFull(conn, frame.Src); err != nil {
 		return false
 	}
-	request := kmsg.RequestForKey(frame.Int16())
+	key := frame.Int16()
+	request := kmsg.RequestForKey(key)
+	if key == wire.DescribeIntent.Int16() {
+		request = wire.NewDocumentRequest(wire.DescribeIntent, nil)
+	}
 	request.SetVersion(frame.Int16())
 	reply := kbin.AppendInt32(make([]byte, 4), frame.Int32())
 	clientID := frame.String()
@@ -143,6 +148,7 @@ func answerOne(conn net.Conn, handle handler) bool {
 		for key := range kmsg.ListPartitionReassignments.Int16() + 1 {
 			versions.ApiKeys = append(versions.ApiKeys, kmsg.ApiVersionsResponseApiKey{ApiKey: key, MaxVersion: min(kmsg.RequestForKey(key).MaxVersion(), 9)})
 		}
+		versions.ApiKeys = append(versions.ApiKeys, kmsg.ApiVersionsResponseApiKey{ApiKey: wire.DescribeIntent.Int16()})
 	} else if response = handle(clientID, request); response == nil {
 		return false
 	} else if request.IsFlexible() {

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"sync"
 
+	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"klamm/daemon/internal/meta"
@@ -32,7 +33,8 @@ func (r *Bootstrap) Document(ctx context.Context, request *wire.DocumentRequest)
 		if errors.Is(obstacle, ErrUnreachable) {
 			return false, nil
 		}
-		return true, obstacle
+		// A broker that is stopping still answers for a moment after its ZooKeeper session has ended.
+		return response == nil || response.ErrorCode != kerr.RequestTimedOut.Code, obstacle
 	})
 	if errors.Is(err, ErrPending) {
 		err = obstacle
