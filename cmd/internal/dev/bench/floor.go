@@ -4,7 +4,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"net"
 	"os"
 	"path/filepath"
 	"time"
@@ -45,12 +44,7 @@ func floorFile(t *trial, replica int) string {
 
 // copyOverLoopback passes the bytes through memory a batch at a time, as anything that checks them must.
 func copyOverLoopback(path string, sizeBytes int64) (err error) {
-	listener, err := net.Listen("tcp", "127.0.0.1:0")
-	if err != nil {
-		return err
-	}
-	defer func() { err = errors.Join(err, listener.Close()) }()
-	sender, err := net.Dial("tcp", listener.Addr().String())
+	sender, receiver, err := loopbackPair()
 	if err != nil {
 		return err
 	}
@@ -62,10 +56,6 @@ func copyOverLoopback(path string, sizeBytes int64) (err error) {
 		}
 		return errors.Join(err, sender.Close())
 	})
-	receiver, err := listener.Accept()
-	if err != nil {
-		return errors.Join(err, sender.Close())
-	}
 	defer func() { err = errors.Join(err, receiver.Close()) }()
 	file, err := os.Create(path)
 	if err != nil {

@@ -30,7 +30,11 @@ type workload struct {
 // compared run in this order on each contender's cluster. Those that restart a broker, and so cool a JVM, come last.
 var compared = []workload{
 	{"throughput", measureThroughput},
-	{"latency", measureLatency},
+	{"kcat", measureKcat},
+	{"latency", oneRecord.measure},
+	{"commits", oneCommit.measure},
+	{"transactions", oneTransaction.measure},
+	{"tls", measureTLS},
 	{"compression", measureCompression},
 	{"listing", measureListing},
 	{"moves", measureMoves},
@@ -41,7 +45,7 @@ var compared = []workload{
 }
 
 // klammAlone each start clusters of their own, and print a table.
-var klammAlone = []workload{{scaleWorkload, measureScale}, {topWorkload, measureTop}, {"jobs", measureJobs}}
+var klammAlone = []workload{{"counts", measureCounts}, {scaleWorkload, measureScale}, {topWorkload, measureTop}, {"jobs", measureJobs}}
 
 // toolJVM is what kafka-run-class.sh passes by default.
 var toolJVM = []string{"-Xmx256M", "-server", "-XX:+UseG1GC"}
@@ -76,6 +80,13 @@ func (b *byteCount) Set(text string) error {
 }
 
 func main() {
+	if role := os.Getenv(bareRoleVariable); role != "" {
+		if err := playBare(role, os.Args[1:]); err != nil {
+			fmt.Fprintln(os.Stderr, "bench:", err)
+			os.Exit(1)
+		}
+		return
+	}
 	o := options{roundBytes: 1 * humanize.GByte, warmupBytes: 5 * humanize.GByte}
 	flag.StringVar(&o.klamm, "klamm", "bin/klamm", "the binary to measure")
 	flag.StringVar(&o.dir, "dir", os.TempDir(), "a folder on the disk to measure")

@@ -9,8 +9,6 @@ import (
 	"slices"
 	"time"
 
-	"github.com/twmb/franz-go/pkg/kgo"
-
 	"klamm/cmd/internal/dev/testbed"
 )
 
@@ -72,7 +70,5 @@ func measureAtScale(ctx context.Context, t *trial, partitions int) error {
 			return err
 		}
 	}
-	return t.withTopic(ctx, "latency", spread[:1], func(producer *kgo.Client) error {
-		return t.recordLatency(ctx, producer, "one record at a time", 1)
-	})
+	return oneRecord.with(ctx, t, func(once func() error) error { return oneRecord.record(t, t.brokerPIDs(), once, 1) })
 }

@@ -6,6 +6,8 @@ import (
 	"fmt"
 	"math/rand/v2"
 
+	"klamm/cmd/internal/dev/testbed"
+
 	"github.com/twmb/franz-go/pkg/kgo"
 )
 
@@ -35,8 +37,25 @@ func makeValues() (random, text [][]byte) {
 	return random, text
 }
 
-// measureThroughput writes a topic and reads it back, round after round.
 func measureThroughput(ctx context.Context, t *trial) error {
+	return t.writeAndReadBack(ctx, "")
+}
+
+// measureTLS is measureThroughput on a cluster whose clients and followers all speak TLS.
+func measureTLS(ctx context.Context, t *trial) (err error) {
+	secured := t.beside("tls")
+	defer secured.Close()
+	if secured.Authority, err = testbed.NewAuthority(); err != nil {
+		return err
+	}
+	if err := secured.Grow(ctx, 3); err != nil {
+		return err
+	}
+	return secured.writeAndReadBack(ctx, " with TLS")
+}
+
+// writeAndReadBack writes a topic and reads it back, round after round.
+func (t *trial) writeAndReadBack(ctx context.Context, condition string) error {
 	count := int(t.roundBytes / recordSizeBytes)
 	warmups := int((t.warmupBytes + t.roundBytes - 1) / t.roundBytes)
 	for round := range warmups + t.rounds {
@@ -52,9 +71,9 @@ func measureThroughput(ctx context.Context, t *trial) error {
 			if err != nil || round < warmups {
 				return err
 			}
-			t.recordPerGigabyte("Produce", produced, count)
-			t.recordPerGigabyte("Consume", consumed, count)
-			return t.recordMemory("Resident memory under that load")
+			t.recordPerGigabyte("Produce"+condition, produced, count)
+			t.recordPerGigabyte("Consume"+condition, consumed, count)
+			return t.recordMemory("Resident memory under that load" + condition)
 		}); err != nil {
 			return err
 		}

@@ -5,7 +5,6 @@ import (
 	"context"
 	"fmt"
 	"os"
-	"strconv"
 	"time"
 
 	"klamm/cmd/internal/dev/testbed"
@@ -43,8 +42,11 @@ type cost struct {
 	brokerCPU time.Duration // of all brokers, in user and kernel mode
 }
 
-func (t *trial) measure(work func() error) (cost, error) {
-	cpuBefore, err := t.brokerCPU()
+func (t *trial) measure(work func() error) (cost, error) { return measure(t.brokerPIDs(), work) }
+
+// measure fails if one of the processes ends meanwhile.
+func measure(pids []int, work func() error) (cost, error) {
+	cpuBefore, err := sumOver(pids, cpuOf)
 	if err != nil {
 		return cost{}, err
 	}
@@ -53,7 +55,7 @@ func (t *trial) measure(work func() error) (cost, error) {
 		return cost{}, err
 	}
 	elapsed := time.Since(began)
-	cpuAfter, err := t.brokerCPU()
+	cpuAfter, err := sumOver(pids, cpuOf)
 	return cost{elapsed, cpuAfter - cpuBefore}, err
 }
 
@@ -100,43 +102,19 @@ func (t *trial) recordMemory(name string) error {
 	return nil
 }
 
-// memoryOf reads one of the sizes in proc_pid_status(5), in MiB.
-func memoryOf(pid int, field string) (float64, error) {
-	status, err := os.ReadFile(fmt.Sprintf("/proc/%d/status", pid))
-	if err != nil {
-		return 0, err
-	}
-	var sizeKiB float64
-	_, rest, _ := bytes.Cut(status, []byte(field+":"))
-	_, err = fmt.Sscan(string(rest), &sizeKiB)
-	return sizeKiB / 1024, err
-}
-
-func (t *trial) brokerCPU() (total time.Duration, _ error) {
+func (t *trial) brokerPIDs() (pids []int) {
 	for _, broker := range t.Responsive() {
-		used, err := cpuOf(broker.PID())
-		if err != nil {
-			return 0, err
-		}
-		total += used
+		pids = append(pids, broker.PID())
 	}
-	return total, nil
+	return pids
 }
 
-func cpuOf(pid int) (total time.Duration, _ error) {
-	// The unit and places, counted after the program's name, of utime and stime in proc_pid_stat(5).
-	const tick, userField, kernelField = 10 * time.Millisecond, 11, 12
-	stat, err := os.ReadFile(fmt.Sprintf("/proc/%d/stat", pid))
-	if err != nil {
-		return 0, fmt.Errorf("read the CPU time of a process, which needs Linux: %w", err)
-	}
-	fields := bytes.Fields(stat[bytes.LastIndexByte(stat, ')')+1:])
-	for _, field := range []int{userField, kernelField} {
-		ticks, err := strconv.Atoi(string(fields[field]))
-		if err != nil {
-			return 0, err
+// repeated returns work that does the given work count times.
+func repeated(count int, work func() error) func() error {
+	return func() (err error) {
+		for left := count; left > 0 && err == nil; left-- {
+			err = work()
 		}
-		total += time.Duration(ticks) * tick
+		return err
 	}
-	return total, nil
 }

@@ -1,52 +1,25 @@
 package e2e
 
 import (
-	"crypto/ecdsa"
-	"crypto/elliptic"
-	"crypto/rand"
-	"crypto/x509"
-	"crypto/x509/pkix"
 	"fmt"
-	"net"
 	"path/filepath"
 	"strings"
 	"testing"
 	"time"
 
 	"github.com/go-zookeeper/zk"
-	"software.sslmate.com/src/go-pkcs12"
 
 	"klamm/cmd/internal/dev/testbed"
 )
 
 // certify returns the ssl.* settings of each name, with PKCS12 stores from one new authority.
 func certify(t *testing.T, names ...string) map[string]settings {
-	var authority *x509.Certificate
-	var authorityKey *ecdsa.PrivateKey
+	authority, err := testbed.NewAuthority()
+	must(t, err)
 	certified := map[string]settings{}
-	for _, name := range append([]string{"authority"}, names...) {
-		key, err := ecdsa.GenerateKey(elliptic.P256(), rand.Reader)
+	for _, name := range names {
+		certified[name], err = authority.Certify(t.TempDir(), name)
 		must(t, err)
-		certificate := &x509.Certificate{
-			Subject: pkix.Name{CommonName: name, Organization: []string{"Shop"}}, IPAddresses: []net.IP{net.IPv4(127, 0, 0, 1)},
-			NotBefore: time.Now().Add(-time.Hour), NotAfter: time.Now().Add(time.Hour), IsCA: authority == nil, BasicConstraintsValid: true,
-		}
-		if authority == nil {
-			authority, authorityKey = certificate, key
-		}
-		der, err := x509.CreateCertificate(rand.Reader, certificate, authority, &key.PublicKey, authorityKey)
-		must(t, err)
-		parsed, err := x509.ParseCertificate(der)
-		must(t, err)
-		*certificate = *parsed
-		keyStore, err := pkcs12.Modern.Encode(key, certificate, nil, "store-secret")
-		must(t, err)
-		trustStore, err := pkcs12.Modern.EncodeTrustStore([]*x509.Certificate{authority}, "store-secret")
-		must(t, err)
-		certified[name] = settings{
-			"ssl.keystore.type": "PKCS12", "ssl.keystore.location": file(t, string(keyStore)), "ssl.keystore.password": "store-secret",
-			"ssl.truststore.type": "PKCS12", "ssl.truststore.location": file(t, string(trustStore)), "ssl.truststore.password": "store-secret",
-		}
 	}
 	return certified
 }

@@ -25,6 +25,8 @@ type Cluster struct {
 	Distribution Distribution
 	Settings     Settings // for every broker
 
+	Authority *Authority // unless nil, brokers and clients speak only TLS, with its certificates
+
 	Brokers []*Broker
 }
 
@@ -37,7 +39,7 @@ func (c *Cluster) Add(settings ...Settings) (*Broker, error) {
 	if err != nil {
 		return nil, err
 	}
-	client, err := kgo.NewClient(kgo.SeedBrokers(address))
+	client, err := c.Client(kgo.SeedBrokers(address))
 	if err != nil {
 		return nil, err
 	}
@@ -56,7 +58,16 @@ func (c *Cluster) Add(settings ...Settings) (*Broker, error) {
 		"listeners":         "PLAINTEXT://" + address,
 		"log.dirs":          broker.LogDir,
 		"zookeeper.connect": c.ZooKeeper,
-	}.With(c.Settings).With(settings...)
+	}
+	if c.Authority != nil {
+		stores, err := c.Authority.Certify(c.Dir, "broker-"+id)
+		if err != nil {
+			client.Close()
+			return nil, err
+		}
+		broker.Settings = broker.Settings.With(stores, Settings{"listeners": "SSL://" + address, "security.inter.broker.protocol": "SSL"})
+	}
+	broker.Settings = broker.Settings.With(c.Settings).With(settings...)
 	c.Brokers = append(c.Brokers, broker)
 	return broker, nil
 }
@@ -124,7 +135,11 @@ func (c *Cluster) Bootstrap() string { return strings.Join(c.Addresses(), ",") }
 
 // Client returns a franz-go client of the cluster.
 func (c *Cluster) Client(options ...kgo.Opt) (*kgo.Client, error) {
-	return kgo.NewClient(append([]kgo.Opt{kgo.SeedBrokers(c.Addresses()...)}, options...)...)
+	defaults := []kgo.Opt{kgo.SeedBrokers(c.Addresses()...)}
+	if c.Authority != nil {
+		defaults = append(defaults, kgo.DialTLSConfig(c.Authority.Trust()))
+	}
+	return kgo.NewClient(append(defaults, options...)...)
 }
 
 // Partition is a broker's view of one partition.

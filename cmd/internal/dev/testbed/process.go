@@ -84,6 +84,11 @@ func (p *Process) Wait(ctx context.Context) error {
 	}
 }
 
+// CPUTime is what a process that has exited took, in user and kernel mode.
+func (p *Process) CPUTime() time.Duration {
+	return p.command.ProcessState.UserTime() + p.command.ProcessState.SystemTime()
+}
+
 // Stop sends SIGTERM and waits for a successful exit.
 func (p *Process) Stop(ctx context.Context) error {
 	if err := p.Signal(syscall.SIGTERM); err != nil {
