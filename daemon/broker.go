@@ -123,7 +123,7 @@ func (b *broker) serve(ctx context.Context, listeners *listeners) error {
 	elections := &controller.ElectionCounts{}
 	candidate := controller.New(controller.Options{Self: self, Elections: elections, History: recorder, Settings: b.settings, Peers: b.peers, Log: b.log})
 	transactions := txn.New(txn.Options{
-		Self: self, BrokerEpoch: b.replicas.BrokerEpoch, Settings: b.settings, View: b.view, Peers: b.peers, Session: b.membership.session.Load, Log: b.log,
+		Self: self, Replicas: b.replicas, Settings: b.settings, View: b.view, Peers: b.peers, Session: b.membership.session.Load, Log: b.log,
 	})
 	defer transactions.Close()
 	applier := roles.New(roles.Options{

@@ -49,8 +49,13 @@ It logs to stderr. On SIGTERM, SIGINT or SIGHUP it hands its leaderships to othe
 				), "kafkaServer", "the broker")
 			}
 			surviveClosedOutput()
+			log := logs.to(a.Stderr)
+			relaxTimers(log)
+			if a.Getenv("GOGC") == "" {
+				go limitGarbage(command.Context())
+			}
 			config.Version = a.Version
-			return daemon.Run(command.Context(), config, logs.to(a.Stderr))
+			return daemon.Run(command.Context(), config, log)
 		},
 	}
 	settings.addFlags(command)

@@ -30,6 +30,9 @@ func (h *Handler) fetch(_ context.Context, caller *wire.Caller, request *kmsg.Fe
 	if err != nil {
 		return wire.Reply{Fetch: &wire.FetchResponse{ErrorCode: meta.ErrorCode(err)}}, nil
 	}
+	if follower != meta.NoBroker {
+		h.fetchSessions.noteBrokerEpoch(session, brokerEpoch)
+	}
 	seek(session.reader, request)
 	sessionID := session.id
 	if !h.fetchSessions.retain(session, session.reader.Size()) {

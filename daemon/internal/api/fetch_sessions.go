@@ -48,10 +48,11 @@ type fetchSession struct {
 	kind   fetcherKind
 	reader *replica.Reader
 
-	partitions int // as counted in cachedPartitions
-	nextEpoch  int32
-	usedAt     time.Time
-	busy       bool
+	partitions  int // as counted in cachedPartitions
+	nextEpoch   int32
+	usedAt      time.Time
+	busy        bool
+	brokerEpoch meta.BrokerEpoch // that a follower last named
 }
 
 func newFetchSessions(replicas *replica.Manager) *fetchSessions {
@@ -106,6 +107,21 @@ func (s *fetchSessions) retain(session *fetchSession, partitions int) bool {
 		return false
 	}
 	return true
+}
+
+// noteBrokerEpoch ends the sessions that a follower had before its restart, which would hold their memory for long.
+func (s *fetchSessions) noteBrokerEpoch(session *fetchSession, epoch meta.BrokerEpoch) {
+	if epoch <= session.brokerEpoch {
+		return
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	session.brokerEpoch = epoch
+	for _, other := range s.sessions {
+		if other.kind.follower == session.kind.follower && other.brokerEpoch < epoch && !other.busy {
+			s.evict(other)
+		}
+	}
 }
 
 func (s *fetchSessions) release(session *fetchSession) {

@@ -108,7 +108,7 @@ func (d Dialer) Dial(ctx context.Context, address string) (net.Conn, error) {
 		return socket, err
 	}
 	host, _, _ := net.SplitHostPort(address) // it has just been dialled
-	secured := tls.Client(socket, d.keyring.clientConfig(host))
+	secured := newTLSConn(tls.Client, socket, d.keyring.clientConfig(host))
 	if err := secured.HandshakeContext(ctx); err != nil {
 		_ = socket.Close() // the handshake's error says more
 		if IsAlert(err) {
@@ -118,7 +118,7 @@ func (d Dialer) Dial(ctx context.Context, address string) (net.Conn, error) {
 		}
 		return nil, err
 	}
-	return abruptConn{secured}, nil
+	return secured, nil
 }
 
 // IsAlert reports whether the far end broke off TLS. Under TLS 1.3 a client learns
@@ -127,9 +127,3 @@ func IsAlert(err error) bool {
 	failed, ok := errors.AsType[*net.OpError](err)
 	return ok && failed.Op == "remote error"
 }
-
-// abruptConn closes without TLS's farewell, which can block for seconds on a
-// stalled peer. Every frame states its length, so a cut is never mistaken for an end.
-type abruptConn struct{ *tls.Conn }
-
-func (c abruptConn) Close() error { return c.NetConn().Close() }

@@ -171,7 +171,7 @@ func (g *Gate) Greet(ctx context.Context, socket net.Conn) (net.Conn, Principal,
 	if g.keyring == nil {
 		return socket, Anonymous, nil
 	}
-	secured := tls.Server(socket, g.keyring.serverConfig(g.clientAuth))
+	secured := newTLSConn(tls.Server, socket, g.keyring.serverConfig(g.clientAuth))
 	if err := secured.HandshakeContext(ctx); err != nil {
 		if _, notTLS := errors.AsType[tls.RecordHeaderError](err); notTLS {
 			return nil, "", errors.New("the client does not speak TLS to a listener that does; check its security.protocol")

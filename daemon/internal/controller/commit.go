@@ -18,8 +18,15 @@ func (t *term) commit(ctx context.Context, writes []decide.Write) error {
 		return err
 	}
 	b := &batch{term: t, folders: folders}
-	for _, write := range writes {
-		if err := b.add(ctx, write); err != nil {
+	for len(writes) > 0 {
+		count := independentUpdates(writes)
+		if count > zkclient.BatchOpsMax {
+			err = b.updateInAnyOrder(ctx, writes[:count])
+		} else {
+			count = max(count, 1)
+			err = b.addAll(ctx, writes[:count])
+		}
+		if writes = writes[count:]; err != nil {
 			return err
 		}
 	}
@@ -39,10 +46,46 @@ type batch struct {
 
 func (b *batch) push(ops ...zkclient.Op) { b.groups = append(b.groups, ops) }
 
+func (b *batch) take() (groups [][]zkclient.Op) {
+	groups, b.groups = b.groups, nil
+	return groups
+}
+
 func (b *batch) flush(ctx context.Context) error {
-	groups := b.groups
-	b.groups = nil
-	return b.session.CommitFenced(ctx, b.fence, groups...)
+	return b.session.CommitFenced(ctx, b.fence, b.take()...)
+}
+
+// independentUpdates counts the leading writes that each change the state of another existing partition, as those of a
+// failover do. A partition's safety rests on no other's state, so any of them may be saved without the rest.
+func independentUpdates(writes []decide.Write) int {
+	updated := map[meta.PartitionID]bool{}
+	for _, write := range writes {
+		save, ok := write.(decide.SaveLeadership)
+		if !ok || save.PartitionEpoch == 0 || !save.ELRState.IsZero() || updated[save.ID] { // Those two may share a folder that the first creates.
+			break
+		}
+		updated[save.ID] = true
+	}
+	return len(updated)
+}
+
+func (b *batch) updateInAnyOrder(ctx context.Context, writes []decide.Write) error {
+	if err := b.flush(ctx); err != nil {
+		return err
+	}
+	if err := b.addAll(ctx, writes); err != nil {
+		return err
+	}
+	return b.session.CommitFencedInAnyOrder(ctx, b.fence, b.take()...)
+}
+
+func (b *batch) addAll(ctx context.Context, writes []decide.Write) error {
+	for _, write := range writes {
+		if err := b.add(ctx, write); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 func (b *batch) add(ctx context.Context, write decide.Write) error {

@@ -66,13 +66,16 @@ func (t *term) elrStateOps(p *decide.PartitionState) (ops []zkclient.Op) {
 		return nil
 	}
 	folder, path := zkstore.ELRStatesPath(p.TopicID), zkstore.ELRStatePath(p.TopicID, p.ID.Index)
-	data, exists := zkstore.EncodeELRState(p.ID.Topic, p.ELRState, p.PartitionEpoch), t.elrStates[path]
+	exists := t.elrStates[path]
 	switch {
 	case healthy && exists:
 		delete(t.elrStates, path)
 		return append(ops, zkclient.Delete(path, zkclient.AnyVersion))
 	case healthy:
 		return nil
+	}
+	data := zkstore.EncodeELRState(p.ID.Topic, p.ELRState, p.PartitionEpoch)
+	switch {
 	case exists:
 		return append(ops, zkclient.Set(path, data, zkclient.AnyVersion))
 	case !t.elrStates[folder]:

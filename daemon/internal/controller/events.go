@@ -102,15 +102,31 @@ func (d *description) addChange(write decide.SaveLeadership) {
 		event = d.implied[key]
 	}
 	d.place(event)
-	change := events.Change{Before: placementOf(write.Former), After: placementOf(write.PartitionState), Reason: string(write.Reason), PassedOver: write.PassedOver}
-	key := changeKey{event, fmt.Sprint(*change.Before, *change.After, change.Reason, change.PassedOver)}
+	key := changeKey{event, placementKey(write.Former) + placementKey(write.PartitionState) + string(write.Reason)}
+	if len(write.PassedOver) > 0 {
+		key.change += fmt.Sprint(write.PassedOver)
+	}
 	at, known := d.changes[key]
 	if !known {
-		change.Partitions = map[string][]int32{}
-		at, d.changes[key], event.Changes = len(event.Changes), len(event.Changes), append(event.Changes, change)
+		at, d.changes[key], event.Changes = len(event.Changes), len(event.Changes), append(event.Changes, events.Change{
+			Before: placementOf(write.Former), After: placementOf(write.PartitionState), Reason: string(write.Reason),
+			PassedOver: write.PassedOver, Partitions: map[string][]int32{},
+		})
 	}
 	partitions := event.Changes[at].Partitions
 	partitions[write.ID.Topic] = append(partitions[write.ID.Topic], write.ID.Index)
+}
+
+// placementKey is equal for equal placements. It is made for every partition of a failover, where fmt would take long.
+func placementKey(p *decide.PartitionState) string {
+	key := make([]byte, 0, 64)
+	for _, ids := range [][]meta.BrokerID{{p.Leader}, p.Replicas, p.ISR} {
+		for _, id := range ids {
+			key = append(strconv.AppendInt(key, int64(id), 10), ',')
+		}
+		key = append(key, ';')
+	}
+	return string(key)
 }
 
 func placementOf(p *decide.PartitionState) *events.Placement {

@@ -182,11 +182,11 @@ func (t *term) readStates(ctx context.Context, topics []*decide.Topic) error {
 	if err != nil {
 		return err
 	}
-	next := 0
+	next, decoder := 0, zkstore.StateDecoder{}
 	for _, topic := range topics {
 		for index := range topic.States {
 			if node := nodes[next]; node.Exists {
-				leadership, err := zkstore.DecodeState(node)
+				leadership, err := decoder.Decode(node)
 				if err != nil {
 					t.Log.Error("cannot read a partition's state", "path", paths[next], "error", err)
 				}

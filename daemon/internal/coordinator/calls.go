@@ -90,14 +90,16 @@ func call[M Machine, R any](ctx context.Context, s *shard[M], operation func(*in
 		default:
 		}
 	}
-	err = s.enqueue(ctx, func(l *instance[M]) {
+	turn := func(l *instance[M]) {
 		// A caller who has given up may have gone on to newer requests, which this one must not undo.
 		if l == serving && ctx.Err() == nil {
 			operation(l, reply)
 		}
-	})
-	if err != nil {
-		return result, err
+	}
+	if !serving.tryTurn(turn) {
+		if err := s.enqueue(ctx, turn); err != nil {
+			return result, err
+		}
 	}
 	select {
 	case a := <-answered:

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"sync"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kerr"
@@ -11,6 +12,7 @@ import (
 	"klamm/daemon/internal/meta"
 	"klamm/daemon/internal/record"
 	"klamm/daemon/internal/replica"
+	"klamm/daemon/internal/routine"
 )
 
 const (
@@ -22,11 +24,14 @@ const (
 // instance is one machine from its loading to its end, and is that machine's Host.
 type instance[M Machine] struct {
 	*shard[M]
-	machine M
-	ended   chan struct{}
+	ended     chan struct{}
+	committed chan struct{} // wakes run
+	alarm     *time.Timer   // likewise
 
+	turn         sync.Mutex // its holder may use the rest
+	machine      M
 	applied      meta.Offset // the machine has seen everything before it
-	broken       error       // the machine has missed an entry
+	broken       error       // the machine has missed an entry, or has stopped
 	timers       Timers
 	uncommitted  []step
 	complainedAt time.Time
@@ -39,7 +44,7 @@ type step struct {
 }
 
 func newInstance[M Machine](s *shard[M]) *instance[M] {
-	l := &instance[M]{shard: s, ended: make(chan struct{})}
+	l := &instance[M]{shard: s, ended: make(chan struct{}), committed: make(chan struct{}, 1), alarm: time.NewTimer(0)}
 	l.machine = s.runtime.newMachine(l)
 	return l
 }
@@ -50,33 +55,70 @@ func (l *instance[M]) run(ctx context.Context) error {
 		return err
 	}
 	l.machine.Start()
-	defer l.machine.Stop()
+	defer l.stopMachine()
 	l.publish(l, nil)
-
-	committed, alarm := make(chan struct{}, 1), time.NewTimer(0)
-	defer l.leaderLog.Unwatch(committed)
-	defer alarm.Stop()
-	for l.broken == nil {
-		turn := func(*instance[M]) { l.timers.Fire(time.Now()) }
+	for {
+		turn, fromInbox := func(*instance[M]) { l.timers.Fire(time.Now()) }, false
 		select {
 		case turn = <-l.inbox:
-		case <-alarm.C:
-		case <-committed:
+			fromInbox = true
+		case <-l.alarm.C:
+		case <-l.committed:
 		case <-ctx.Done():
 			return ctx.Err()
 		}
-		if err := l.catchUp(ctx); err != nil {
+		if l.turn.Lock(); fromInbox {
+			l.queued.Add(-1)
+		}
+		if err := l.finishTurn(turn); err != nil {
+			return err
+		}
+	}
+}
+
+// tryTurn takes a turn on the caller's goroutine, which spares waking two, unless another is being taken or is queued.
+func (l *instance[M]) tryTurn(turn func(*instance[M])) bool {
+	if l.queued.Load() > 0 || !l.turn.TryLock() {
+		return false
+	}
+	if l.finishTurn(turn) != nil {
+		routine.Signal(l.committed)
+	}
+	return true
+}
+
+// finishTurn follows the locking of l.turn, and unlocks it. After an error the machine takes no more turns.
+func (l *instance[M]) finishTurn(turn func(*instance[M])) error {
+	defer l.turn.Unlock()
+	if l.broken != nil {
+		return l.broken
+	}
+	err := routine.Contain(func() error {
+		if err := l.catchUp(); err != nil {
 			return err
 		}
 		turn(l)
-		if len(l.uncommitted) > 0 {
-			l.leaderLog.Watch(l.uncommitted[0].end, committed)
-		}
-		if due, pending := l.timers.Next(); pending {
-			alarm.Reset(time.Until(due))
-		}
+		return l.broken
+	})
+	if l.broken = err; err != nil {
+		return err
 	}
-	return l.broken
+	if len(l.uncommitted) > 0 {
+		l.leaderLog.Watch(l.uncommitted[0].end, l.committed)
+	}
+	if due, pending := l.timers.Next(); pending {
+		l.alarm.Reset(time.Until(due))
+	}
+	return nil
+}
+
+func (l *instance[M]) stopMachine() {
+	l.turn.Lock()
+	defer l.turn.Unlock()
+	l.broken = kerr.NotCoordinator
+	l.alarm.Stop()
+	l.leaderLog.Unwatch(l.committed)
+	l.machine.Stop()
 }
 
 func (l *instance[M]) load(ctx context.Context) error {
@@ -100,13 +142,13 @@ func (l *instance[M]) load(ctx context.Context) error {
 }
 
 // catchUp takes in what has happened between turns: markers that others wrote, and replication.
-func (l *instance[M]) catchUp(ctx context.Context) error {
+func (l *instance[M]) catchUp() error {
 	committed, err := l.leaderLog.HighWatermark()
 	if err != nil {
 		return err
 	}
 	_, end := l.leaderLog.Bounds()
-	if err := l.applyUpTo(ctx, end); err != nil {
+	if err := l.applyUpTo(context.Background(), end); err != nil {
 		return err
 	}
 	for len(l.uncommitted) > 0 && l.uncommitted[0].end <= committed && l.broken == nil {

@@ -1,12 +1,14 @@
 // Package coordinator runs state machines whose state is the log of an internal topic. The group and transaction
 // coordinators are built on it.
 //
-// Each partition that this broker leads has one machine and one goroutine. The machine's durable state changes only in
+// Each partition that this broker leads has one machine, which takes one turn at a time: on the goroutine of the request
+// if the machine is idle, and otherwise on one of its own. The machine's durable state changes only in
 // Apply, and Apply sees exactly what is in the leader's log, in order, whoever wrote it. So memory and log cannot
 // disagree: a write that fails is not applied, and one that is slow to replicate stays in both. Memory may be ahead of
 // what is committed; replies wait until it no longer is. When the leader epoch ends, the machine is thrown away.
 //
-// Runtime.mu and shard.mu guard only which machines exist, and are never held while one runs.
+// Runtime.mu and shard.mu guard only which machines exist, and are never held while one runs. instance.turn
+// is held for a whole turn, and comes before the partition's locks.
 package coordinator
 
 import (
@@ -42,7 +44,7 @@ type Transaction struct {
 	Guard    *replica.VerificationGuard // unless nil, refuses records that come after the marker
 }
 
-// Host is all that a machine knows of the world. Only its own goroutine may use it, from Start on.
+// Host is all that a machine knows of the world. It may be used only during a turn, from Start on.
 type Host interface {
 	Now() time.Time
 	Partition() int32

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"log/slog"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kerr"
@@ -29,6 +30,7 @@ type shard[M Machine] struct {
 	leaderLog replica.LeaderLog
 	log       *slog.Logger
 	inbox     chan func(*instance[M])
+	queued    atomic.Int32 // turns that have been given to the inbox and have not begun
 	stop      context.CancelFunc
 	loaded    chan struct{} // closed when the first load has ended, well or not
 	stopped   chan struct{}
@@ -91,15 +93,18 @@ func (s *shard[M]) serving(ctx context.Context) (*instance[M], error) {
 	return s.current, s.refusal
 }
 
-func (s *shard[M]) enqueue(ctx context.Context, turn func(*instance[M])) error {
+func (s *shard[M]) enqueue(ctx context.Context, turn func(*instance[M])) (err error) {
+	s.queued.Add(1)
 	select {
 	case s.inbox <- turn:
 		return nil
 	case <-s.stopped:
-		return kerr.NotCoordinator
+		err = kerr.NotCoordinator
 	case <-ctx.Done():
-		return kerr.CoordinatorNotAvailable
+		err = kerr.CoordinatorNotAvailable
 	}
+	s.queued.Add(-1)
+	return err
 }
 
 // awaitCommit returns nil once everything before end is committed while this broker leads in this epoch.

@@ -30,7 +30,11 @@ type delivery struct {
 
 // apply gives each partition its part of a response. One that fails is paused, and the others go on.
 func (l *loop) apply(ctx context.Context, response *kmsg.FetchResponse) error {
-	var deliveries []delivery
+	var count int
+	for t := range response.Topics {
+		count += len(response.Topics[t].Partitions)
+	}
+	deliveries := make([]delivery, 0, count)
 	var outOfRange []*followed
 	for t := range response.Topics {
 		topic := &response.Topics[t]
@@ -79,11 +83,7 @@ func deliver(deliveries []delivery) {
 		}
 		return
 	}
-	writers := routine.NewGroup(runtime.GOMAXPROCS(0))
-	for i := range deliveries {
-		writers.Go(func() error { deliveries[i].store(); return nil })
-	}
-	_ = writers.Wait() // Every error is in its delivery.
+	_ = routine.ForEach(len(deliveries), runtime.GOMAXPROCS(0), func(i int) error { deliveries[i].store(); return nil }) // Every error is in its delivery.
 }
 
 func (d *delivery) store() {

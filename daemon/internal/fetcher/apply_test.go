@@ -73,7 +73,8 @@ type trimmedLeader struct {
 	fetches []int32 // the bytes asked for
 }
 
-func (m *trimmedLeader) Close() {}
+func (m *trimmedLeader) Connect(context.Context) error { return nil }
+func (m *trimmedLeader) Close()                        {}
 
 func (m *trimmedLeader) Request(context.Context, kmsg.Request) (kmsg.Response, error) {
 	return &kmsg.ListOffsetsResponse{Topics: []kmsg.ListOffsetsResponseTopic{

@@ -38,6 +38,7 @@ type order struct {
 
 // leaderClient is a wire.Client, or a test's stand-in.
 type leaderClient interface {
+	Connect(context.Context) error
 	Request(context.Context, kmsg.Request) (kmsg.Response, error)
 	RequestUpTo(ctx context.Context, request kmsg.Request, versionMax int16) (kmsg.Response, error)
 	Close()
@@ -95,19 +96,25 @@ func (l *loop) post(orders []order) {
 func (l *loop) takeOrders(ctx, last context.Context) context.Context {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	// In order, so that a request names each topic once.
-	for _, id := range slices.SortedFunc(maps.Keys(l.orders), meta.PartitionID.Compare) {
-		l.session.drop(id)
-		if order := l.orders[id]; order.partition != nil {
-			l.session.add(order.partition, order.source)
-			l.shortPollsUntil = time.Now().Add(shortPollPeriod)
+	if len(l.orders) > 0 {
+		// In order, so that a request names each topic once.
+		for _, id := range slices.SortedFunc(maps.Keys(l.orders), meta.PartitionID.Compare) {
+			l.applyOrder(l.orders[id])
 		}
+		l.orders = map[meta.PartitionID]order{} // a new one, since a map never shrinks
 	}
-	clear(l.orders)
 	if last == nil || last.Err() != nil {
 		last, l.interrupt = context.WithCancel(ctx)
 	}
 	return last
+}
+
+func (l *loop) applyOrder(order order) {
+	l.session.drop(order.id)
+	if order.partition != nil {
+		l.session.add(order.partition, order.source)
+		l.shortPollsUntil = time.Now().Add(shortPollPeriod)
+	}
 }
 
 func (l *loop) run(ctx context.Context) {
@@ -139,6 +146,10 @@ func (l *loop) run(ctx context.Context) {
 func (l *loop) fetch(ctx, untilOrders context.Context) error {
 	if !l.locateLeader(untilOrders) {
 		return context.Canceled
+	}
+	// A request may name every partition, which is too much work for each try at a leader that is down.
+	if err := l.client.Connect(untilOrders); err != nil {
+		return err
 	}
 	now := time.Now()
 	if err := l.listLeaderStarts(untilOrders, now); err != nil {

@@ -1,6 +1,7 @@
 package fetcher
 
 import (
+	"maps"
 	"math"
 	"slices"
 	"time"
@@ -186,11 +187,11 @@ func (s *session) queueAll() {
 	served := s.queue
 	s.queue, s.unlisted = make([]*followed, 0, len(s.partitions)), nil
 	clear(s.names)
-	for id, f := range s.partitions {
+	for _, id := range slices.SortedFunc(maps.Keys(s.partitions), meta.PartitionID.Compare) {
+		f := s.partitions[id]
 		s.names[f.topicID], f.listed = id.Topic, false
 		s.touch(f)
 	}
-	slices.SortFunc(s.queue, func(a, b *followed) int { return a.partition.ID().Compare(b.partition.ID()) })
 	s.queue = append(s.queue, served...)
 }
 

@@ -114,7 +114,15 @@ func (c *Cluster) apply(change Topic) {
 		}
 	}
 	byIndex := func(a, b Partition) int { return cmp.Compare(a.Index, b.Index) }
-	for _, partition := range slices.SortedStableFunc(slices.Values(change.Partitions), byIndex) {
+	changed := change.Partitions
+	if !slices.IsSortedFunc(changed, byIndex) {
+		changed = slices.Clone(changed)
+		slices.SortStableFunc(changed, byIndex)
+	}
+	if topic.Partitions == nil {
+		topic.Partitions = make([]Partition, 0, len(changed))
+	}
+	for _, partition := range changed {
 		if i, found := findPartition(topic.Partitions, partition.Index); found {
 			topic.Partitions[i] = partition
 		} else {

@@ -74,7 +74,11 @@ func (p *Partition) write(batch record.Batch, acks Acks, guard *VerificationGuar
 	if err != nil {
 		return PendingWrite{}, err
 	}
-	p.afterAppend(now)
+	woken := wakeFollowers
+	if within != nil {
+		woken = wakeNone // until LeaderLog.Watch
+	}
+	p.afterAppend(now, woken)
 	if counters := p.counters(); !appended.Duplicate {
 		counters.Add(load.Requests, 1)
 		counters.Add(load.BytesIn, len(batch))
@@ -103,10 +107,10 @@ func (p *Partition) beforeAppend(acks Acks, within *LeaderLog, now time.Time) (*
 	return p.leader, p.state.LeaderEpoch, nil
 }
 
-func (p *Partition) afterAppend(now time.Time) {
+func (p *Partition) afterAppend(now time.Time, woken audience) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	p.markCursorsDirty(wakeFollowers)
+	p.markCursorsDirty(woken)
 	p.advanceHighWatermark(now)
 }
 

@@ -20,8 +20,8 @@ type cursor struct {
 	position  Position
 	partition *Partition // the one that marks it dirty; nil until found
 
-	result    wire.FetchedPartition // of the last pass
-	caughtUp  bool                  // there will be no news until it is marked dirty or moved
+	result    *wire.FetchedPartition // of the last pass; nil between fetches
+	caughtUp  bool                   // there will be no news until it is marked dirty or moved
 	throttled bool
 	reported  bounds
 
@@ -81,9 +81,9 @@ func (c *cursor) detach() {
 	}
 }
 
-// read sets the cursor's result, and adds it to the pass's totals.
-func (c *cursor) read(s *readPass) {
-	c.result = wire.FetchedPartition{
+// read fills in result, and adds it to the pass's totals.
+func (c *cursor) read(s *readPass, result *wire.FetchedPartition) {
+	c.result, *result = result, wire.FetchedPartition{
 		Partition: c.target.Partition, TopicID: c.target.TopicID,
 		HighWatermark: meta.NoOffset, LastStableOffset: meta.NoOffset, StartOffset: meta.NoOffset,
 	}

@@ -48,7 +48,8 @@ func (t LeaderLog) Read(from, before meta.Offset, bytesMax int) ([]byte, error) 
 }
 
 // Append stamps a batch of the broker's own making with its offset, and writes it if enough replicas are in sync.
-// The guard may be nil.
+// The guard may be nil. Followers copy it at once only if Watch is called, and otherwise with their next fetch: so a record
+// that nobody waits for, such as the one that completes a transaction, costs no round trip of its own.
 func (t LeaderLog) Append(batch record.Batch, guard *VerificationGuard) error {
 	p, now := t.partition, time.Now()
 	if limit := p.settings().MessageBytesMax; len(batch) > limit {
@@ -79,6 +80,7 @@ func (t LeaderLog) Watch(end meta.Offset, wake chan<- struct{}) {
 		return
 	}
 	t.leaderState.waiters = append(t.leaderState.waiters, commitWaiter{end, wake})
+	t.partition.markCursorsDirty(wakeFollowers)
 }
 
 // Unwatch undoes Watch.

@@ -14,10 +14,9 @@ import (
 
 // Partition is this broker's replica of one partition.
 type Partition struct {
-	manager  *Manager
-	log      *storage.Log
-	settings func() *config.Topic
-	load     load.PartitionHandle
+	manager *Manager
+	log     *storage.Log
+	load    load.PartitionHandle
 
 	// appending spans every change to the log, and every change of role, so
 	// that nothing is written under an epoch that has ended.
@@ -43,7 +42,6 @@ func newPartition(manager *Manager, log *storage.Log) *Partition {
 	return &Partition{
 		manager:    manager,
 		log:        log,
-		settings:   manager.Settings.TopicHandle(log.ID().Topic),
 		epochFloor: meta.NoLeaderEpoch,
 		state:      meta.Leadership{Leader: meta.NoBroker, LeaderEpoch: meta.NoLeaderEpoch},
 	}
@@ -54,6 +52,8 @@ func (p *Partition) ID() meta.PartitionID { return p.log.ID() }
 
 // TopicID is zero in a cluster whose controller assigns none.
 func (p *Partition) TopicID() meta.TopicID { return p.log.TopicID() }
+
+func (p *Partition) settings() *config.Topic { return p.log.Settings() }
 
 func (p *Partition) counters() *load.Counters { return p.manager.Load.Partition(&p.load, p.ID()) }
 

@@ -92,10 +92,11 @@ func (r *Reader) Fetch(ctx context.Context, params FetchParams) []wire.FetchedPa
 	now := time.Now()
 	deadline := now.Add(params.WaitMax)
 	var timer *time.Timer
+	var found readPass
 	for first := true; ; first = false {
-		found := r.readAll(params, now, first)
+		found = r.readAll(params, now, first, found.results)
 		if found.urgent || found.bytes >= params.BytesMin || !now.Before(deadline) || len(r.cursors) == 0 || ctx.Err() != nil {
-			return r.answer(params, now)
+			return r.answer(params, now, found.results)
 		}
 		wait := deadline.Sub(now)
 		if found.throttledFor > 0 {
@@ -122,13 +123,15 @@ type readPass struct {
 	now   time.Time
 	first bool // only then do positions prove what a follower holds now
 
+	results        []wire.FetchedPartition // one for each cursor of the queue
 	bytes          int
 	throttledBytes int
 	urgent         bool
 	throttledFor   time.Duration
 }
 
-func (r *Reader) readAll(params FetchParams, now time.Time, first bool) readPass {
+// readAll overwrites the results of an earlier pass.
+func (r *Reader) readAll(params FetchParams, now time.Time, first bool, results []wire.FetchedPartition) readPass {
 	r.mu.Lock()
 	for _, c := range r.dirty {
 		c.dirty = false
@@ -143,9 +146,9 @@ func (r *Reader) readAll(params FetchParams, now time.Time, first bool) readPass
 	r.mu.Unlock()
 
 	r.queue = slices.DeleteFunc(r.queue, func(c *cursor) bool { return c.forgotten })
-	s := readPass{FetchParams: params, now: now, first: first}
-	for _, c := range r.queue {
-		c.read(&s)
+	s := readPass{FetchParams: params, now: now, first: first, results: slices.Grow(results[:0], len(r.queue))[:len(r.queue)]}
+	for i, c := range r.queue {
+		c.read(&s, &s.results[i])
 	}
 	return s
 }
@@ -171,11 +174,10 @@ func (r *Reader) markDirty(c *cursor, wake bool) {
 }
 
 // answer reports the last pass, and sends those it serves to the back of the queue so that none starves.
-func (r *Reader) answer(params FetchParams, now time.Time) []wire.FetchedPartition {
-	news := make([]wire.FetchedPartition, 0, len(r.queue))
-	unserved := r.queue[:0]
+func (r *Reader) answer(params FetchParams, now time.Time, results []wire.FetchedPartition) []wire.FetchedPartition {
+	news, unserved := results[:0], r.queue[:0]
 	for _, c := range r.queue {
-		result := &c.result
+		result := c.result
 		current := bounds{result.StartOffset, result.LastStableOffset, result.HighWatermark}
 		if params.Full || result.Records.Length > 0 || result.ErrorCode != 0 || result.Diverged != nil || result.ReadFrom != nil || current != c.reported {
 			news = append(news, *result)
@@ -195,7 +197,7 @@ func (r *Reader) answer(params FetchParams, now time.Time) []wire.FetchedPartiti
 		default:
 			unserved = append(unserved, c)
 		}
-		*result = wire.FetchedPartition{}
+		c.result = nil
 	}
 	r.queue = append(r.queue[:len(unserved)], r.served...)
 	r.served = r.served[:0]

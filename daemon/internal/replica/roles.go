@@ -85,29 +85,29 @@ func direct[Order any](m *Manager, orders []Order, subject func(Order) meta.Part
 	defer m.applying.Unlock()
 	outcomes := make([]Outcome, len(orders))
 	named := make(map[meta.PartitionID]bool, len(orders))
-	workers := routine.NewGroup(diskConcurrency)
 	for i, order := range orders {
 		id := subject(order)
 		if named[id] || id.Index < 0 || meta.CheckTopicName(id.Topic) != nil {
 			outcomes[i].Err = meta.Refuse(kerr.InvalidRequest, "Partition %q is named twice or cannot exist.", id)
-			continue
 		}
 		named[id] = true
-		workers.Go(func() error {
-			m.changesBusy.Add(1)
-			defer m.changesDone.Add(1)
-			defer m.changesBusy.Add(-1)
-			outcomes[i].Err = routine.Contain(func() (err error) {
-				outcomes[i].Partition, err = carryOut(order)
-				return err
-			})
-			if outcomes[i].Err != nil {
-				return fmt.Errorf("%s: %w", id, outcomes[i].Err)
-			}
-			return nil
-		})
 	}
-	if err := workers.Wait(); err != nil {
+	if err := routine.ForEach(len(orders), diskConcurrency, func(i int) error {
+		outcome := &outcomes[i]
+		if outcome.Err != nil {
+			return nil
+		}
+		m.changesBusy.Add(1)
+		defer m.changesDone.Add(1)
+		defer m.changesBusy.Add(-1)
+		if outcome.Err = routine.Contain(func() (err error) {
+			outcome.Partition, err = carryOut(orders[i])
+			return err
+		}); outcome.Err != nil {
+			return fmt.Errorf("%s: %w", subject(orders[i]), outcome.Err)
+		}
+		return nil
+	}); err != nil {
 		m.Log.Warn("could not apply the controller's request to every partition", "first", err)
 	}
 	return outcomes

@@ -46,19 +46,20 @@ func (a *Applier) LeaderAndISR(ctx context.Context, request *kmsg.LeaderAndISRRe
 		}
 	})
 
-	response := &kmsg.LeaderAndISRResponse{Version: request.Version, ErrorCode: meta.ErrorCode(err)}
+	// Each version encodes one of two lists: by topic, or the same answers in a row.
+	answers := make([]kmsg.LeaderAndISRResponseTopicPartition, len(outcomes))
+	response := &kmsg.LeaderAndISRResponse{Version: request.Version, ErrorCode: meta.ErrorCode(err), Partitions: answers}
+	topicStart := 0
 	for i, outcome := range outcomes {
-		id, topicID := roles[i].ID, roles[i].TopicID
-		answer := kmsg.LeaderAndISRResponseTopicPartition{Topic: id.Topic, Partition: id.Index, ErrorCode: meta.ErrorCode(outcome.Err)}
+		id := roles[i].ID
+		answers[i] = kmsg.LeaderAndISRResponseTopicPartition{Topic: id.Topic, Partition: id.Index, ErrorCode: meta.ErrorCode(outcome.Err)}
 		if fault := a.Replicas.Fault(id); fault != nil {
-			wire.TagReplicaFault.Set(&answer.UnknownTags, int64(fault.Fault), int64(fault.Epoch))
+			wire.TagReplicaFault.Set(&answers[i].UnknownTags, int64(fault.Fault), int64(fault.Epoch))
 		}
-		if i == 0 || roles[i-1].ID.Topic != id.Topic {
-			response.Topics = append(response.Topics, kmsg.LeaderAndISRResponseTopic{TopicID: topicID})
+		if next := i + 1; next == len(outcomes) || roles[next].ID.Topic != id.Topic {
+			response.Topics = append(response.Topics, kmsg.LeaderAndISRResponseTopic{TopicID: roles[i].TopicID, Partitions: answers[topicStart:next]})
+			topicStart = next
 		}
-		topic := &response.Topics[len(response.Topics)-1]
-		// Each version encodes one of these two lists.
-		topic.Partitions, response.Partitions = append(topic.Partitions, answer), append(response.Partitions, answer)
 	}
 	return response, nil
 }
@@ -80,7 +81,11 @@ func (a *Applier) markRecreated(ctx context.Context, roles []replica.Role) error
 }
 
 func readRoles(request *kmsg.LeaderAndISRRequest) []replica.Role {
-	var roles []replica.Role
+	count := len(request.PartitionStates)
+	for _, topic := range request.TopicStates {
+		count += len(topic.PartitionStates)
+	}
+	roles := make([]replica.Role, 0, count)
 	read := func(topic string, topicID meta.TopicID, state kmsg.LeaderAndISRRequestTopicPartition) {
 		elr, _ := wire.TagELR.Get(&state.UnknownTags)
 		_, keepTruncated := wire.TagKeepTruncated.Get(&state.UnknownTags)

@@ -1,6 +1,7 @@
 package routine
 
 import (
+	"cmp"
 	"context"
 	"sync/atomic"
 
@@ -52,4 +53,20 @@ func (g *Group) Wait() error {
 		panic(found)
 	}
 	return err
+}
+
+// ForEach calls work with each number below count, at most limit at a time, and returns one of the errors. An error
+// stops no other call. With very many short calls it is far cheaper than a Group, which starts a goroutine for each.
+func ForEach(count, limit int, work func(int) error) error {
+	var taken atomic.Int64
+	workers := NewGroup(Unlimited)
+	for range min(count, limit) {
+		workers.Go(func() (first error) {
+			for i := int(taken.Add(1)) - 1; i < count; i = int(taken.Add(1)) - 1 {
+				first = cmp.Or(first, work(i))
+			}
+			return first
+		})
+	}
+	return workers.Wait()
 }

@@ -170,6 +170,8 @@ func (p *processor) dispatch(c *client, op opcode, request *decoder, reply *enco
 		return p.write(c, op, request, reply)
 	case opMulti:
 		return p.multi(c, request, reply)
+	case opMultiRead:
+		return p.multiRead(c, request, reply)
 	case opExists:
 		return p.exists(c, request, reply)
 	case opGetData, opGetChildren, opGetChildren2:

@@ -21,6 +21,7 @@ const (
 	opCheck        opcode = 13
 	opMulti        opcode = 14
 	opCreate2      opcode = 15
+	opMultiRead    opcode = 22
 	opAuth         opcode = 100
 	opSetWatches   opcode = 101
 	opClose        opcode = -11

@@ -1,5 +1,8 @@
 package sandboxzk
 
+// multiReadBytesMax keeps a small request, which may name one large znode many times, from taking much memory.
+const multiReadBytesMax = 8 << 20
+
 // find returns a node on which the client has one of the wanted permissions.
 func (t *tree) find(nodePath string, c *client, wanted permissions) (*node, status) {
 	n := t.nodes[nodePath]
@@ -54,6 +57,30 @@ func (p *processor) get(c *client, op opcode, request *decoder, reply *encoder) 
 		reply.stat(n)
 	}
 	return statusOK
+}
+
+// multiRead answers each of its reads, whatever becomes of the others.
+func (p *processor) multiRead(c *client, request *decoder, reply *encoder) status {
+	for {
+		op, done, _ := opcode(request.int32()), request.bool(), request.int32()
+		switch {
+		case request.failed || !done && op != opGetData && op != opGetChildren:
+			return statusMarshallingError
+		case done:
+			reply.multiEnd()
+			return statusOK
+		case len(*reply) > multiReadBytesMax:
+			return statusBadArguments
+		}
+		var result encoder
+		outcome := p.get(c, op, request, &result)
+		if outcome != statusOK {
+			op = opError
+			result.int32(int32(outcome))
+		}
+		reply.multiHeader(op, false, outcome)
+		*reply = append(*reply, result...)
+	}
 }
 
 func (p *processor) getACL(c *client, request *decoder, reply *encoder) status {

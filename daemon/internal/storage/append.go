@@ -161,16 +161,18 @@ func (l *Log) write(data []byte, settings *config.Topic) error {
 			return err
 		}
 		l.publish(data[:length], settings)
-		l.scheduleFlush(settings)
+		l.scheduleFlush(settings, active.Base == 0 && position == 0)
 		data = data[length:]
 	}
 	return nil
 }
 
 // scheduleFlush follows every append.
-func (l *Log) scheduleFlush(settings *config.Topic) {
+func (l *Log) scheduleFlush(settings *config.Topic, firstWrite bool) {
 	l.appended = true
-	if l.epochs.Changed {
+	if firstWrite {
+		l.store.flushWhenQuiet(l)
+	} else if l.epochs.Changed {
 		l.store.flushSoon(l)
 	}
 	if l.flushTimer == nil && settings.FlushInterval != config.Forever {

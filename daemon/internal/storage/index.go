@@ -6,6 +6,7 @@ import (
 	"slices"
 	"sort"
 	"sync"
+	"weak"
 
 	"klamm/daemon/internal/logformat"
 	"klamm/daemon/internal/storage/filecache"
@@ -24,6 +25,15 @@ type index struct {
 	mutex    sync.Mutex
 	stored   int
 	buffered []byte
+	// lastRead spares a reader who goes through the segment in order most reads of the file. It costs no memory for
+	// long: the next garbage collection takes it.
+	lastRead weak.Pointer[indexPage]
+}
+
+// indexPage is a run of stored entries. It is immutable.
+type indexPage struct {
+	skipped int // entries before it
+	entries []byte
 }
 
 func (x *index) count() int { return x.stored + len(x.buffered)/x.entryBytes }
@@ -73,19 +83,35 @@ func (x *index) last() ([]byte, error) {
 // search counts the leading entries that qualify and returns the last of them, or nil.
 func (x *index) search(qualifies func(entry []byte) bool) (count int, last []byte, err error) {
 	x.mutex.Lock()
-	stored := x.stored
+	stored, page := x.stored, x.lastRead.Value()
 	count, last = x.searchPage(x.buffered, qualifies)
 	x.mutex.Unlock()
-	if count > 0 {
+	if count > 0 || stored == 0 {
 		return stored + count, last, nil
 	}
-	// Probe single entries until the rest fits one read.
-	var page [indexBufferBytes]byte
-	low, high := 0, stored
-	for (high-low)*x.entryBytes > len(page) {
-		middle, entry := (low+high)/2, page[:x.entryBytes]
-		if err := x.ReadAt(entry, int64(middle*x.entryBytes)); err != nil {
+	if page == nil || !x.decides(page, stored, qualifies) {
+		if page, err = x.readPage(stored, qualifies); err != nil {
 			return 0, nil, err
+		}
+	}
+	count, last = x.searchPage(page.entries, qualifies)
+	return page.skipped + count, last, nil
+}
+
+// decides reports whether every entry before the page qualifies, and none after it.
+func (x *index) decides(page *indexPage, stored int, qualifies func(entry []byte) bool) bool {
+	first, last := page.entries[:x.entryBytes], page.entries[len(page.entries)-x.entryBytes:]
+	return qualifies(first) && (page.skipped+len(page.entries)/x.entryBytes == stored || !qualifies(last))
+}
+
+// readPage probes single entries until the rest fits one read.
+func (x *index) readPage(stored int, qualifies func(entry []byte) bool) (*indexPage, error) {
+	entries := make([]byte, min(stored, indexBufferBytes/x.entryBytes)*x.entryBytes)
+	low, high := 0, stored
+	for (high-low)*x.entryBytes > len(entries) {
+		middle, entry := (low+high)/2, entries[:x.entryBytes]
+		if err := x.ReadAt(entry, int64(middle*x.entryBytes)); err != nil {
+			return nil, err
 		}
 		if qualifies(entry) {
 			low = middle
@@ -93,12 +119,14 @@ func (x *index) search(qualifies func(entry []byte) bool) (count int, last []byt
 			high = middle
 		}
 	}
-	rest := page[:(high-low)*x.entryBytes]
-	if err := x.ReadAt(rest, int64(low*x.entryBytes)); err != nil {
-		return 0, nil, err
+	page := &indexPage{low, entries[:min(len(entries), (stored-low)*x.entryBytes)]}
+	if err := x.ReadAt(page.entries, int64(low*x.entryBytes)); err != nil {
+		return nil, err
 	}
-	count, last = x.searchPage(rest, qualifies)
-	return low + count, last, nil
+	x.mutex.Lock()
+	defer x.mutex.Unlock()
+	x.lastRead = weak.Make(page)
+	return page, nil
 }
 
 func (x *index) searchPage(page []byte, qualifies func(entry []byte) bool) (count int, last []byte) {
@@ -115,7 +143,7 @@ func (x *index) keep(count int) {
 	x.mutex.Lock()
 	defer x.mutex.Unlock()
 	x.overlong = x.overlong || count < x.stored
-	x.stored = min(x.stored, count)
+	x.stored, x.lastRead = min(x.stored, count), weak.Pointer[indexPage]{}
 	x.buffered = x.buffered[:(count-x.stored)*x.entryBytes]
 }
 

@@ -36,6 +36,7 @@ type Log struct {
 	closed                    atomic.Bool
 	failure                   atomic.Pointer[error]
 	queued                    atomic.Bool // for a flush in the background
+	awaitsQuiet               bool        // it is among the store's newLogs, whose lock guards this
 	flushDue                  atomic.Bool // flush.ms has passed
 	unstable                  unstable
 
@@ -96,6 +97,9 @@ func newLog(dir *logDir, id meta.PartitionID, folderName string) *Log {
 
 // ID names the partition.
 func (l *Log) ID() meta.PartitionID { return l.id }
+
+// Settings are those of the log's topic, as they are now.
+func (l *Log) Settings() *config.Topic { return l.settings() }
 
 // SizeBytes is the size of the .log files.
 func (l *Log) SizeBytes() int64 { return l.sizeBytes.Load() }

@@ -234,16 +234,20 @@ type boundary struct {
 
 // tail is a ring of the active segment's latest boundaries, so that reading near the end needs no I/O.
 type tail struct {
-	ring  [tailBoundaries]boundary
+	ring  []boundary // grows to tailBoundaries, since most logs of a large cluster are written to rarely
 	added int
 }
 
 func (t *tail) add(next boundary) {
-	t.ring[t.added%tailBoundaries] = next
+	if t.added < tailBoundaries {
+		t.ring = append(t.ring, next)
+	} else {
+		t.ring[t.added%tailBoundaries] = next
+	}
 	t.added++
 }
 
-func (t *tail) len() int { return min(t.added, tailBoundaries) }
+func (t *tail) len() int { return len(t.ring) }
 
 // at counts from the oldest boundary.
 func (t *tail) at(i int) boundary { return t.ring[(t.added-t.len()+i)%tailBoundaries] }

@@ -109,19 +109,27 @@ func (s *Store) flushSoon(l *Log) {
 	s.wake()
 }
 
-// flushWhenQuiet puts off a new log's syncs, which would slow the creation of those that follow it.
+// flushWhenQuiet puts off the syncs that follow a log's creation and its first write, which would slow those of the next.
 func (s *Store) flushWhenQuiet(l *Log) {
 	s.queuesMutex.Lock()
 	defer s.queuesMutex.Unlock()
-	s.newLogs, s.lastCreatedAt = append(s.newLogs, l), time.Now()
+	if s.lastCreatedAt = time.Now(); len(s.newLogs) == 0 {
+		s.firstCreatedAt = s.lastCreatedAt
+	}
+	if !l.awaitsQuiet {
+		s.newLogs, l.awaitsQuiet = append(s.newLogs, l), true
+	}
 }
 
 func (s *Store) flushNewLogs(now time.Time) {
-	const newLogsMax = 50_000
+	const newLogsMax, delayMax = 50_000, time.Minute
 	var due []*Log
 	s.queuesMutex.Lock()
-	if now.Sub(s.lastCreatedAt) >= periodicInterval || len(s.newLogs) > newLogsMax {
+	if now.Sub(s.lastCreatedAt) >= periodicInterval || now.Sub(s.firstCreatedAt) >= delayMax || len(s.newLogs) > newLogsMax {
 		due, s.newLogs = s.newLogs, nil
+	}
+	for _, l := range due {
+		l.awaitsQuiet = false
 	}
 	s.queuesMutex.Unlock()
 	for _, l := range due {

@@ -6,6 +6,7 @@ import (
 	"math/rand/v2"
 	"sync/atomic"
 	"time"
+	"unique"
 
 	"klamm/daemon/internal/config"
 	"klamm/daemon/internal/logformat"
@@ -31,10 +32,14 @@ type segment struct {
 }
 
 func newSegment(folder *filecache.Folder, base meta.Offset) *segment {
-	s := &segment{Indexer: logformat.Indexer{Base: base}, data: folder.File(logformat.FileName(base, logformat.LogSuffix)), opened: time.Now(), jitter: rand.Float64()}
-	s.offsets.File, s.offsets.entryBytes = folder.File(logformat.FileName(base, logformat.OffsetIndexSuffix)), logformat.OffsetEntryBytes
-	s.times.File, s.times.entryBytes = folder.File(logformat.FileName(base, logformat.TimeIndexSuffix)), logformat.TimeEntryBytes
-	s.aborted.File, s.aborted.entryBytes = folder.File(logformat.FileName(base, logformat.AbortedIndexSuffix)), logformat.AbortedEntryBytes
+	// Logs share their names, since most of those in a large cluster have a segment that starts at 0.
+	file := func(suffix string) *filecache.File {
+		return folder.File(unique.Make(logformat.FileName(base, suffix)).Value())
+	}
+	s := &segment{Indexer: logformat.Indexer{Base: base}, data: file(logformat.LogSuffix), opened: time.Now(), jitter: rand.Float64()}
+	s.offsets.File, s.offsets.entryBytes = file(logformat.OffsetIndexSuffix), logformat.OffsetEntryBytes
+	s.times.File, s.times.entryBytes = file(logformat.TimeIndexSuffix), logformat.TimeEntryBytes
+	s.aborted.File, s.aborted.entryBytes = file(logformat.AbortedIndexSuffix), logformat.AbortedEntryBytes
 	s.Resume(nil, nil)
 	return s
 }

@@ -36,13 +36,13 @@ const (
 
 // Options is what a Coordinator is made of.
 type Options struct {
-	Self        meta.BrokerID
-	BrokerEpoch func() meta.BrokerEpoch
-	Settings    *config.Live
-	View        *meta.MetadataCache
-	Peers       *wire.Peers
-	Session     func() *zkstore.Session // the latest, which may have expired
-	Log         *slog.Logger
+	Self     meta.BrokerID
+	Replicas *replica.Manager
+	Settings *config.Live
+	View     *meta.MetadataCache
+	Peers    *wire.Peers
+	Session  func() *zkstore.Session // the latest, which may have expired
+	Log      *slog.Logger
 }
 
 // Coordinator answers for the transactional ids whose partitions this broker leads.
@@ -166,7 +166,12 @@ func (c *Coordinator) deliver(partition int32, v *decision) (cancel func()) {
 	return cancel
 }
 
-func (c *Coordinator) dial(broker meta.Broker) link { return c.options.Peers.Client(broker) }
+func (c *Coordinator) dial(broker meta.Broker) link {
+	if broker.ID == c.options.Self {
+		return localLink{c}
+	}
+	return c.options.Peers.Client(broker)
+}
 
 // isDeleted asks ZooKeeper. The view will not do: it may not yet show a partition that is waiting for its marker.
 func (c *Coordinator) isDeleted(ctx context.Context, id meta.PartitionID) (bool, error) {

@@ -291,17 +291,8 @@ func (c *markerChannel) hangUp() {
 
 // whileAlive returns a context that ends when the broker leaves the cluster, so that nobody waits for a hung one.
 func whileAlive(ctx context.Context, view *meta.MetadataCache, broker meta.Broker) (_ context.Context, done func()) {
-	ctx, cancel := context.WithCancel(ctx)
-	var watcher sync.WaitGroup
-	watcher.Go(func() {
-		defer cancel()
-		view.Await(ctx, func(cluster *meta.Cluster) bool {
-			current, alive := cluster.Broker(broker.ID)
-			return !alive || !current.SameAddresses(broker)
-		})
+	return view.Until(ctx, func(cluster *meta.Cluster) bool {
+		current, alive := cluster.Broker(broker.ID)
+		return !alive || !current.SameAddresses(broker)
 	})
-	return ctx, func() {
-		cancel()
-		watcher.Wait()
-	}
 }

@@ -110,7 +110,7 @@ func (c *Coordinator) allocate(ctx context.Context, controller *wire.ControllerL
 	if settings.InterBrokerProtocol < config.Kafka30 { // the controller may not know the request
 		return take()
 	}
-	request := &kmsg.AllocateProducerIDsRequest{BrokerID: int32(c.options.Self), BrokerEpoch: int64(c.options.BrokerEpoch())}
+	request := &kmsg.AllocateProducerIDsRequest{BrokerID: int32(c.options.Self), BrokerEpoch: int64(c.options.Replicas.BrokerEpoch())}
 	response, err := controller.RequestUpTo(ctx, request, 0)
 	if errors.Is(err, kerr.UnsupportedVersion) { // Under Kafka 2.8's controller, every broker takes its own.
 		return take()

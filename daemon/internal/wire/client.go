@@ -2,6 +2,7 @@ package wire
 
 import (
 	"bufio"
+	"cmp"
 	"context"
 	"encoding/binary"
 	"errors"
@@ -52,6 +53,18 @@ func (c *Client) RequestUpTo(ctx context.Context, request kmsg.Request, versionM
 		return nil, fmt.Errorf("%s to broker %d: %w", key.Name(), c.broker.ID, err)
 	}
 	return response, nil
+}
+
+// Connect dials, unless that has been done.
+func (c *Client) Connect(ctx context.Context) error {
+	if c.socket != nil {
+		return nil
+	}
+	if err := c.connect(ctx); err != nil {
+		c.Close()
+		return fmt.Errorf("connecting to broker %d: %w", c.broker.ID, cmp.Or(ctx.Err(), err))
+	}
+	return nil
 }
 
 // Close hangs up. A later request dials again.
@@ -176,11 +189,8 @@ func (c *Client) Speaks(ctx context.Context, key kmsg.Key, version int16) (bool,
 			c.Close()
 		}
 	}
-	if c.socket == nil {
-		if err := c.connect(ctx); err != nil {
-			c.Close()
-			return false, fmt.Errorf("%s to broker %d: %w", key.Name(), c.broker.ID, err)
-		}
+	if err := c.Connect(ctx); err != nil {
+		return false, err
 	}
 	newest, spoken := c.versions[key]
 	return spoken && newest >= version, nil

@@ -4,7 +4,6 @@ import (
 	"context"
 	"fmt"
 	"math"
-	"sync"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kmsg"
@@ -109,14 +108,8 @@ func (l *ControllerLink) RequestUpTo(ctx context.Context, request kmsg.Request, 
 		l.client = l.peers.Client(controller)
 	}
 
-	var watcher sync.WaitGroup
-	defer watcher.Wait()
-	ctx, cancel := context.WithCancel(ctx)
+	ctx, cancel := l.view.Until(ctx, func(cluster *meta.Cluster) bool { return cluster.Controller != controller.ID })
 	defer cancel()
-	watcher.Go(func() {
-		l.view.Await(ctx, func(cluster *meta.Cluster) bool { return cluster.Controller != controller.ID })
-		cancel()
-	})
 	return l.client.RequestUpTo(ctx, request, versionMax)
 }
 

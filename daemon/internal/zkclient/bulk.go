@@ -2,13 +2,13 @@ package zkclient
 
 import (
 	"context"
-	"errors"
-	"sync"
 	"sync/atomic"
+
+	"klamm/daemon/internal/routine"
 )
 
 // A ZooKeeper server takes a connection's requests one at a time, with a change of threads for each.
-// So a long list of znodes is read over several sessions, which is about three times as fast.
+// So without MultiRead, a long list of znodes is read over several sessions, which is about three times as fast.
 const (
 	bulkReadsMin = 1000
 	sideSessions = 5
@@ -24,6 +24,18 @@ type bulkRead struct {
 }
 
 func (s *Session) getInBulk(ctx context.Context, paths []string) ([]Node, error) {
+	nodes, err := s.multiRead(ctx, paths)
+	if err != nil {
+		s.options.Log.Debug("reading znodes one at a time", "error", err)
+		if nodes, err = s.readWithSideSessions(ctx, paths); err != nil {
+			return nil, err
+		}
+	}
+	// The other sessions' servers may be ahead, and what is read next must not be older than this.
+	return nodes, s.Sync(ctx)
+}
+
+func (s *Session) readWithSideSessions(ctx context.Context, paths []string) ([]Node, error) {
 	b := &bulkRead{session: s, paths: paths, nodes: make([]atomic.Pointer[Node], len(paths))}
 	wanted, cancel := context.WithCancel(ctx)
 	defer cancel()
@@ -34,17 +46,12 @@ func (s *Session) getInBulk(ctx context.Context, paths []string) ([]Node, error)
 			}
 		})
 	}
-	nodes, err := readEach(ctx, len(paths), func(ctx context.Context, i int) (Node, error) {
+	return readEach(ctx, len(paths), func(ctx context.Context, i int) (Node, error) {
 		if node := b.nodes[i].Load(); node != nil {
 			return *node, nil
 		}
 		return s.Get(ctx, paths[i])
 	})
-	if err != nil {
-		return nil, err
-	}
-	// The side sessions' servers may be ahead, and what is read next must not be older than this.
-	return nodes, s.Sync(ctx)
 }
 
 func (b *bulkRead) help(ctx context.Context) error {
@@ -59,13 +66,11 @@ func (b *bulkRead) help(ctx context.Context) error {
 	if err := side.Sync(ctx); err != nil {
 		return err
 	}
-	var readers sync.WaitGroup
-	failures := make([]error, readsInFlightMax)
-	for i := range failures {
-		readers.Go(func() { failures[i] = b.readFromBack(ctx, side) })
+	readers := routine.NewGroup(routine.Unlimited)
+	for range readsInFlightMax {
+		readers.Go(func() error { return b.readFromBack(ctx, side) })
 	}
-	readers.Wait()
-	return errors.Join(failures...)
+	return readers.Wait()
 }
 
 func (b *bulkRead) readFromBack(ctx context.Context, side *Session) error {

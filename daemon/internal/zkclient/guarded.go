@@ -1,6 +1,11 @@
 package zkclient
 
-import "context"
+import (
+	"context"
+	"sync/atomic"
+
+	"klamm/daemon/internal/routine"
+)
 
 // A bulk write is split into Multis of this size, so that none holds up other requests for long.
 const (
@@ -8,21 +13,39 @@ const (
 	batchBytesMax = 512 << 10
 )
 
+// batchesInFlightMax lets ZooKeeper prepare one Multi while it syncs another.
+const batchesInFlightMax = 4
+
 // CommitGuarded applies the groups in order, each one whole or not at all, and only
 // while guard holds. After an error, some of the first groups may be applied.
 func (s *Session) CommitGuarded(ctx context.Context, guard Op, groups ...[]Op) error {
-	batches := s.batch(guard, groups)
+	return s.commitBatches(ctx, s.batch(guard, groups), 1)
+}
+
+// CommitGuardedInAnyOrder is CommitGuarded for groups of which none depends on another, and is about twice as fast for
+// very many. After an error, any of them may be applied.
+func (s *Session) CommitGuardedInAnyOrder(ctx context.Context, guard Op, groups ...[]Op) error {
+	return s.commitBatches(ctx, s.batch(guard, groups), batchesInFlightMax)
+}
+
+func (s *Session) commitBatches(ctx context.Context, batches [][]Op, inFlightMax int) error {
 	for _, batch := range batches {
 		if err := s.checkSize(batch); err != nil {
 			return err
 		}
 	}
-	for _, batch := range batches {
-		if err := s.Commit(ctx, batch...); err != nil {
-			return err
+	// Those in flight are waited for even after a failure, so that whoever reads next sees what became of them.
+	var failed atomic.Bool
+	return routine.ForEach(len(batches), inFlightMax, func(i int) error {
+		if failed.Load() {
+			return nil
 		}
-	}
-	return nil
+		err := s.Commit(ctx, batches[i]...)
+		if err != nil {
+			failed.Store(true)
+		}
+		return err
+	})
 }
 
 // batch packs groups into commits that each begin with guard. A group too big to share a commit gets its own.

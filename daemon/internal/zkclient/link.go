@@ -15,6 +15,8 @@ import (
 	"syscall"
 	"time"
 
+	"github.com/twmb/franz-go/pkg/kbin"
+
 	"klamm/daemon/internal/auth"
 	"klamm/daemon/internal/routine"
 )
@@ -31,6 +33,7 @@ const (
 var (
 	errNoGreeting   = errors.New("accepted the connection but granted no session; is it ZooKeeper, and has it a quorum?")
 	errNotZooKeeper = errors.New("answered, but is not ZooKeeper")
+	errRefused      = errors.New("ZooKeeper refused the request")
 )
 
 // link is the library's host provider and dialer. It resolves names on every
@@ -276,4 +279,27 @@ func (c *libraryConn) readGreeting() ([]byte, error) {
 		}
 	}
 	return frame, err
+}
+
+// exchange makes a request that the library cannot, while the library has none open. It returns the body of the answer.
+func (c *libraryConn) exchange(opcode int32, body []byte, replyBytesMax int64) (*kbin.Reader, error) {
+	const xid, headerBytes = 1, 16
+	request := append(kbin.AppendInt32(kbin.AppendInt32(nil, xid), opcode), body...)
+	if _, err := c.Conn.Write(kbin.AppendBytes(nil, request)); err != nil {
+		return nil, err
+	}
+	var sizeBytes uint32
+	if err := binary.Read(c.Conn, binary.BigEndian, &sizeBytes); err != nil {
+		return nil, err
+	} else if sizeBytes < headerBytes || int64(sizeBytes) > headerBytes+replyBytesMax {
+		return nil, errNotZooKeeper
+	}
+	reply := &kbin.Reader{Src: make([]byte, sizeBytes)}
+	if _, err := io.ReadFull(c.Conn, reply.Src); err != nil {
+		return nil, err
+	}
+	if _, _, code := reply.Int32(), reply.Int64(), reply.Int32(); code != 0 { // after the xid and a zxid
+		return nil, fmt.Errorf("%w: error %d", errRefused, code)
+	}
+	return reply, nil
 }

@@ -1,10 +1,8 @@
 package zkclient
 
 import (
-	"encoding/binary"
 	"errors"
 	"fmt"
-	"io"
 
 	"github.com/twmb/franz-go/pkg/kbin"
 )
@@ -33,24 +31,14 @@ func (c *libraryConn) logIn() error {
 }
 
 func (c *libraryConn) exchangeToken(token []byte) ([]byte, error) {
-	const xid = 1
-	request := kbin.AppendBytes(kbin.AppendInt32(kbin.AppendInt32(nil, xid), saslOpcode), token)
-	if _, err := c.Conn.Write(kbin.AppendBytes(nil, request)); err != nil {
-		return nil, err
-	}
-	var sizeBytes uint32
-	if err := binary.Read(c.Conn, binary.BigEndian, &sizeBytes); err != nil {
-		return nil, fmt.Errorf("hung up during the SASL login, as it may if that is wrong: %w", err)
-	} else if sizeBytes > saslReplyBytesMax {
-		return nil, errNotZooKeeper
-	}
-	reply := kbin.Reader{Src: make([]byte, sizeBytes)}
-	if _, err := io.ReadFull(c.Conn, reply.Src); err != nil {
-		return nil, err
-	}
-	_, _ = reply.Int32(), reply.Int64() // the xid and a zxid
-	if code := reply.Int32(); code != 0 || !reply.Ok() {
+	switch reply, err := c.exchange(saslOpcode, kbin.AppendBytes(nil, token), saslReplyBytesMax); {
+	case err == nil:
+		return reply.NullableBytes(), nil
+	case errors.Is(err, errRefused):
 		return nil, errLoginRefused
+	case errors.Is(err, errNotZooKeeper):
+		return nil, err
+	default:
+		return nil, fmt.Errorf("hung up during the SASL login, as it may if that is wrong: %w", err)
 	}
-	return reply.NullableBytes(), nil
 }

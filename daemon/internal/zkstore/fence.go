@@ -67,9 +67,17 @@ func (s *Session) Controller(ctx context.Context) (meta.BrokerID, error) {
 
 // CommitFenced is CommitGuarded by a check of /controller_epoch. So a deposed controller cannot write, even if it has yet to hear of that.
 func (s *Session) CommitFenced(ctx context.Context, fence Fence, groups ...[]zkclient.Op) error {
-	err := s.CommitGuarded(ctx, fence.Check(), groups...)
+	return fence.explain(s.CommitGuarded(ctx, fence.Check(), groups...))
+}
+
+// CommitFencedInAnyOrder is CommitGuardedInAnyOrder behind the same check.
+func (s *Session) CommitFencedInAnyOrder(ctx context.Context, fence Fence, groups ...[]zkclient.Op) error {
+	return fence.explain(s.CommitGuardedInAnyOrder(ctx, fence.Check(), groups...))
+}
+
+func (f Fence) explain(err error) error {
 	if zkclient.FailedPath(err) == ControllerEpochPath && zkclient.IsAny(err, zkclient.ErrBadVersion, zkclient.ErrNoNode) {
-		return fmt.Errorf("controller epoch %d is over: %w", fence.Epoch, ErrFenced)
+		return fmt.Errorf("controller epoch %d is over: %w", f.Epoch, ErrFenced)
 	}
 	return err
 }

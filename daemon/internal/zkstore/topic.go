@@ -150,6 +150,24 @@ func DecodeState(node zkclient.Node) (meta.Leadership, error) {
 	}, nil
 }
 
+// StateDecoder is DecodeState for very many znodes, of which most hold the same few texts.
+type StateDecoder map[string]meta.Leadership
+
+// Decode parses a text only the first time.
+func (d StateDecoder) Decode(node zkclient.Node) (meta.Leadership, error) {
+	const textsMax = 4096
+	state, known := d[string(node.Data)]
+	if !known {
+		var err error
+		if state, err = DecodeState(node); err != nil || len(d) == textsMax {
+			return state, err
+		}
+		d[string(node.Data)] = state
+	}
+	state.ISR, state.PartitionEpoch = slices.Clone(state.ISR), meta.PartitionEpoch(node.Version)
+	return state, nil
+}
+
 // Topic reads one topic.
 func (s *Session) Topic(ctx context.Context, name string) (Topic, error) {
 	node, err := s.Get(ctx, TopicPath(name))

@@ -29,7 +29,7 @@ type smallRequest struct {
 var (
 	oneRecord      = smallRequest{"One record at a time", 5000, withRecords}
 	oneCommit      = smallRequest{"One offset commit at a time", 5000, withCommits}
-	oneTransaction = smallRequest{"A transaction over three partitions", 1000, withTransactions}
+	oneTransaction = smallRequest{"A transaction over three partitions", 500, withTransactions}
 )
 
 func withRecords(ctx context.Context, t *trial, use func(once func() error) error) error {

@@ -45,7 +45,9 @@ var compared = []workload{
 }
 
 // klammAlone each start clusters of their own, and print a table.
-var klammAlone = []workload{{"counts", measureCounts}, {scaleWorkload, measureScale}, {topWorkload, measureTop}, {"jobs", measureJobs}}
+var klammAlone = []workload{
+	{"counts", measureCounts}, {scaleWorkload, measureScale}, {"largest", measureLargest}, {topWorkload, measureTop}, {"jobs", measureJobs}, {"busy", measureBusy},
+}
 
 // toolJVM is what kafka-run-class.sh passes by default.
 var toolJVM = []string{"-Xmx256M", "-server", "-XX:+UseG1GC"}

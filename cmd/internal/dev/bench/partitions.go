@@ -8,6 +8,7 @@ import (
 	"io/fs"
 	"log"
 	"os"
+	"slices"
 	"strings"
 	"time"
 
@@ -26,8 +27,9 @@ const (
 // crowd is very many partitions, in topics small enough for a znode.
 type crowd struct {
 	*trial
-	title  string // begins the names of its metrics
-	topics []string
+	title     string // begins the names of its metrics
+	topics    []string
+	failovers int
 }
 
 // measurePartitions creates many partitions, and then operates a cluster that has them.
@@ -87,30 +89,80 @@ func (c *crowd) writeToAll(ctx context.Context) error {
 }
 
 func (c *crowd) operate(ctx context.Context) error {
-	view, err := c.Brokers[0].Metadata(ctx)
+	bystander, err := c.bystander(ctx)
 	if err != nil {
 		return err
 	}
-	bystander := c.Brokers[(view.ControllerID+1)%3]
-	step := func(name string, work func() error) error {
-		if err := c.timed(c.title+name, work); err != nil {
-			return err
+	if err := c.step("controlled shutdown", func() error { return bystander.Stop(ctx) }); err != nil {
+		return err
+	}
+	return c.restartAndFailOver(ctx, bystander, "restart until in sync")
+}
+
+// loseBrokerAndController is operate with kill -9, and records the memory that the brokers are left with.
+func (c *crowd) loseBrokerAndController(ctx context.Context) error {
+	bystander, err := c.bystander(ctx)
+	if err != nil {
+		return err
+	}
+	if err := c.step("from kill -9 of a broker until a write to what it led", func() error { return c.killAndWrite(ctx, bystander) }); err != nil {
+		return err
+	}
+	if err := c.restartAndFailOver(ctx, bystander, "its restart until in sync"); err != nil {
+		return err
+	}
+	return errors.Join(c.recordMemory("resident memory afterwards"), c.recordLargest("peak resident memory", "VmHWM"))
+}
+
+// bystander returns a broker that is not the controller.
+func (c *crowd) bystander(ctx context.Context) (*testbed.Broker, error) {
+	view, err := c.Brokers[0].Metadata(ctx)
+	if err != nil {
+		return nil, err
+	}
+	return c.Brokers[(view.ControllerID+1)%3], nil
+}
+
+func (c *crowd) step(name string, work func() error) error {
+	if err := c.timed(c.title+name, work); err != nil {
+		return err
+	}
+	return c.settle()
+}
+
+// killAndWrite writes to the topic that comes last, by name, once no broker names the victim as a leader or in an ISR of it.
+func (c *crowd) killAndWrite(ctx context.Context, victim *testbed.Broker) error {
+	topic := slices.Max(c.topics)
+	producer, err := c.producer(topic)
+	if err != nil {
+		return err
+	}
+	defer producer.Close()
+	victim.Kill()
+	if err := c.AwaitTopic(ctx, topic, func(partitions []testbed.Partition) error {
+		for _, partition := range partitions {
+			if partition.Leader < 0 || slices.Contains(partition.ISR, victim.ID) {
+				return fmt.Errorf("partition %d has leader %d and ISR %v", partition.Partition, partition.Leader, partition.ISR)
+			}
 		}
-		return c.settle()
-	}
-	if err := step("controlled shutdown", func() error { return bystander.Stop(ctx) }); err != nil {
+		return nil
+	}); err != nil {
 		return err
 	}
-	if err := readThrough(bystander.LogDir); err != nil {
+	return produce(ctx, producer, randomValues, len(spread), len(spread))
+}
+
+func (c *crowd) restartAndFailOver(ctx context.Context, stopped *testbed.Broker, restart string) error {
+	if err := readThrough(stopped.LogDir); err != nil {
 		return err
 	}
-	if err := step("restart until in sync", func() error { return errors.Join(c.Start(ctx, bystander), c.await(ctx, allInSync)) }); err != nil {
+	if err := c.step(restart, func() error { return errors.Join(c.Start(ctx, stopped), c.await(ctx, allInSync)) }); err != nil {
 		return err
 	}
-	if err := step("preferred election of a third", func() error { return c.electPreferred(ctx) }); err != nil {
+	if err := c.step("preferred election of a third", func() error { return c.electPreferred(ctx) }); err != nil {
 		return err
 	}
-	return step("controller failover", func() error { return c.replaceController(ctx) })
+	return c.step("controller failover", func() error { return c.replaceController(ctx) })
 }
 
 // settle waits until the brokers have done what they put off, so that it is not charged to the next step.
@@ -175,7 +227,8 @@ func (c *crowd) replaceController(ctx context.Context) error {
 		return err
 	}
 	defer session.Close()
-	witness := "witness-of-" + c.topics[0]
+	c.failovers++
+	witness := fmt.Sprint("witness-", c.failovers, "-of-", c.topics[0])
 	if _, err := session.Multi(
 		&zk.DeleteRequest{Path: "/" + chroot + "/controller", Version: -1},
 		&zk.CreateRequest{Path: "/" + chroot + "/brokers/topics/" + witness, Data: []byte(`{"version":1,"partitions":{"0":[0]}}`), Acl: zk.WorldACL(zk.PermAll)},

@@ -14,9 +14,10 @@ import (
 
 const (
 	// scaleWorkload is Klamm's alone, since Kafka cannot do it under the same limit on open files.
-	scaleWorkload = "scale"
-	openFilesMax  = 4096
-	idleSample    = 10 * time.Second
+	scaleWorkload  = "scale"
+	openFilesMax   = 4096
+	mostPartitions = 100_200 // in whole topics
+	idleSample     = 10 * time.Second
 )
 
 // fewFiles runs a distribution under a low limit on open files.
@@ -45,6 +46,25 @@ func measureScale(ctx context.Context, t *trial) error {
 		}
 	}
 	return errors.Join(compare(os.Stdout, columns[2], columns[1]), compare(os.Stdout, columns[2], columns[0]))
+}
+
+// measureLargest operates one cluster with the most partitions that three brokers are meant for.
+func measureLargest(ctx context.Context, t *trial) error {
+	t.Distribution = fewFiles{t.Distribution}
+	defer t.Close()
+	if err := t.Grow(ctx, 3); err != nil {
+		return err
+	}
+	c := &crowd{trial: t}
+	if err := c.create(ctx, "crowd", mostPartitions); err != nil {
+		return err
+	}
+	for range t.slowRounds {
+		if err := c.loseBrokerAndController(ctx); err != nil {
+			return err
+		}
+	}
+	return compare(os.Stdout, column{fmt.Sprint(len(c.topics)*partitionsPerTopic, " partitions"), t.results})
 }
 
 func measureAtScale(ctx context.Context, t *trial, partitions int) error {

@@ -89,10 +89,12 @@ func (t *trial) runTool(name string, args ...string) error {
 }
 
 // recordMemory records the resident set of the broker that has the largest.
-func (t *trial) recordMemory(name string) error {
+func (t *trial) recordMemory(name string) error { return t.recordLargest(name, "VmRSS") }
+
+func (t *trial) recordLargest(name, memoryField string) error {
 	largest := 0.0
 	for _, broker := range t.Brokers {
-		resident, err := memoryOf(broker.PID(), "VmRSS")
+		resident, err := memoryOf(broker.PID(), memoryField)
 		if err != nil {
 			return err
 		}

@@ -1,0 +1,56 @@
+package cli
+
+import (
+	"context"
+	"runtime/debug"
+	"runtime/metrics"
+	"time"
+)
+
+// Go lets a heap double between collections, and keeps that room for minutes. That suits most brokers, but costs one with
+// 100,000 partitions hundreds of MiB.
+const (
+	// A heap may grow by garbageBytesMax, or by gcPercentMin if that is more.
+	garbageBytesMax  = 192 << 20
+	gcPercentMin     = 50
+	gcPercentDefault = 100
+	// A broker is at rest when it allocates less than restingBytesMax between two checks.
+	restingBytesMax   = 16 << 20
+	heapCheckInterval = time.Second
+)
+
+// heapPolicy decides from one reading of the heap after another.
+type heapPolicy struct{ allocatedAtCheck, allocatedAtRelease uint64 }
+
+// next returns the collector's setting, and whether a burst of work has left memory that should go back to the system.
+func (p *heapPolicy) next(liveBytes, allocatedBytes uint64) (gcPercent int, release bool) {
+	gcPercent = int(min(max(100*garbageBytesMax/max(liveBytes, 1), gcPercentMin), gcPercentDefault))
+	resting := allocatedBytes-p.allocatedAtCheck < restingBytesMax
+	if release = gcPercent < gcPercentDefault && resting && allocatedBytes-p.allocatedAtRelease > garbageBytesMax; release {
+		p.allocatedAtRelease = allocatedBytes
+	}
+	p.allocatedAtCheck = allocatedBytes
+	return gcPercent, release
+}
+
+// limitGarbage applies heapPolicy to this process until ctx ends.
+func limitGarbage(ctx context.Context) {
+	var policy heapPolicy
+	readings, ticks := []metrics.Sample{{Name: "/gc/heap/live:bytes"}, {Name: "/gc/heap/allocs:bytes"}}, time.Tick(heapCheckInterval)
+	for current := gcPercentDefault; ; {
+		select {
+		case <-ticks:
+		case <-ctx.Done():
+			return
+		}
+		metrics.Read(readings)
+		gcPercent, release := policy.next(readings[0].Value.Uint64(), readings[1].Value.Uint64())
+		if gcPercent != current {
+			current = gcPercent
+			debug.SetGCPercent(gcPercent)
+		}
+		if release {
+			debug.FreeOSMemory()
+		}
+	}
+}
