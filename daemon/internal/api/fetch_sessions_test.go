@@ -2,6 +2,8 @@ package api
 
 import (
 	"errors"
+	"maps"
+	"slices"
 	"testing"
 	"time"
 
@@ -91,5 +93,23 @@ func TestSessionsRememberOnlySoManyPartitions(t *testing.T) {
 	}
 	if open(consumerKind, 1) || !open(followerKind, 1) {
 		t.Error("a full cache must turn away consumers, and only them")
+	}
+}
+
+func TestAFollowersRestartEndsItsEarlierSessions(t *testing.T) {
+	sessions := newFetchSessions(replica.NewManager(replica.Options{Settings: config.NewLive(config.Defaults())}))
+	open := func(follower meta.BrokerID, epoch meta.BrokerEpoch) int32 {
+		session, err := sessions.acquire(0, epochOpensSession, fetcherKind{follower: follower}, time.Now())
+		if err != nil {
+			t.Fatal(err)
+		}
+		defer sessions.release(session)
+		sessions.noteBrokerEpoch(session, epoch)
+		return session.id
+	}
+	open(1, 10)
+	want := []int32{open(2, 5), open(1, 20), open(1, 20)}
+	if slices.Sort(want); !slices.Equal(slices.Sorted(maps.Keys(sessions.sessions)), want) {
+		t.Errorf("kept %v, want %v", sessions.sessions, want)
 	}
 }

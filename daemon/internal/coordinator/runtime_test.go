@@ -272,3 +272,14 @@ func TestAMachineThatPanicsIsLoadedAgain(t *testing.T) {
 		r.holds("kept")
 	})
 }
+
+func TestARequestNeverOvertakesNews(t *testing.T) {
+	withRig(t, "1", func(r *rig) {
+		for told := 1; told <= 1000; told++ {
+			r.want(r.runtime.Tell(r.Context(), func(d *diary) { d.entries = append(d.entries, "news") }), nil)
+			if heard, err := r.read(); err != nil || len(heard) != told {
+				r.Fatalf("the machine had heard %d of %d (%v)", len(heard), told, err)
+			}
+		}
+	})
+}

@@ -51,3 +51,21 @@ func TestPartitionIDsReadBackFromFolderNames(t *testing.T) {
 		}
 	}
 }
+
+func TestUntilEndsWithTheFirstSnapshotThatSatisfiesIt(t *testing.T) {
+	view := NewMetadataCache()
+	ledBy := func(id BrokerID) func(*Cluster) bool { return func(c *Cluster) bool { return c.Controller == id } }
+	already, releaseAlready := view.Until(t.Context(), ledBy(NoBroker))
+	passing, releasePassing := view.Until(t.Context(), ledBy(1))
+	never, releaseNever := view.Until(t.Context(), ledBy(3))
+	view.Publish(&Cluster{Controller: 1})
+	view.Publish(&Cluster{Controller: 2})
+	if already.Err() == nil || passing.Err() == nil || never.Err() != nil {
+		t.Errorf("got %v, %v and %v", already.Err(), passing.Err(), never.Err())
+	}
+	releaseAlready()
+	releasePassing()
+	if releaseNever(); len(view.watchers) > 0 {
+		t.Errorf("%d watchers are left", len(view.watchers))
+	}
+}

@@ -137,14 +137,18 @@ func (p PartitionID) String() string { return p.Topic + "-" + strconv.Itoa(int(p
 func GroupBy[T any, K comparable](items []T, key func(T) K) [][]T {
 	var groups [][]T
 	places := map[K]int{}
-	for _, item := range items {
-		k := key(item)
+	for len(items) > 0 {
+		// Most lists are grouped already, so whole runs are copied.
+		k, run := key(items[0]), 1
+		for run < len(items) && key(items[run]) == k {
+			run++
+		}
 		place, seen := places[k]
 		if !seen {
 			place = len(groups)
 			places[k], groups = place, append(groups, nil)
 		}
-		groups[place] = append(groups[place], item)
+		groups[place], items = append(groups[place], items[:run]...), items[run:]
 	}
 	return groups
 }

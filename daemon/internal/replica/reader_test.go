@@ -122,3 +122,29 @@ func BenchmarkWriteAndFetchAmongIdlePartitions(b *testing.B) {
 		reader.Fetch(b.Context(), FetchParams{BytesMax: 1 << 20})
 	}
 }
+
+func TestACoordinatorsRecordWakesFollowersOnceItIsAwaited(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		const waitMax = time.Second
+		c := newTrio(t, nil)
+		c.elect(0, ids(0, 1))
+		leaderLog, _ := c.brokers[0].partition().Lead()
+		reader := c.brokers[0].NewReader(1)
+		defer reader.Close()
+		for end, want := range []time.Duration{0, waitMax} {
+			reader.Seek(Target{Partition: orders}, Position{FetchPosition: FetchPosition{Offset: meta.Offset(end)}, BytesMax: 1 << 20})
+			began, answers := time.Now(), make(chan []wire.FetchedPartition)
+			go func() {
+				answers <- reader.Fetch(t.Context(), FetchParams{BytesMin: 1, BytesMax: 1 << 20, WaitMax: waitMax})
+			}()
+			synctest.Wait()
+			wantError(t, leaderLog.Append(batchOf("a"), nil), nil)
+			if want == 0 {
+				leaderLog.Watch(meta.Offset(end+1), make(chan struct{}, 1))
+			}
+			if news := <-answers; len(news) != 1 || news[0].Records.Length == 0 || time.Since(began) != want {
+				t.Fatalf("got %+v after %v, want the record after %v", news, time.Since(began), want)
+			}
+		}
+	})
+}

@@ -2,6 +2,7 @@ package routine
 
 import (
 	"errors"
+	"slices"
 	"strings"
 	"testing"
 )
@@ -23,5 +24,18 @@ func TestAMembersPanicEndsItsGroupAndBecomesTheOwners(t *testing.T) {
 	})
 	if !errors.Is(err, ErrInternal) || !strings.HasPrefix(err.Error(), ErrInternal.Error()+": a bug, at panic_test.go:") {
 		t.Errorf("got %v", err)
+	}
+}
+
+func TestForEachGoesOnAfterAnError(t *testing.T) {
+	failure, calls := errors.New("failed"), make([]int, 100)
+	err := ForEach(len(calls), 3, func(i int) error {
+		if calls[i]++; i == 1 {
+			return failure
+		}
+		return nil
+	})
+	if !errors.Is(err, failure) || slices.Min(calls) != 1 || slices.Max(calls) != 1 {
+		t.Errorf("got %v after the calls %v", err, calls)
 	}
 }

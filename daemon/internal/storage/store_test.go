@@ -87,6 +87,28 @@ func TestNewLogsSpreadEvenlyWithoutSyncs(t *testing.T) {
 	}
 }
 
+func TestNewLogsAreSyncedWithinAMinuteHoweverManyFollow(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		r := newRig(t, nil)
+		stop, stopWatching := r.run(), r.watch()
+		for index := range int32(125) {
+			l, err := r.Create(meta.PartitionID{Topic: "orders", Index: index}, ordersID)
+			check(t, err)
+			produce(t, l, plain(t, 1), 0)
+			time.Sleep(periodicInterval / 2)
+		}
+		synced := func(folder string) func(vfs.Operation) bool {
+			return func(o vfs.Operation) bool {
+				return isSync(o) && strings.Contains(o.Path, folder+"/"+logformat.EpochsName)
+			}
+		}
+		operations := stopWatching()
+		equal(t, "whether the first was synced", slices.ContainsFunc(operations, synced("orders-0")), true)
+		equal(t, "whether a late one was synced", slices.ContainsFunc(operations, synced("orders-122")), false)
+		check(t, stop())
+	})
+}
+
 func isSync(operation vfs.Operation) bool { return strings.HasPrefix(operation.Name, "sync") }
 
 func TestOpenFilesAreBounded(t *testing.T) {

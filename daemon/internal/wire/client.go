@@ -137,8 +137,8 @@ func (c *Client) exchange(ctx context.Context, request kmsg.Request) (_ kmsg.Res
 		return nil, err
 	}
 	c.correlationID++
-	frame := borrowBuffer(0)
-	frame.bytes = c.peers.formatter.AppendRequest(frame.bytes, request, c.correlationID)
+	frame := borrowBuffer(likelyBytes(request))
+	frame.bytes = c.peers.formatter.AppendRequest(frame.bytes[:0], request, c.correlationID)
 	_, err = socket.Write(frame.bytes)
 	frame.release()
 	if err != nil {
@@ -160,6 +160,23 @@ func (c *Client) exchange(ctx context.Context, request kmsg.Request) (_ kmsg.Res
 		return nil, fmt.Errorf("malformed response: %w", err)
 	}
 	return response, nil
+}
+
+// likelyBytes spares the controller's longest requests being copied dozens of times as their buffer grows.
+func likelyBytes(request kmsg.Request) int {
+	const partitionBytes = 64
+	var partitions int
+	switch request := request.(type) {
+	case *kmsg.LeaderAndISRRequest:
+		for i := range request.TopicStates {
+			partitions += len(request.TopicStates[i].PartitionStates)
+		}
+	case *kmsg.UpdateMetadataRequest:
+		for i := range request.TopicStates {
+			partitions += len(request.TopicStates[i].PartitionStates)
+		}
+	}
+	return partitions * partitionBytes
 }
 
 func (c *Client) readResponse() error {

@@ -1,9 +1,14 @@
 package zkclient
 
 import (
+	"context"
 	"fmt"
 	"sync/atomic"
 	"testing"
+
+	"github.com/go-zookeeper/zk"
+
+	"klamm/daemon/internal/auth"
 )
 
 // manyZnodes returns paths of which every other exists and holds its own name.
@@ -39,10 +44,28 @@ func TestManyZnodesAreReadWhateverBecomesOfTheSideSessions(t *testing.T) {
 			proxy := startProxy(t, startServer(t))
 			session := connect(t, proxy.address+"/kafka")
 			paths, want := manyZnodes(t, session)
-			hinder(t, proxy)
-			got, err := session.GetMany(testContext(t), paths)
-			must(t, err)
-			equal(t, got, want)
+			for _, readAll := range []func(context.Context, []string) ([]Node, error){session.readWithSideSessions, session.GetMany} {
+				hinder(t, proxy)
+				got, err := readAll(testContext(t), paths)
+				must(t, err)
+				equal(t, got, want)
+			}
 		})
 	}
+}
+
+func TestMultiReadReadsWhatTheSessionWould(t *testing.T) {
+	ctx, address := testContext(t), startServer(t).Address()+"/kafka"
+	owner := connectWith(t, Options{Connect: address, CreateChroot: true, Access: auth.ZooKeeper{Digest: []byte("kafka:secret")}})
+	paths, want := manyZnodes(t, owner)
+	_, err := owner.conn.SetACL(owner.absolute(paths[0]), zk.AuthACL(zk.PermAll), AnyVersion)
+	must(t, err)
+	got, err := owner.multiRead(ctx, paths)
+	must(t, err)
+	equal(t, got, want)
+
+	// A znode that may not be read must not pass for an absent one.
+	_, err = connect(t, address).GetMany(ctx, paths)
+	wantError(t, err, ErrDenied)
+	equal(t, FailedPath(err), paths[0])
 }

@@ -2,6 +2,7 @@ package zkclient
 
 import (
 	"errors"
+	"fmt"
 	"testing"
 )
 
@@ -96,4 +97,19 @@ func TestCreationZxidTellsARecreatedZnode(t *testing.T) {
 	must(t, session.Commit(ctx, Delete("/again", 0), Create("/again", nil)))
 	must(t, session.Commit(ctx, Check("/again", before.Version)))
 	equal(t, read(t, session, "/again").Created > before.Created, true)
+}
+
+func TestCommitsInAnyOrderAreAllGuarded(t *testing.T) {
+	ctx, session := newCluster(t)
+	creations := func(prefix string) (groups [][]Op) {
+		for i := range 3 * batchesInFlightMax * BatchOpsMax {
+			groups = append(groups, []Op{Create(fmt.Sprint("/admin/child/", prefix, i), nil)})
+		}
+		return groups
+	}
+	must(t, session.CommitGuardedInAnyOrder(ctx, Check("/admin", 0), creations("kept")...))
+	wantError(t, session.CommitGuardedInAnyOrder(ctx, Check("/admin", 1), creations("fenced")...), ErrBadVersion)
+	names, err := session.Children(ctx, "/admin/child")
+	must(t, err)
+	equal(t, len(names), len(creations("")))
 }

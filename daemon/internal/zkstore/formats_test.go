@@ -3,6 +3,7 @@ package zkstore
 import (
 	"encoding/json"
 	"errors"
+	"reflect"
 	"strings"
 	"testing"
 
@@ -133,5 +134,17 @@ func TestGarbageIsRefused(t *testing.T) {
 		if err := decoders[test.decoder](nodeHolding(test.text)); !errors.Is(err, ErrMalformed) || !strings.Contains(err.Error(), test.fault) {
 			t.Errorf("%s: got %v, want %q", test.text, err, test.fault)
 		}
+	}
+}
+
+func TestEqualStatesKeepTheirOwnEpochsAndISRs(t *testing.T) {
+	decoder, data := StateDecoder{}, EncodeState(meta.Leadership{Leader: 1, ISR: []meta.BrokerID{1, 2}})
+	for version := range int32(3) {
+		node := zkclient.Node{Exists: true, Data: data, Version: version}
+		got, err := decoder.Decode(node)
+		if want, _ := DecodeState(node); err != nil || !reflect.DeepEqual(got, want) {
+			t.Fatalf("got %+v (%v), want %+v", got, err, want)
+		}
+		got.ISR[0] = 7
 	}
 }

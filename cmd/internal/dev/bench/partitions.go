@@ -22,6 +22,8 @@ import (
 const (
 	manyPartitions     = 3000
 	partitionsPerTopic = 300
+	// putOffTime outlasts the time for which Klamm puts off the syncs of new logs.
+	putOffTime = 2 * time.Second
 )
 
 // crowd is very many partitions, in topics small enough for a znode.
@@ -67,6 +69,7 @@ func (c *crowd) create(ctx context.Context, name string, partitions int) error {
 		if err := c.timed(c.title+"create, until they take writes", createAndWrite); err != nil {
 			return err
 		}
+		time.Sleep(putOffTime)
 		return c.settle()
 	})
 	c.record(metric{c.title + "create, broker CPU until idle again", "s"}, whole.brokerCPU.Seconds())
@@ -168,7 +171,6 @@ func (c *crowd) restartAndFailOver(ctx context.Context, stopped *testbed.Broker,
 // settle waits until the brokers have done what they put off, so that it is not charged to the next step.
 // The wait is limited, because Kafka does not always come to rest.
 func (c *crowd) settle() error {
-	// A sample outlasts the second for which Klamm puts off the syncs of new logs.
 	const sample, busyShare = 2 * time.Second, 0.1
 	for range len(c.topics) {
 		if share, err := c.idleFor(sample); err != nil || share <= busyShare {
