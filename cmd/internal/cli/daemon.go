@@ -50,10 +50,7 @@ It logs to stderr. On SIGTERM, SIGINT or SIGHUP it hands its leaderships to othe
 			}
 			surviveClosedOutput()
 			log := logs.to(a.Stderr)
-			relaxTimers(log)
-			if a.Getenv("GOGC") == "" {
-				go limitGarbage(command.Context())
-			}
+			defer a.tuneProcess(command.Context(), log)()
 			config.Version = a.Version
 			return daemon.Run(command.Context(), config, log)
 		},

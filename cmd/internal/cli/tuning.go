@@ -2,10 +2,26 @@ package cli
 
 import (
 	"context"
+	"log/slog"
 	"runtime/debug"
 	"runtime/metrics"
+	"sync"
 	"time"
 )
+
+// tuneProcess fits the runtime to a broker. It is not in package daemon, whose callers own their process.
+func (a *app) tuneProcess(ctx context.Context, log *slog.Logger) (stop func()) {
+	relaxTimers(log)
+	ctx, cancel := context.WithCancel(ctx)
+	var running sync.WaitGroup
+	if a.Getenv("GOGC") == "" {
+		running.Go(func() { limitGarbage(ctx) })
+	}
+	return func() {
+		cancel()
+		running.Wait()
+	}
+}
 
 // Go lets a heap double between collections, and keeps that room for minutes. That suits most brokers, but costs one with
 // 100,000 partitions hundreds of MiB.

@@ -11,7 +11,7 @@ import (
 	"klamm/daemon/internal/zkstore"
 )
 
-// commit makes the writes in order, as few Multis, each behind the fence.
+// commit makes the writes in order, as few Multis, each behind the fence. Only a long run of independent ones has no order.
 func (t *term) commit(ctx context.Context, writes []decide.Write) error {
 	folders, err := t.existingFolders(ctx, writes)
 	if err != nil {
@@ -61,7 +61,8 @@ func independentUpdates(writes []decide.Write) int {
 	updated := map[meta.PartitionID]bool{}
 	for _, write := range writes {
 		save, ok := write.(decide.SaveLeadership)
-		if !ok || save.PartitionEpoch == 0 || !save.ELRState.IsZero() || updated[save.ID] { // Those two may share a folder that the first creates.
+		// A new partition, or one with an ELR state, may need a folder that an earlier write creates.
+		if !ok || save.PartitionEpoch == 0 || !save.ELRState.IsZero() || updated[save.ID] {
 			break
 		}
 		updated[save.ID] = true

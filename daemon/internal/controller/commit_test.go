@@ -14,7 +14,7 @@ func TestOnlyPlainUpdatesOfDifferentPartitionsAreIndependent(t *testing.T) {
 		return decide.SaveLeadership{PartitionState: state}
 	}
 	withELR := save(2, 1)
-	withELR.ELR = map[meta.BrokerID]string{1: "incarnation"}
+	withELR.LastKnownELR = []meta.BrokerID{1}
 	for name, third := range map[string]decide.Write{
 		"the same partition again": save(0, 2), "a new partition": save(2, 0), "one with an ELR": withELR, "an incarnation": decide.SaveIncarnation{},
 	} {

@@ -148,7 +148,7 @@ func (l *loop) fetch(ctx, untilOrders context.Context) error {
 		return context.Canceled
 	}
 	// A request may name every partition, which is too much work for each try at a leader that is down.
-	if err := l.client.Connect(untilOrders); err != nil {
+	if err := l.client.Connect(ctx); err != nil {
 		return err
 	}
 	now := time.Now()

@@ -32,7 +32,7 @@ type segment struct {
 }
 
 func newSegment(folder *filecache.Folder, base meta.Offset) *segment {
-	// Logs share their names, since most of those in a large cluster have a segment that starts at 0.
+	// Logs share the strings of their files' names, since in a large cluster most have a segment that starts at 0.
 	file := func(suffix string) *filecache.File {
 		return folder.File(unique.Make(logformat.FileName(base, suffix)).Value())
 	}

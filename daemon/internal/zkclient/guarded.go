@@ -22,7 +22,7 @@ func (s *Session) CommitGuarded(ctx context.Context, guard Op, groups ...[]Op) e
 	return s.commitBatches(ctx, s.batch(guard, groups), 1)
 }
 
-// CommitGuardedInAnyOrder is CommitGuarded for groups of which none depends on another, and is about twice as fast for
+// CommitGuardedInAnyOrder is CommitGuarded for groups of which none depends on another, and is faster for
 // very many. After an error, any of them may be applied.
 func (s *Session) CommitGuardedInAnyOrder(ctx context.Context, guard Op, groups ...[]Op) error {
 	return s.commitBatches(ctx, s.batch(guard, groups), batchesInFlightMax)

@@ -12,7 +12,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kbin"
 )
 
-// ZooKeeper 3.6 added MultiRead, which reads hundreds of znodes in one request and is many times as fast. The library
+// ZooKeeper 3.6 added MultiRead, which reads hundreds of znodes in one request. The library
 // lacks it, so it is sent from here, in a short session of its own: an older server answers it by hanging up.
 const (
 	multiReadPathsMax      = 500
