@@ -62,7 +62,7 @@ func independentUpdates(writes []decide.Write) int {
 	for _, write := range writes {
 		save, ok := write.(decide.SaveLeadership)
 		// A new partition, or one with an ELR state, may need a folder that an earlier write creates.
-		if !ok || save.PartitionEpoch == 0 || !save.ELRState.IsZero() || updated[save.ID] {
+		if !ok || save.PartitionEpoch == 0 || !save.ELRState.IsZero() || updated[save.ID] { //nolint:staticcheck // save.IsZero would read as something else
 			break
 		}
 		updated[save.ID] = true

@@ -70,7 +70,7 @@ func spin(threads int) (stop func()) {
 	var spinners sync.WaitGroup
 	for range threads {
 		spinners.Go(func() {
-			for !stopped.Load() { //nolint:revive // Being busy is the work.
+			for !stopped.Load() {
 			}
 		})
 	}
