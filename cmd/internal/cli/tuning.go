@@ -35,24 +35,34 @@ const (
 	heapCheckInterval = time.Second
 )
 
+// heapReading is the runtime's figures at one check.
+type heapReading struct{ liveBytes, allocatedBytes, collections uint64 }
+
 // heapPolicy decides from one reading of the heap after another.
-type heapPolicy struct{ allocatedAtCheck, allocatedAtRelease uint64 }
+type heapPolicy struct{ allocatedAtCheck, allocatedAtRelease, collectionsAtRest uint64 }
 
 // next returns the collector's setting, and whether a burst of work has left memory that should go back to the system.
-func (p *heapPolicy) next(liveBytes, allocatedBytes uint64) (gcPercent int, release bool) {
-	gcPercent = int(min(max(100*garbageBytesMax/max(liveBytes, 1), gcPercentMin), gcPercentDefault))
-	resting := allocatedBytes-p.allocatedAtCheck < restingBytesMax
-	if release = gcPercent < gcPercentDefault && resting && allocatedBytes-p.allocatedAtRelease > garbageBytesMax; release {
-		p.allocatedAtRelease = allocatedBytes
+// A burst's first collection is put off for as long as Go would, so that a failover need not wait for one.
+func (p *heapPolicy) next(now heapReading) (gcPercent int, release bool) {
+	gcPercent = int(min(max(100*garbageBytesMax/max(now.liveBytes, 1), gcPercentMin), gcPercentDefault))
+	resting := now.allocatedBytes-p.allocatedAtCheck < restingBytesMax
+	p.allocatedAtCheck = now.allocatedBytes
+	if release = gcPercent < gcPercentDefault && resting && now.allocatedBytes-p.allocatedAtRelease > garbageBytesMax; release {
+		p.allocatedAtRelease = now.allocatedBytes
 	}
-	p.allocatedAtCheck = allocatedBytes
+	if resting {
+		p.collectionsAtRest = now.collections
+	}
+	if now.collections == p.collectionsAtRest {
+		gcPercent = gcPercentDefault
+	}
 	return gcPercent, release
 }
 
 // limitGarbage applies heapPolicy to this process until ctx ends.
 func limitGarbage(ctx context.Context) {
 	var policy heapPolicy
-	readings, ticks := []metrics.Sample{{Name: "/gc/heap/live:bytes"}, {Name: "/gc/heap/allocs:bytes"}}, time.Tick(heapCheckInterval)
+	readings, ticks := []metrics.Sample{{Name: "/gc/heap/live:bytes"}, {Name: "/gc/heap/allocs:bytes"}, {Name: "/gc/cycles/automatic:gc-cycles"}}, time.Tick(heapCheckInterval)
 	for current := gcPercentDefault; ; {
 		select {
 		case <-ticks:
@@ -60,7 +70,7 @@ func limitGarbage(ctx context.Context) {
 			return
 		}
 		metrics.Read(readings)
-		gcPercent, release := policy.next(readings[0].Value.Uint64(), readings[1].Value.Uint64())
+		gcPercent, release := policy.next(heapReading{readings[0].Value.Uint64(), readings[1].Value.Uint64(), readings[2].Value.Uint64()})
 		if gcPercent != current {
 			current = gcPercent
 			debug.SetGCPercent(gcPercent)

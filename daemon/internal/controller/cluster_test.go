@@ -275,7 +275,7 @@ func (l *listener) Handle(_ context.Context, _ *wire.Caller, request kmsg.Reques
 
 func (l *listener) takeRoles(request *kmsg.LeaderAndISRRequest, response *kmsg.LeaderAndISRResponse) {
 	const storageError = 56
-	if request.Type == typeFull {
+	if request.Type == wire.TypeFull {
 		l.heard.fullRoles++
 	}
 	for _, topic := range request.TopicStates {

@@ -11,8 +11,9 @@ import (
 	"klamm/daemon/internal/zkstore"
 )
 
-// commit makes the writes in order, as few Multis, each behind the fence. Only a long run of independent ones has no order.
-func (t *term) commit(ctx context.Context, writes []decide.Write) error {
+// commit makes the writes in order and then removes the requests that they answer, as few Multis, each behind the fence.
+// Only a long run of independent writes has no order.
+func (t *term) commit(ctx context.Context, writes []decide.Write, consumed []zkclient.Op) error {
 	folders, err := t.existingFolders(ctx, writes)
 	if err != nil {
 		return err
@@ -30,10 +31,9 @@ func (t *term) commit(ctx context.Context, writes []decide.Write) error {
 			return err
 		}
 	}
-	for _, op := range t.consumed {
+	for _, op := range consumed {
 		b.push(op)
 	}
-	t.consumed = nil
 	return b.flush(ctx)
 }
 
@@ -74,6 +74,7 @@ func (b *batch) updateInAnyOrder(ctx context.Context, writes []decide.Write) err
 	if err := b.flush(ctx); err != nil {
 		return err
 	}
+	b.groups = make([][]zkclient.Op, 0, len(writes))
 	if err := b.addAll(ctx, writes); err != nil {
 		return err
 	}

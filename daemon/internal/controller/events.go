@@ -1,7 +1,6 @@
 package controller
 
 import (
-	"fmt"
 	"slices"
 	"strconv"
 	"time"
@@ -43,6 +42,7 @@ type description struct {
 	implied map[impliedKey]*events.Event
 	changes map[changeKey]int // the place among its event's Changes
 	placed  map[*events.Event]bool
+	key     []byte // kept for its capacity
 }
 
 // impliedKey tells apart the events of changes that have no cause but their reason.
@@ -102,13 +102,10 @@ func (d *description) addChange(write decide.SaveLeadership) {
 		event = d.implied[key]
 	}
 	d.place(event)
-	key := changeKey{event, placementKey(write.Former) + placementKey(write.PartitionState) + string(write.Reason)}
-	if len(write.PassedOver) > 0 {
-		key.change += fmt.Sprint(write.PassedOver)
-	}
-	at, known := d.changes[key]
+	d.key = appendChangeKey(d.key[:0], write)
+	at, known := d.changes[changeKey{event, string(d.key)}]
 	if !known {
-		at, d.changes[key], event.Changes = len(event.Changes), len(event.Changes), append(event.Changes, events.Change{
+		at, d.changes[changeKey{event, string(d.key)}], event.Changes = len(event.Changes), len(event.Changes), append(event.Changes, events.Change{
 			Before: placementOf(write.Former), After: placementOf(write.PartitionState), Reason: string(write.Reason),
 			PassedOver: write.PassedOver, Partitions: map[string][]int32{},
 		})
@@ -117,16 +114,24 @@ func (d *description) addChange(write decide.SaveLeadership) {
 	partitions[write.ID.Topic] = append(partitions[write.ID.Topic], write.ID.Index)
 }
 
-// placementKey is equal for equal placements. It is made for every partition of a failover, where fmt would take long.
-func placementKey(p *decide.PartitionState) string {
-	key := make([]byte, 0, 64)
-	for _, ids := range [][]meta.BrokerID{{p.Leader}, p.Replicas, p.ISR} {
+// appendChangeKey gives equal keys for equal changes. It runs for every partition of a failover, where fmt would take long.
+func appendChangeKey(key []byte, write decide.SaveLeadership) []byte {
+	appendIDs := func(ids ...meta.BrokerID) {
 		for _, id := range ids {
 			key = append(strconv.AppendInt(key, int64(id), 10), ',')
 		}
 		key = append(key, ';')
 	}
-	return string(key)
+	for _, p := range []*decide.PartitionState{write.Former, write.PartitionState} {
+		appendIDs(p.Leader)
+		appendIDs(p.Replicas...)
+		appendIDs(p.ISR...)
+	}
+	for _, passed := range write.PassedOver {
+		appendIDs(passed.Broker)
+		key = append(key, passed.Obstacle...)
+	}
+	return append(key, write.Reason...)
 }
 
 func placementOf(p *decide.PartitionState) *events.Placement {

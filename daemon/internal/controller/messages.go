@@ -10,12 +10,6 @@ import (
 	"klamm/daemon/internal/wire"
 )
 
-// The types of a LeaderAndIsr or an UpdateMetadata.
-const (
-	typeIncremental = 1
-	typeFull        = 2
-)
-
 // origin is the controller as its requests name it.
 type origin struct {
 	controller meta.BrokerID
@@ -51,9 +45,9 @@ func (o origin) requests(message decide.Message) []kmsg.Request {
 
 func (o origin) leaderAndISR(message decide.Message) *kmsg.LeaderAndISRRequest {
 	request := &kmsg.LeaderAndISRRequest{ControllerID: int32(o.controller), ControllerEpoch: int32(o.epoch), BrokerEpoch: int64(message.To.Epoch)}
-	request.Type = typeIncremental
+	request.Type = wire.TypeIncremental
 	if message.Full {
-		request.Type = typeFull
+		request.Type = wire.TypeFull
 	}
 	leaders := map[meta.BrokerID]bool{}
 	for _, roles := range meta.GroupBy(message.Roles, func(role decide.Role) meta.TopicID { return role.TopicID }) {
@@ -107,20 +101,9 @@ func (o origin) updateMetadata(message decide.Message) kmsg.Request {
 		request.LiveBrokers = append(request.LiveBrokers, liveBroker(broker))
 	}
 	if message.Full {
-		return fullMetadata{request}
+		return wire.FullMetadata{UpdateMetadataRequest: request}
 	}
 	return request
-}
-
-// fullMetadata adds the tag that marks a request as full, in the versions that have it: Kafka refuses it in the others.
-type fullMetadata struct{ *kmsg.UpdateMetadataRequest }
-
-func (r fullMetadata) SetVersion(version int16) {
-	const typeTag, typeSinceVersion = 0, 8
-	r.Version, r.UnknownTags = version, kmsg.Tags{}
-	if version >= typeSinceVersion {
-		r.UnknownTags.Set(typeTag, []byte{typeFull})
-	}
 }
 
 func liveBroker(broker meta.Broker) kmsg.UpdateMetadataRequestLiveBroker {

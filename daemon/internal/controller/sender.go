@@ -44,13 +44,17 @@ func (t *term) keepSenders(ctx context.Context, brokers []meta.Broker) {
 	}
 }
 
-func (t *term) send(messages []decide.Message) {
-	overflowed := map[meta.BrokerID]bool{}
+// send queues messages, and adds to overflowed the brokers that miss one because their backlog is full.
+func (t *term) send(messages []decide.Message, overflowed map[meta.BrokerID]bool) {
 	for _, message := range messages {
-		if s := t.senders[message.To.ID]; s != nil && s.to.Epoch == message.To.Epoch && !s.backlog.push(message) {
+		if s := t.senders[message.To.ID]; s != nil && s.to.Epoch == message.To.Epoch && !overflowed[s.to.ID] && !s.backlog.push(message) {
 			overflowed[s.to.ID] = true
 		}
 	}
+}
+
+// sendWholeState needs all that was decided to be committed.
+func (t *term) sendWholeState(overflowed map[meta.BrokerID]bool) {
 	for id := range overflowed {
 		t.Log.Warn("broker is far behind the controller; it will be sent the whole state instead", "broker", id)
 		t.senders[id].backlog.replace(t.state.FullMessage(id))

@@ -173,11 +173,19 @@ func (t *term) turn(ctx context.Context, tasks []task) error {
 
 func (t *term) carryOut(ctx context.Context) error {
 	decision := t.state.Take()
-	if err := t.commit(ctx, decision.Writes); err != nil {
-		return err
+	steps, overflowed := inSteps(decision, stepWritesMax), map[meta.BrokerID]bool{}
+	for i, step := range steps {
+		var consumed []zkclient.Op
+		if i == len(steps)-1 {
+			consumed, t.consumed = t.consumed, nil
+		}
+		if err := t.commit(ctx, step.writes, consumed); err != nil {
+			return err
+		}
+		t.keepSenders(ctx, t.state.Brokers())
+		t.send(step.messages, overflowed)
 	}
-	t.keepSenders(ctx, t.state.Brokers())
-	t.send(decision.Messages)
+	t.sendWholeState(overflowed)
 	logDecision(ctx, t.Log, decision)
 	t.Elections.count(decision)
 	t.record(decision)

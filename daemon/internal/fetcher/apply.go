@@ -125,6 +125,7 @@ func (l *loop) conclude(f *followed, err error, now time.Time) {
 	}
 	wait, persistent := l.backoff().Delay(f.failures), l.backoff().JustPeaked(f.failures)
 	f.failures, f.resumeAt = f.failures+1, now.Add(wait)
+	f.missedAnswer = f.missedAnswer || errors.Is(err, replica.ErrStale)
 	l.session.touch(f)
 	if persistent && !awaitsController(err) && f.partition.AcceptsRecords() { // The store reports a full disk or a failed log.
 		l.log.Warn("cannot replicate a partition; still trying", "partition", f.partition.ID(), "error", err)

@@ -25,8 +25,9 @@ const backoffFirst = 2 * time.Millisecond
 // Ending a long poll costs the session, and opening another names every partition. Orders come in bursts,
 // so for shortPollPeriod after one, polls last only shortPollWait and are left to end by themselves.
 const (
-	shortPollPeriod = time.Second
-	shortPollWait   = 10 * time.Millisecond
+	shortPollPeriod        = time.Second
+	shortPollWait          = 10 * time.Millisecond
+	reopenTimePerPartition = 15 * time.Microsecond // of both brokers together
 )
 
 // order starts following a partition or, with no partition, stops.
@@ -54,9 +55,10 @@ type loop struct {
 	stop       context.CancelFunc
 	partitions int // counted by the Pool, under its lock
 
-	mu        sync.Mutex
-	orders    map[meta.PartitionID]order
-	interrupt context.CancelFunc // ends the current wait
+	mu           sync.Mutex
+	orders       map[meta.PartitionID]order
+	interrupt    context.CancelFunc // ends the current wait
+	interruption *time.Timer        // calls it; nil unless a new partition is among the orders
 
 	// The rest belongs to run.
 	address         meta.Broker
@@ -74,20 +76,22 @@ func newLoop(replicas *replica.Manager, peers *wire.Peers, leader meta.BrokerID,
 		leader:   leader,
 		log:      replicas.Log.With("leader", leader),
 		stop:     stop,
-		orders:   map[meta.PartitionID]order{},
 		session:  newSession(replicas),
 	}
 }
 
-// post hands over orders. A new partition must not sit out a long poll, because
-// its writes wait for this follower; hanging up is the only way to end one.
+// post hands over orders. A new partition must not sit out a long poll, because its writes wait for this follower, and
+// hanging up is the only way to end one. But the poll gets as long to end by itself as a new session would take.
 func (l *loop) post(orders []order) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
+	if len(l.orders) == 0 {
+		l.orders = make(map[meta.PartitionID]order, len(orders))
+	}
 	for _, order := range orders {
 		l.orders[order.id] = order
-		if order.partition != nil && l.interrupt != nil {
-			l.interrupt()
+		if order.partition != nil && l.interrupt != nil && l.interruption == nil {
+			l.interruption = time.AfterFunc(time.Duration(l.partitions)*reopenTimePerPartition, l.interrupt)
 		}
 	}
 }
@@ -96,12 +100,16 @@ func (l *loop) post(orders []order) {
 func (l *loop) takeOrders(ctx, last context.Context) context.Context {
 	l.mu.Lock()
 	defer l.mu.Unlock()
+	if l.interruption != nil && !l.interruption.Stop() {
+		l.interrupt() // now, so that it cannot end the next wait
+	}
+	l.interruption = nil
 	if len(l.orders) > 0 {
 		// In order, so that a request names each topic once.
 		for _, id := range slices.SortedFunc(maps.Keys(l.orders), meta.PartitionID.Compare) {
 			l.applyOrder(l.orders[id])
 		}
-		l.orders = map[meta.PartitionID]order{} // a new one, since a map never shrinks
+		l.orders = nil // a map never shrinks
 	}
 	if last == nil || last.Err() != nil {
 		last, l.interrupt = context.WithCancel(ctx)
@@ -110,11 +118,12 @@ func (l *loop) takeOrders(ctx, last context.Context) context.Context {
 }
 
 func (l *loop) applyOrder(order order) {
-	l.session.drop(order.id)
-	if order.partition != nil {
-		l.session.add(order.partition, order.source)
-		l.shortPollsUntil = time.Now().Add(shortPollPeriod)
+	if order.partition == nil {
+		l.session.drop(order.id)
+		return
 	}
+	l.session.follow(order.partition, order.source)
+	l.shortPollsUntil = time.Now().Add(shortPollPeriod)
 }
 
 func (l *loop) run(ctx context.Context) {

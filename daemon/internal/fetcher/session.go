@@ -31,11 +31,14 @@ type followed struct {
 
 	leaderStart meta.Offset // as last listed while the disk was full
 
-	listed   bool // the leader's side of the session has it
-	queued   bool
-	dropped  bool
-	resumeAt time.Time
-	failures int
+	listed bool // the leader's side of the session has it
+	// heldBack keeps it out of one request, which may have the leader forget an earlier entry of the same name.
+	heldBack     bool
+	missedAnswer bool // one came after its role had changed
+	queued       bool
+	dropped      bool
+	resumeAt     time.Time
+	failures     int
 }
 
 // session is the follower's side of a fetch session (KIP-227). After the first
@@ -71,10 +74,25 @@ func (s *session) add(partition *replica.Partition, source replica.Source) {
 	if f.topicID.IsZero() {
 		s.withoutID++
 	}
-	// A session cannot switch between names and ids, nor tell this entry from one that it is yet to forget.
-	if f.topicID.IsZero() || len(s.unlisted) > 0 {
-		s.reset()
+	if f.topicID.IsZero() {
+		s.reset() // a session cannot switch between names and ids
 	} else if s.epoch > 0 {
+		f.heldBack = len(s.unlisted) > 0
+		s.touch(f)
+	}
+}
+
+// follow adds a partition, or moves it to another leader epoch. The leader's side can keep its entry for that, unless
+// it takes for delivered an answer that was not: it would not repeat the high watermark.
+func (s *session) follow(partition *replica.Partition, source replica.Source) {
+	f := s.partitions[partition.ID()]
+	if f == nil || f.partition != partition || f.topicID != partition.TopicID() || f.missedAnswer {
+		s.drop(partition.ID())
+		s.add(partition, source)
+		return
+	}
+	f.epoch, f.lagging, f.failures, f.resumeAt, f.leaderStart = source.Epoch, !source.InSync, 0, time.Time{}, 0
+	if s.epoch > 0 {
 		s.touch(f)
 	}
 }
@@ -154,6 +172,10 @@ func (s *session) request(now time.Time) (*kmsg.FetchRequest, time.Duration) {
 		if f.dropped {
 			return true
 		}
+		if f.heldBack {
+			f.heldBack, wait = false, 0
+			return false
+		}
 		bytesMax, pause := s.allowance(f, settings, now)
 		if pause > 0 {
 			wait, paused = min(wait, pause), paused+1
@@ -170,9 +192,7 @@ func (s *session) request(now time.Time) (*kmsg.FetchRequest, time.Duration) {
 	}
 	for _, f := range s.unlisted {
 		if !f.listed {
-			request.ForgottenTopics = append(request.ForgottenTopics, kmsg.FetchRequestForgottenTopic{
-				Topic: f.partition.ID().Topic, TopicID: f.topicID, Partitions: []int32{f.partition.ID().Index},
-			})
+			forget(request, f)
 		}
 	}
 	s.unlisted = nil
@@ -189,7 +209,7 @@ func (s *session) queueAll() {
 	clear(s.names)
 	for _, id := range slices.SortedFunc(maps.Keys(s.partitions), meta.PartitionID.Compare) {
 		f := s.partitions[id]
-		s.names[f.topicID], f.listed = id.Topic, false
+		s.names[f.topicID], f.listed, f.heldBack = id.Topic, false, false
 		s.touch(f)
 	}
 	s.queue = append(s.queue, served...)
@@ -231,4 +251,13 @@ func (s *session) list(request *kmsg.FetchRequest, f *followed, bytesMax int) {
 	}
 	topic := &request.Topics[len(request.Topics)-1]
 	topic.Partitions = append(topic.Partitions, entry)
+}
+
+func forget(request *kmsg.FetchRequest, f *followed) {
+	id, topics := f.partition.ID(), request.ForgottenTopics
+	if count := len(topics); count == 0 || topics[count-1].Topic != id.Topic || topics[count-1].TopicID != f.topicID {
+		request.ForgottenTopics = append(topics, kmsg.FetchRequestForgottenTopic{Topic: id.Topic, TopicID: f.topicID})
+	}
+	topic := &request.ForgottenTopics[len(request.ForgottenTopics)-1]
+	topic.Partitions = append(topic.Partitions, id.Index)
 }

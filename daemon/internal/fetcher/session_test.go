@@ -5,7 +5,10 @@ import (
 	"log/slog"
 	"slices"
 	"testing"
+	"testing/synctest"
 	"time"
+
+	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"klamm/daemon/internal/config"
 	"klamm/daemon/internal/meta"
@@ -39,6 +42,13 @@ func newFollower(t *testing.T) *follower {
 }
 
 func (f *follower) follow(topic string, id meta.TopicID, epoch meta.LeaderEpoch) {
+	partition := f.assign(topic, id, epoch)
+	source, _ := partition.Source()
+	f.session.follow(partition, source)
+}
+
+// assign gives the replica its role, without telling the session.
+func (f *follower) assign(topic string, id meta.TopicID, epoch meta.LeaderEpoch) *replica.Partition {
 	replicas := []meta.BrokerID{0, 1}
 	outcome := f.replicas.ApplyLeaderAndISR([]replica.Role{{
 		ID: meta.PartitionID{Topic: topic}, TopicID: id, New: true, Assignment: meta.Assignment{Replicas: replicas},
@@ -47,9 +57,7 @@ func (f *follower) follow(topic string, id meta.TopicID, epoch meta.LeaderEpoch)
 	if outcome.Err != nil {
 		f.t.Fatal(outcome.Err)
 	}
-	source, _ := outcome.Partition.Source()
-	f.drop(outcome.Partition.ID())
-	f.add(outcome.Partition, source)
+	return outcome.Partition
 }
 
 // wantRequest takes "open" or "continue", and then what the next request names.
@@ -92,9 +100,55 @@ func TestTheSessionIsOpenedAgainWhenItCannotExpressAChange(t *testing.T) {
 	f.follow("b", meta.TopicID{2}, 0)
 	f.wantRequest("open", "a@0", "b@0")
 	f.follow("b", meta.TopicID{2}, 1)
-	f.wantRequest("open", "a@0", "b@1")
+	f.wantRequest("continue", "b@1")
 	f.follow("without-id", meta.TopicID{}, 0)
 	f.wantRequest("open", "a@0", "b@1", "without-id@0")
 	f.session = f.anew()
 	f.wantRequest("open", "a@0", "b@1", "without-id@0")
+}
+
+func TestTheLeaderForgetsAnEntryBeforeItIsListedAnew(t *testing.T) {
+	f := newFollower(t)
+	f.follow("a", meta.TopicID{1}, 0)
+	f.follow("b", meta.TopicID{2}, 0)
+	f.wantRequest("open", "a@0", "b@0")
+
+	f.drop(topicB)
+	f.follow("b", meta.TopicID{2}, 1)
+	f.wantRequest("continue", "forget b")
+	f.wantRequest("continue", "b@1")
+
+	// The leader would not repeat a high watermark that came too late for its epoch.
+	f.assign("b", meta.TopicID{2}, 2)
+	f.receive(topicB, func(answer *kmsg.FetchResponseTopicPartition) { answer.HighWatermark = 1 })
+	f.follow("b", meta.TopicID{2}, 2)
+	f.wantRequest("continue", "forget b")
+	f.wantRequest("continue", "b@2")
+}
+
+func TestALongPollIsGivenUpSoonerTheSmallerItsSession(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		f := newFollower(t)
+		joining := []order{{id: topicA, partition: f.assign("a", meta.TopicID{1}, 0)}}
+		l := newLoop(f.replicas, nil, 0, nil)
+		l.partitions = 10_000
+		grace := 10_000 * reopenTimePerPartition
+
+		poll := l.takeOrders(t.Context(), nil)
+		l.post(joining)
+		time.Sleep(grace / 2)
+		if next := l.takeOrders(t.Context(), poll); next != poll {
+			t.Fatal("a poll that ended by itself cost the session")
+		}
+		time.Sleep(grace)
+		if poll.Err() != nil {
+			t.Fatal("an order that had been taken ended the next poll")
+		}
+
+		began := time.Now()
+		l.post(joining)
+		if <-poll.Done(); time.Since(began) != grace {
+			t.Errorf("the poll ended after %v", time.Since(began))
+		}
+	})
 }

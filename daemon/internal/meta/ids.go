@@ -16,6 +16,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"unique"
 )
 
 type (
@@ -123,7 +124,8 @@ func ParsePartitionID(text string) (PartitionID, bool) {
 	if err != nil {
 		return PartitionID{}, false
 	}
-	return PartitionID{Topic: text[:dash], Index: int32(index)}, true
+	// A topic's partitions share its name, which makes tables of very many smaller and faster to search.
+	return PartitionID{Topic: unique.Make(text[:dash]).Value(), Index: int32(index)}, true
 }
 
 // Compare orders partitions by topic, then index.

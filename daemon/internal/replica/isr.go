@@ -30,8 +30,7 @@ func (p *Partition) lags(f *follower, now time.Time) bool {
 }
 
 func (p *Partition) mayJoinISR(f *follower, now time.Time) bool {
-	_, alive := p.manager.View.Cluster().Broker(f.id)
-	return alive && !now.Before(f.barredUntil)
+	return p.manager.alive(f.id) && !now.Before(f.barredUntil)
 }
 
 // maybeExpandISR proposes a follower that holds all that is committed. A new leader's high watermark may trail its
@@ -104,7 +103,11 @@ func (p *Partition) learnISR(isr, elr []meta.BrokerID, epoch meta.PartitionEpoch
 		p.leader.proposal = nil // it names an older partition epoch, so it can no longer be committed
 		p.advanceHighWatermark(time.Now())
 		p.leader.releaseAll() // to recheck min ISR
-		p.markCursorsDirty(wakeNone)
+		for _, c := range p.cursors {
+			if !slices.Contains(isr, c.reader.follower) { // Nothing has changed for the members.
+				c.reader.markDirty(c, false)
+			}
+		}
 	}
 }
 

@@ -41,10 +41,7 @@ func (p *Partition) makeLeader(epochStart meta.Offset, now time.Time) {
 	}
 	p.leader.epochStart, p.leader.followers, p.leader.proposal = epochStart, nil, nil
 	p.leader.track(p.assignment.Replicas, p.manager.Self)
-	p.log.TrackFollowers(p.state.LeaderEpoch, p.assignment.Replicas, func(id meta.BrokerID) bool {
-		_, alive := p.manager.View.Cluster().Broker(id)
-		return alive
-	})
+	p.log.TrackFollowers(p.state.LeaderEpoch, p.assignment.Replicas, p.manager.alive)
 	for _, f := range p.leader.followers {
 		if slices.Contains(p.state.ISR, f.id) {
 			f.caughtUpAt = now
@@ -68,6 +65,16 @@ func (t *leaderState) track(replicas []meta.BrokerID, self meta.BrokerID) {
 	for _, id := range replicas {
 		if id != self && t.follower(id) == nil {
 			t.followers = append(t.followers, &follower{id: id, brokerEpoch: meta.NoBrokerEpoch, end: meta.NoOffset})
+		}
+	}
+}
+
+// forgetPositions is for followers that the controller has taken out of the ISR. One that returns may hold less than it
+// did, and the high watermark must not wait for it before it has caught up.
+func (t *leaderState) forgetPositions(ids []meta.BrokerID) {
+	for _, f := range t.followers {
+		if slices.Contains(ids, f.id) {
+			*f = follower{id: f.id, brokerEpoch: f.brokerEpoch, end: meta.NoOffset}
 		}
 	}
 }

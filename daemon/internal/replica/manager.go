@@ -55,7 +55,8 @@ type Manager struct {
 	leaderThrottle   *routine.TokenBucket
 	alterPartitions  *alterPartitionManager
 	brokerEpoch      atomic.Int64
-	lackedLogs       atomic.Bool // outlasts Store.MayLackLogs
+	alive            func(meta.BrokerID) bool // by View; one value that all logs share
+	lackedLogs       atomic.Bool              // outlasts Store.MayLackLogs
 
 	changesBusy, changesDone atomic.Int64 // so that one that hangs is noticed
 	applying                 sync.Mutex   // one of the controller's requests at a time
@@ -82,6 +83,10 @@ func NewManager(options Options) *Manager {
 		assigned:         map[meta.PartitionID]*FaultError{},
 		recopies:         map[meta.PartitionID]int{},
 		absent:           map[string]bool{},
+	}
+	m.alive = func(id meta.BrokerID) bool {
+		_, alive := m.View.Cluster().Broker(id)
+		return alive
 	}
 	m.alterPartitions = newAlterPartitionManager(m)
 	m.SetBrokerEpoch(meta.NoBrokerEpoch)

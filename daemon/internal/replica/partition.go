@@ -114,6 +114,9 @@ func (p *Partition) applyWithinEpoch(role Role) (settled bool, err error) {
 	p.assignment = assignment
 	if p.leader != nil {
 		p.leader.track(assignment.Replicas, p.manager.Self)
+		if state.PartitionEpoch > p.state.PartitionEpoch {
+			p.leader.forgetPositions(meta.Without(p.state.ISR, state.ISR...))
+		}
 	}
 	if state.PartitionEpoch == p.state.PartitionEpoch {
 		p.elr = role.ELR // Kafka's controller, if it has taken over, keeps none

@@ -317,6 +317,26 @@ func TestOnlyAFollowerThatLagsForLongIsDropped(t *testing.T) {
 	})
 }
 
+func TestAFollowerThatTheControllerDropsWithinTheEpochIsNotWaitedFor(t *testing.T) {
+	c := newTrio(t, nil)
+	c.elect(0, ids(0, 1, 2))
+	leader := c.brokers[0]
+	c.catchUp(1, 2)
+	receipt := leader.write(AcksAll, "a")
+	c.catchUp(1)
+	wantPending(t, receipt)
+
+	// Broker 2 is registered again by now, and was level a moment ago.
+	c.state.ISR, c.state.PartitionEpoch = ids(0, 1), c.state.PartitionEpoch+1
+	if err := leader.direct(ordersID, c.state); err != nil {
+		t.Fatal(err)
+	}
+	wantOutcome(t, receipt, nil)
+	leader.wantProposal()
+	c.catchUp(2)
+	leader.wantProposal(0, 1, 2)
+}
+
 func TestStaleOrdersAreRefused(t *testing.T) {
 	c := newTrio(t, nil)
 	c.elect(1, ids(0, 1))

@@ -36,7 +36,7 @@ func (a *Applier) LeaderAndISR(ctx context.Context, request *kmsg.LeaderAndISRRe
 		outcomes = a.Replicas.ApplyLeaderAndISR(roles)
 		a.rolesChanged(outcomes)
 		a.toldIn.Store(a.Session())
-		if request.Type == typeFull {
+		if request.Type == wire.TypeFull {
 			a.rolesChanged(a.Replicas.StopReplicas(a.Replicas.Unnamed(roles)))
 			a.toldAll.Store(true)
 			routine.Signal(a.unassigned)

@@ -23,9 +23,6 @@ import (
 	"klamm/daemon/internal/zkstore"
 )
 
-// typeFull is the Type of a request that holds the controller's whole state, not only what changed.
-const typeFull = 2
-
 // Options is the parts of a broker that have roles.
 type Options struct {
 	Self         meta.BrokerID

@@ -1,7 +1,6 @@
 package roles
 
 import (
-	"bytes"
 	"cmp"
 	"context"
 	"slices"
@@ -10,6 +9,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"klamm/daemon/internal/meta"
+	"klamm/daemon/internal/wire"
 )
 
 // UpdateMetadata changes what this broker tells clients of the cluster.
@@ -18,7 +18,7 @@ func (a *Applier) UpdateMetadata(ctx context.Context, request *kmsg.UpdateMetada
 	err := a.fenced(header{request.ControllerID, request.ControllerEpoch, request.BrokerEpoch, request.IsKRaftController}, func() {
 		before := a.View.Cluster()
 		base := before
-		if isFullUpdate(request) {
+		if wire.IsFullMetadata(request) {
 			base, a.klammEpoch = &meta.Cluster{}, a.controllerEpoch // Kafka's sends none.
 		}
 		after := base.With(meta.BrokerID(request.ControllerID), brokers, changes)
@@ -73,15 +73,6 @@ func appearedTopics(before, after *meta.Cluster, changes []meta.Topic) map[strin
 		}
 	}
 	return appeared
-}
-
-// isFullUpdate reads the Type field, which kmsg leaves among the unknown tags.
-func isFullUpdate(request *kmsg.UpdateMetadataRequest) (full bool) {
-	const typeTag = 0
-	request.UnknownTags.Each(func(tag uint32, value []byte) {
-		full = full || tag == typeTag && bytes.Equal(value, []byte{typeFull})
-	})
-	return full
 }
 
 func readLiveBrokers(request *kmsg.UpdateMetadataRequest) []meta.Broker {

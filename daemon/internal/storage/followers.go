@@ -2,7 +2,6 @@ package storage
 
 import (
 	"errors"
-	"maps"
 	"math"
 	"slices"
 	"time"
@@ -35,10 +34,11 @@ type Follower struct {
 type followerTracker struct {
 	epoch  meta.LeaderEpoch
 	alive  func(meta.BrokerID) bool
-	copies map[meta.BrokerID]*followerCopy
+	copies []followerCopy // a map for each log would be a twentieth of a large broker's memory
 }
 
 type followerCopy struct {
+	broker    meta.BrokerID
 	id        CopyID
 	end       meta.Offset
 	fetchedAt time.Time
@@ -57,7 +57,21 @@ func (l *Log) TrackFollowers(epoch meta.LeaderEpoch, replicas []meta.BrokerID, a
 		r.followers = &followerTracker{alive: alive}
 	}
 	r.followers.epoch = epoch
-	maps.DeleteFunc(r.followers.copies, func(id meta.BrokerID, _ *followerCopy) bool { return !slices.Contains(replicas, id) })
+	r.followers.copies = slices.DeleteFunc(r.followers.copies, func(c followerCopy) bool { return !slices.Contains(replicas, c.broker) })
+}
+
+// find returns nil if nothing is known of the broker's copy.
+func (t *followerTracker) find(id meta.BrokerID) *followerCopy {
+	for i := range t.copies {
+		if t.copies[i].broker == id {
+			return &t.copies[i]
+		}
+	}
+	return nil
+}
+
+func (t *followerTracker) forget(id meta.BrokerID) {
+	t.copies = slices.DeleteFunc(t.copies, func(c followerCopy) bool { return c.broker == id })
 }
 
 // ForgetFollowers is for a replica that no longer leads.
@@ -77,24 +91,20 @@ func (l *Log) NoteFollower(f Follower, now time.Time) error {
 	if tracker == nil {
 		return nil
 	}
-	known := tracker.copies[f.Broker]
+	known := tracker.find(f.Broker)
 	// With no id, only an end that goes back shows that this is another log.
 	if known == nil || known.id != f.CopyID || f.CopyID == NoCopyID && (empty || f.End < known.end) {
-		delete(tracker.copies, f.Broker)
+		tracker.forget(f.Broker)
 		if empty && f.End < r.removing {
 			return nil // It could still read the outgoing segment, so it gets nothing until the swap is over.
 		}
-		known = &followerCopy{id: f.CopyID}
-		if !empty {
+		tracker.copies = append(tracker.copies, followerCopy{broker: f.Broker, id: f.CopyID})
+		if known = tracker.find(f.Broker); !empty {
 			known.safeFrom = max(r.state.removedBelow, r.removing)
 		}
-		if tracker.copies == nil {
-			tracker.copies = map[meta.BrokerID]*followerCopy{}
-		}
-		tracker.copies[f.Broker] = known
 	}
 	if f.End < known.safeFrom {
-		delete(tracker.copies, f.Broker)
+		tracker.forget(f.Broker)
 		return ErrStartAfresh
 	}
 	known.end, known.fetchedAt = f.End, now
@@ -110,7 +120,7 @@ func (l *Log) ReadForFollower(f Follower, before meta.Offset, bytesMax int, atLe
 	defer r.mutex.Unlock()
 	var known *followerCopy
 	if r.followers != nil {
-		known = r.followers.copies[f.Broker]
+		known = r.followers.find(f.Broker)
 	}
 	if known == nil || known.id != f.CopyID || f.End < known.safeFrom {
 		records = Batches{}
@@ -131,9 +141,9 @@ func (t *followerTracker) heldFrom(now time.Time, tombstoneRetention time.Durati
 	if t == nil {
 		return lowest
 	}
-	for id, known := range t.copies {
+	for _, known := range t.copies {
 		holdMax := liveFollowerHoldMax
-		if !t.alive(id) {
+		if !t.alive(known.broker) {
 			holdMax = min(tombstoneRetention, deadFollowerHoldMax)
 		}
 		if now.Sub(known.fetchedAt) <= holdMax && known.end >= known.safeFrom {
@@ -152,8 +162,8 @@ func (l *Log) beginRemoval(below meta.Offset, now time.Time) error {
 			return errHeld
 		}
 		if r.removing = below; r.followers != nil {
-			for _, known := range r.followers.copies {
-				known.safeFrom = max(known.safeFrom, below)
+			for i, known := range r.followers.copies {
+				r.followers.copies[i].safeFrom = max(known.safeFrom, below)
 			}
 		}
 		return nil

@@ -33,13 +33,12 @@ type segment struct {
 
 func newSegment(folder *filecache.Folder, base meta.Offset) *segment {
 	// Logs share the strings of their files' names, since in a large cluster most have a segment that starts at 0.
-	file := func(suffix string) *filecache.File {
-		return folder.File(unique.Make(logformat.FileName(base, suffix)).Value())
-	}
-	s := &segment{Indexer: logformat.Indexer{Base: base}, data: file(logformat.LogSuffix), opened: time.Now(), jitter: rand.Float64()}
-	s.offsets.File, s.offsets.entryBytes = file(logformat.OffsetIndexSuffix), logformat.OffsetEntryBytes
-	s.times.File, s.times.entryBytes = file(logformat.TimeIndexSuffix), logformat.TimeEntryBytes
-	s.aborted.File, s.aborted.entryBytes = file(logformat.AbortedIndexSuffix), logformat.AbortedEntryBytes
+	name := func(suffix string) string { return unique.Make(logformat.FileName(base, suffix)).Value() }
+	files := folder.Files(name(logformat.LogSuffix), name(logformat.OffsetIndexSuffix), name(logformat.TimeIndexSuffix), name(logformat.AbortedIndexSuffix))
+	s := &segment{Indexer: logformat.Indexer{Base: base}, data: &files[0], opened: time.Now(), jitter: rand.Float64()}
+	s.offsets.File, s.offsets.entryBytes = &files[1], logformat.OffsetEntryBytes
+	s.times.File, s.times.entryBytes = &files[2], logformat.TimeEntryBytes
+	s.aborted.File, s.aborted.entryBytes = &files[3], logformat.AbortedEntryBytes
 	s.Resume(nil, nil)
 	return s
 }

@@ -162,7 +162,7 @@ func (c *Client) exchange(ctx context.Context, request kmsg.Request) (_ kmsg.Res
 	return response, nil
 }
 
-// likelyBytes spares the controller's longest requests being copied dozens of times as their buffer grows.
+// likelyBytes spares the longest requests being copied dozens of times as their buffer grows.
 func likelyBytes(request kmsg.Request) int {
 	const partitionBytes = 64
 	var partitions int
@@ -174,6 +174,12 @@ func likelyBytes(request kmsg.Request) int {
 	case *kmsg.UpdateMetadataRequest:
 		for i := range request.TopicStates {
 			partitions += len(request.TopicStates[i].PartitionStates)
+		}
+	case FullMetadata:
+		return likelyBytes(request.UpdateMetadataRequest)
+	case *kmsg.FetchRequest:
+		for i := range request.Topics {
+			partitions += len(request.Topics[i].Partitions)
 		}
 	}
 	return partitions * partitionBytes

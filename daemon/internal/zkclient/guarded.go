@@ -52,13 +52,13 @@ func (s *Session) commitBatches(ctx context.Context, batches [][]Op, inFlightMax
 func (s *Session) batch(guard Op, groups [][]Op) [][]Op {
 	var batches [][]Op
 	sizeBytes := 0
-	for _, group := range groups {
+	for i, group := range groups {
 		if len(group) == 0 {
 			continue
 		}
 		groupBytes := s.SizeBytes(group)
 		if len(batches) == 0 || len(batches[len(batches)-1])+len(group) > BatchOpsMax || sizeBytes+groupBytes > batchBytesMax {
-			batches = append(batches, []Op{guard})
+			batches = append(batches, append(make([]Op, 0, min(1+len(groups)-i, BatchOpsMax)), guard))
 			sizeBytes = s.SizeBytes([]Op{guard})
 		}
 		batches[len(batches)-1] = append(batches[len(batches)-1], group...)

@@ -114,7 +114,7 @@ func ELRStatesPath(topic meta.TopicID) string { return elrStatesPath + "/" + top
 
 // ELRStatePath holds a partition's meta.ELRState, unless that is zero.
 func ELRStatePath(topic meta.TopicID, index int32) string {
-	return fmt.Sprint(ELRStatesPath(topic), "/", index)
+	return ELRStatesPath(topic) + "/" + strconv.Itoa(int(index))
 }
 
 // EncodeELRState writes the data of a ELRStatePath. It holds only for that version

@@ -115,19 +115,28 @@ type stateJSON struct {
 	Leader          *meta.BrokerID        `json:"leader"`
 	LeaderEpoch     *meta.LeaderEpoch     `json:"leader_epoch"`
 	ISR             brokerList            `json:"isr"`
-	Recovery        int8                  `json:"leader_recovery_state,omitempty"`
+	Recovery        int8                  `json:"leader_recovery_state"`
 }
 
 // EncodeState writes the data of a StatePath. The partition epoch is the znode's version, so it is not encoded.
+// A failover waits for very many of these, and package json takes five times as long.
 func EncodeState(state meta.Leadership) []byte {
-	document := stateJSON{
-		Version: 1, ControllerEpoch: &state.ControllerEpoch, Leader: &state.Leader, LeaderEpoch: &state.LeaderEpoch,
-		ISR: append(brokerList{}, state.ISR...),
+	const usualBytes = 96
+	text := make([]byte, 0, usualBytes)
+	number := func(before string, value int32) { text = strconv.AppendInt(append(text, before...), int64(value), 10) }
+	number(`{"version":1,"controller_epoch":`, int32(state.ControllerEpoch))
+	number(`,"leader":`, int32(state.Leader))
+	number(`,"leader_epoch":`, int32(state.LeaderEpoch))
+	text = append(text, `,"isr":[`...)
+	separator := ""
+	for _, id := range state.ISR {
+		number(separator, int32(id))
+		separator = ","
 	}
-	if state.Recovering {
-		document.Recovery = 1
+	if text = append(text, ']'); state.Recovering {
+		number(`,"leader_recovery_state":`, 1)
 	}
-	return encode(document)
+	return append(text, '}')
 }
 
 // DecodeState reads a StatePath.

@@ -49,6 +49,9 @@ var klammAlone = []workload{
 	{"counts", measureCounts}, {scaleWorkload, measureScale}, {"largest", measureLargest}, {topWorkload, measureTop}, {"jobs", measureJobs}, {"busy", measureBusy},
 }
 
+// zooKeeperHeap is all that zkServer.sh passes by default that bears on speed.
+const zooKeeperHeap = "-Xmx1000m"
+
 // toolJVM is what kafka-run-class.sh passes by default.
 var toolJVM = []string{"-Xmx256M", "-server", "-XX:+UseG1GC"}
 
@@ -129,7 +132,7 @@ func run(o options) (err error) {
 	}
 	defer func() { err = errors.Join(err, os.RemoveAll(dir)) }()
 
-	zooKeeper, err := testbed.NewApacheZooKeeper(filepath.Join(dir, "zookeeper"))
+	zooKeeper, err := testbed.NewApacheZooKeeper(filepath.Join(dir, "zookeeper"), zooKeeperHeap)
 	if err != nil {
 		return err
 	}

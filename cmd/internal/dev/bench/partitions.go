@@ -16,6 +16,8 @@ import (
 	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kerr"
 
+	"golang.org/x/sync/errgroup"
+
 	"klamm/cmd/internal/dev/testbed"
 )
 
@@ -108,7 +110,12 @@ func (c *crowd) loseBrokerAndController(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	if err := c.step("from kill -9 of a broker until a write to what it led", func() error { return c.killAndWrite(ctx, bystander) }); err != nil {
+	elapsed, err := c.killAndWrite(ctx, bystander)
+	if err != nil {
+		return fmt.Errorf("after kill -9 of a broker: %w", err)
+	}
+	c.recordTime("from kill -9 of a broker until every partition is led without it", elapsed)
+	if err := c.settle(); err != nil {
 		return err
 	}
 	if err := c.restartAndFailOver(ctx, bystander, "its restart until in sync"); err != nil {
@@ -133,26 +140,59 @@ func (c *crowd) step(name string, work func() error) error {
 	return c.settle()
 }
 
-// killAndWrite writes to the topic that comes last, by name, once no broker names the victim as a leader or in an ISR of it.
-func (c *crowd) killAndWrite(ctx context.Context, victim *testbed.Broker) error {
-	topic := slices.Max(c.topics)
-	producer, err := c.producer(topic)
+// killAndWrite returns how long it takes until no broker names the victim as a leader or in an ISR, and a topic takes writes.
+// Describing every topic would slow the brokers down, so that only confirms what two topics show, and is not timed if it does.
+func (c *crowd) killAndWrite(ctx context.Context, victim *testbed.Broker) (elapsed time.Duration, _ error) {
+	// The controller goes through the topics in one of these two orders.
+	lastTopics := []string{slices.Max(c.topics), c.topics[len(c.topics)-1]}
+	producer, err := c.producer(lastTopics[0])
 	if err != nil {
-		return err
+		return 0, err
 	}
 	defer producer.Close()
-	victim.Kill()
-	if err := c.AwaitTopic(ctx, topic, func(partitions []testbed.Partition) error {
+	ledWithout := func(partitions []testbed.Partition) error {
 		for _, partition := range partitions {
 			if partition.Leader < 0 || slices.Contains(partition.ISR, victim.ID) {
 				return fmt.Errorf("partition %d has leader %d and ISR %v", partition.Partition, partition.Leader, partition.ISR)
 			}
 		}
 		return nil
-	}); err != nil {
-		return err
 	}
-	return produce(ctx, producer, randomValues, len(spread), len(spread))
+	began := time.Now()
+	victim.Kill()
+	for _, topic := range lastTopics {
+		if err := c.AwaitTopic(ctx, topic, ledWithout); err != nil {
+			return 0, err
+		}
+	}
+	if err := produce(ctx, producer, randomValues, len(spread), len(spread)); err != nil {
+		return 0, err
+	}
+	err = testbed.Until(ctx, func() error {
+		elapsed = time.Since(began)
+		return c.checkAtOnce(ctx, ledWithout)
+	})
+	return elapsed, err
+}
+
+// checkAtOnce asks every broker about every topic at the same moment.
+func (c *crowd) checkAtOnce(ctx context.Context, check func([]testbed.Partition) error) error {
+	var brokers errgroup.Group
+	for _, broker := range c.Responsive() {
+		brokers.Go(func() error {
+			metadata, err := broker.Metadata(ctx, c.topics...)
+			if err != nil {
+				return err
+			}
+			for _, topic := range metadata.Topics {
+				if err := errors.Join(kerr.ErrorForCode(topic.ErrorCode), check(topic.Partitions)); err != nil {
+					return err
+				}
+			}
+			return nil
+		})
+	}
+	return brokers.Wait()
 }
 
 func (c *crowd) restartAndFailOver(ctx context.Context, stopped *testbed.Broker, restart string) error {

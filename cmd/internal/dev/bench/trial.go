@@ -65,10 +65,13 @@ func (t *trial) timed(name string, work func() error) error {
 	if err := work(); err != nil {
 		return fmt.Errorf("%s: %w", name, err)
 	}
-	elapsed := time.Since(began)
+	t.recordTime(name, time.Since(began))
+	return nil
+}
+
+func (t *trial) recordTime(name string, elapsed time.Duration) {
 	t.record(metric{name, "s"}, elapsed.Seconds())
 	t.progress("%s: %v", name, elapsed.Round(time.Millisecond))
-	return nil
 }
 
 // idleFor returns the share of a core that a broker uses while nothing is asked of it.

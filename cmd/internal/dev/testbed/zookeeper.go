@@ -26,7 +26,8 @@ type ZooKeeper struct {
 }
 
 // NewApacheZooKeeper prepares the server of Debian's zookeeper package, with its files in dir.
-func NewApacheZooKeeper(dir string) (*ZooKeeper, error) {
+// Without flags for its JVM it is set to start quickly.
+func NewApacheZooKeeper(dir string, jvmFlags ...string) (*ZooKeeper, error) {
 	if _, err := os.Stat(zooKeeperJar); err != nil {
 		return nil, fmt.Errorf("install Debian's zookeeper package: %w", err)
 	}
@@ -36,7 +37,7 @@ func NewApacheZooKeeper(dir string) (*ZooKeeper, error) {
 	}
 	configPath := filepath.Join(dir, "zoo.cfg")
 	zooKeeper.command = func() *exec.Cmd {
-		return ZooKeeperJava("org.apache.zookeeper.server.ZooKeeperServerMain", configPath)
+		return zooKeeperJava(jvmFlags, "org.apache.zookeeper.server.ZooKeeperServerMain", configPath)
 	}
 	return zooKeeper, Settings{
 		"dataDir":            filepath.Join(dir, "data"),
@@ -71,9 +72,14 @@ func newZooKeeper(dir string) (*ZooKeeper, string, error) {
 }
 
 // ZooKeeperJava prepares a main class of Debian's zookeeper package.
-func ZooKeeperJava(class string, args ...string) *exec.Cmd {
+func ZooKeeperJava(class string, args ...string) *exec.Cmd { return zooKeeperJava(nil, class, args...) }
+
+func zooKeeperJava(jvmFlags []string, class string, args ...string) *exec.Cmd {
+	if len(jvmFlags) == 0 {
+		jvmFlags = quickStart
+	}
 	classpath := zooKeeperJar + ":/usr/share/java/commons-cli.jar:/usr/share/java/slf4j-nop.jar"
-	return exec.Command("java", slices.Concat(quickStart, []string{"-cp", classpath, class}, args)...)
+	return exec.Command("java", slices.Concat(jvmFlags, []string{"-cp", classpath, class}, args)...)
 }
 
 // Start starts the server and waits until it serves.

@@ -13,7 +13,8 @@ type news int8
 const (
 	noNews       news = iota
 	metadataNews      // every broker's metadata
-	roleNews          // its replicas too
+	leaderNews        // its leader too
+	roleNews          // all its replicas
 	creationNews      // and they have no log yet
 )
 
@@ -55,16 +56,16 @@ func (s *State) announce() {
 
 	// When a term begins, everyone is told everything and the changes need no list.
 	everyoneToldEverything := !slices.ContainsFunc(s.registered, func(b meta.Broker) bool { return !slices.Contains(u.toldEverything, b.ID) })
-	metadata := u.tombstones
+	metadata := slices.Grow(u.tombstones, len(u.changed))
 	roles := map[meta.BrokerID][]Role{}
 	for _, p := range u.changed {
 		if p.topic.deleting || everyoneToldEverything {
 			continue
 		}
 		metadata = append(metadata, p.published())
-		if p.news >= roleNews && p.hasRoles() {
+		if p.news >= leaderNews && p.hasRoles() {
 			for _, id := range p.Replicas {
-				if s.brokers[id].live {
+				if (p.news >= roleNews || id == p.Leader) && s.brokers[id].live {
 					roles[id] = append(roles[id], p.role(id))
 				}
 			}

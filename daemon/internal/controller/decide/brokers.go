@@ -51,7 +51,9 @@ func (s *State) BrokersChanged(registered []meta.Broker) {
 
 	restarted := func(id meta.BrokerID) bool { return slices.Contains(started, id) }
 	causes, outer := s.brokerCauses(done), s.cause
-	for _, p := range hostedByAny(affected) {
+	hosted := hostedByAny(affected)
+	s.pending.Writes, s.pending.changed = slices.Grow(s.pending.Writes, len(hosted)), slices.Grow(s.pending.changed, len(hosted))
+	for _, p := range hosted {
 		s.cause = causeAmong(causes, p)
 		s.reconcile(p, restarted)
 	}
@@ -66,6 +68,7 @@ func hostedByAny(brokers []*broker) []*partition {
 	var partitions []*partition
 	seen := map[meta.BrokerID]bool{}
 	for _, b := range brokers {
+		partitions = slices.Grow(partitions, len(b.hosted))
 		for _, p := range b.hosted {
 			if !slices.ContainsFunc(p.Replicas, func(id meta.BrokerID) bool { return seen[id] }) {
 				partitions = append(partitions, p)

@@ -25,12 +25,18 @@ func (w *world) checkSaved() {
 
 func (w *world) checkTransition(before decide.SavedState, write decide.SaveLeadership) {
 	w.require(write.ControllerEpoch == w.policy.Epoch && !before.Damaged, "%v: written under the wrong epoch, or over a damaged state", write.ID)
+	if write.Reason != decide.ReasonProposal {
+		w.leaderMustHear[write.ID] = write.PartitionEpoch
+	}
 	if before.Written == 0 {
 		w.require(write.PartitionEpoch == 0 && write.LeaderEpoch == 0, "%v does not start at zero", write.ID)
 		return
 	}
 	w.require(write.PartitionEpoch == before.PartitionEpoch+1, "%v: version %d follows %d", write.ID, write.PartitionEpoch, before.PartitionEpoch)
-	sameEpoch := write.Reason == decide.ReasonProposal && write.Leader == before.Leader && write.LeaderEpoch == before.LeaderEpoch
+	// Kafka ignores a LeaderAndIsr within the epoch, and any leader would wait for a live follower that has only just left.
+	onlyDeadLeave := write.Reason == decide.ReasonFollowerLost && w.brokers[write.Leader] != nil && w.brokers[write.Leader].Incarnation != "" &&
+		!slices.ContainsFunc(meta.Without(before.ISR, write.ISR...), func(id meta.BrokerID) bool { return w.brokers[id] != nil })
+	sameEpoch := (write.Reason == decide.ReasonProposal || onlyDeadLeave) && write.Leader == before.Leader && write.LeaderEpoch == before.LeaderEpoch
 	jumps := write.Reason == decide.ReasonRestored && write.LeaderEpoch > before.LeaderEpoch
 	w.require(sameEpoch || jumps || write.LeaderEpoch == before.LeaderEpoch+1, "%v: leader epoch %d follows %d", write.ID, write.LeaderEpoch, before.LeaderEpoch)
 	if leader := w.brokers[write.Leader]; leader != nil && !w.born[write.ID] && len(before.ISR)+len(before.LastKnownELR) > 1 && write.Reason != decide.ReasonUnclean {
@@ -141,6 +147,9 @@ func (w *world) checkPartition(id meta.PartitionID, assignment meta.Assignment) 
 	default:
 		w.require(within(saved.ISR, eligible) || within(saved.ISR, leaving) || within(saved.ISR, full), "%v: isr %v, of which only %v are fit", id, saved.ISR, eligible)
 		w.require(!assignment.Moving() || !within(assignment.Target(), saved.ISR), "the move of %v could have finished", id)
+	}
+	if leader := w.brokers[saved.Leader]; leader != nil && leader.roles[id] != nil {
+		w.require(leader.roles[id].PartitionEpoch >= w.leaderMustHear[id], "the leader of %v has not heard of its ISR", id)
 	}
 	for _, broker := range w.brokers {
 		heard := broker.metadata[id]

@@ -62,13 +62,27 @@ func (s *State) electFromISR(p *partition, restarted func(meta.BrokerID) bool) {
 		reason = ReasonMaintenance
 	case slices.ContainsFunc(p.Replicas, s.mayHaveLost) && !s.policy.FetchesNameEpochs:
 		// A new epoch voids any proposal that was made for the log that it had before.
-	case len(isr) == len(p.ISR) && !slices.ContainsFunc(isr, restarted):
+	case slices.ContainsFunc(isr, restarted):
+	case len(isr) == len(p.ISR):
+		return
+	case s.isKlamm(leader) && !slices.ContainsFunc(p.ISR, func(id meta.BrokerID) bool { return s.brokers[id].live && !slices.Contains(isr, id) }):
+		s.dropDeadFollowers(p, isr)
 		return
 	}
 	if !slices.Contains(candidates, leader) {
 		leader = rules.FirstOf(p.Replicas, candidates)
 	}
 	s.newLeaderEpoch(p, leader, isr, reason)
+}
+
+// dropDeadFollowers shrinks the ISR within the leader epoch, exactly as if the leader had proposed it. The other
+// followers and the consumers carry on undisturbed, and most of a dead broker's partitions are of this kind.
+// A follower that is alive needs a new epoch, or the leader would go on waiting for it as one that is about to rejoin.
+func (s *State) dropDeadFollowers(p *partition, isr []meta.BrokerID) {
+	next := p.Leadership
+	next.ISR = isr
+	s.saveLeadership(p.PartitionState, p, next, ReasonFollowerLost)
+	s.notify(p, leaderNews)
 }
 
 // prefer returns the ids that pass, or all of them if none does.
@@ -79,7 +93,7 @@ func prefer(ids []meta.BrokerID, passes func(meta.BrokerID) bool) []meta.BrokerI
 	return ids
 }
 
-// newLeaderEpoch starts a new leader epoch. Every change the controller makes takes
+// newLeaderEpoch starts a new leader epoch. Every change that the controller makes for a Kafka leader takes
 // one, because Kafka's older brokers ignore a LeaderAndIsr without it.
 func (s *State) newLeaderEpoch(p *partition, leader meta.BrokerID, isr []meta.BrokerID, reason Reason) {
 	s.newLeaderEpochSince(p.PartitionState, p, leader, isr, reason)
@@ -113,20 +127,24 @@ func (s *State) saveLeadership(former *PartitionState, p *partition, next meta.L
 	elrState := s.nextELRState(p, next, reason)
 	state := p.edit()
 	state.Leadership, state.ELRState = next, elrState
+	state.Offline = s.offlineReplicas(p) // which spares noteOffline another copy of the state
 	s.indexELR(p)
 	write.PartitionState = p.PartitionState
 	s.write(write)
 	s.notify(p, metadataNews)
 }
 
-func (s *State) noteOffline(p *partition) {
-	var offline []meta.BrokerID
+func (s *State) offlineReplicas(p *partition) (offline []meta.BrokerID) {
 	for _, id := range p.Replicas {
 		if !s.online(id, p) {
 			offline = append(offline, id)
 		}
 	}
-	if !slices.Equal(offline, p.Offline) {
+	return offline
+}
+
+func (s *State) noteOffline(p *partition) {
+	if offline := s.offlineReplicas(p); !slices.Equal(offline, p.Offline) {
 		p.edit().Offline = offline
 		s.notify(p, metadataNews)
 	}

@@ -44,8 +44,9 @@ type world struct {
 	throttles map[job.Throttled]decide.Throttle
 	disks     map[replicaID]logDirs
 
-	placed map[meta.PartitionID]meta.Assignment // by the decision being committed, which saves topics last
-	born   map[meta.PartitionID]bool            // by the same
+	placed         map[meta.PartitionID]meta.Assignment     // by the decision being committed, which saves topics last
+	born           map[meta.PartitionID]bool                // by the same
+	leaderMustHear map[meta.PartitionID]meta.PartitionEpoch // by the same
 
 	writes     int
 	crashAfter int // the number of the write that the controller does not survive
@@ -150,6 +151,7 @@ func (w *world) tell(event func(*decide.State)) {
 			w.say("warning: %s", warning)
 		}
 		w.placed, w.born = map[meta.PartitionID]meta.Assignment{}, map[meta.PartitionID]bool{}
+		w.leaderMustHear = map[meta.PartitionID]meta.PartitionEpoch{}
 		for _, write := range decision.Writes {
 			if !w.commit(write) {
 				w.say("the controller crashes")

@@ -32,6 +32,15 @@ func (f *Folder) Join(name string) string {
 // File names a file, which need not exist.
 func (f *Folder) File(name string) *File { return &File{folder: f, name: name} }
 
+// Files is File for several that live equally long. The collector has less to do with them in one piece of memory.
+func (f *Folder) Files(names ...string) []File {
+	files := make([]File, len(names))
+	for i, name := range names {
+		files[i].folder, files[i].name = f, name
+	}
+	return files
+}
+
 // MoveTo renames the folder. Its files stay usable.
 func (f *Folder) MoveTo(path string) error {
 	f.mutex.Lock()
