@@ -3,6 +3,8 @@ package controller
 import (
 	"errors"
 	"fmt"
+	"maps"
+	"slices"
 	"strconv"
 	"testing"
 
@@ -47,6 +49,27 @@ func TestExpiryEndsTheTermAndMovesLeaders(t *testing.T) {
 	equal(c, "the epoch", c.epoch(), "2")
 	c.untilLogged(`partition=a-0 from=0 to=1 reason="leader lost"`)
 	c.until("the second term starts with everything", func() bool { return second.knowledge().fullRoles == 2 && second.knowledge().fullMetadata == 2 })
+}
+
+func TestAFailoverOfSeveralStepsReachesEveryPartition(t *testing.T) {
+	const partitions = 2*stepWritesMax + 1
+	c := newCluster(t)
+	survivor := c.serving(c.start(0))
+	victim := c.start(1)
+	c.until("the second broker is known", func() bool { return victim.knowledge().fullRoles == 1 })
+	c.create("a", slices.Repeat([][]meta.BrokerID{on(1, 0)}, partitions)...)
+	allLedBy := func(leader meta.BrokerID) func() bool {
+		return func() bool {
+			heard := survivor.knowledge()
+			return len(heard.roles) == partitions && maps.Equal(heard.roles, heard.leaders) &&
+				!slices.ContainsFunc(slices.Collect(maps.Values(heard.roles)), func(id meta.BrokerID) bool { return id != leader })
+		}
+	}
+	c.until("broker 1 leads", allLedBy(1))
+
+	c.store.ExpireSession(victim.session.ID())
+	c.until("broker 0 leads", allLedBy(0))
+	equal(c, "how often it was told everything", survivor.knowledge().fullRoles, 1)
 }
 
 func TestOverwritingTheSeatStartsAnElection(t *testing.T) {

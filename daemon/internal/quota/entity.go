@@ -98,16 +98,19 @@ func (e Entity) sharers(user, clientID string) (group Entity) {
 	return group
 }
 
-const lookUpTimeout = 2 * time.Second
+const (
+	lookUpTimeout     = 2 * time.Second
+	hostNameLengthMax = 253 // not in the pattern, which would then take every command a millisecond to compile
+)
 
-var hostName = regexp.MustCompile(`^[0-9A-Za-z_][0-9A-Za-z._-]{0,252}$`)
+var hostName = regexp.MustCompile(`^[0-9A-Za-z_][0-9A-Za-z._-]*$`)
 
 // LookUp returns the addresses that the name of an IP entity stands for. Kafka takes a host's name as well as an address.
 func LookUp(ctx context.Context, host string) ([]netip.Addr, error) {
 	if address, err := netip.ParseAddr(host); err == nil && address.Zone() == "" {
 		return []netip.Addr{address.Unmap()}, nil
 	}
-	if !hostName.MatchString(host) || strings.Trim(host, "0123456789.") == "" {
+	if len(host) > hostNameLengthMax || !hostName.MatchString(host) || strings.Trim(host, "0123456789.") == "" {
 		return nil, fmt.Errorf("%.100q is neither an address nor a host's name", host)
 	}
 	ctx, cancel := context.WithTimeout(ctx, lookUpTimeout)

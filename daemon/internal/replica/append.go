@@ -60,7 +60,7 @@ func (p *Partition) admit(data []byte, now time.Time) (record.Batch, error) {
 }
 
 // write appends a sound batch as leader. The guard may be nil, and so may within, which confines the write to one leader epoch.
-func (p *Partition) write(batch record.Batch, acks Acks, guard *VerificationGuard, within *LeaderLog, now time.Time) (PendingWrite, error) {
+func (p *Partition) write(batch record.Batch, acks Acks, guard *VerificationGuard, within *LeaderLog, woken audience, now time.Time) (PendingWrite, error) {
 	p.appending.Lock()
 	defer p.appending.Unlock()
 	leaderState, epoch, err := p.beforeAppend(acks, within, now)
@@ -73,10 +73,6 @@ func (p *Partition) write(batch record.Batch, acks Acks, guard *VerificationGuar
 	appended, err := p.log.AppendAsLeader(batch, epoch)
 	if err != nil {
 		return PendingWrite{}, err
-	}
-	woken := wakeFollowers
-	if within != nil {
-		woken = wakeNone // until LeaderLog.Watch
 	}
 	p.afterAppend(now, woken)
 	if counters := p.counters(); !appended.Duplicate {

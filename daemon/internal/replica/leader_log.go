@@ -55,7 +55,7 @@ func (t LeaderLog) Append(batch record.Batch, guard *VerificationGuard) error {
 	if limit := p.settings().MessageBytesMax; len(batch) > limit {
 		return meta.Refuse(kerr.MessageTooLarge, "A batch of %d bytes exceeds max.message.bytes (%d) of %s; raise it.", len(batch), limit, p.ID().Topic)
 	}
-	_, err := p.write(batch, AcksAll, guard, &t, now)
+	_, err := p.write(batch, AcksAll, guard, &t, wakeNone, now)
 	return err
 }
 

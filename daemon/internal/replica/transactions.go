@@ -45,7 +45,7 @@ func (p *Partition) AppendGuarded(data []byte, acks Acks, guard *VerificationGua
 	if err != nil {
 		return PendingWrite{}, err
 	}
-	return p.write(batch, acks, guard, nil, now)
+	return p.write(batch, acks, guard, nil, wakeFollowers, now)
 }
 
 // check is called with the append lock held.
@@ -73,7 +73,7 @@ func (p *Partition) AppendMarker(producer meta.ProducerID, epoch meta.ProducerEp
 	if err != nil {
 		return PendingWrite{}, err
 	}
-	return p.write(batch, AcksAll, nil, nil, now)
+	return p.write(batch, AcksAll, nil, nil, wakeFollowers, now)
 }
 
 // ActiveProducers lists the producers that this replica remembers.

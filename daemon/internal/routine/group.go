@@ -70,3 +70,18 @@ func ForEach(count, limit int, work func(int) error) error {
 	}
 	return workers.Wait()
 }
+
+// ForEachUntilError is ForEach, but begins no call after one has failed, and returns the earliest error.
+// It waits for the calls that had begun.
+func ForEachUntilError(count, limit int, work func(int) error) error {
+	var failed atomic.Bool
+	return ForEach(count, limit, func(i int) error {
+		if failed.Load() {
+			return nil
+		}
+		if err := work(i); err != nil && !failed.Swap(true) {
+			return err
+		}
+		return nil
+	})
+}

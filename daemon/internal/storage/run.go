@@ -113,8 +113,8 @@ func (s *Store) flushSoon(l *Log) {
 func (s *Store) flushWhenQuiet(l *Log) {
 	s.queuesMutex.Lock()
 	defer s.queuesMutex.Unlock()
-	if s.lastCreatedAt = time.Now(); len(s.newLogs) == 0 {
-		s.firstCreatedAt = s.lastCreatedAt
+	if s.lastPutOffAt = time.Now(); len(s.newLogs) == 0 {
+		s.firstPutOffAt = s.lastPutOffAt
 	}
 	if !l.awaitsQuiet {
 		s.newLogs, l.awaitsQuiet = append(s.newLogs, l), true
@@ -125,7 +125,7 @@ func (s *Store) flushNewLogs(now time.Time) {
 	const newLogsMax, delayMax = 50_000, time.Minute
 	var due []*Log
 	s.queuesMutex.Lock()
-	if now.Sub(s.lastCreatedAt) >= periodicInterval || now.Sub(s.firstCreatedAt) >= delayMax || len(s.newLogs) > newLogsMax {
+	if now.Sub(s.lastPutOffAt) >= periodicInterval || now.Sub(s.firstPutOffAt) >= delayMax || len(s.newLogs) > newLogsMax {
 		due, s.newLogs = s.newLogs, nil
 	}
 	for _, l := range due {

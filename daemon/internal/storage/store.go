@@ -71,12 +71,12 @@ type Store struct {
 	loaded, closed bool
 	preferred      map[meta.PartitionID]*logDir // for logs that are yet to be created
 
-	queuesMutex                   sync.Mutex
-	unflushed                     []*Log // each at most once
-	newLogs                       []*Log // yet to be queued for their first flush
-	firstCreatedAt, lastCreatedAt time.Time
-	discarded                     []discarded
-	woken                         chan struct{}
+	queuesMutex                 sync.Mutex
+	unflushed                   []*Log    // each at most once
+	newLogs                     []*Log    // yet to be queued for their first flush
+	firstPutOffAt, lastPutOffAt time.Time // of the flushes of newLogs
+	discarded                   []discarded
+	woken                       chan struct{}
 }
 
 // Open creates and locks the log directories and reads their meta.properties. It touches no data.

@@ -55,16 +55,23 @@ func (c *Client) RequestUpTo(ctx context.Context, request kmsg.Request, versionM
 	return response, nil
 }
 
-// Connect dials, unless that has been done.
+// Connect dials, unless there is a connection whose login still holds.
 func (c *Client) Connect(ctx context.Context) error {
-	if c.socket != nil {
-		return nil
-	}
-	if err := c.connect(ctx); err != nil {
+	if err := c.ensureConnected(ctx); err != nil {
 		c.Close()
 		return fmt.Errorf("connecting to broker %d: %w", c.broker.ID, cmp.Or(ctx.Err(), err))
 	}
 	return nil
+}
+
+func (c *Client) ensureConnected(ctx context.Context) error {
+	if !c.redialAt.IsZero() && time.Now().After(c.redialAt) {
+		c.Close()
+	}
+	if c.socket != nil {
+		return nil
+	}
+	return c.connect(ctx)
 }
 
 // Close hangs up. A later request dials again.
@@ -77,13 +84,8 @@ func (c *Client) Close() {
 }
 
 func (c *Client) attempt(ctx context.Context, request kmsg.Request, versionMax int16) (kmsg.Response, error) {
-	if !c.redialAt.IsZero() && time.Now().After(c.redialAt) {
-		c.Close()
-	}
-	if c.socket == nil {
-		if err := c.connect(ctx); err != nil {
-			return nil, err
-		}
+	if err := c.ensureConnected(ctx); err != nil {
+		return nil, err
 	}
 	theirs, spoken := c.versions[kmsg.Key(request.Key())]
 	if !spoken {

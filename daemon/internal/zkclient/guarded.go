@@ -2,7 +2,6 @@ package zkclient
 
 import (
 	"context"
-	"sync/atomic"
 
 	"klamm/daemon/internal/routine"
 )
@@ -35,17 +34,7 @@ func (s *Session) commitBatches(ctx context.Context, batches [][]Op, inFlightMax
 		}
 	}
 	// Those in flight are waited for even after a failure, so that whoever reads next sees what became of them.
-	var failed atomic.Bool
-	return routine.ForEach(len(batches), inFlightMax, func(i int) error {
-		if failed.Load() {
-			return nil
-		}
-		err := s.Commit(ctx, batches[i]...)
-		if err != nil {
-			failed.Store(true)
-		}
-		return err
-	})
+	return routine.ForEachUntilError(len(batches), inFlightMax, func(i int) error { return s.Commit(ctx, batches[i]...) })
 }
 
 // batch packs groups into commits that each begin with guard. A group too big to share a commit gets its own.

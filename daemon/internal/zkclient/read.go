@@ -2,9 +2,7 @@ package zkclient
 
 import (
 	"context"
-	"errors"
 	"slices"
-	"sync/atomic"
 	"time"
 
 	"github.com/go-zookeeper/zk"
@@ -89,20 +87,10 @@ func readMany[T any](ctx context.Context, paths []string, read func(context.Cont
 
 func readEach[T any](ctx context.Context, count int, read func(context.Context, int) (T, error)) ([]T, error) {
 	results := make([]T, count)
-	readers, ctx := routine.NewGroupContext(ctx, routine.Unlimited)
-	var taken atomic.Int64
-	for range min(count, readsInFlightMax) {
-		readers.Go(func() error {
-			for i := int(taken.Add(1)) - 1; i < count; i = int(taken.Add(1)) - 1 {
-				var err error
-				if results[i], err = read(ctx, i); err != nil && !errors.Is(err, ErrNoNode) {
-					return err
-				}
-			}
-			return nil
-		})
-	}
-	if err := readers.Wait(); err != nil {
+	if err := routine.ForEachUntilError(count, readsInFlightMax, func(i int) (err error) {
+		results[i], err = read(ctx, i)
+		return Ignore(err, ErrNoNode)
+	}); err != nil {
 		return nil, err
 	}
 	return results, nil

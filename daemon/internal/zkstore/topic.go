@@ -196,7 +196,7 @@ func (s *Session) Topics(ctx context.Context, names []string) (topics map[string
 func (s *Session) States(ctx context.Context, partitions []meta.PartitionID) (
 	states map[meta.PartitionID]meta.Leadership, unreadable map[meta.PartitionID]error, err error,
 ) {
-	return decodeMany(ctx, s, partitions, StatePath, DecodeState)
+	return decodeMany(ctx, s, partitions, StatePath, StateDecoder{}.Decode)
 }
 
 func decodeMany[K comparable, V any](ctx context.Context, s *Session, keys []K, path func(K) string,

@@ -5,6 +5,8 @@ import (
 	"errors"
 	"fmt"
 	"math/rand/v2"
+	"os"
+	"regexp"
 	"slices"
 	"time"
 
@@ -38,6 +40,7 @@ var faults = []fault{
 	{name: "stop", inject: func(e *strike) (func() error, error) { return e.victim.start, e.victim.stop(e.ctx) }},
 	{name: "pause", inject: func(e *strike) (func() error, error) { return e.victim.Resume, e.victim.Pause() }},
 	{name: "one-way-cut", inject: func(e *strike) (func() error, error) { return e.cut(e.someLinks()[e.random.IntN(2)]...), nil }},
+	{name: "silence", inject: (*strike).silence, expect: (*strike).awaitFoundSilent, holdAtLeast: time.Second},
 	{name: "two-way-cut", inject: func(e *strike) (func() error, error) { return e.cut(slices.Concat(e.someLinks()...)...), nil }},
 	{name: "refused-connections", inject: (*strike).refuse},
 	{name: "session-expiry", inject: (*strike).expire, holdAtLeast: sessionTimeout + time.Second/2},
@@ -124,6 +127,42 @@ func (e *strike) refuse() (func() error, error) {
 func (e *strike) cut(directions ...direction) func() error {
 	heal := e.network.cut(directions...)
 	return func() error { heal(); return nil }
+}
+
+// silence cuts one way between the victim and all other brokers. ZooKeeper still hears it, so its session does not end.
+func (e *strike) silence() (func() error, error) {
+	var others []host
+	for _, broker := range e.nodes {
+		if broker != e.victim {
+			others = append(others, broker.name)
+		}
+	}
+	return e.cut(linksOf(e.victim.name, others)[e.random.IntN(2)]...), nil
+}
+
+// awaitFoundSilent restarts the victim first, since one that has lately been taken for dead is spared.
+func (e *strike) awaitFoundSilent() error {
+	verdict := regexp.MustCompile(fmt.Sprintf(`it is silent, and other brokers find it so too.* broker=%d\n`, e.victim.ID))
+	verdicts := func() (count int, err error) {
+		for _, n := range e.nodes {
+			output, readErr := os.ReadFile(n.OutputPath)
+			count, err = count+len(verdict.FindAll(output, -1)), errors.Join(err, readErr)
+		}
+		return count, err
+	}
+	if err := e.victim.kill(); err != nil {
+		return err
+	}
+	before, err := verdicts()
+	if err = errors.Join(err, e.victim.start()); err != nil {
+		return err
+	}
+	return prefixed("unnoticed", testbed.Until(e.ctx, func() error {
+		if now, err := verdicts(); err != nil || now > before {
+			return err
+		}
+		return fmt.Errorf("nobody has found broker %d silent", e.victim.ID)
+	}))
 }
 
 // someLinks picks whom to cut the victim off from, and returns the outward and the inward directions.

@@ -30,6 +30,7 @@ func TestSilentBrokerIsReplacedAndThenSpared(t *testing.T) {
 			must(t, c.Brokers[frozen].Pause())
 			c.awaitISR(topic, c.others(frozen)...)
 			contains(t, c.output(), foundSilent)
+			equal(t, "whether there is a new leader epoch", c.partitions(topic)[0].LeaderEpoch > 0, role == "leader")
 			sent = append(sent, c.produce(topic, numbered("meanwhile", 10, 0))...)
 
 			must(t, c.Brokers[frozen].Resume())

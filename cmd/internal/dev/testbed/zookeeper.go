@@ -10,12 +10,14 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
-	"slices"
 	"strconv"
 	"time"
 )
 
 const zooKeeperJar = "/usr/share/java/zookeeper.jar"
+
+// debianJars runs the classes of Debian's zookeeper package as if a release of Kafka had brought them.
+var debianJars = Kafka{Classpath: zooKeeperJar + ":/usr/share/java/commons-cli.jar:/usr/share/java/slf4j-nop.jar", JVMFlags: quickStart}
 
 // ZooKeeper is a single ZooKeeper server, which keeps its port and data across restarts.
 type ZooKeeper struct {
@@ -31,13 +33,22 @@ func NewApacheZooKeeper(dir string, jvmFlags ...string) (*ZooKeeper, error) {
 	if _, err := os.Stat(zooKeeperJar); err != nil {
 		return nil, fmt.Errorf("install Debian's zookeeper package: %w", err)
 	}
+	debian := debianJars
+	if len(jvmFlags) > 0 {
+		debian.JVMFlags = jvmFlags
+	}
+	return debian.NewZooKeeper(dir)
+}
+
+// NewZooKeeper prepares the server that comes with this release of Kafka, with its files in dir.
+func (k Kafka) NewZooKeeper(dir string) (*ZooKeeper, error) {
 	zooKeeper, port, err := newZooKeeper(dir)
 	if err != nil {
 		return nil, err
 	}
 	configPath := filepath.Join(dir, "zoo.cfg")
 	zooKeeper.command = func() *exec.Cmd {
-		return zooKeeperJava(jvmFlags, "org.apache.zookeeper.server.ZooKeeperServerMain", configPath)
+		return k.Java("org.apache.zookeeper.server.ZooKeeperServerMain", configPath)
 	}
 	return zooKeeper, Settings{
 		"dataDir":            filepath.Join(dir, "data"),
@@ -72,14 +83,8 @@ func newZooKeeper(dir string) (*ZooKeeper, string, error) {
 }
 
 // ZooKeeperJava prepares a main class of Debian's zookeeper package.
-func ZooKeeperJava(class string, args ...string) *exec.Cmd { return zooKeeperJava(nil, class, args...) }
-
-func zooKeeperJava(jvmFlags []string, class string, args ...string) *exec.Cmd {
-	if len(jvmFlags) == 0 {
-		jvmFlags = quickStart
-	}
-	classpath := zooKeeperJar + ":/usr/share/java/commons-cli.jar:/usr/share/java/slf4j-nop.jar"
-	return exec.Command("java", slices.Concat(jvmFlags, []string{"-cp", classpath, class}, args)...)
+func ZooKeeperJava(class string, args ...string) *exec.Cmd {
+	return debianJars.Java(class, args...)
 }
 
 // Start starts the server and waits until it serves.
