@@ -61,6 +61,13 @@ func TestABrokerRejoinsAfterLosingItsRegistration(t *testing.T) {
 	c := startCluster(t, 2, nil)
 	c.create(orders.Topic, nil, []int32{0, 1})
 	follower := c.brokers[1]
+	partitionEpoch := func() int32 {
+		node, err := c.brokers[0].membership.session.Load().Get(t.Context(), zkstore.StatePath(orders))
+		if err != nil {
+			t.Fatal(err)
+		}
+		return node.Version
+	}
 	for _, lose := range []func(*zkstore.Session){
 		func(session *zkstore.Session) { c.zooKeeper.ExpireSession(session.ID()) },
 		func(*zkstore.Session) {
@@ -69,11 +76,12 @@ func TestABrokerRejoinsAfterLosingItsRegistration(t *testing.T) {
 			}
 		},
 	} {
-		before, _ := c.brokers[0].view.Cluster().Partition(orders)
+		before := partitionEpoch()
 		lose(follower.membership.session.Load())
 		until(t, "the follower has left the ISR and come back", func() bool {
+			changes := partitionEpoch() - before
 			state, _ := c.brokers[0].view.Cluster().Partition(orders)
-			return state.LeaderEpoch > before.LeaderEpoch && len(state.ISR) == 2
+			return changes >= 2 && len(state.ISR) == 2
 		})
 		c.brokers[0].write(orders, "a")
 	}

@@ -196,11 +196,12 @@ func (l *link) describeFaults() string {
 	return strings.Join(lines, "; ")
 }
 
-// libraryConn stands between the library and a server, and makes up for two of the library's faults.
+// libraryConn stands between the library and a server, and makes up for three of the library's faults.
 //
 // The library allocates whatever length a server states first, so that is checked here. And it keeps the last zxid in a
 // field that two goroutines use with no lock. So it is never shown a zxid: the link keeps that, and it is written into
-// the two requests that need it.
+// the two requests that need it. Last, it can block for good if it is closed while a request cannot be written, so it
+// hears of that failure only from its next read.
 type libraryConn struct {
 	net.Conn
 	link   *link
@@ -218,10 +219,17 @@ func (c *libraryConn) Write(frame []byte) (int, error) {
 	if !c.asked {
 		c.asked = true
 		binary.BigEndian.PutUint64(frame[8:], c.zxid) // so that a server that is behind refuses the session
-	} else if binary.BigEndian.Uint32(frame[opcodeAt:]) == setWatches {
+		return c.Conn.Write(frame)
+	}
+	if binary.BigEndian.Uint32(frame[opcodeAt:]) == setWatches {
 		binary.BigEndian.PutUint64(frame[opcodeAt+4:], c.zxid) // so that the watches fire for what changed meanwhile
 	}
-	return c.Conn.Write(frame)
+	if _, err := c.Conn.Write(frame); err != nil {
+		// The library would answer the request now and again when the connection ends. Together with the answer
+		// that its Close gives, that is one more than the request's channel holds.
+		c.link.noteFault(c.server, errors.Join(err, Ignore(c.Close(), net.ErrClosed)))
+	}
+	return len(frame), nil
 }
 
 // Read relies on the library's asking for a frame's length, and then for the rest of it.

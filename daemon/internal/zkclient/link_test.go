@@ -6,8 +6,12 @@ import (
 	"io"
 	"net"
 	"slices"
+	"syscall"
 	"testing"
 	"testing/iotest"
+	"time"
+
+	"klamm/daemon/internal/auth"
 )
 
 // script is a server that has said all it will, and keeps what it is told.
@@ -48,5 +52,27 @@ func TestTheLinkKeepsTheZxidInTheLibrarysPlace(t *testing.T) {
 		if _, err := conn.Write(request); err != nil || binary.BigEndian.Uint64(server.heard[8+4*i:]) != 42 {
 			t.Errorf("request %d went out as %v (%v), without the zxid 42", i, server.heard, err)
 		}
+	}
+}
+
+// unwritable is a socket that could still be read for ever.
+type unwritable struct{ net.Conn }
+
+func (unwritable) Write([]byte) (int, error) { return 0, syscall.EPIPE }
+
+func TestTheLibraryHearsOfAFailedWriteOnlyFromItsNextRead(t *testing.T) {
+	socket, _ := net.Pipe()
+	link := newLink(t.Context(), auth.Dialer{}, time.Second)
+	must(t, link.Init([]string{"server"}))
+	conn := &libraryConn{Conn: unwritable{socket}, link: link, server: "server", asked: true, greeted: true}
+
+	frame := make([]byte, 16)
+	if count, err := conn.Write(frame); count != len(frame) || err != nil {
+		t.Fatalf("the write returned %d and %v", count, err)
+	}
+	_, err := conn.Read(frame)
+	wantError(t, err, io.ErrClosedPipe)
+	if faults := link.describeFaults(); faults != syscall.EPIPE.Error() {
+		t.Errorf("the cause is given as %q", faults)
 	}
 }
