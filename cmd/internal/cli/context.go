@@ -8,6 +8,7 @@ import (
 	"path/filepath"
 	"regexp"
 	"slices"
+	"sync"
 	"time"
 
 	"github.com/mitchellh/go-homedir"
@@ -18,7 +19,8 @@ import (
 	"klamm/daemon/client"
 )
 
-var contextNamePattern = regexp.MustCompile(`^[\pL\pN][\pL\pN._-]*$`)
+// contextNamePattern is compiled when needed, since that would slow the start of every command.
+var contextNamePattern = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`^[\pL\pN][\pL\pN._-]*$`) })
 
 type contexts struct {
 	target
@@ -94,7 +96,7 @@ func (c *contexts) add(command *cobra.Command, args []string) error {
 		u.oneOf("bootstrap-server", "zookeeper")
 		added.BootstrapServers, added.ZooKeeper = c.bootstrapServers, c.zooKeeper
 	}
-	if !contextNamePattern.MatchString(name) {
+	if !contextNamePattern().MatchString(name) {
 		u.fault("%q cannot name a context; use letters, digits, '.', '_' and '-'", name)
 	}
 	if c.commandConfig == "-" {

@@ -7,6 +7,7 @@ import (
 	"regexp"
 	"slices"
 	"strconv"
+	"sync"
 	"time"
 
 	"klamm/daemon/internal/job"
@@ -30,7 +31,8 @@ const (
 	planChunksMax   = 400 // so that one commit can check them all
 )
 
-var planNamePattern = regexp.MustCompile(`^[A-Za-z0-9]{1,64}$`)
+// planNamePattern is compiled when needed, since that would slow the start of every command.
+var planNamePattern = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`^[A-Za-z0-9]{1,64}$`) })
 
 // JobPath holds a job's Spec.
 func JobPath(id job.ID) string { return JobsPath + "/" + id.String() }
@@ -162,7 +164,7 @@ func decodeSpec(data []byte) (job.Spec, error) {
 	if err := decodeJobDocument("job", data, &spec); err != nil {
 		return job.Spec{}, err
 	}
-	if !planNamePattern.MatchString(spec.PlanName) || spec.PlanChunks < 1 || spec.PlanChunks > planChunksMax {
+	if !planNamePattern().MatchString(spec.PlanName) || spec.PlanChunks < 1 || spec.PlanChunks > planChunksMax {
 		return job.Spec{}, malformed("job", "it names no plan")
 	}
 	if spec.BytesPerSecond < 0 || spec.LogDirBytesPerSecond < 0 || spec.MovesPerBrokerMax < 0 {
@@ -216,7 +218,7 @@ func (s *Session) StoreJob(ctx context.Context, id job.ID, spec job.Spec, plan j
 	if spec.PlanChunks = len(chunks); len(chunks) > planChunksMax {
 		return fmt.Errorf("the plan takes more than %d MB; split it", planChunksMax*planChunkBytes/1_000_000)
 	}
-	if !planNamePattern.MatchString(spec.PlanName) {
+	if !planNamePattern().MatchString(spec.PlanName) {
 		return errors.New("a plan's name must be 1 to 64 letters and digits")
 	}
 	// A repeated submission finds some of its znodes there already.

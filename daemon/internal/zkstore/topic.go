@@ -119,7 +119,7 @@ type stateJSON struct {
 }
 
 // EncodeState writes the data of a StatePath. The partition epoch is the znode's version, so it is not encoded.
-// A failover waits for very many of these, and package json takes five times as long.
+// It does without package json, because a failover waits for very many of these.
 func EncodeState(state meta.Leadership) []byte {
 	const usualBytes = 96
 	text := make([]byte, 0, usualBytes)

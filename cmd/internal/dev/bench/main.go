@@ -49,7 +49,7 @@ var klammAlone = []workload{
 	{"counts", measureCounts}, {scaleWorkload, measureScale}, {"largest", measureLargest}, {topWorkload, measureTop}, {"jobs", measureJobs}, {"busy", measureBusy},
 }
 
-// zooKeeperHeap is all that zkServer.sh passes by default that bears on speed.
+// zooKeeperHeap is the default of Apache's zkServer.sh, which sets nothing else that bears on speed.
 const zooKeeperHeap = "-Xmx1000m"
 
 // toolJVM is what kafka-run-class.sh passes by default.

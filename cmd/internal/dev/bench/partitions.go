@@ -15,7 +15,6 @@ import (
 	"github.com/go-zookeeper/zk"
 	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kerr"
-
 	"golang.org/x/sync/errgroup"
 
 	"klamm/cmd/internal/dev/testbed"

@@ -63,6 +63,7 @@ func (s *State) electFromISR(p *partition, restarted func(meta.BrokerID) bool) {
 	case slices.ContainsFunc(p.Replicas, s.mayHaveLost) && !s.policy.FetchesNameEpochs:
 		// A new epoch voids any proposal that was made for the log that it had before.
 	case slices.ContainsFunc(isr, restarted):
+		// A new epoch has the leader forget where that follower stood.
 	case len(isr) == len(p.ISR):
 		return
 	case s.isKlamm(leader) && !slices.ContainsFunc(p.ISR, func(id meta.BrokerID) bool { return s.brokers[id].live && !slices.Contains(isr, id) }):
