@@ -256,7 +256,7 @@ func (s *session) list(request *kmsg.FetchRequest, f *followed, bytesMax int) {
 func forget(request *kmsg.FetchRequest, f *followed) {
 	id, topics := f.partition.ID(), request.ForgottenTopics
 	if count := len(topics); count == 0 || topics[count-1].Topic != id.Topic || topics[count-1].TopicID != f.topicID {
-		request.ForgottenTopics = append(topics, kmsg.FetchRequestForgottenTopic{Topic: id.Topic, TopicID: f.topicID})
+		request.ForgottenTopics = append(request.ForgottenTopics, kmsg.FetchRequestForgottenTopic{Topic: id.Topic, TopicID: f.topicID})
 	}
 	topic := &request.ForgottenTopics[len(request.ForgottenTopics)-1]
 	topic.Partitions = append(topic.Partitions, id.Index)

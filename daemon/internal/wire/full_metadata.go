@@ -13,16 +13,14 @@ const (
 )
 
 // tagMetadataType is Kafka's own field for the type of an UpdateMetadata, which kmsg leaves among the unknown tags.
-const (
-	tagMetadataType     Tag = 0
-	metadataTypeVersion     = 8
-)
+const tagMetadataType Tag = 0
 
 // FullMetadata marks a request as full, in the versions that have the tag: Kafka refuses it in the others.
 type FullMetadata struct{ *kmsg.UpdateMetadataRequest }
 
 // SetVersion implements kmsg.Request.
 func (r FullMetadata) SetVersion(version int16) {
+	const metadataTypeVersion = 8
 	r.Version, r.UnknownTags = version, kmsg.Tags{}
 	if version >= metadataTypeVersion {
 		r.UnknownTags.Set(uint32(tagMetadataType), []byte{TypeFull})
