@@ -24,7 +24,7 @@ func (t *term) commit(ctx context.Context, writes []decide.Write, consumed []zkc
 		if count > zkclient.BatchOpsMax {
 			err = b.updateInAnyOrder(ctx, writes[:count])
 		} else {
-			count = max(count, 1)
+			count = min(len(writes), zkclient.BatchOpsMax)
 			err = b.addAll(ctx, writes[:count])
 		}
 		if writes = writes[count:]; err != nil {
@@ -58,7 +58,7 @@ func (b *batch) flush(ctx context.Context) error {
 // independentUpdates counts the leading writes that each change the state of another existing partition, as those of a
 // failover do. A partition's safety rests on no other's state, so any of them may be saved without the rest.
 func independentUpdates(writes []decide.Write) int {
-	updated := map[meta.PartitionID]bool{}
+	updated := make(map[meta.PartitionID]bool, min(len(writes), stepWritesMax))
 	for _, write := range writes {
 		save, ok := write.(decide.SaveLeadership)
 		// A new partition, or one with an ELR state, may need a folder that an earlier write creates.

@@ -5,10 +5,11 @@ import (
 
 	"klamm/daemon/internal/controller/decide"
 	"klamm/daemon/internal/meta"
+	"klamm/daemon/internal/zkclient"
 )
 
-// stepWritesMax is about 30 ms of ZooKeeper's time.
-const stepWritesMax = 4000
+// stepWritesMax makes a step one round trip to ZooKeeper.
+const stepWritesMax = zkclient.OpsInFlightMax
 
 // step is some of a decision's writes, and what brokers may hear once those and the earlier ones are committed.
 type step struct {

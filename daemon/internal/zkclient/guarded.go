@@ -12,8 +12,12 @@ const (
 	batchBytesMax = 512 << 10
 )
 
-// batchesInFlightMax lets ZooKeeper prepare one Multi while it syncs another.
-const batchesInFlightMax = 4
+const (
+	// batchesInFlightMax lets ZooKeeper prepare some Multis while it syncs others, and sync several at once.
+	batchesInFlightMax = 8
+	// OpsInFlightMax is how many small operations CommitGuardedInAnyOrder sends before it waits for an answer.
+	OpsInFlightMax = batchesInFlightMax * (BatchOpsMax - 1) // each batch has the guard too
+)
 
 // CommitGuarded applies the groups in order, each one whole or not at all, and only
 // while guard holds. After an error, some of the first groups may be applied.
