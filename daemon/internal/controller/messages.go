@@ -18,13 +18,13 @@ type origin struct {
 }
 
 // requests spells a message as Kafka's brokers expect it.
-func (o origin) requests(message decide.Message) []kmsg.Request {
+func (o origin) requests(message decide.Message, room *scratch) []kmsg.Request {
 	var requests []kmsg.Request
 	// A follower must know its leader's address before its role. Otherwise
 	// roles go first, so that clients are not sent to a leader that is not one yet.
 	metadataFirst := message.BrokersChanged
 	if metadataFirst {
-		requests = append(requests, o.updateMetadata(message))
+		requests = append(requests, o.updateMetadata(message, room))
 	}
 	// An earlier release sets aside what the whole state leaves out, so what is to be deleted must be gone by then.
 	if deletions := slices.DeleteFunc(slices.Clone(message.Stops), func(stop decide.Stop) bool { return !stop.Delete }); message.Full && len(deletions) > 0 {
@@ -32,10 +32,10 @@ func (o origin) requests(message decide.Message) []kmsg.Request {
 		message.Stops = slices.DeleteFunc(slices.Clone(message.Stops), func(stop decide.Stop) bool { return stop.Delete })
 	}
 	if len(message.Roles) > 0 || message.Full {
-		requests = append(requests, o.leaderAndISR(message))
+		requests = append(requests, o.leaderAndISR(message, room))
 	}
 	if !metadataFirst && len(message.Metadata) > 0 {
-		requests = append(requests, o.updateMetadata(message))
+		requests = append(requests, o.updateMetadata(message, room))
 	}
 	if len(message.Stops) > 0 {
 		requests = append(requests, o.stopReplica(message))
@@ -43,7 +43,7 @@ func (o origin) requests(message decide.Message) []kmsg.Request {
 	return requests
 }
 
-func (o origin) leaderAndISR(message decide.Message) *kmsg.LeaderAndISRRequest {
+func (o origin) leaderAndISR(message decide.Message, room *scratch) *kmsg.LeaderAndISRRequest {
 	request := &kmsg.LeaderAndISRRequest{ControllerID: int32(o.controller), ControllerEpoch: int32(o.epoch), BrokerEpoch: int64(message.To.Epoch)}
 	request.Type = wire.TypeIncremental
 	if message.Full {
@@ -52,13 +52,13 @@ func (o origin) leaderAndISR(message decide.Message) *kmsg.LeaderAndISRRequest {
 	leaders := map[meta.BrokerID]bool{}
 	for _, roles := range meta.GroupBy(message.Roles, func(role decide.Role) meta.TopicID { return role.TopicID }) {
 		topic := kmsg.LeaderAndISRRequestTopicState{Topic: roles[0].ID.Topic, TopicID: roles[0].TopicID}
-		topic.PartitionStates = make([]kmsg.LeaderAndISRRequestTopicPartition, len(roles))
+		topic.PartitionStates = room.roles.take(len(roles))
 		for i, role := range roles {
 			p := &topic.PartitionStates[i]
 			p.Default()
 			p.Partition, p.ControllerEpoch = role.ID.Index, int32(role.ControllerEpoch)
-			p.Leader, p.LeaderEpoch, p.ISR, p.ZKVersion = int32(role.Leader), int32(role.LeaderEpoch), meta.Int32s(role.ISR), int32(role.PartitionEpoch)
-			p.Replicas, p.AddingReplicas, p.RemovingReplicas = meta.Int32s(role.Replicas), meta.Int32s(role.Adding), meta.Int32s(role.Removing)
+			p.Leader, p.LeaderEpoch, p.ISR, p.ZKVersion = int32(role.Leader), int32(role.LeaderEpoch), room.int32s(role.ISR), int32(role.PartitionEpoch)
+			p.Replicas, p.AddingReplicas, p.RemovingReplicas = room.int32s(role.Replicas), room.int32s(role.Adding), room.int32s(role.Removing)
 			p.IsNew, p.LeaderRecoveryState = role.New, recoveryState(role.Recovering)
 			setELR(&p.UnknownTags, role.PartitionState)
 			if role.KeepTruncated {
@@ -83,17 +83,17 @@ func setELR(tags *kmsg.Tags, state *decide.PartitionState) {
 	}
 }
 
-func (o origin) updateMetadata(message decide.Message) kmsg.Request {
+func (o origin) updateMetadata(message decide.Message, room *scratch) kmsg.Request {
 	request := &kmsg.UpdateMetadataRequest{ControllerID: int32(o.controller), ControllerEpoch: int32(o.epoch), BrokerEpoch: int64(message.To.Epoch)}
 	for _, states := range meta.GroupBy(message.Metadata, func(state *decide.PartitionState) meta.TopicID { return state.TopicID }) {
 		topic := kmsg.UpdateMetadataRequestTopicState{Topic: states[0].ID.Topic, TopicID: states[0].TopicID}
-		topic.PartitionStates = make([]kmsg.UpdateMetadataRequestTopicPartition, len(states))
+		topic.PartitionStates = room.states.take(len(states))
 		for i, state := range states {
 			p := &topic.PartitionStates[i]
 			p.Default()
 			p.Partition, p.ControllerEpoch = state.ID.Index, int32(state.ControllerEpoch)
-			p.Leader, p.LeaderEpoch, p.ISR, p.ZKVersion = int32(state.Leader), int32(state.LeaderEpoch), meta.Int32s(state.ISR), int32(state.PartitionEpoch)
-			p.Replicas, p.OfflineReplicas = meta.Int32s(state.Replicas), meta.Int32s(state.Offline)
+			p.Leader, p.LeaderEpoch, p.ISR, p.ZKVersion = int32(state.Leader), int32(state.LeaderEpoch), room.int32s(state.ISR), int32(state.PartitionEpoch)
+			p.Replicas, p.OfflineReplicas = room.int32s(state.Replicas), room.int32s(state.Offline)
 		}
 		request.TopicStates = append(request.TopicStates, topic)
 	}

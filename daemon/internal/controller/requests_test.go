@@ -164,7 +164,7 @@ func TestAReplicaOnABrokenDiskDoesNotLead(t *testing.T) {
 }
 
 func TestOlderVersionsOfFullMetadataCarryNoTag(t *testing.T) {
-	request := origin{}.updateMetadata(decide.Message{Full: true})
+	request := origin{}.updateMetadata(decide.Message{Full: true}, new(scratch))
 	for _, test := range []struct {
 		version int16
 		tags    int

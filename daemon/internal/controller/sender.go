@@ -103,7 +103,8 @@ func (s *sender) run(ctx context.Context) {
 			return
 		}
 		s.moveLogDirs(ctx, message.LogDirs) // before the roles, so that a new replica is created where it is wanted
-		for _, request := range s.from.requests(message) {
+		room := borrowScratch()
+		for _, request := range s.from.requests(message, room) {
 			response, ok := s.deliver(ctx, request)
 			if !ok {
 				return
@@ -115,6 +116,7 @@ func (s *sender) run(ctx context.Context) {
 				s.replicasStopped(ctx, message.Stops, response)
 			}
 		}
+		room.release()
 		if !s.askLogEnds(ctx, message.Roles) || !s.askTopicIDs(ctx, message.IDQueries) {
 			return
 		}
