@@ -92,6 +92,12 @@ func (w *world) obey(words []string) {
 		topic.Assignments = slices.Concat(topic.Assignments, w.assignments(args[1:]))
 		topic.Version++
 		w.tell(func(s *decide.State) { s.TopicChanged(w.read(topic.Name)) })
+	case "edit-replicas": // PARTITION REPLICAS; in the topic's znode, while there is no controller
+		id := w.partition(args[0])
+		w.topics[id.Topic].Assignments[id.Index] = meta.Assignment{Replicas: w.ids(args[1])}
+	case "write-lands-late": // PARTITION; its state was decided earlier, and reaches ZooKeeper only now
+		id := w.partition(args[0])
+		w.topics[id.Topic].States[id.Index].Written = w.nextZxid()
 	case "erase-id": // TOPIC
 		w.topics[args[0]].ID = meta.TopicID{}
 		w.topics[args[0]].Version++

@@ -66,7 +66,7 @@ func (s *State) electFromISR(p *partition, restarted func(meta.BrokerID) bool) {
 		// A new epoch has the leader forget where that follower stood.
 	case len(isr) == len(p.ISR):
 		return
-	case s.isKlamm(leader) && !slices.ContainsFunc(p.ISR, func(id meta.BrokerID) bool { return s.brokers[id].live && !slices.Contains(isr, id) }):
+	case s.isKlamm(leader) && !slices.ContainsFunc(p.ISR, func(id meta.BrokerID) bool { return s.replica(id, p).Alive && !slices.Contains(isr, id) }):
 		s.dropDeadFollowers(p, isr)
 		return
 	}

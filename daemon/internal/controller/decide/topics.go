@@ -124,9 +124,10 @@ func (s *State) adopt(read Topic) {
 		s.markUnsaved(t)
 	}
 	for index, p := range t.partitions {
-		// A broker that registered after the state was written has restarted since, unnoticed.
+		// A broker that registered after the state was written has restarted since, unnoticed. The write may also have
+		// landed just after the restart; an incarnation that has yet to be acted on shows that.
 		written, epoch := read.state(index).Written, p.LeaderEpoch
-		s.reconcile(p, func(id meta.BrokerID) bool { return int64(s.brokers[id].Epoch) > written })
+		s.reconcile(p, func(id meta.BrokerID) bool { return int64(s.brokers[id].Epoch) > written || s.mayHaveLost(id) })
 		if p.Moving() && p.hasState() && p.LeaderEpoch == epoch {
 			// Kafka's controller saves a move before the epoch that makes brokers act on it.
 			s.newLeaderEpoch(p, p.Leader, p.ISR, ReasonMove)
