@@ -221,7 +221,9 @@ func (p *Partition) serve(c *cursor, s *readPass) (meta.Offset, error) {
 			p.maybeExpandISR(f, s.now)
 			p.advanceHighWatermark(s.now)
 		}
-		f.servedEnd, f.servedAt = logEnd, s.now
+		if f.end != meta.NoOffset { // or its position was forgotten while this fetch waited
+			f.servedEnd, f.servedAt = logEnd, s.now
+		}
 	}
 
 	committed, stable := p.log.HighWatermark(), p.log.LastStableOffset()

@@ -69,11 +69,11 @@ func (t *leaderState) track(replicas []meta.BrokerID, self meta.BrokerID) {
 	}
 }
 
-// forgetPositions is for followers that the controller has taken out of the ISR. One that returns may hold less than it
-// did, and the high watermark must not wait for it before it has caught up.
-func (t *leaderState) forgetPositions(ids []meta.BrokerID) {
-	for _, f := range t.followers {
-		if slices.Contains(ids, f.id) {
+// forgetDropped forgets the positions of the followers that the controller has left out of the next ISR. One that returns
+// may hold less than it did, and the high watermark must not wait for it before it has caught up.
+func (p *Partition) forgetDropped(next []meta.BrokerID) {
+	for _, f := range p.leader.followers {
+		if p.inMaximalISR(f.id) && !slices.Contains(next, f.id) {
 			*f = follower{id: f.id, brokerEpoch: f.brokerEpoch, end: meta.NoOffset}
 		}
 	}

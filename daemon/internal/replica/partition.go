@@ -115,7 +115,7 @@ func (p *Partition) applyWithinEpoch(role Role) (settled bool, err error) {
 	if p.leader != nil {
 		p.leader.track(assignment.Replicas, p.manager.Self)
 		if state.PartitionEpoch > p.state.PartitionEpoch {
-			p.leader.forgetPositions(meta.Without(p.state.ISR, state.ISR...))
+			p.forgetDropped(state.ISR)
 		}
 	}
 	if state.PartitionEpoch == p.state.PartitionEpoch {

@@ -337,6 +337,45 @@ func TestAFollowerThatTheControllerDropsWithinTheEpochIsNotWaitedFor(t *testing.
 	leader.wantProposal(0, 1, 2)
 }
 
+func TestAFollowerThatIsDroppedBeforeItsAdmissionIsHeardOfIsNotWaitedFor(t *testing.T) {
+	c := newTrio(t, nil)
+	c.elect(0, ids(0, 1))
+	leader := c.brokers[0]
+	c.catchUp(1, 2)
+	leader.wantProposal(0, 1, 2)
+	receipt := leader.write(AcksAll, "a")
+	c.catchUp(1)
+	wantPending(t, receipt)
+
+	c.state.PartitionEpoch += 2 // the proposal, whose answer is lost, and then the drop
+	if err := leader.direct(ordersID, c.state); err != nil {
+		t.Fatal(err)
+	}
+	wantOutcome(t, receipt, nil)
+}
+
+func TestAFetchThatOutlastsItsFollowersDropDoesNotCountAsCatchingUp(t *testing.T) {
+	c := newTrio(t, nil)
+	c.elect(0, ids(0, 1, 2))
+	leader, position := c.brokers[0], c.brokers[2].partition().FetchPosition(c.state.LeaderEpoch)
+	waiting := leader.NewReader(2)
+	defer waiting.Close()
+	waiting.Seek(Target{Partition: orders}, Position{FetchPosition: position})
+	params := FetchParams{BrokerEpoch: meta.NoBrokerEpoch}
+	waiting.readAll(params, time.Now(), true, nil)
+
+	c.state.ISR, c.state.PartitionEpoch = ids(0, 1), c.state.PartitionEpoch+1
+	if err := leader.direct(ordersID, c.state); err != nil {
+		t.Fatal(err)
+	}
+	waiting.readAll(params, time.Now(), false, nil)
+
+	receipt := leader.write(AcksAll, "a")
+	leader.fetchOnce(2, position, c.brokers[2].BrokerEpoch()) // it is back, and behind
+	c.catchUp(1)
+	wantOutcome(t, receipt, nil)
+}
+
 func TestStaleOrdersAreRefused(t *testing.T) {
 	c := newTrio(t, nil)
 	c.elect(1, ids(0, 1))
