@@ -12,7 +12,6 @@ import (
 	"regexp"
 	"slices"
 	"strings"
-	"sync"
 
 	"github.com/goccy/go-yaml"
 	"github.com/goccy/go-yaml/ast"
@@ -29,8 +28,9 @@ type ReadOptions struct {
 	Getenv func(string) string // nil: the process's
 }
 
-// ownerSyntax is compiled when needed, since that would slow the start of every command.
-var ownerSyntax = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9._/@-]{0,99}$`) })
+const ownerLengthMax = 100
+
+var ownerSyntax = regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9._/@-]*$`)
 
 // Read reads cluster files, Strimzi's KafkaTopics and topicctl's topic files. Of a folder it reads every .yaml and .yml file,
 // however deep, but for those whose names or folders begin with a dot. The error lists every fault, each with file and line.
@@ -233,8 +233,8 @@ func (r *reader) add(node ast.Node, o *object) {
 }
 
 func (r *reader) setOwner(node ast.Node, named string) {
-	if r.owner = cmp.Or(named, r.Owner); r.owner != "" && !ownerSyntax().MatchString(r.owner) {
-		r.fault(node, fmt.Errorf("an owner's name is up to 100 letters, digits and . _ / @ -, not %.100q", r.owner))
+	if r.owner = cmp.Or(named, r.Owner); r.owner != "" && (len(r.owner) > ownerLengthMax || !ownerSyntax.MatchString(r.owner)) {
+		r.fault(node, fmt.Errorf("an owner's name is up to %d letters, digits and . _ / @ -, not %.100q", ownerLengthMax, r.owner))
 	}
 	r.owners[r.owner] += 0
 }

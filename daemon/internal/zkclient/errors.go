@@ -2,7 +2,6 @@ package zkclient
 
 import (
 	"errors"
-	"net"
 	"slices"
 
 	"github.com/go-zookeeper/zk"
@@ -67,9 +66,7 @@ func (e *unanswered) Error() string { return "could not be read or written: " + 
 func (e *unanswered) Unwrap() error { return e.cause }
 
 func isConnectionLoss(err error) bool {
-	_, socketFailed := errors.AsType[*net.OpError](err)
-	return socketFailed || errors.Is(err, zk.ErrConnectionClosed) || errors.Is(err, zk.ErrNoServer) ||
-		errors.Is(err, zk.ErrClosing) || errors.Is(err, zk.ErrSessionMoved)
+	return IsAny(err, zk.ErrConnectionClosed, zk.ErrNoServer, zk.ErrClosing, zk.ErrSessionMoved)
 }
 
 // Ignore drops err if it is one of the expected ones.

@@ -2,12 +2,10 @@ package zkstore
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"regexp"
 	"slices"
 	"strconv"
-	"sync"
 	"time"
 
 	"klamm/daemon/internal/job"
@@ -26,13 +24,17 @@ const (
 	jobFormat = 1
 	// logDirJobFormat is for what concerns log directories. A release that knows only jobFormat
 	// then leaves the job alone, where it would otherwise call it completed with nothing copied.
-	logDirJobFormat = 2
-	planChunkBytes  = 400 << 10
-	planChunksMax   = 400 // so that one commit can check them all
+	logDirJobFormat   = 2
+	planChunkBytes    = 400 << 10
+	planChunksMax     = 400 // so that one commit can check them all
+	planNameLengthMax = 64
 )
 
-// planNamePattern is compiled when needed, since that would slow the start of every command.
-var planNamePattern = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`^[A-Za-z0-9]{1,64}$`) })
+var planNamePattern = regexp.MustCompile(`^[A-Za-z0-9]+$`)
+
+func isPlanName(name string) bool {
+	return len(name) <= planNameLengthMax && planNamePattern.MatchString(name)
+}
 
 // JobPath holds a job's Spec.
 func JobPath(id job.ID) string { return JobsPath + "/" + id.String() }
@@ -164,7 +166,7 @@ func decodeSpec(data []byte) (job.Spec, error) {
 	if err := decodeJobDocument("job", data, &spec); err != nil {
 		return job.Spec{}, err
 	}
-	if !planNamePattern().MatchString(spec.PlanName) || spec.PlanChunks < 1 || spec.PlanChunks > planChunksMax {
+	if !isPlanName(spec.PlanName) || spec.PlanChunks < 1 || spec.PlanChunks > planChunksMax {
 		return job.Spec{}, malformed("job", "it names no plan")
 	}
 	if spec.BytesPerSecond < 0 || spec.LogDirBytesPerSecond < 0 || spec.MovesPerBrokerMax < 0 {
@@ -218,8 +220,8 @@ func (s *Session) StoreJob(ctx context.Context, id job.ID, spec job.Spec, plan j
 	if spec.PlanChunks = len(chunks); len(chunks) > planChunksMax {
 		return fmt.Errorf("the plan takes more than %d MB; split it", planChunksMax*planChunkBytes/1_000_000)
 	}
-	if !planNamePattern().MatchString(spec.PlanName) {
-		return errors.New("a plan's name must be 1 to 64 letters and digits")
+	if !isPlanName(spec.PlanName) {
+		return fmt.Errorf("a plan's name must be 1 to %d letters and digits", planNameLengthMax)
 	}
 	// A repeated submission finds some of its znodes there already.
 	if err := s.Commit(ctx, zkclient.Create(PlanPath(spec.PlanName), nil)); zkclient.Ignore(err, zkclient.ErrExists) != nil {
