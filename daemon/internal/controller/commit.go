@@ -58,16 +58,15 @@ func (b *batch) flush(ctx context.Context) error {
 // independentUpdates counts the leading writes that each change the state of another existing partition, as those of a
 // failover do. A partition's safety rests on no other's state, so any of them may be saved without the rest.
 func independentUpdates(writes []decide.Write) int {
-	updated := make(map[meta.PartitionID]bool, min(len(writes), stepWritesMax))
+	var updated meta.PartitionMap[bool]
 	for _, write := range writes {
 		save, ok := write.(decide.SaveLeadership)
 		// A new partition, or one with an ELR state, may need a folder that an earlier write creates.
-		if !ok || save.PartitionEpoch == 0 || !save.ELRState.IsZero() || updated[save.ID] { //nolint:staticcheck // save.IsZero would read as something else
+		if !ok || save.PartitionEpoch == 0 || !save.ELRState.IsZero() || !updated.Set(save.ID, true) { //nolint:staticcheck // save.IsZero would read as something else
 			break
 		}
-		updated[save.ID] = true
 	}
-	return len(updated)
+	return updated.Len()
 }
 
 func (b *batch) updateInAnyOrder(ctx context.Context, writes []decide.Write) error {

@@ -2,8 +2,6 @@ package controller
 
 import (
 	"context"
-	"maps"
-	"strings"
 	"sync"
 
 	"klamm/daemon/internal/controller/decide"
@@ -12,12 +10,15 @@ import (
 	"klamm/daemon/internal/zkstore"
 )
 
-// readELRStates notes which ELR states are stored, and returns them by path.
-func (t *term) readELRStates(ctx context.Context) (map[string][]byte, error) {
+// readELRStates notes which ELR states are stored, and returns them.
+func (t *term) readELRStates(ctx context.Context) (zkstore.StoredELRStates, error) {
 	saved, err := t.session.ELRStates(ctx)
-	t.elrStates = map[string]bool{}
-	for path := range saved {
-		t.elrStates[path] = true
+	t.elrStates = map[meta.TopicID]map[int32]bool{}
+	for id, partitions := range saved {
+		t.elrStates[id] = map[int32]bool{}
+		for index := range partitions {
+			t.elrStates[id][index] = true
+		}
 	}
 	return saved, err
 }
@@ -25,25 +26,23 @@ func (t *term) readELRStates(ctx context.Context) (map[string][]byte, error) {
 // addELRStates adds to the topics' states what Kafka's znodes have no place for.
 // While a topic's id is in question they are stored under its spare id, so both places are tried.
 // If the id has just been lost they are found by the topic's name, or a crashed replica would be trusted again.
-func (t *term) addELRStates(topics []decide.Topic, saved map[string][]byte) {
-	idsByName := sync.OnceValue(func() map[string][]meta.TopicID { return zkstore.ELRStateIDs(saved) })
+func (t *term) addELRStates(topics []decide.Topic, saved zkstore.StoredELRStates) {
+	idsByName := sync.OnceValue(saved.IDsByName)
 	for _, topic := range topics {
 		ids := []meta.TopicID{topic.ID, topic.SpareID}
 		if topic.ID.IsZero() {
 			ids = append(ids, idsByName()[topic.Name]...)
 		}
 		for _, id := range ids {
-			if !t.elrStates[zkstore.ELRStatesPath(id)] {
-				continue
-			}
 			for index := range topic.States {
-				state, path := &topic.States[index], zkstore.ELRStatePath(id, int32(index))
-				if !t.elrStates[path] || !state.ELRState.IsZero() { //nolint:staticcheck // state.IsZero would read as something else
+				state := &topic.States[index]
+				data, stored := saved[id][int32(index)]
+				if !stored || !state.ELRState.IsZero() { //nolint:staticcheck // state.IsZero would read as something else
 					continue
 				}
 				var err error
-				if state.ELRState, err = zkstore.DecodeELRState(saved[path], state.PartitionEpoch); err != nil {
-					t.Log.Warn("going by the ISR alone, as Kafka would", "path", path, "error", err)
+				if state.ELRState, err = zkstore.DecodeELRState(data, state.PartitionEpoch); err != nil {
+					t.Log.Warn("going by the ISR alone, as Kafka would", "path", zkstore.ELRStatePath(id, int32(index)), "error", err)
 				}
 			}
 		}
@@ -51,37 +50,33 @@ func (t *term) addELRStates(topics []decide.Topic, saved map[string][]byte) {
 }
 
 func (t *term) removeELRStates(ctx context.Context, id meta.TopicID) error {
-	folder := zkstore.ELRStatesPath(id)
-	if !t.elrStates[folder] {
+	if t.elrStates[id] == nil {
 		return nil
 	}
-	maps.DeleteFunc(t.elrStates, func(path string, _ bool) bool { return strings.HasPrefix(path, folder) })
-	return t.session.DeleteTree(ctx, t.fence, folder)
+	delete(t.elrStates, id)
+	return t.session.DeleteTree(ctx, t.fence, zkstore.ELRStatesPath(id))
 }
 
 // elrStateOps go in one step with the partition's state.
 func (t *term) elrStateOps(p *decide.PartitionState) (ops []zkclient.Op) {
-	healthy := p.ELRState.IsZero() //nolint:staticcheck // p.IsZero would read as something else
-	if healthy && len(t.elrStates) == 0 {
+	healthy, exists := p.ELRState.IsZero(), t.elrStates[p.TopicID][p.ID.Index] //nolint:staticcheck // p.IsZero would read as something else
+	if healthy && !exists {
 		return nil
 	}
-	folder, path := zkstore.ELRStatesPath(p.TopicID), zkstore.ELRStatePath(p.TopicID, p.ID.Index)
-	exists := t.elrStates[path]
-	switch {
-	case healthy && exists:
-		delete(t.elrStates, path)
+	path := zkstore.ELRStatePath(p.TopicID, p.ID.Index)
+	if healthy {
+		delete(t.elrStates[p.TopicID], p.ID.Index)
 		return append(ops, zkclient.Delete(path, zkclient.AnyVersion))
-	case healthy:
-		return nil
 	}
 	data := zkstore.EncodeELRState(p.ID.Topic, p.ELRState, p.PartitionEpoch)
 	switch {
 	case exists:
 		return append(ops, zkclient.Set(path, data, zkclient.AnyVersion))
-	case !t.elrStates[folder]:
-		ops = append(ops, zkclient.Create(folder, nil))
+	case t.elrStates[p.TopicID] == nil:
+		ops = append(ops, zkclient.Create(zkstore.ELRStatesPath(p.TopicID), nil))
+		t.elrStates[p.TopicID] = map[int32]bool{}
 	}
-	t.elrStates[folder], t.elrStates[path] = true, true
+	t.elrStates[p.TopicID][p.ID.Index] = true
 	return append(ops, zkclient.Create(path, data))
 }
 

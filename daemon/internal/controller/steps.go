@@ -23,9 +23,9 @@ func inSteps(decision decide.Decision, writesMax int) []step {
 	if len(decision.Writes) <= writesMax || !divisible(decision) {
 		return []step{{decision.Writes, decision.Messages}}
 	}
-	savedIn := make(map[meta.PartitionID]int, len(decision.Writes))
+	var savedIn meta.PartitionMap[int32]
 	for i, write := range decision.Writes {
-		savedIn[write.(decide.SaveLeadership).ID] = i / writesMax
+		savedIn.Set(write.(decide.SaveLeadership).ID, int32(i/writesMax))
 	}
 	var steps []step
 	for writes := range slices.Chunk(decision.Writes, writesMax) {
@@ -34,7 +34,7 @@ func inSteps(decision decide.Decision, writesMax int) []step {
 	rest, last := slices.Clone(decision.Messages), len(steps)-1
 	for i := range steps[:last] {
 		for m := range rest {
-			if saved, found := cutSaved(&rest[m], func(id meta.PartitionID) bool { return savedIn[id] <= i }); found {
+			if saved, found := cutSaved(&rest[m], func(id meta.PartitionID) bool { return int(savedIn.Get(id)) <= i }); found {
 				steps[i].messages = append(steps[i].messages, saved)
 			}
 		}

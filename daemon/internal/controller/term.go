@@ -47,7 +47,7 @@ type term struct {
 	jobs       map[job.ID]bool // those that the state knows; nil until they are first read
 	consumed   []zkclient.Op   // removes the requests that the next commit answers
 	senders    map[meta.BrokerID]*sender
-	elrStates  map[string]bool // the znodes that exist under /klamm/successions
+	elrStates  map[meta.TopicID]map[int32]bool // the znodes that exist under /klamm/successions
 	deletions  deletionRecords
 	failures   int
 }

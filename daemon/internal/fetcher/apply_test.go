@@ -57,7 +57,7 @@ func TestAPartitionWhoseLogTakesNoRecordsIsPausedQuietly(t *testing.T) {
 			}
 			return nil
 		})
-		f.partitions[topicA].failures = 9 // The next is the one that is reported.
+		f.partitions.Get(topicA).failures = 9 // The next is the one that is reported.
 		if logged := f.receive(topicA, f.oneRecord); logged != "" {
 			t.Errorf("%s: the fetcher logged %s", name, logged)
 		}

@@ -4,8 +4,6 @@ import (
 	"context"
 	"errors"
 	"log/slog"
-	"maps"
-	"slices"
 	"sync"
 	"time"
 
@@ -56,7 +54,7 @@ type loop struct {
 	partitions int // counted by the Pool, under its lock
 
 	mu           sync.Mutex
-	orders       map[meta.PartitionID]order
+	orders       meta.PartitionMap[order]
 	interrupt    context.CancelFunc // ends the current wait
 	interruption *time.Timer        // calls it; nil unless a new partition is among the orders
 
@@ -85,11 +83,8 @@ func newLoop(replicas *replica.Manager, peers *wire.Peers, leader meta.BrokerID,
 func (l *loop) post(orders []order) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if len(l.orders) == 0 {
-		l.orders = make(map[meta.PartitionID]order, len(orders))
-	}
 	for _, order := range orders {
-		l.orders[order.id] = order
+		l.orders.Set(order.id, order)
 		if order.partition != nil && l.interrupt != nil && l.interruption == nil {
 			l.interruption = time.AfterFunc(time.Duration(l.partitions)*reopenTimePerPartition, l.interrupt)
 		}
@@ -104,12 +99,11 @@ func (l *loop) takeOrders(ctx, last context.Context) context.Context {
 		l.interrupt() // now, so that it cannot end the next wait
 	}
 	l.interruption = nil
-	if len(l.orders) > 0 {
-		// In order, so that a request names each topic once.
-		for _, id := range slices.SortedFunc(maps.Keys(l.orders), meta.PartitionID.Compare) {
-			l.applyOrder(l.orders[id])
+	if l.orders.Len() > 0 {
+		for _, order := range l.orders.Sorted() { // so that a request names each topic once
+			l.applyOrder(order)
 		}
-		l.orders = nil // a map never shrinks
+		l.orders = meta.PartitionMap[order]{} // a map never shrinks
 	}
 	if last == nil || last.Err() != nil {
 		last, l.interrupt = context.WithCancel(ctx)

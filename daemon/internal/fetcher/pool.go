@@ -26,7 +26,7 @@ type Pool struct {
 
 	mu       sync.Mutex
 	loops    map[fetcherKey]*loop
-	routes   map[meta.PartitionID]routing
+	routes   meta.PartitionMap[routing]
 	draining bool
 }
 
@@ -50,7 +50,6 @@ func NewPool(replicas *replica.Manager, peers *wire.Peers) *Pool {
 		peers:    peers,
 		seed:     maphash.MakeSeed(),
 		loops:    map[fetcherKey]*loop{},
-		routes:   map[meta.PartitionID]routing{},
 	}
 }
 
@@ -85,7 +84,7 @@ func (p *Pool) respread() {
 		return // a partition that changed its loop would not be followed again
 	}
 	var followed []replica.Outcome
-	for _, route := range p.routes {
+	for _, route := range p.routes.All() {
 		followed = append(followed, replica.Outcome{Partition: route.partition})
 	}
 	p.update(followed)
@@ -101,17 +100,17 @@ func (p *Pool) update(outcomes []replica.Outcome) {
 		source, following := outcome.Partition.Source()
 		lane := maphash.Comparable(p.seed, id) % uint64(p.replicas.Settings.Broker().ReplicaFetchers)
 		next := routing{fetcherKey{source.Leader, lane}, outcome.Partition, source.Epoch}
-		last, routed := p.routes[id]
+		last, routed := p.routes.Lookup(id)
 		if following && last == next {
 			continue
 		}
 		if routed {
-			delete(p.routes, id)
+			p.routes.Delete(id)
 			p.loops[last.fetcherKey].partitions--
 			orders[last.fetcherKey] = append(orders[last.fetcherKey], order{id: id})
 		}
 		if following && !p.draining {
-			p.routes[id] = next
+			p.routes.Set(id, next)
 			p.loop(next.fetcherKey).partitions++
 			orders[next.fetcherKey] = append(orders[next.fetcherKey], order{id, outcome.Partition, source})
 		}

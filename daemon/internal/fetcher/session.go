@@ -1,7 +1,6 @@
 package fetcher
 
 import (
-	"maps"
 	"math"
 	"slices"
 	"time"
@@ -48,7 +47,7 @@ type session struct {
 
 	id, epoch  int32 // epoch 0 opens a new session, and closes the one with this id
 	answered   bool  // since the last reset
-	partitions map[meta.PartitionID]*followed
+	partitions meta.PartitionMap[*followed]
 	names      map[meta.TopicID]string
 	withoutID  int         // partitions whose topic has no id
 	queue      []*followed // those to look at for the next request, the longest unserved first
@@ -56,13 +55,13 @@ type session struct {
 }
 
 func newSession(replicas *replica.Manager) *session {
-	return &session{replicas: replicas, partitions: map[meta.PartitionID]*followed{}, names: map[meta.TopicID]string{}}
+	return &session{replicas: replicas, names: map[meta.TopicID]string{}}
 }
 
 // anew returns a session that knows nothing of this one but its partitions.
 func (s *session) anew() *session {
 	fresh := newSession(s.replicas)
-	for _, f := range s.partitions {
+	for _, f := range s.partitions.All() {
 		fresh.add(f.partition, replica.Source{Epoch: f.epoch, InSync: !f.lagging})
 	}
 	return fresh
@@ -70,7 +69,8 @@ func (s *session) anew() *session {
 
 func (s *session) add(partition *replica.Partition, source replica.Source) {
 	f := &followed{partition: partition, topicID: partition.TopicID(), epoch: source.Epoch, lagging: !source.InSync}
-	s.partitions[partition.ID()], s.names[f.topicID] = f, partition.ID().Topic
+	s.partitions.Set(partition.ID(), f)
+	s.names[f.topicID] = partition.ID().Topic
 	if f.topicID.IsZero() {
 		s.withoutID++
 	}
@@ -85,7 +85,7 @@ func (s *session) add(partition *replica.Partition, source replica.Source) {
 // follow adds a partition, or moves it to another leader epoch. The leader's side can keep its entry for that, unless
 // it takes for delivered an answer that was not: it would not repeat the high watermark.
 func (s *session) follow(partition *replica.Partition, source replica.Source) {
-	f := s.partitions[partition.ID()]
+	f := s.partitions.Get(partition.ID())
 	if f == nil || f.partition != partition || f.topicID != partition.TopicID() || f.missedAnswer {
 		s.drop(partition.ID())
 		s.add(partition, source)
@@ -98,11 +98,11 @@ func (s *session) follow(partition *replica.Partition, source replica.Source) {
 }
 
 func (s *session) drop(id meta.PartitionID) {
-	f := s.partitions[id]
+	f := s.partitions.Get(id)
 	if f == nil {
 		return
 	}
-	delete(s.partitions, id)
+	s.partitions.Delete(id)
 	f.dropped = true
 	s.unlist(f)
 	if f.topicID.IsZero() {
@@ -137,7 +137,7 @@ func (s *session) find(topic *kmsg.FetchResponseTopic, index int32) *followed {
 	if id.Topic == "" {
 		id.Topic = s.names[topic.TopicID]
 	}
-	return s.partitions[id]
+	return s.partitions.Get(id)
 }
 
 // touch has the next request look at the partition again.
@@ -187,7 +187,7 @@ func (s *session) request(now time.Time) (*kmsg.FetchRequest, time.Duration) {
 		f.queued = bytesMax < settings.ReplicaFetchBytesMax || f.lagging && f.partition.Throttled()
 		return !f.queued
 	})
-	if paused == len(s.partitions) {
+	if paused == s.partitions.Len() {
 		return nil, max(wait, backoffFirst)
 	}
 	for _, f := range s.unlisted {
@@ -205,11 +205,10 @@ func (s *session) request(now time.Time) (*kmsg.FetchRequest, time.Duration) {
 // queueAll starts over. Those queued already, having just been served, go last.
 func (s *session) queueAll() {
 	served := s.queue
-	s.queue, s.unlisted = make([]*followed, 0, len(s.partitions)), nil
+	s.queue, s.unlisted = make([]*followed, 0, s.partitions.Len()), nil
 	clear(s.names)
-	for _, id := range slices.SortedFunc(maps.Keys(s.partitions), meta.PartitionID.Compare) {
-		f := s.partitions[id]
-		s.names[f.topicID], f.listed, f.heldBack = id.Topic, false, false
+	for _, f := range s.partitions.Sorted() {
+		s.names[f.topicID], f.listed, f.heldBack = f.partition.ID().Topic, false, false
 		s.touch(f)
 	}
 	s.queue = append(s.queue, served...)

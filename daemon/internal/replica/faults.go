@@ -44,7 +44,7 @@ var errDiskFull = &FaultError{Fault: meta.DiskFull, cause: meta.Refuse(kerr.Kafk
 // Fault returns what is wrong with an assigned partition, or nil.
 func (m *Manager) Fault(id meta.PartitionID) *FaultError {
 	m.mu.RLock()
-	fault, partition := m.assigned[id], m.partitions[id]
+	fault, partition := m.assigned.Get(id), m.partitions.Get(id)
 	m.mu.RUnlock()
 	if fault == nil && partition != nil && partition.log.DiskFull() {
 		return errDiskFull
@@ -57,12 +57,10 @@ const faultReportsMax = 10_000
 
 // FaultReports lists what is wrong with the broker's replicas: first what keeps them from serving, then the rest.
 func (m *Manager) FaultReports() []meta.FaultReport {
-	m.mu.RLock()
-	faults := maps.Clone(m.assigned)
-	m.mu.RUnlock()
-	for id := range faults {
-		if faults[id] = m.Fault(id); faults[id] == nil {
-			delete(faults, id)
+	faults := map[meta.PartitionID]*FaultError{}
+	for _, id := range m.assignedIDs() {
+		if fault := m.Fault(id); fault != nil {
+			faults[id] = fault
 		}
 	}
 	// The controller gives out no roles, and shows no id, while a topic's id is in question.
@@ -89,7 +87,7 @@ func (m *Manager) RefusedLeaderships() (refused []meta.PartitionID) {
 	cluster := m.View.Cluster()
 	m.mu.RLock()
 	defer m.mu.RUnlock()
-	for id, fault := range m.assigned {
+	for id, fault := range m.assigned.All() {
 		if fault == nil {
 			continue
 		}
@@ -105,20 +103,30 @@ func (m *Manager) RefusedLeaderships() (refused []meta.PartitionID) {
 func (m *Manager) noteAnswer(id meta.PartitionID, err error) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	m.assigned[id] = faultOf(err)
+	m.assigned.Set(id, faultOf(err))
 }
 
 func (m *Manager) isAssigned(id meta.PartitionID) bool {
 	m.mu.RLock()
 	defer m.mu.RUnlock()
-	_, assigned := m.assigned[id]
+	_, assigned := m.assigned.Lookup(id)
 	return assigned
+}
+
+func (m *Manager) assignedIDs() []meta.PartitionID {
+	m.mu.RLock()
+	defer m.mu.RUnlock()
+	ids := make([]meta.PartitionID, 0, m.assigned.Len())
+	for id := range m.assigned.All() {
+		ids = append(ids, id)
+	}
+	return ids
 }
 
 func (m *Manager) unassign(id meta.PartitionID) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	delete(m.assigned, id)
+	m.assigned.Delete(id)
 }
 
 // AccountForLogs ends the caution about missing logs, once every partition that the metadata gives this broker has one.
@@ -128,10 +136,7 @@ func (m *Manager) AccountForLogs() error {
 		return nil
 	}
 	// Kafka's controller sends roles before the metadata of their partitions, so the metadata may be incomplete.
-	m.mu.RLock()
-	assigned := slices.Collect(maps.Keys(m.assigned))
-	m.mu.RUnlock()
-	for _, id := range assigned {
+	for _, id := range m.assignedIDs() {
 		if _, known := cluster.Partition(id); !known {
 			return nil
 		}

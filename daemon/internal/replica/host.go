@@ -43,16 +43,17 @@ func (m *Manager) host(role Role) (*Partition, error) {
 
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	if m.partitions[id] == nil {
-		p := newPartition(m, log)
+	p := m.partitions.Get(id)
+	if p == nil {
+		p = newPartition(m, log)
 		if isr := role.Leadership.ISR; restored && len(isr) > 1 && slices.Contains(isr, m.Self) {
 			p.markRestored(role.Leadership.LeaderEpoch) // the others are in sync with a log that was empty
 		} else if restored {
 			p.markRestored(log.LatestEpoch() - 1)
 		}
-		m.partitions[id] = p
+		m.partitions.Set(id, p)
 	}
-	return m.partitions[id], nil
+	return p, nil
 }
 
 // makeWay sets aside a log that cannot serve the role, where that is safe, and refuses the role where it is not.

@@ -17,8 +17,6 @@ package replica
 import (
 	"context"
 	"log/slog"
-	"maps"
-	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -61,10 +59,10 @@ type Manager struct {
 	changesBusy, changesDone atomic.Int64 // so that one that hangs is noticed
 	applying                 sync.Mutex   // one of the controller's requests at a time
 	mu                       sync.RWMutex
-	partitions               map[meta.PartitionID]*Partition
+	partitions               meta.PartitionMap[*Partition]
 	// assigned is the partitions that the controller has named and not taken away since, each with
 	// the fault that its last role met, if any. One may have no log, and so no place in partitions.
-	assigned map[meta.PartitionID]*FaultError
+	assigned meta.PartitionMap[*FaultError]
 	recopies map[meta.PartitionID]int // how often a failed log has been replaced
 	absent   map[string]bool          // topics whose logs may be on a disk that was not mounted at the start
 
@@ -79,8 +77,6 @@ func NewManager(options Options) *Manager {
 		Options:          options,
 		FollowerThrottle: routine.NewTokenBucket(func() float64 { return float64(options.Settings.Broker().FollowerThrottledRate) }, throttleBurst),
 		leaderThrottle:   routine.NewTokenBucket(func() float64 { return float64(options.Settings.Broker().LeaderThrottledRate) }, throttleBurst),
-		partitions:       map[meta.PartitionID]*Partition{},
-		assigned:         map[meta.PartitionID]*FaultError{},
 		recopies:         map[meta.PartitionID]int{},
 		absent:           map[string]bool{},
 	}
@@ -113,13 +109,13 @@ func (m *Manager) Partition(id meta.PartitionID) (*Partition, error) {
 func (m *Manager) hosted(id meta.PartitionID) *Partition {
 	m.mu.RLock()
 	defer m.mu.RUnlock()
-	return m.partitions[id]
+	return m.partitions.Get(id)
 }
 
 func (m *Manager) all() []*Partition {
 	m.mu.RLock()
 	defer m.mu.RUnlock()
-	return slices.AppendSeq(make([]*Partition, 0, len(m.partitions)), maps.Values(m.partitions))
+	return m.partitions.Sorted()
 }
 
 // Run keeps the ISRs of led partitions true until ctx ends.

@@ -64,15 +64,13 @@ func (m *Manager) StopReplicas(stops []Stop) []Outcome {
 // Unnamed returns a Stop for each assigned partition that a complete list of roles leaves out.
 // Those were taken away while this broker was not listening. Their logs stay.
 func (m *Manager) Unnamed(roles []Role) []Stop {
-	named := make(map[meta.PartitionID]bool, len(roles))
+	var named meta.PartitionMap[bool]
 	for _, role := range roles {
-		named[role.ID] = true
+		named.Set(role.ID, true)
 	}
 	var stops []Stop
-	m.mu.RLock()
-	defer m.mu.RUnlock()
-	for id := range m.assigned {
-		if !named[id] {
+	for _, id := range m.assignedIDs() {
+		if !named.Get(id) {
 			stops = append(stops, Stop{ID: id, LeaderEpoch: meta.NoLeaderEpoch})
 		}
 	}
@@ -84,13 +82,12 @@ func direct[Order any](m *Manager, orders []Order, subject func(Order) meta.Part
 	m.applying.Lock()
 	defer m.applying.Unlock()
 	outcomes := make([]Outcome, len(orders))
-	named := make(map[meta.PartitionID]bool, len(orders))
+	var named meta.PartitionMap[bool]
 	for i, order := range orders {
 		id := subject(order)
-		if named[id] || id.Index < 0 || meta.CheckTopicName(id.Topic) != nil {
+		if !named.Set(id, true) || id.Index < 0 || meta.CheckTopicName(id.Topic) != nil {
 			outcomes[i].Err = meta.Refuse(kerr.InvalidRequest, "Partition %q is named twice or cannot exist.", id)
 		}
-		named[id] = true
 	}
 	if err := routine.ForEach(len(orders), diskConcurrency, func(i int) error {
 		outcome := &outcomes[i]
@@ -184,8 +181,8 @@ func (m *Manager) deleteLog(id meta.PartitionID, keep bool) error {
 // evict forgets a partition whose log is about to go.
 func (m *Manager) evict(id meta.PartitionID) {
 	m.mu.Lock()
-	partition := m.partitions[id]
-	delete(m.partitions, id)
+	partition := m.partitions.Get(id)
+	m.partitions.Delete(id)
 	m.mu.Unlock()
 	if partition != nil {
 		_ = partition.stop(meta.NoLeaderEpoch, true) // Only an epoch can be refused.

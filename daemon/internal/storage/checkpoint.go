@@ -15,7 +15,8 @@ import (
 type checkpoint struct {
 	name     string
 	offsetOf func(*Log) meta.Offset // NoOffset leaves the log out
-	stored   map[meta.PartitionID]meta.Offset
+	stored   meta.PartitionMap[meta.Offset]
+	known    bool // the file is known to say what stored does
 }
 
 // checkpointedStartOffset is the log's start offset, unless its first segment's name says as much.
@@ -34,10 +35,11 @@ func (d *logDir) readCheckpoint(c *checkpoint) error {
 	if err != nil {
 		return err
 	}
-	if c.stored, err = logformat.DecodeCheckpoint(data); err != nil {
-		c.stored = nil
+	offsets, err := logformat.DecodeCheckpoint(data)
+	if err != nil {
 		return d.setAsideGarbage(d.root, c.name, err)
 	}
+	c.stored, c.known = meta.CollectPartitions(maps.All(offsets)), true
 	return nil
 }
 
@@ -46,13 +48,13 @@ func (c *checkpoint) current(logs []*Log) bool {
 	count := 0
 	for _, l := range logs {
 		if offset := c.offsetOf(l); offset != meta.NoOffset {
-			if stored, ok := c.stored[l.id]; !ok || stored != offset {
+			if stored, ok := c.stored.Lookup(l.id); !ok || stored != offset {
 				return false
 			}
 			count++
 		}
 	}
-	return c.stored != nil && count == len(c.stored)
+	return c.known && count == c.stored.Len()
 }
 
 // writeCheckpoint rewrites the file if it has changed. The caller holds checkpointMutex.
@@ -61,21 +63,20 @@ func (d *logDir) writeCheckpoint(c *checkpoint) error {
 	if c.current(logs) {
 		return nil
 	}
-	offsets := c.stored                 // for its room
-	if c.stored = nil; offsets == nil { // Unknown, should the write fail.
-		offsets = make(map[meta.PartitionID]meta.Offset, len(logs))
-	}
-	clear(offsets)
+	offsets := c.stored                                         // for its room
+	c.stored, c.known = meta.PartitionMap[meta.Offset]{}, false // should the write fail
+	offsets.Clear()
 	var rows []byte
 	for _, l := range logs {
 		if offset := c.offsetOf(l); offset != meta.NoOffset {
-			offsets[l.id], rows = offset, logformat.AppendOffsetRow(rows, l.id, offset)
+			offsets.Set(l.id, offset)
+			rows = logformat.AppendOffsetRow(rows, l.id, offset)
 		}
 	}
-	if err := vfs.ReplaceFile(d.root.FS, d.root.Join(c.name), append(logformat.TableHeader(len(offsets)), rows...)); err != nil {
+	if err := vfs.ReplaceFile(d.root.FS, d.root.Join(c.name), append(logformat.TableHeader(offsets.Len()), rows...)); err != nil {
 		return err
 	}
-	c.stored = offsets
+	c.stored, c.known = offsets, true
 	return nil
 }
 
@@ -84,7 +85,7 @@ func (d *logDir) overstates(l *Log) bool {
 	d.checkpointMutex.Lock()
 	defer d.checkpointMutex.Unlock()
 	return slices.ContainsFunc(d.checkpoints(), func(c *checkpoint) bool {
-		return c.stored == nil || c.stored[l.id] > max(c.offsetOf(l), 0)
+		return !c.known || c.stored.Get(l.id) > max(c.offsetOf(l), 0)
 	})
 }
 

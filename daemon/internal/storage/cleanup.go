@@ -115,7 +115,7 @@ func (l *Log) unlessReported(err error) error {
 // base is where they end. Producer state comes from replay above the checkpoint, so that part must stay whole.
 func (l *Log) durableSegments() []*segment {
 	l.dir.checkpointMutex.Lock()
-	trusted := l.dir.recoveryPoints.stored[l.id]
+	trusted := l.dir.recoveryPoints.stored.Get(l.id)
 	l.dir.checkpointMutex.Unlock()
 	l.writeMutex.Lock()
 	defer l.writeMutex.Unlock()

@@ -4,7 +4,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"maps"
 	"slices"
 	"strings"
 	"sync"
@@ -42,7 +41,7 @@ type logDir struct {
 	recoveryPoints, highWatermarks, starts, cleanedEnds checkpoint
 
 	// Guarded by the store's mutex.
-	held     map[meta.PartitionID]*Log // futures too
+	held     meta.PartitionMap[*Log]   // futures too
 	inOrder  atomic.Pointer[[]*Log]    // the same, or nil after a change; any reader may set it
 	incoming map[meta.PartitionID]*Log // the logs that those follow
 	creating int
@@ -53,7 +52,7 @@ type logDir struct {
 func newDir(store *Store, fsys vfs.FS, path string) *logDir {
 	return &logDir{
 		store: store, root: store.files.Folder(fsys, path), identity: logformat.Identity{Broker: meta.NoBroker},
-		held: map[meta.PartitionID]*Log{}, incoming: map[meta.PartitionID]*Log{}, departed: map[meta.PartitionID]bool{},
+		incoming: map[meta.PartitionID]*Log{}, departed: map[meta.PartitionID]bool{},
 		arrivals: make(chan struct{}, 1), newLogs: map[meta.PartitionID]time.Time{},
 		space: space{measureDue: make(chan struct{}, 1), postponed: map[string][]byte{}},
 
@@ -94,7 +93,7 @@ func (d *logDir) logs() []*Log {
 	defer d.store.mutex.RUnlock()
 	logs := d.inOrder.Load()
 	if logs == nil {
-		logs = new(slices.SortedFunc(maps.Values(d.held), compareLogs))
+		logs = new(d.held.Sorted())
 		d.inOrder.Store(logs)
 	}
 	return *logs
@@ -102,12 +101,12 @@ func (d *logDir) logs() []*Log {
 
 // hold needs the store's mutex, as does letGo.
 func (d *logDir) hold(l *Log) {
-	d.held[l.id] = l
+	d.held.Set(l.id, l)
 	d.inOrder.Store(nil)
 }
 
 func (d *logDir) letGo(id meta.PartitionID) {
-	delete(d.held, id)
+	d.held.Delete(id)
 	d.departed[id] = true
 	d.inOrder.Store(nil)
 }
@@ -166,8 +165,8 @@ func (d *logDir) survey() ([]*Log, error) {
 
 func (d *logDir) saved(id meta.PartitionID) logformat.Checkpointed {
 	return logformat.Checkpointed{
-		CleanStop: d.cleanStop, RecoveryPoint: d.recoveryPoints.stored[id],
-		HighWatermark: d.highWatermarks.stored[id], Start: d.starts.stored[id], CleanedEnd: d.cleanedEnds.stored[id],
+		CleanStop: d.cleanStop, RecoveryPoint: d.recoveryPoints.stored.Get(id),
+		HighWatermark: d.highWatermarks.stored.Get(id), Start: d.starts.stored.Get(id), CleanedEnd: d.cleanedEnds.stored.Get(id),
 	}
 }
 

@@ -79,7 +79,7 @@ func (s *Store) resumeMove(f *Log) error {
 func (s *Store) setAsideOrphans(id meta.PartitionID) error {
 	for _, d := range s.dirs {
 		s.mutex.RLock()
-		f := d.held[id]
+		f := d.held.Get(id)
 		s.mutex.RUnlock()
 		if f != nil && d.err() == nil {
 			if err := f.setAsideAs(logformat.AsideIncomplete, "it is left from a move out of a log directory that is offline"); err != nil {

@@ -264,7 +264,7 @@ func (s *Store) checkListedLogs(found []*Log) error {
 	missing := map[meta.PartitionID]bool{}
 	for d := range s.runs.earlier {
 		note := func(c *checkpoint) {
-			for id := range c.stored {
+			for id := range c.stored.All() {
 				// A crash may have come between a deletion and the next checkpoint. Kafka lists the top folder of set-aside logs.
 				if !present[id] && (d.cleanStop || !deleted[id]) && id.String() != logformat.AsideFolderName {
 					missing[id] = true

@@ -195,8 +195,8 @@ func (s *Store) LogsOf(topic string) (logs []*Log) {
 	s.mutex.RLock()
 	defer s.mutex.RUnlock()
 	for _, d := range s.dirs {
-		for id, l := range d.held {
-			if id.Topic == topic && !l.isFuture {
+		for l := range d.held.OfTopic(topic) {
+			if !l.isFuture {
 				logs = append(logs, l)
 			}
 		}

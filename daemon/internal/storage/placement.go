@@ -57,7 +57,7 @@ func roomiest(dirs []*logDir) *logDir {
 		best = max(best, shares[d])
 	}
 	equals := slices.DeleteFunc(dirs, func(d *logDir) bool { return shares[d] < evenShare*best })
-	return slices.MinFunc(equals, func(a, b *logDir) int { return cmp.Compare(len(a.held)+a.creating, len(b.held)+b.creating) })
+	return slices.MinFunc(equals, func(a, b *logDir) int { return cmp.Compare(a.held.Len()+a.creating, b.held.Len()+b.creating) })
 }
 
 // unclaimedBytes is the room that will be left once the replicas that are being copied are whole. It may be negative.
@@ -119,7 +119,7 @@ func (d *logDir) newLogsBeingCopied(now time.Time) (copying []*Log) {
 	d.store.mutex.Lock()
 	defer d.store.mutex.Unlock()
 	maps.DeleteFunc(d.newLogs, func(id meta.PartitionID, created time.Time) bool {
-		if l := d.held[id]; l != nil && !l.isFuture && l.awaitedBytes() > 0 {
+		if l := d.held.Get(id); l != nil && !l.isFuture && l.awaitedBytes() > 0 {
 			copying = append(copying, l)
 			return false
 		}

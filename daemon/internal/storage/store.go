@@ -294,7 +294,7 @@ func (s *Store) Log(id meta.PartitionID) *Log {
 	s.mutex.RLock()
 	defer s.mutex.RUnlock()
 	for _, d := range s.dirs {
-		if l := d.held[id]; l != nil && !l.isFuture {
+		if l := d.held.Get(id); l != nil && !l.isFuture {
 			return l
 		}
 	}

@@ -4,9 +4,9 @@ import (
 	"context"
 	"fmt"
 	"maps"
-	"path"
 	"slices"
 	"strconv"
+	"strings"
 
 	"klamm/daemon/internal/meta"
 	"klamm/daemon/internal/zkclient"
@@ -132,36 +132,45 @@ func DecodeELRState(data []byte, epoch meta.PartitionEpoch) (meta.ELRState, erro
 	return meta.ELRState{LastKnownELR: document.LastKnownELR, Doubted: document.Doubted, ELR: document.ELR, KeepTruncated: document.KeepTruncated}, nil
 }
 
-// ELRStateIDs lists, by topic name, the ids under which ELR states are stored. It takes what ELRStates returns.
-func ELRStateIDs(saved map[string][]byte) map[string][]meta.TopicID {
+// StoredELRStates is the data of every ELRStatePath, by topic and partition. It has a topic if that has an ELRStatesPath.
+type StoredELRStates map[meta.TopicID]map[int32][]byte
+
+// IDsByName lists, by topic name, the ids under which ELR states are stored.
+func (stored StoredELRStates) IDsByName() map[string][]meta.TopicID {
 	ids := map[string][]meta.TopicID{}
-	for _, stored := range slices.Sorted(maps.Keys(saved)) {
-		var document elrStateJSON
-		id, err := meta.ParseTopicID(path.Base(path.Dir(stored)))
-		if err == nil && decodeSafety("ELR state", saved[stored], &document) == nil && !slices.Contains(ids[document.Topic], id) {
-			ids[document.Topic] = append(ids[document.Topic], id)
+	for _, id := range slices.SortedFunc(maps.Keys(stored), func(a, b meta.TopicID) int { return strings.Compare(a.String(), b.String()) }) {
+		for _, data := range stored[id] {
+			var document elrStateJSON
+			if decodeSafety("ELR state", data, &document) == nil && !slices.Contains(ids[document.Topic], id) {
+				ids[document.Topic] = append(ids[document.Topic], id)
+			}
 		}
 	}
 	return ids
 }
 
-// ELRStates reads the data of every ELRStatesPath and ELRStatePath, by path.
-func (s *Session) ELRStates(ctx context.Context) (map[string][]byte, error) {
+// ELRStates reads them all. It leaves out the znodes that Klamm would not have named so.
+func (s *Session) ELRStates(ctx context.Context) (StoredELRStates, error) {
 	topics, err := s.Children(ctx, elrStatesPath)
 	if err != nil {
 		return nil, zkclient.Ignore(err, zkclient.ErrNoNode)
 	}
-	found := map[string][]byte{}
+	stored := StoredELRStates{}
 	for _, topic := range topics {
-		folder := elrStatesPath + "/" + topic
-		names, nodes, err := s.ReadFolder(ctx, folder)
+		id, err := meta.ParseTopicID(topic)
+		if err != nil || id.String() != topic {
+			continue
+		}
+		names, nodes, err := s.ReadFolder(ctx, ELRStatesPath(id))
 		if err != nil {
 			return nil, err
 		}
-		found[folder] = nil
-		for i, node := range nodes {
-			found[folder+"/"+names[i]] = node.Data
+		stored[id] = map[int32][]byte{}
+		for i, name := range names {
+			if index, err := strconv.ParseInt(name, 10, 32); err == nil && strconv.FormatInt(index, 10) == name {
+				stored[id][int32(index)] = nodes[i].Data
+			}
 		}
 	}
-	return found, nil
+	return stored, nil
 }

@@ -3,6 +3,7 @@ package zkstore
 import (
 	"context"
 	"strconv"
+	"strings"
 
 	"klamm/daemon/internal/meta"
 )
@@ -38,12 +39,12 @@ func TopicPath(topic string) string { return TopicsPath + "/" + topic }
 func PartitionsPath(topic string) string { return TopicPath(topic) + "/partitions" }
 
 // PartitionPath is the empty parent of a StatePath.
-func PartitionPath(p meta.PartitionID) string {
-	return PartitionsPath(p.Topic) + "/" + strconv.Itoa(int(p.Index))
-}
+func PartitionPath(p meta.PartitionID) string { return strings.TrimSuffix(StatePath(p), "/state") }
 
-// StatePath holds a partition's leader and ISR.
-func StatePath(p meta.PartitionID) string { return PartitionPath(p) + "/state" }
+// StatePath holds a partition's leader and ISR. It is built in one piece, since a failover needs very many.
+func StatePath(p meta.PartitionID) string {
+	return TopicsPath + "/" + p.Topic + "/partitions/" + strconv.Itoa(int(p.Index)) + "/state"
+}
 
 // DeleteTopicPath asks the controller to delete a topic.
 func DeleteTopicPath(topic string) string { return DeleteTopicsPath + "/" + topic }

@@ -65,7 +65,10 @@ func (s *State) announce() {
 		metadata = append(metadata, p.published())
 		if p.news >= leaderNews && p.hasRoles() {
 			for _, id := range p.Replicas {
-				if (p.news >= roleNews || id == p.Leader) && s.brokers[id].live {
+				if b := s.brokers[id]; b.live && (p.news >= roleNews || id == p.Leader) {
+					if roles[id] == nil {
+						roles[id] = make([]Role, 0, min(len(u.changed), len(b.hosted)))
+					}
 					roles[id] = append(roles[id], p.role(id))
 				}
 			}
