@@ -86,7 +86,7 @@ func findPartition(partitions []Partition, index int32) (int, bool) {
 	return slices.BinarySearchFunc(partitions, index, func(p Partition, index int32) int { return cmp.Compare(p.Index, index) })
 }
 
-// With returns the cluster after an update. Each of changes holds only the partitions that changed.
+// With returns the cluster after an update. Each of changes holds only the partitions that changed, and may be kept.
 func (c *Cluster) With(controller BrokerID, brokers []Broker, changes []Topic) *Cluster {
 	next := &Cluster{Controller: controller, Brokers: slices.Clone(brokers), topics: c.topics, topicsByID: c.topicsByID}
 	slices.SortFunc(next.Brokers, func(a, b Broker) int { return cmp.Compare(a.ID, b.ID) })
@@ -105,35 +105,42 @@ func (c *Cluster) With(controller BrokerID, brokers []Broker, changes []Topic) *
 
 func (c *Cluster) apply(change Topic) {
 	topic := &Topic{Name: change.Name, ID: change.ID}
+	var before []Partition
 	if earlier := c.topics[change.Name]; earlier != nil {
 		delete(c.topics, earlier.Name)
 		delete(c.topicsByID, earlier.ID)
 		if !earlier.ID.Conflicts(change.ID) {
 			topic.ID = cmp.Or(change.ID, earlier.ID)
-			topic.Partitions = slices.Clone(earlier.Partitions)
+			before = earlier.Partitions
 		}
 	}
-	byIndex := func(a, b Partition) int { return cmp.Compare(a.Index, b.Index) }
-	changed := change.Partitions
-	if !slices.IsSortedFunc(changed, byIndex) {
-		changed = slices.Clone(changed)
-		slices.SortStableFunc(changed, byIndex)
-	}
-	if topic.Partitions == nil {
-		topic.Partitions = make([]Partition, 0, len(changed))
-	}
-	for _, partition := range changed {
-		if i, found := findPartition(topic.Partitions, partition.Index); found {
-			topic.Partitions[i] = partition
-		} else {
-			topic.Partitions = slices.Insert(topic.Partitions, i, partition)
-		}
-	}
-	topic.Partitions = slices.DeleteFunc(topic.Partitions, func(p Partition) bool { return p.Leader == LeaderOfDeleted })
+	topic.Partitions = withPartitions(before, change.Partitions)
 	if len(topic.Partitions) > 0 {
 		c.topics[topic.Name] = topic
 		if !topic.ID.IsZero() {
 			c.topicsByID[topic.ID] = topic
 		}
 	}
+}
+
+// withPartitions changes neither of its arguments, and may return the second.
+func withPartitions(before, changed []Partition) []Partition {
+	isGone := func(p Partition) bool { return p.Leader == LeaderOfDeleted }
+	if slices.EqualFunc(before, changed, func(a, b Partition) bool { return a.Index == b.Index && !isGone(b) }) {
+		return changed // as in a failover
+	}
+	byIndex := func(a, b Partition) int { return cmp.Compare(a.Index, b.Index) }
+	if !slices.IsSortedFunc(changed, byIndex) {
+		changed = slices.Clone(changed)
+		slices.SortStableFunc(changed, byIndex)
+	}
+	after := append(make([]Partition, 0, max(len(before), len(changed))), before...)
+	for _, partition := range changed {
+		if i, found := findPartition(after, partition.Index); found {
+			after[i] = partition
+		} else {
+			after = slices.Insert(after, i, partition)
+		}
+	}
+	return slices.DeleteFunc(after, isGone)
 }

@@ -2,10 +2,8 @@ package zkclient
 
 import (
 	"context"
-	"encoding/binary"
 	"errors"
 	"fmt"
-	"io"
 	"maps"
 	"net"
 	"slices"
@@ -15,20 +13,13 @@ import (
 	"syscall"
 	"time"
 
-	"github.com/twmb/franz-go/pkg/kbin"
-
 	"klamm/daemon/internal/auth"
 	"klamm/daemon/internal/routine"
 )
 
 var redialBackoff = routine.Backoff{First: 20 * time.Millisecond, Max: time.Second}
 
-const (
-	firstDialTimeout = time.Second
-	lengthBytes      = 4
-	// greetingBytesMax is far more than ZooKeeper's answer to a handshake takes.
-	greetingBytesMax = 256
-)
+const firstDialTimeout = time.Second
 
 var (
 	errNoGreeting   = errors.New("accepted the connection but granted no session; is it ZooKeeper, and has it a quorum?")
@@ -194,120 +185,4 @@ func (l *link) describeFaults() string {
 		lines = append(lines, fault)
 	}
 	return strings.Join(lines, "; ")
-}
-
-// libraryConn stands between the library and a server, and makes up for three of the library's faults.
-//
-// The library allocates whatever length a server states first, so that is checked here. And it keeps the last zxid in a
-// field that two goroutines use with no lock. So it is never shown a zxid: the link keeps that, and it is written into
-// the two requests that need it. Last, it can block for good if it is closed while a request cannot be written, so it
-// hears of that failure only from its next read.
-type libraryConn struct {
-	net.Conn
-	link   *link
-	server string
-	zxid   uint64 // the last that the session had seen before this connection
-
-	asked, greeted bool
-	greeting       []byte // what the library has yet to read of it
-	unreadBytes    int    // of the frame being read
-	atHeader       bool   // the next bytes are a reply's xid and zxid
-}
-
-func (c *libraryConn) Write(frame []byte) (int, error) {
-	const opcodeAt, setWatches = 8, 101 // after the length and the xid
-	if !c.asked {
-		c.asked = true
-		binary.BigEndian.PutUint64(frame[8:], c.zxid) // so that a server that is behind refuses the session
-		return c.Conn.Write(frame)
-	}
-	if binary.BigEndian.Uint32(frame[opcodeAt:]) == setWatches {
-		binary.BigEndian.PutUint64(frame[opcodeAt+4:], c.zxid) // so that the watches fire for what changed meanwhile
-	}
-	if _, err := c.Conn.Write(frame); err != nil {
-		// The library would answer the request now and again when the connection ends. Together with the answer
-		// that its Close gives, that is one more than the request's channel holds.
-		c.link.noteFault(c.server, errors.Join(err, Ignore(c.Close(), net.ErrClosed)))
-	}
-	return len(frame), nil
-}
-
-// Read relies on the library's asking for a frame's length, and then for the rest of it.
-func (c *libraryConn) Read(buffer []byte) (count int, err error) {
-	const headerBytes = 12
-	switch {
-	case !c.greeted:
-		if c.greeting, err = c.readGreeting(); err != nil {
-			return 0, err
-		}
-		c.greeted = true
-		fallthrough
-	case len(c.greeting) > 0:
-		count = copy(buffer, c.greeting)
-		c.greeting = c.greeting[count:]
-		return count, nil
-	case c.unreadBytes == 0:
-		count, err = io.ReadFull(c.Conn, buffer[:lengthBytes])
-		c.unreadBytes, c.atHeader = int(binary.BigEndian.Uint32(buffer))+count, true
-	case c.atHeader && len(buffer) >= headerBytes:
-		count, err = io.ReadFull(c.Conn, buffer[:headerBytes])
-		if zxid := int64(binary.BigEndian.Uint64(buffer[4:])); err == nil && zxid > c.link.zxid.Load() {
-			c.link.zxid.Store(zxid)
-		}
-		clear(buffer[4:headerBytes])
-		c.atHeader = false
-	default:
-		count, err = c.Conn.Read(buffer)
-	}
-	c.unreadBytes -= count
-	return count, err
-}
-
-// readGreeting returns the server's first frame, once this connection is logged in if it is to be.
-func (c *libraryConn) readGreeting() ([]byte, error) {
-	frame := make([]byte, lengthBytes, greetingBytesMax)
-	if _, err := io.ReadFull(c.Conn, frame); err != nil {
-		if auth.IsAlert(err) {
-			c.link.noteFault(c.server, fmt.Errorf("%w: %w", auth.ErrRejected, err))
-		}
-		return nil, err
-	}
-	const timeoutAt, sessionAt = 8, 12
-	sizeBytes := lengthBytes + int64(binary.BigEndian.Uint32(frame))
-	if sizeBytes > greetingBytesMax || sizeBytes < sessionAt {
-		c.link.noteFault(c.server, errNotZooKeeper)
-		return nil, errNotZooKeeper
-	}
-	frame = frame[:sizeBytes]
-	_, err := io.ReadFull(c.Conn, frame[lengthBytes:])
-	// A timeout of 0 says that the session has expired.
-	if err == nil && c.link.dialer.SASL != nil && binary.BigEndian.Uint32(frame[timeoutAt:]) != 0 {
-		if err = c.logIn(); err != nil {
-			c.link.noteFault(c.server, err)
-		}
-	}
-	return frame, err
-}
-
-// exchange makes a request that the library cannot, while the library has none open. It returns the body of the answer.
-func (c *libraryConn) exchange(opcode int32, body []byte, replyBytesMax int64) (*kbin.Reader, error) {
-	const xid, headerBytes = 1, 16
-	request := append(kbin.AppendInt32(kbin.AppendInt32(nil, xid), opcode), body...)
-	if _, err := c.Conn.Write(kbin.AppendBytes(nil, request)); err != nil {
-		return nil, err
-	}
-	var sizeBytes uint32
-	if err := binary.Read(c.Conn, binary.BigEndian, &sizeBytes); err != nil {
-		return nil, err
-	} else if sizeBytes < headerBytes || int64(sizeBytes) > headerBytes+replyBytesMax {
-		return nil, errNotZooKeeper
-	}
-	reply := &kbin.Reader{Src: make([]byte, sizeBytes)}
-	if _, err := io.ReadFull(c.Conn, reply.Src); err != nil {
-		return nil, err
-	}
-	if _, _, code := reply.Int32(), reply.Int64(), reply.Int32(); code != 0 { // after the xid and a zxid
-		return nil, fmt.Errorf("%w: error %d", errRefused, code)
-	}
-	return reply, nil
 }

@@ -11,6 +11,8 @@ import (
 	"testing/iotest"
 	"time"
 
+	"github.com/twmb/franz-go/pkg/kbin"
+
 	"klamm/daemon/internal/auth"
 )
 
@@ -74,5 +76,22 @@ func TestTheLibraryHearsOfAFailedWriteOnlyFromItsNextRead(t *testing.T) {
 	wantError(t, err, io.ErrClosedPipe)
 	if faults := link.describeFaults(); faults != syscall.EPIPE.Error() {
 		t.Errorf("the cause is given as %q", faults)
+	}
+}
+
+func TestTheLibraryIsShownTheResultsOfAMultiOnlyIfItFailed(t *testing.T) {
+	reply := func(xid byte, results ...[]byte) []byte {
+		return kbin.AppendBytes(nil, slices.Concat([]byte{0, 0, 0, xid}, make([]byte, 12), slices.Concat(results...), endOfResults))
+	}
+	checked, failed := []byte{0, 0, 0, 13, 0, 0, 0, 0, 0}, []byte{0xff, 0xff, 0xff, 0xff, 0, 0, 0, 0, 0, 0, 0, 0, 0}
+	said := slices.Concat(reply(1, checked, checked), reply(2, failed, failed), reply(3, checked))
+	conn := &libraryConn{Conn: &script{said: iotest.OneByteReader(bytes.NewReader(said))}, link: &link{}, asked: true, greeted: true}
+	for xid, opcode := range []byte{multiOpcode, multiOpcode, getDataOpcode} {
+		_, err := conn.Write([]byte{0, 0, 0, 8, 0, 0, 0, byte(xid + 1), 0, 0, 0, opcode})
+		must(t, err)
+	}
+	got, err := io.ReadAll(conn)
+	if want := slices.Concat(reply(1), reply(2, failed, failed), reply(3, checked)); err != nil || !bytes.Equal(got, want) {
+		t.Errorf("the library read %v (%v), want %v", got, err, want)
 	}
 }
