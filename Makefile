@@ -24,8 +24,9 @@ demo: build
 	@CGO_ENABLED=0 go run -trimpath ./cmd/internal/dev/demo bin/klamm
 
 # `make lint` vets. Doing so here too would analyse every dependency again, for the race detector's build.
+# One package more than there are cores fills the time in which tests wait. The detector would sleep a second after each.
 test:
-	go test -vet=off $(RACE) $(TESTFLAGS) ./...
+	GORACE=atexit_sleep_ms=0 go test -vet=off -p $$(($$(getconf _NPROCESSORS_ONLN) + 1)) $(RACE) $(TESTFLAGS) ./...
 
 interop: jars
 	go test -tags interop -count=1 -timeout 30m $(TESTFLAGS) ./cmd/internal/dev/e2e
