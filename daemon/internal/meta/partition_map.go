@@ -83,6 +83,15 @@ func (m *PartitionMap[V]) All() iter.Seq2[PartitionID, V] {
 	}
 }
 
+// IDs lists the partitions in no order.
+func (m *PartitionMap[V]) IDs() []PartitionID {
+	ids := make([]PartitionID, 0, m.count)
+	for id := range m.All() {
+		ids = append(ids, id)
+	}
+	return ids
+}
+
 // Sorted lists the values in order of partition.
 func (m *PartitionMap[V]) Sorted() []V {
 	values := make([]V, 0, m.count)

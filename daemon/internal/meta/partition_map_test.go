@@ -36,6 +36,9 @@ func TestAPartitionMapBehavesLikeAMap(t *testing.T) {
 				if m.Len() != len(model) || !maps.Equal(maps.Collect(m.All()), model) || !slices.Equal(m.Sorted(), sorted) {
 					t.Fatalf("holds %v, counts %d, want %v", m.Sorted(), m.Len(), sorted)
 				}
+				if got := slices.SortedFunc(slices.Values(m.IDs()), PartitionID.Compare); !slices.Equal(got, sorted) {
+					t.Fatalf("lists %v, want %v", got, sorted)
+				}
 				ofTopic := slices.DeleteFunc(sorted, func(other PartitionID) bool { return other.Topic != id.Topic })
 				if got := slices.SortedFunc(m.OfTopic(id.Topic), PartitionID.Compare); !slices.Equal(got, ofTopic) {
 					t.Fatalf("topic %s has %v, want %v", id.Topic, got, ofTopic)

@@ -116,11 +116,7 @@ func (m *Manager) isAssigned(id meta.PartitionID) bool {
 func (m *Manager) assignedIDs() []meta.PartitionID {
 	m.mu.RLock()
 	defer m.mu.RUnlock()
-	ids := make([]meta.PartitionID, 0, m.assigned.Len())
-	for id := range m.assigned.All() {
-		ids = append(ids, id)
-	}
-	return ids
+	return m.assigned.IDs()
 }
 
 func (m *Manager) unassign(id meta.PartitionID) {

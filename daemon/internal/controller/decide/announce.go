@@ -65,9 +65,9 @@ func (s *State) announce() {
 		metadata = append(metadata, p.published())
 		if p.news >= leaderNews && p.hasRoles() {
 			for _, id := range p.Replicas {
-				if b := s.brokers[id]; b.live && (p.news >= roleNews || id == p.Leader) {
-					if roles[id] == nil {
-						roles[id] = make([]Role, 0, min(len(u.changed), len(b.hosted)))
+				if (p.news >= roleNews || id == p.Leader) && s.brokers[id].live {
+					if roles[id] == nil { // room for an even share
+						roles[id] = make([]Role, 0, len(u.changed)*len(p.Replicas)/max(len(s.registered), len(p.Replicas)))
 					}
 					roles[id] = append(roles[id], p.role(id))
 				}
